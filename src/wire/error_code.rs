@@ -1,0 +1,57 @@
+//! Kafka's error codes: their names, and what each means for a stall.
+
+use std::fmt;
+
+use kafka_protocol::ResponseError;
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ErrorCode(pub i16);
+
+impl ErrorCode {
+    pub const NONE: Self = Self(0);
+    pub const LEADER_NOT_AVAILABLE: Self = Self(5);
+    pub const NOT_LEADER_OR_FOLLOWER: Self = Self(6);
+    pub const NOT_ENOUGH_REPLICAS: Self = Self(19);
+    pub const UNSUPPORTED_VERSION: Self = Self(35);
+    /// The broker already has the batch: to the producer, a success.
+    pub const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
+    pub const FENCED_LEADER_EPOCH: Self = Self(74);
+
+    pub fn is_error(self) -> bool {
+        self != Self::NONE
+    }
+
+    /// The broker does not lead the partition, or does not know yet that it does.
+    pub fn is_leadership(self) -> bool {
+        matches!(self.0, 3 | 5 | 6 | 9 | 56 | 72 | 74 | 75 | 78 | 100 | 129)
+    }
+
+    /// The leader could not get the write replicated: a timeout, or too few replicas in sync.
+    pub fn is_replication(self) -> bool {
+        matches!(self.0, 7 | 19 | 20)
+    }
+
+    /// Whether a client tries again. Kafka calls the two sequence errors and the offset reset
+    /// fatal, yet clients recover from them: they follow any refusal of a pipelined batch.
+    pub fn is_retried(self) -> bool {
+        self.is_leadership()
+            || matches!(self.0, 1 | 45 | 51 | 59)
+            || ResponseError::try_from_code(self.0).is_some_and(|error| error.is_retriable())
+    }
+}
+
+/// Kafka's own spelling, such as `NOT_LEADER_OR_FOLLOWER`.
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let camel_case = match ResponseError::try_from_code(self.0) {
+            None => return f.write_str("NONE"),
+            Some(ResponseError::Unknown(code)) => return write!(f, "ERROR_{code}"),
+            Some(error) => format!("{error:?}"),
+        };
+        for (index, letter) in camel_case.chars().enumerate() {
+            let separator = if index > 0 && letter.is_ascii_uppercase() { "_" } else { "" };
+            write!(f, "{separator}{}", letter.to_ascii_uppercase())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Produce, versions 0 to 13.
+
+use super::fields;
+use super::walk::{Layout, Stage};
+use crate::wire::batch::HEADER_BYTES;
+use crate::wire::reader::{Parse, Reader};
+use crate::wire::{Batch, Payload, Request, Response};
+
+pub struct ProduceRequest(pub i16);
+
+impl Layout for ProduceRequest {
+    type Facts = Request;
+
+    fn prelude(&self, reader: &mut Reader<'_>, _: &mut Stage, request: &mut Request) -> Parse<()> {
+        if self.0 >= 3 {
+            let _transactional_id = reader.string()?;
+        }
+        request.expects_response = reader.i16()? != 0;
+        let _timeout = reader.i32()?;
+        Ok(())
+    }
+
+    fn topic(&self, reader: &mut Reader<'_>, request: &mut Request) -> Parse<()> {
+        request.topics.push(fields::topic(reader, self.0 >= 13)?)
+    }
+
+    #[inline]
+    fn partition(&self, reader: &mut Reader<'_>, stage: &mut Stage, request: &mut Request) -> Parse<()> {
+        if stage.at(0) {
+            let (partition, size) = (reader.i32()?, reader.length()?);
+            let header = reader.take(size.min(HEADER_BYTES))?;
+            request.push(partition, Batch::from_header(header).map_or(Payload::Unreadable, Payload::Batch))?;
+            stage.advance(reader);
+            reader.skip_opaque(size - header.len())?;
+        }
+        reader.skip_tags()
+    }
+}
+
+pub struct ProduceResponse(pub i16);
+
+impl Layout for ProduceResponse {
+    type Facts = Response;
+
+    fn prelude(&self, _: &mut Reader<'_>, _: &mut Stage, _: &mut Response) -> Parse<()> {
+        Ok(())
+    }
+
+    fn topic(&self, reader: &mut Reader<'_>, response: &mut Response) -> Parse<()> {
+        response.topics.push(fields::topic(reader, self.0 >= 13)?)
+    }
+
+    #[inline]
+    fn partition(&self, reader: &mut Reader<'_>, stage: &mut Stage, response: &mut Response) -> Parse<()> {
+        if stage.at(0) {
+            let (partition, error, base_offset) = (reader.i32()?, reader.i16()?, reader.i64()?);
+            reader.pass_if(self.0 >= 2, 8)?; // append time
+            reader.pass_if(self.0 >= 5, 8)?; // log start offset
+            response.push(partition, error, base_offset)?;
+            stage.advance(reader);
+        }
+        if self.0 < 8 {
+            return Ok(());
+        }
+        stage.each(1, reader, |record_error| {
+            let (_index, _message) = (record_error.i32()?, record_error.string()?);
+            record_error.skip_tags()
+        })?;
+        let _message = reader.string()?;
+        if self.0 >= 10 { fields::partition_tags(reader, 0, response) } else { reader.skip_tags() }
+    }
+
+    fn epilogue(&self, reader: &mut Reader<'_>, _: &mut Stage, response: &mut Response) -> Parse<()> {
+        if self.0 >= 1 {
+            response.throttle_ms = reader.i32()?;
+        }
+        fields::closing_tags(reader, self.0 >= 10, response)
+    }
+}

@@ -1,0 +1,31 @@
+//! Kafka's wire format: framing, resumable scanners and address patching.
+//!
+//! Nothing here touches a socket, a clock or shared state. Scanners take slices of any length and
+//! leave the facts of one frame in a struct that is reused for the next.
+
+mod api;
+mod batch;
+mod error_code;
+mod facts;
+mod framer;
+mod layouts;
+mod patch;
+mod reader;
+mod request;
+mod response;
+mod rewriter;
+
+#[cfg(test)]
+pub mod frames;
+#[cfg(test)]
+mod tests;
+
+pub use api::Api;
+pub use batch::Batch;
+pub use error_code::ErrorCode;
+pub use facts::{Answer, BrokerId, HostPort, Leader, Part, Payload, Request, Response, TopicRef, Topics};
+pub use framer::{Flaw, Foreign, Progress};
+pub use patch::AddressBook;
+pub use request::{RequestKind, RequestScanner};
+pub use response::ResponseScanner;
+pub use rewriter::Rewriter;

@@ -1,0 +1,106 @@
+//! Scans the broker's side of a connection.
+
+use super::framer::{Framer, Grammar, Pause, Progress};
+use super::layouts::{self, Cursor};
+use super::reader::{Parse, Reader};
+use super::{Api, Response};
+
+/// A response does not say what it answers. On [`Progress::Correlation`], call
+/// [`expect`](Self::expect) to have the body scanned; otherwise it is passed over.
+#[derive(Debug, Default)]
+pub struct ResponseScanner {
+    framer: Framer,
+    grammar: ResponseGrammar,
+}
+
+impl ResponseScanner {
+    /// Consumes `input` up to a correlation id or the end of a frame at most.
+    pub fn feed(&mut self, input: &mut &[u8]) -> Progress {
+        self.framer.feed(input, &mut self.grammar)
+    }
+
+    pub fn expect(&mut self, api: Api, version: i16) {
+        if api.is_scanned(version) {
+            self.grammar.state = State::HeaderTags(api, version);
+        }
+    }
+
+    /// How many of the next bytes need not be seen.
+    pub fn skippable(&self) -> usize {
+        self.framer.skippable()
+    }
+
+    /// Accounts for bytes that went by unseen. Feed an empty slice next: the frame may have ended.
+    pub fn skipped(&mut self, count: usize) {
+        self.framer.skipped(count);
+    }
+
+    pub fn between_frames(&self) -> bool {
+        self.framer.between_frames()
+    }
+
+    pub fn response(&self) -> &Response {
+        &self.grammar.response
+    }
+
+    /// Frees the memory of an unusually large response. Call it between frames.
+    pub fn release(&mut self) {
+        self.grammar.response = Response::default();
+    }
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+enum State {
+    #[default]
+    Correlation,
+    Unclaimed,
+    HeaderTags(Api, i16),
+    Body {
+        api: Api,
+        version: i16,
+        flexible: bool,
+    },
+}
+
+#[derive(Debug, Default)]
+struct ResponseGrammar {
+    response: Response,
+    state: State,
+    cursor: Cursor,
+}
+
+impl Grammar for ResponseGrammar {
+    fn begin(&mut self, size: usize) {
+        self.response.reset(size);
+        self.state = State::Correlation;
+        self.cursor = Cursor::default();
+    }
+
+    fn parse(&mut self, reader: &mut Reader<'_>) -> Parse<Pause> {
+        loop {
+            match self.state {
+                State::Correlation => {
+                    let correlation = reader.i32()?;
+                    reader.commit();
+                    self.state = State::Unclaimed;
+                    return Ok(Pause::Correlation(correlation));
+                }
+                State::Unclaimed => return Ok(Pause::Done),
+                State::HeaderTags(api, version) => {
+                    let flexible = api.is_flexible(version);
+                    // A client must read ApiVersions before it knows the broker's versions, so
+                    // that header never has tags.
+                    reader.flexible = flexible && api != Api::API_VERSIONS;
+                    reader.skip_tags()?;
+                    reader.commit();
+                    self.state = State::Body { api, version, flexible };
+                }
+                State::Body { api, version, flexible } => {
+                    reader.flexible = flexible;
+                    layouts::response(api, version, reader, &mut self.cursor, &mut self.response)?;
+                    return Ok(Pause::Done);
+                }
+            }
+        }
+    }
+}
