@@ -1,0 +1,47 @@
+//! The event that `diagnose` writes when it raises or clears a finding.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ClientName, Name, Timestamp, labels};
+use crate::wire::BrokerId;
+
+labels!(
+    /// Ordered by how much each explains: an incident's verdict is its first kind.
+    FindingKind {
+        SuspectedDataLoss = "suspected_data_loss",
+        OfflinePartition = "offline_partition",
+        MetadataLag = "metadata_lag",
+        FlappingBroker = "flapping_broker",
+        ElectionStorm = "election_storm",
+        BrokerLoss = "broker_loss",
+        MisroutedWrite = "misrouted_write",
+        StaleClient = "stale_client",
+        TopicCreation = "topic_creation",
+        PreferredElection = "preferred_election",
+        SlowBroker = "slow_broker",
+        TransientElection = "transient_election",
+        SlowRetry = "slow_retry",
+        RetryStorm = "retry_storm",
+        IsrShrink = "isr_shrink",
+        LeaderImbalance = "leader_imbalance",
+        BlindSpot = "blind_spot",
+    }
+);
+
+labels!(FindingState { Raised = "raised", Cleared = "cleared", });
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub finding_id: u64,
+    pub kind: FindingKind,
+    pub state: FindingState,
+    pub raised: Timestamp,
+    pub cleared: Option<Timestamp>,
+    #[serde(flatten)]
+    pub client: Option<ClientName>,
+    pub broker: Option<BrokerId>,
+    pub topic: Option<Name>,
+    pub incident_id: Option<u64>,
+    pub evidence: String,
+    pub next_step: String,
+}

@@ -1,0 +1,139 @@
+//! The events that `track` emits and everything after it reads. Their JSON form is the event
+//! log's format, so a field is only ever added, with a default.
+
+mod finding;
+mod observation;
+mod stall;
+mod stalled_time;
+mod timestamp;
+
+use std::sync::Arc;
+
+pub use finding::{Finding, FindingKind, FindingState};
+pub use observation::{
+    Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, LeaderChange, PartitionState, Partitions,
+    Sign, SignKind,
+};
+use serde::{Deserialize, Serialize};
+pub use stall::{
+    Blame, Bound, Cause, Evidence, OpenState, Outcome, Phases, Role, Stall, StallDismissed, StallHead, StallOpened,
+    Step, StepKind,
+};
+pub use stalled_time::StalledTime;
+pub use timestamp::Timestamp;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The label that everything past a limit is folded into.
+pub const OTHER: &str = "__other__";
+
+/// Shared text: a client id, a topic name.
+pub type Name = Arc<str>;
+
+/// Who a client is. Every loopback address reads as `127.0.0.1`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ClientName {
+    pub client_id: Name,
+    pub client_host: Name,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    pub time: Timestamp,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Body {
+    RunStarted(Run),
+    RunStopped(Run),
+    Stall(Box<Stall>),
+    StallOpened(Box<StallOpened>),
+    StallDismissed(StallDismissed),
+    LeaderChange(LeaderChange),
+    Partitions(Partitions),
+    Broker(BrokerChange),
+    Client(ClientSeen),
+    Activity(Activity),
+    Errors(Errors),
+    Sign(Box<Sign>),
+    Finding(Box<Finding>),
+}
+
+impl Body {
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::RunStarted(_) => "run_started",
+            Self::RunStopped(_) => "run_stopped",
+            Self::Stall(_) => "stall",
+            Self::StallOpened(_) => "stall_opened",
+            Self::StallDismissed(_) => "stall_dismissed",
+            Self::LeaderChange(_) => "leader_change",
+            Self::Partitions(_) => "partitions",
+            Self::Broker(_) => "broker",
+            Self::Client(_) => "client",
+            Self::Activity(_) => "activity",
+            Self::Errors(_) => "errors",
+            Self::Sign(_) => "sign",
+            Self::Finding(_) => "finding",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub version: String,
+    pub routes: Vec<String>,
+}
+
+/// Which process wrote an event.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Origin {
+    pub instance: Name,
+    pub run_id: Name,
+}
+
+/// One line of the event log.
+#[derive(Serialize)]
+pub struct Line<'a> {
+    v: u32,
+    r#type: &'static str,
+    time: Timestamp,
+    #[serde(flatten)]
+    origin: &'a Origin,
+    #[serde(flatten)]
+    body: &'a Body,
+}
+
+impl<'a> Line<'a> {
+    pub fn new(origin: &'a Origin, event: &'a Event) -> Self {
+        Self { v: FORMAT_VERSION, r#type: event.body.type_name(), time: event.time, origin, body: &event.body }
+    }
+}
+
+/// Declares an enum whose names are shared by JSON, metric labels and text.
+macro_rules! labels {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $label:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        pub enum $name { $($(#[$variant_doc])* #[serde(rename = $label)] $variant,)* }
+
+        impl $name {
+            #[allow(dead_code, reason = "not every set of labels is enumerated")]
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn label(self) -> &'static str {
+                match self { $(Self::$variant => $label,)* }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.label())
+            }
+        }
+    };
+}
+pub(crate) use labels;

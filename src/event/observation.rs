@@ -1,0 +1,131 @@
+//! Events about the cluster and its clients, from which the live picture can be rebuilt.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ClientName, Name, labels};
+use crate::wire::BrokerId;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LeaderChange {
+    pub topic: Name,
+    pub partition: i32,
+    pub from_broker: Option<BrokerId>,
+    pub to_broker: BrokerId,
+    pub epoch: Option<i32>,
+    pub cluster_id: Option<Name>,
+}
+
+/// The partitions of one topic that were seen for the first time or have changed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Partitions {
+    pub topic: Name,
+    pub partitions: Vec<PartitionState>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PartitionState {
+    pub partition: i32,
+    pub leader: Option<BrokerId>,
+    pub epoch: Option<i32>,
+    /// Null, like the next two, when the news came from a hint, which names only the leader.
+    pub replicas: Option<Vec<BrokerId>>,
+    pub isr: Option<Vec<BrokerId>>,
+    pub offline: Option<Vec<BrokerId>>,
+}
+
+labels!(BrokerState { Listed = "listed", Unlisted = "unlisted", Unreachable = "unreachable", Reachable = "reachable", });
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BrokerChange {
+    pub broker: Option<BrokerId>,
+    pub address: Name,
+    pub state: BrokerState,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClientSeen {
+    #[serde(flatten)]
+    pub client: ClientName,
+    pub software_name: Option<Name>,
+    pub software_version: Option<Name>,
+}
+
+/// A client's requests since its previous `activity` event.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    #[serde(flatten)]
+    pub client: ClientName,
+    pub interval_ms: u64,
+    pub requests: u64,
+    pub metadata_requests: u64,
+    /// Requests that carried a stalled partition again.
+    pub retries: u64,
+}
+
+/// How often one error was returned since it was last reported.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Errors {
+    #[serde(flatten)]
+    pub client: ClientName,
+    pub topic: Option<Name>,
+    pub partition: Option<i32>,
+    pub api: Name,
+    pub error: Name,
+    pub code: i16,
+    pub count: u64,
+}
+
+labels!(
+    /// Why something went unobserved.
+    BlindReason {
+        UnknownApi = "unknown_api",
+        UnknownVersion = "unknown_version",
+        Corrupt = "corrupt",
+        TooLarge = "too_large",
+        AcksZero = "acks_0",
+        Unpaired = "unpaired",
+        Tls = "tls",
+        Http = "http",
+        NotKafka = "not_kafka",
+        OtherCluster = "other_cluster",
+        Fault = "fault",
+        Bypass = "bypass",
+        Limit = "limit",
+        DroppedEvents = "dropped_events",
+    }
+);
+
+labels!(SignKind {
+    /// A client sent to the old leader long after it was told the new one.
+    OldLeaderUsed = "old_leader_used",
+    /// A client keeps being refused and has not asked who leads.
+    NeverRefreshed = "never_refreshed",
+    /// A client has long known a usable leader and has not sent.
+    StillWaiting = "still_waiting",
+    /// A broker named a leader that a newer epoch has replaced.
+    StaleMetadata = "stale_metadata",
+    OffsetRegression = "offset_regression",
+    /// A broker closed a connection that had just carried acks=0 writes.
+    MisroutedWrite = "misrouted_write",
+    Throttled = "throttled",
+    Blind = "blind",
+});
+
+/// Evidence that is neither a stall nor an error code. Repeats within a second are counted in one
+/// event, which names the first topic and partition.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sign {
+    pub sign: SignKind,
+    pub reason: Option<BlindReason>,
+    #[serde(flatten)]
+    pub client: Option<ClientName>,
+    pub broker: Option<BrokerId>,
+    pub topic: Option<Name>,
+    pub partition: Option<i32>,
+    pub detail: String,
+    pub count: u64,
+    /// A reminder that a blind spot reported earlier is still there.
+    #[serde(default)]
+    pub ongoing: bool,
+}

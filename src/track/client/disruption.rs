@@ -1,0 +1,303 @@
+//! Stalls that no error code announces: lost connections, hung brokers and absent leaders.
+
+use std::time::Duration;
+
+use super::lane::{InFlight, Lane};
+use super::side::Slot;
+use super::{Client, Closer, LaneId};
+use crate::event::{Bound, Cause, Role, SignKind};
+use crate::track::cluster::Cluster;
+use crate::track::context::Context;
+use crate::track::stall::{Failure, Sent, Standing};
+use crate::track::topics::{PartitionKey, TopicKey};
+use crate::track::{EndpointId, Time};
+use crate::wire::Payload;
+
+/// A partition used this recently may be wanted again, so trouble with its leader is suspected.
+const RECENTLY_USED: Duration = Duration::from_secs(300);
+/// A consumer that got records this recently is between two fetches, not paused.
+const BETWEEN_FETCHES: Duration = Duration::from_millis(500);
+/// A broker that refuses an acks=0 write closes the connection as soon as it reads it.
+const UNACKNOWLEDGED_WINDOW: Duration = Duration::from_secs(5);
+
+impl Client {
+    /// The connection has ended for this client, with whatever was still out on it.
+    pub fn lane_closed(&mut self, id: LaneId, closer: Closer, cx: &mut Context<'_>) {
+        let Some(mut lane) = self.lanes.remove(&id) else { return };
+        let hung = lane.is_hung();
+        for flight in std::mem::take(&mut lane.in_flight) {
+            for (key, payload) in self.at_stake(&lane, &flight) {
+                self.request_lost(&flight, key, payload, closer, hung, cx);
+            }
+        }
+        if closer == Closer::Broker {
+            self.consumer_cut_off(&lane, cx);
+            self.check_for_misrouted_writes(&lane, cx);
+        }
+    }
+
+    /// The partitions that wait on a request.
+    fn at_stake(&self, lane: &Lane, flight: &InFlight) -> Vec<(PartitionKey, Payload)> {
+        if flight.role == Role::Produce {
+            return flight.parts().collect();
+        }
+        let slots = &self.sides[Role::Fetch as usize].slots;
+        let moved_on = |key: &PartitionKey| {
+            slots.get(key).is_some_and(|slot| slot.endpoint != lane.endpoint && slot.last_success > flight.sent.at)
+        };
+        let mut parts: Vec<_> = lane
+            .session
+            .iter()
+            .filter(|(key, _)| !moved_on(key))
+            .map(|(key, offset)| (*key, Payload::FetchFrom(*offset)))
+            .collect();
+        parts.sort_unstable_by_key(|(key, _)| *key);
+        parts
+    }
+
+    fn request_lost(
+        &mut self,
+        flight: &InFlight,
+        key: PartitionKey,
+        payload: Payload,
+        closer: Closer,
+        hung: bool,
+        cx: &mut Context<'_>,
+    ) {
+        let (role, sent, now) = (flight.role, flight.sent, cx.now);
+        let brokers_doing = closer == Closer::Broker || hung;
+        // Cancelling a long poll is how a consumer stops or changes its partitions.
+        if role == Role::Fetch && !brokers_doing && !self.side(role).stalls.contains_key(&key) {
+            return;
+        }
+        let start = if role == Role::Fetch { now } else { sent.at };
+        let Some(mut stall) = self.stall_for(role, key, sent, payload, start, cx) else { return };
+        if brokers_doing {
+            self.confirm(&mut stall, Cause::Connection, now);
+        } else if stall.standing != Standing::Confirmed {
+            stall.standing = Standing::Dormant;
+        }
+        // A client that sent the request again elsewhere has already been through this failure.
+        if sent.number >= stall.newest_request
+            || stall.from != Some(sent.endpoint)
+            || !stall.has_request_out()
+            || stall.phase().1 == crate::track::stall::Phase::Detect
+        {
+            stall.hold_up(payload);
+            stall.failed(
+                sent,
+                if closer == Closer::Broker { Failure::Dropped } else { Failure::Ignored },
+                None,
+                None,
+                cx.cluster(),
+                now,
+            );
+        }
+        self.side(role).put(stall);
+    }
+
+    /// Stalls the partitions that the consumer was about to fetch again.
+    fn consumer_cut_off(&mut self, lane: &Lane, cx: &mut Context<'_>) {
+        let now = cx.now;
+        let between_fetches = |slot: &Slot| {
+            lane.fetches && slot.endpoint == lane.endpoint && now.since(slot.last_success) < BETWEEN_FETCHES
+        };
+        for (key, _) in self.unstalled(Role::Fetch, between_fetches) {
+            let sent = Sent { number: self.requests, at: now, endpoint: lane.endpoint };
+            let Some(mut stall) = self.stall_for(Role::Fetch, key, sent, Payload::Unreadable, now, cx) else { return };
+            self.confirm(&mut stall, Cause::Connection, now);
+            stall.failed(sent, Failure::Dropped, None, None, cx.cluster(), now);
+            self.side(Role::Fetch).put(stall);
+        }
+    }
+
+    fn check_for_misrouted_writes(&self, lane: &Lane, cx: &mut Context<'_>) {
+        let now = cx.now;
+        let recent = || lane.unacknowledged.iter().filter(|(_, at)| now.since(**at) < UNACKNOWLEDGED_WINDOW);
+        if recent().next().is_none() {
+            return;
+        }
+        let cluster = cx.cluster();
+        let broker = cluster.brokers.id_of(lane.endpoint);
+        let led_elsewhere = |key: PartitionKey| {
+            cluster
+                .leader(key)
+                .and_then(|leader| leader.id)
+                .filter(|leader| broker.is_some_and(|broker| broker != *leader))
+        };
+        let Some((&key, _)) = recent().max_by_key(|(key, at)| (led_elsewhere(**key).is_some(), **at)) else { return };
+        let closer = cluster.brokers.label_of(lane.endpoint);
+        let detail = match led_elsewhere(key) {
+            Some(leader) => format!(
+                "broker {closer} closed the connection after an acks=0 write to a partition that broker {leader} leads"
+            ),
+            None => format!(
+                "broker {closer} closed the connection after an acks=0 write, which is how it refuses one; no other leader had been seen yet"
+            ),
+        };
+        self.sign(SignKind::MisroutedWrite, broker, key, detail, cx);
+    }
+
+    /// Opens suspicions for requests that have gone unanswered for too long.
+    pub(super) fn notice_overdue(&mut self, cx: &mut Context<'_>) {
+        let (slow_after, now) = (cx.tracker.settings.slow_after, cx.now);
+        let produce_patience = self.habits.patience(slow_after);
+        let newly_overdue = |flight: &InFlight| {
+            !flight.overdue
+                && now.since(flight.sent.at)
+                    >= if flight.role == Role::Fetch { flight.max_wait + slow_after } else { produce_patience }
+        };
+        let ids: Vec<LaneId> =
+            self.lanes.iter().filter(|(_, lane)| lane.in_flight.iter().any(newly_overdue)).map(|(id, _)| *id).collect();
+        for id in ids {
+            let Some(mut lane) = self.lanes.remove(&id) else { continue };
+            for flight in lane.in_flight.iter().filter(|flight| newly_overdue(flight)) {
+                self.suspect_overdue(&lane, flight, cx);
+            }
+            if let Some(oldest) =
+                lane.in_flight.front().filter(|oldest| newly_overdue(oldest) && oldest.role == Role::Produce)
+            {
+                // A full connection also holds back the partitions that were not in these requests.
+                let held_back =
+                    |slot: &Slot| slot.endpoint == lane.endpoint && now.since(slot.last_success) < RECENTLY_USED;
+                for (key, _) in self.unstalled(Role::Produce, held_back) {
+                    self.suspect(
+                        Role::Produce,
+                        key,
+                        Cause::Slow,
+                        Some((lane.endpoint, Failure::Ignored)),
+                        oldest.sent.at,
+                        cx,
+                    );
+                }
+            }
+            for flight in &mut lane.in_flight {
+                flight.overdue |= newly_overdue(flight);
+            }
+            self.lanes.insert(id, lane);
+        }
+    }
+
+    fn suspect_overdue(&mut self, lane: &Lane, flight: &InFlight, cx: &mut Context<'_>) {
+        for (key, payload) in self.at_stake(lane, flight) {
+            let Some(mut stall) =
+                self.stall_for(flight.role, key, flight.sent, payload, flight.sent.at + flight.max_wait, cx)
+            else {
+                return;
+            };
+            if flight.role == Role::Fetch && stall.first_request == flight.sent.number {
+                // Records may have been there to return at any time during the long poll.
+                stall.bound = Bound::Lower;
+            }
+            stall.hold_up(payload);
+            self.side(flight.role).put(stall);
+        }
+    }
+
+    /// Brings suspicions up to date with the cluster view. It costs one atomic load when nothing changed.
+    #[inline]
+    pub(super) fn update_suspicions(&mut self, cx: &mut Context<'_>) {
+        let generation = cx.tracker.trouble.generation();
+        if std::mem::replace(&mut self.suspected_at, generation) != generation {
+            self.suspect_troubled_partitions(cx);
+        }
+    }
+
+    #[cold]
+    fn suspect_troubled_partitions(&mut self, cx: &mut Context<'_>) {
+        let now = cx.now;
+        for role in [Role::Produce, Role::Fetch] {
+            for stall in self.side(role).stalls.values_mut().flatten() {
+                stall.reconsider(cx.cluster(), now);
+            }
+            for (key, slot) in self.unstalled(role, |slot| now.since(slot.last_success) < RECENTLY_USED) {
+                if let Some((cause, broker, since)) = self
+                    .trouble_with(role, key, &slot, cx.cluster(), now)
+                    .filter(|(.., since)| *since >= slot.last_success)
+                {
+                    let failure = broker.map(|endpoint| (endpoint, Failure::Dropped));
+                    self.suspect(role, key, cause, failure, since, cx);
+                }
+            }
+        }
+    }
+
+    /// Why the client could not use the partition now: the cause, the dead broker if any, and since when.
+    fn trouble_with(
+        &self,
+        role: Role,
+        key: PartitionKey,
+        slot: &Slot,
+        cluster: &Cluster,
+        now: Time,
+    ) -> Option<(Cause, Option<EndpointId>, Time)> {
+        let partition = cluster.partitions.get(&key);
+        let leader = partition.and_then(|partition| partition.leader().id);
+        let served_by = cluster.brokers.id_of(slot.endpoint);
+        let knows_of_another = leader.is_some()
+            && leader != served_by
+            && partition.is_some_and(|partition| self.refreshed.get(&key.topic) >= Some(&partition.leader_since()));
+        if let Some(since) = cluster.brokers.down_since(slot.endpoint).filter(|_| !knows_of_another) {
+            return Some((Cause::Connection, Some(slot.endpoint), since));
+        }
+        match (partition?, leader) {
+            (partition, None) => Some((Cause::NoLeader, None, partition.leader_since())),
+            // A consumer that reads from a follower does not need the leader.
+            (_, Some(leader))
+                if cluster.brokers.is_usable(leader, now) || (role == Role::Fetch && served_by != Some(leader)) =>
+            {
+                None
+            }
+            (_, Some(leader)) => {
+                let outage = cluster.brokers.outages(leader).last().filter(|outage| outage.contains(&now));
+                Some((Cause::Connection, None, outage.map_or(now, |outage| outage.start)))
+            }
+        }
+    }
+
+    /// A producer that starts in mid-outage has used no partition yet, and may be waiting for this one.
+    pub(super) fn suspect_before_first_batch(&mut self, key: PartitionKey, cx: &mut Context<'_>) {
+        let only_consumes = self.side(Role::Fetch).used && !self.side(Role::Produce).used;
+        if only_consumes || key.topic == TopicKey::OTHER || self.side(Role::Produce).stalls.contains_key(&key) {
+            return;
+        }
+        let since =
+            cx.cluster().partitions.get(&key).map_or(Time::NEVER, |partition| partition.leader_since()).min(cx.now);
+        if let Some(mut stall) =
+            self.new_stall(Role::Produce, key, Cause::NoLeader, None, since.max(self.first_seen), cx)
+        {
+            stall.standing = Standing::Dormant;
+            self.side(Role::Produce).put(stall);
+        }
+    }
+
+    fn suspect(
+        &mut self,
+        role: Role,
+        key: PartitionKey,
+        cause: Cause,
+        failure: Option<(EndpointId, Failure)>,
+        since: Time,
+        cx: &mut Context<'_>,
+    ) {
+        let from = self.side(role).slots.get(&key).map(|slot| slot.endpoint);
+        let Some(mut stall) = self.new_stall(role, key, cause, from, since, cx) else { return };
+        if let Some((endpoint, failure)) = failure {
+            stall.disrupted(endpoint, failure, since, cx.cluster());
+        }
+        stall.last_excuse = cx.now;
+        self.side(role).put(stall);
+    }
+
+    fn unstalled(&self, role: Role, chosen: impl Fn(&Slot) -> bool) -> Vec<(PartitionKey, Slot)> {
+        let side = &self.sides[role as usize];
+        let mut slots: Vec<_> = side
+            .slots
+            .iter()
+            .filter(|(key, slot)| chosen(slot) && !side.stalls.contains_key(key))
+            .map(|(key, slot)| (*key, *slot))
+            .collect();
+        slots.sort_unstable_by_key(|(key, _)| *key);
+        slots
+    }
+}

@@ -1,0 +1,94 @@
+//! What is normal for a client: its request latency, and the age of its batches when it sends them.
+
+use std::time::Duration;
+
+use crate::track::Time;
+use crate::track::time::whole_nanos;
+
+const SAMPLES: usize = 64;
+/// Once warmed up, quantiles are worked out every this many samples rather than at each.
+const REFRESH_EVERY: usize = 16;
+/// Batches that are usually older than this carry event time, or linger too long to tell from it.
+const FRESH: Duration = Duration::from_secs(1);
+/// Batches from further in the future than this come from another clock.
+const CLOCK_TOLERANCE: Duration = Duration::from_millis(50);
+/// A request this far over its baseline is one that an application notices.
+const NOTICEABLE: Duration = Duration::from_millis(30);
+
+/// The latest values of something, with two of their quantiles.
+#[derive(Default)]
+struct Recent {
+    values: Vec<i64>,
+    count: usize,
+    median: i64,
+    ninetieth: i64,
+}
+
+impl Recent {
+    fn record(&mut self, value: i64) {
+        match self.values.get_mut(self.count % SAMPLES) {
+            Some(oldest) => *oldest = value,
+            None => self.values.push(value),
+        }
+        self.count += 1;
+        if self.count <= SAMPLES || self.count.is_multiple_of(REFRESH_EVERY) {
+            let mut copy = [0; SAMPLES];
+            let copy = &mut copy[..self.values.len()];
+            copy.copy_from_slice(&self.values);
+            self.median = *copy.select_nth_unstable((copy.len() - 1) / 2).1;
+            self.ninetieth = *copy.select_nth_unstable((copy.len() - 1) * 9 / 10).1;
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Habits {
+    latencies: Recent,
+    ages: Recent,
+    /// The client stamps a batch when it sends it, so a batch's age hides how long its records waited.
+    pub restamps: bool,
+}
+
+impl Habits {
+    pub fn record_latency(&mut self, latency: Duration) {
+        self.latencies.record(whole_nanos(latency));
+    }
+
+    pub fn record_age(&mut self, batch: Time, sent: Time) {
+        self.ages.record(sent.nanos().saturating_sub(batch.nanos()));
+    }
+
+    /// The median latency of recent undisturbed requests.
+    pub fn baseline(&self) -> Option<Duration> {
+        (self.latencies.count > 0).then(|| non_negative(self.latencies.median))
+    }
+
+    /// A latency past this is out of the ordinary for the client.
+    pub fn noticeably_late(&self) -> Option<Duration> {
+        self.baseline().map(|baseline| baseline + NOTICEABLE.max(baseline * 2))
+    }
+
+    /// How long a request may take before it is a stall by itself.
+    pub fn patience(&self, slow_after: Duration) -> Duration {
+        self.baseline().map_or(slow_after, |baseline| slow_after.max(baseline * 3))
+    }
+
+    pub fn knows_ages(&self) -> bool {
+        self.ages.count > 0
+    }
+
+    /// How old batches are at most when nothing is wrong. `None` if timestamps cannot be trusted.
+    pub fn usual_age(&self) -> Option<Duration> {
+        let fresh = self.ages.ninetieth <= whole_nanos(FRESH) && self.ages.median >= -whole_nanos(CLOCK_TOLERANCE);
+        (self.knows_ages() && fresh && !self.restamps).then(|| non_negative(self.ages.ninetieth))
+    }
+
+    /// How long batches typically linger.
+    pub fn median_age(&self) -> Duration {
+        non_negative(self.ages.median)
+    }
+}
+
+fn non_negative(nanos: i64) -> Duration {
+    Duration::from_nanos(nanos.max(0).cast_unsigned())
+}

@@ -1,0 +1,128 @@
+//! One client's use of one connection: the Produce and Fetch requests that are out on it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use crate::event::Role;
+use crate::track::context::Context;
+use crate::track::stall::Sent;
+use crate::track::topics::{PartitionKey, TopicKey};
+use crate::track::{EndpointId, Time};
+use crate::wire::{Part, Payload, Request};
+
+/// Lists kept for reuse per client: more than a busy producer has in flight.
+const MAX_SPARES: usize = 256;
+
+/// Later connections have higher ids.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LaneId(pub u64);
+
+/// Which side ended a connection first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Closer {
+    Client,
+    Broker,
+}
+
+pub struct Lane {
+    pub endpoint: EndpointId,
+    pub in_flight: VecDeque<InFlight>,
+    /// The partitions that the newest Fetch covers, listed or not, and their offsets.
+    pub session: HashMap<PartitionKey, i64>,
+    pub fetches: bool,
+    /// When each partition was last written with acks=0.
+    pub unacknowledged: HashMap<PartitionKey, Time>,
+}
+
+impl Lane {
+    pub fn new(endpoint: EndpointId) -> Self {
+        Self {
+            endpoint,
+            in_flight: VecDeque::new(),
+            session: HashMap::default(),
+            fetches: false,
+            unacknowledged: HashMap::default(),
+        }
+    }
+
+    /// Takes out a request. Brokers answer in order, so those before it will get no answer.
+    pub fn land(&mut self, number: u64) -> Option<InFlight> {
+        while self.in_flight.front()?.sent.number < number {
+            self.in_flight.pop_front();
+        }
+        if self.in_flight.front()?.sent.number == number { self.in_flight.pop_front() } else { None }
+    }
+
+    pub fn is_hung(&self) -> bool {
+        self.in_flight.front().is_some_and(|flight| flight.overdue)
+    }
+}
+
+pub struct InFlight {
+    pub role: Role,
+    pub sent: Sent,
+    /// How long a Fetch lets the broker wait for records.
+    pub max_wait: Duration,
+    pub incremental: bool,
+    pub overdue: bool,
+    /// When the client began the request's oldest batch.
+    pub oldest_batch: Option<Time>,
+    pub topics: Vec<TopicKey>,
+    parts: Vec<Part>,
+    sorted: bool,
+}
+
+impl InFlight {
+    pub fn take_from(request: &mut Request, role: Role, sent: Sent, spares: &mut Spares, cx: &Context<'_>) -> Self {
+        let (mut topics, spare_parts) = spares.0.pop().unwrap_or_default();
+        cx.tracker.topics.resolve(&request.topics, &mut topics, cx.stamp());
+        let parts = std::mem::replace(&mut request.parts, spare_parts);
+        let stamps = parts.iter().filter_map(|part| {
+            if let Payload::Batch(batch) = &part.payload { Some(batch.base_timestamp) } else { None }
+        });
+        let oldest_batch = stamps.min().map(|stamp| cx.tracker.time_of(stamp));
+        let max_wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
+        Self {
+            role,
+            sent,
+            max_wait,
+            incremental: request.incremental,
+            overdue: false,
+            oldest_batch,
+            topics,
+            parts,
+            sorted: false,
+        }
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = (PartitionKey, Payload)> {
+        let keyed =
+            self.parts.iter().map(|part| (PartitionKey::of(&self.topics, part.topic, part.partition), part.payload));
+        keyed.filter(|(key, _)| key.topic != TopicKey::OTHER)
+    }
+
+    /// A response lists partitions in an order of its own, so the request is sorted on first use.
+    pub fn payload_for(&mut self, key: PartitionKey) -> Option<Payload> {
+        let key_of = |part: &Part| PartitionKey::of(&self.topics, part.topic, part.partition);
+        if !std::mem::replace(&mut self.sorted, true) {
+            self.parts.sort_unstable_by_key(key_of);
+        }
+        let index = self.parts.binary_search_by_key(&key, key_of).ok().filter(|_| key.topic != TopicKey::OTHER)?;
+        self.parts.get(index).map(|part| part.payload)
+    }
+}
+
+/// Emptied lists, so that a steady client allocates nothing per request.
+#[derive(Default)]
+pub struct Spares(Vec<(Vec<TopicKey>, Vec<Part>)>);
+
+impl Spares {
+    pub fn keep(&mut self, mut flight: InFlight) {
+        if self.0.len() < MAX_SPARES {
+            flight.parts.clear();
+            self.0.push((flight.topics, flight.parts));
+        }
+    }
+}

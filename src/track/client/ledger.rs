@@ -1,0 +1,233 @@
+//! A client's counters: errors and ordinary traffic.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::{LaneId, Ticket};
+use crate::event::{Activity, Body, ClientName, Errors};
+use crate::track::context::Budget;
+use crate::track::outbox::Stamp;
+use crate::track::topics::{PartitionKey, TopicKey, TopicTable};
+use crate::track::{EndpointId, Histogram, Time};
+use crate::wire::{Api, ErrorCode, Response};
+
+/// Stands for every API but Produce, Fetch and Metadata in the traffic counters.
+pub const OTHER_API: Api = Api(-1);
+/// Stands for every code past the limit. Only a corrupt stream has that many.
+pub const OTHER_ERROR: ErrorCode = ErrorCode(i16::MIN);
+const MAX_ERROR_KINDS: usize = 256;
+const ERRORS_INTERVAL: Duration = Duration::from_millis(500);
+const ACTIVITY_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Alerts need these to exist at zero: `increase()` misses a series that is born at 1.
+const ALERTED_ERRORS: [(Api, ErrorCode); 5] = [
+    (Api::PRODUCE, ErrorCode::NOT_LEADER_OR_FOLLOWER),
+    (Api::PRODUCE, ErrorCode::NOT_ENOUGH_REPLICAS),
+    (Api::FETCH, ErrorCode::NOT_LEADER_OR_FOLLOWER),
+    (Api::FETCH, ErrorCode::FENCED_LEADER_EPOCH),
+    (Api::METADATA, ErrorCode::LEADER_NOT_AVAILABLE),
+];
+
+/// What an error was about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Response,
+    Topic(TopicKey),
+    Partition(PartitionKey),
+    /// A topic or partition past a limit.
+    Folded,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Count {
+    pub total: u64,
+    reported: u64,
+    last: Time,
+}
+
+#[derive(Debug, Default, Clone)]
+pub struct Traffic {
+    pub requests: u64,
+    pub request_bytes: u64,
+    pub response_bytes: u64,
+    pub latency: Histogram,
+    newest_lane: LaneId,
+}
+
+impl Traffic {
+    pub fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.request_bytes += other.request_bytes;
+        self.response_bytes += other.response_bytes;
+        self.latency.add(&other.latency);
+    }
+}
+
+pub struct Ledger {
+    pub errors: HashMap<(Scope, Api, ErrorCode), Count>,
+    pub totals: BTreeMap<(Api, ErrorCode), u64>,
+    pub traffic: HashMap<(EndpointId, Api), Traffic>,
+    pub retries: u64,
+    unreported: Vec<(Scope, Api, ErrorCode)>,
+    next_errors_report: Time,
+    /// Requests, Metadata requests and retries as of the last `activity` event, and its time.
+    reported_activity: ([u64; 3], Time),
+}
+
+impl Ledger {
+    pub fn new(now: Time) -> Self {
+        let totals = ALERTED_ERRORS.into_iter().map(|kind| (kind, 0)).collect();
+        Self {
+            errors: HashMap::default(),
+            totals,
+            traffic: HashMap::default(),
+            retries: 0,
+            unreported: Vec::new(),
+            next_errors_report: now,
+            reported_activity: ([0; 3], now),
+        }
+    }
+
+    /// Returns whether a second process shares the client id: one process does not go back to an
+    /// older connection to the same broker after it has used a newer one.
+    pub fn count_request(&mut self, ticket: &Ticket, bytes: usize, stamp: Stamp<'_>, series: &Budget) -> bool {
+        let mut key = traffic_key(ticket);
+        if key.0 != EndpointId::OTHER && !self.traffic.contains_key(&key) && !series.claim(stamp) {
+            key.0 = EndpointId::OTHER;
+        }
+        let traffic = self.traffic.entry(key).or_default();
+        traffic.requests += 1;
+        traffic.request_bytes += bytes as u64;
+        traffic.newest_lane = traffic.newest_lane.max(ticket.lane);
+        ticket.lane < traffic.newest_lane
+    }
+
+    pub fn count_response(&mut self, ticket: &Ticket, response: &Response, stamp: Stamp<'_>) {
+        let (endpoint, api) = traffic_key(ticket);
+        let traffic = match self.traffic.get_mut(&(endpoint, api)) {
+            Some(traffic) => traffic,
+            None => self.traffic.entry((EndpointId::OTHER, api)).or_default(),
+        };
+        traffic.response_bytes += response.bytes as u64;
+        traffic.latency.record(stamp.now.since(ticket.sent.at));
+        // Being refused a too-new ApiVersions is how versions are negotiated.
+        if response.error.is_error()
+            && (ticket.api, response.error) != (Api::API_VERSIONS, ErrorCode::UNSUPPORTED_VERSION)
+        {
+            let error = self.count_total(ticket.api, response.error);
+            self.count_series((Scope::Response, ticket.api, error), stamp.now);
+        }
+    }
+
+    pub fn count_error(&mut self, scope: Scope, api: Api, error: ErrorCode, stamp: Stamp<'_>, series: &Budget) {
+        if !error.is_error() {
+            return;
+        }
+        let error = self.count_total(api, error);
+        let unnamed = matches!(
+            scope,
+            Scope::Topic(TopicKey::OTHER) | Scope::Partition(PartitionKey { topic: TopicKey::OTHER, .. })
+        );
+        let detailed = !unnamed && (self.errors.contains_key(&(scope, api, error)) || series.claim(stamp));
+        self.count_series((if detailed { scope } else { Scope::Folded }, api, error), stamp.now);
+    }
+
+    /// Emits what has been counted since the last report, if one is due.
+    pub fn report(&mut self, client: &ClientName, topics: &TopicTable, stamp: Stamp<'_>, force: bool) {
+        if !self.unreported.is_empty() && (force || stamp.now >= self.next_errors_report) {
+            self.next_errors_report = stamp.now + ERRORS_INTERVAL;
+            self.report_errors(client, topics, stamp);
+        }
+        let (before, since) = self.reported_activity;
+        if force || stamp.now.since(since) >= ACTIVITY_INTERVAL {
+            let requests_of = |only: Option<Api>| {
+                self.traffic
+                    .iter()
+                    .filter(|((_, api), _)| only.is_none_or(|only| only == *api))
+                    .map(|(_, traffic)| traffic.requests)
+                    .sum()
+            };
+            let totals: [u64; 3] = [requests_of(None), requests_of(Some(Api::METADATA)), self.retries];
+            self.reported_activity = (totals, stamp.now);
+            let [requests, metadata_requests, retries] = std::array::from_fn(|index| totals[index] - before[index]);
+            if requests > 0 {
+                let interval_ms = stamp.now.since(since).as_millis() as u64;
+                stamp.emit(Body::Activity(Activity {
+                    client: client.clone(),
+                    interval_ms,
+                    requests,
+                    metadata_requests,
+                    retries,
+                }));
+            }
+        }
+    }
+
+    /// Drops the per-partition series that have not moved since `idle_since`.
+    pub fn expire(&mut self, idle_since: Time, series: &Budget) {
+        let expired = self.errors.extract_if(|(scope, ..), count| {
+            is_budgeted(*scope) && count.last < idle_since && count.reported == count.total
+        });
+        series.release(expired.count());
+    }
+
+    pub fn series_claimed(&self) -> usize {
+        self.errors.keys().filter(|(scope, ..)| is_budgeted(*scope)).count()
+            + self.traffic.keys().filter(|(endpoint, _)| *endpoint != EndpointId::OTHER).count()
+    }
+
+    fn count_total(&mut self, api: Api, error: ErrorCode) -> ErrorCode {
+        let error = if self.totals.len() < MAX_ERROR_KINDS || self.totals.contains_key(&(api, error)) {
+            error
+        } else {
+            OTHER_ERROR
+        };
+        *self.totals.entry((api, error)).or_default() += 1;
+        error
+    }
+
+    fn count_series(&mut self, key: (Scope, Api, ErrorCode), now: Time) {
+        let count = self.errors.entry(key).or_default();
+        if count.total == count.reported {
+            self.unreported.push(key);
+        }
+        count.total += 1;
+        count.last = now;
+    }
+
+    fn report_errors(&mut self, client: &ClientName, topics: &TopicTable, stamp: Stamp<'_>) {
+        for key @ (scope, api, error) in std::mem::take(&mut self.unreported) {
+            let Some(count) = self.errors.get_mut(&key) else { continue };
+            let (topic, partition) = match scope {
+                Scope::Response => (None, None),
+                Scope::Topic(topic) => (Some(topic), None),
+                Scope::Partition(key) => (Some(key.topic), Some(key.partition)),
+                Scope::Folded => (Some(TopicKey::OTHER), None),
+            };
+            let topic = topic.map(|topic| topics.name(topic));
+            let count = count.total - std::mem::replace(&mut count.reported, count.total);
+            stamp.emit(Body::Errors(Errors {
+                client: client.clone(),
+                topic,
+                partition,
+                api: api.to_string().into(),
+                error: error.to_string().into(),
+                code: error.0,
+                count,
+            }));
+        }
+    }
+}
+
+fn traffic_key(ticket: &Ticket) -> (EndpointId, Api) {
+    (
+        ticket.sent.endpoint,
+        if matches!(ticket.api, Api::PRODUCE | Api::FETCH | Api::METADATA) { ticket.api } else { OTHER_API },
+    )
+}
+
+fn is_budgeted(scope: Scope) -> bool {
+    matches!(scope, Scope::Topic(_) | Scope::Partition(_))
+}

@@ -1,0 +1,300 @@
+//! Brokers, the addresses we dial, which is which, and when each could not be reached.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::IpAddr;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Trouble;
+use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER};
+use crate::track::Time;
+use crate::track::outbox::Stamp;
+use crate::wire::{BrokerId, HostPort, Response};
+
+/// Of brokers, of dialled addresses, and of another cluster's addresses.
+const MAX_ENTRIES: usize = 4096;
+const MAX_OUTAGES: usize = 8;
+/// A failed dial dates its outage from a dropped connection this recent. Clients wait up to 10 s
+/// before they dial again.
+const DROP_MEMORY: Duration = Duration::from_secs(15);
+
+/// An address that the proxy dials. The wire never says which broker answers there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EndpointId(u32);
+
+impl EndpointId {
+    /// Every address past the limit.
+    pub const OTHER: Self = Self(u32::MAX);
+}
+
+struct Endpoint {
+    address: HostPort,
+    fronts: Vec<HostPort>,
+    broker: Option<BrokerId>,
+    last_dial: Time,
+    last_drop: Option<Time>,
+    /// Oldest first. One that lasts ends at `Time::NEVER`.
+    outages: Vec<Range<Time>>,
+}
+
+struct Broker {
+    address: HostPort,
+    resolved: Vec<IpAddr>,
+    listed: bool,
+    bypass: Option<String>,
+    /// The endpoint that leads to it and was dialled last.
+    endpoint: Option<EndpointId>,
+}
+
+impl Broker {
+    fn is_at(&self, address: &HostPort, listening: bool) -> bool {
+        let same_ip = |ip: IpAddr| {
+            self.resolved.contains(&ip)
+                || (listening && ip.is_unspecified() && self.bypass.is_none() && !self.resolved.is_empty())
+        };
+        address.port == self.address.port
+            && (address.host.eq_ignore_ascii_case(&self.address.host) || address.host.parse().is_ok_and(same_ip))
+    }
+
+    fn is_behind(&self, endpoint: &Endpoint) -> bool {
+        self.is_at(&endpoint.address, false) || endpoint.fronts.iter().any(|front| self.is_at(front, true))
+    }
+}
+
+pub struct Brokers {
+    brokers: BTreeMap<BrokerId, Broker>,
+    endpoints: Vec<Endpoint>,
+    by_address: HashMap<HostPort, EndpointId>,
+    foreign: HashSet<HostPort>,
+    /// Rises whenever an advertised address is new or has changed.
+    pub address_changes: u64,
+    trouble: Arc<Trouble>,
+}
+
+impl Brokers {
+    pub(super) fn new(trouble: Arc<Trouble>) -> Self {
+        Self {
+            brokers: BTreeMap::new(),
+            endpoints: Vec::new(),
+            by_address: HashMap::new(),
+            foreign: HashSet::new(),
+            address_changes: 0,
+            trouble,
+        }
+    }
+
+    pub fn endpoint(&mut self, address: &HostPort, front: Option<&HostPort>) -> EndpointId {
+        if !self.by_address.contains_key(address) && self.endpoints.len() < MAX_ENTRIES {
+            self.by_address.insert(address.clone(), EndpointId(self.endpoints.len() as u32));
+            self.endpoints.push(Endpoint {
+                address: address.clone(),
+                fronts: Vec::new(),
+                broker: None,
+                last_dial: Time::LONG_AGO,
+                last_drop: None,
+                outages: Vec::new(),
+            });
+            self.identify();
+        }
+        let id = self.by_address.get(address).copied().unwrap_or(EndpointId::OTHER);
+        if let (Some(endpoint), Some(front)) = (self.endpoints.get_mut(id.0 as usize), front)
+            && !endpoint.fronts.contains(front)
+        {
+            endpoint.fronts.push(front.clone());
+            self.identify();
+        }
+        id
+    }
+
+    pub fn id_of(&self, endpoint: EndpointId) -> Option<BrokerId> {
+        self.get(endpoint)?.broker
+    }
+
+    pub fn address_of(&self, endpoint: EndpointId) -> Name {
+        self.get(endpoint).map_or_else(|| OTHER.into(), |endpoint| endpoint.address.to_string().into())
+    }
+
+    /// The broker's id, or its address while that is unknown.
+    pub fn label_of(&self, endpoint: EndpointId) -> Name {
+        self.id_of(endpoint).map_or_else(|| self.address_of(endpoint), |id| id.to_string().into())
+    }
+
+    pub fn advertised(&self) -> Vec<(BrokerId, HostPort)> {
+        self.brokers
+            .iter()
+            .filter(|(_, broker)| broker.listed)
+            .map(|(id, broker)| (*id, broker.address.clone()))
+            .collect()
+    }
+
+    pub fn advertised_for(&self, endpoint: EndpointId) -> Option<HostPort> {
+        Some(self.brokers.get(&self.id_of(endpoint)?)?.address.clone())
+    }
+
+    /// Each known broker, whether it is usable, and whether its address leads past the proxy.
+    pub fn states(&self, now: Time) -> impl Iterator<Item = (BrokerId, bool, bool)> {
+        self.brokers
+            .iter()
+            .map(move |(id, broker)| (*id, self.is_usable(*id, now), broker.listed && broker.bypass.is_some()))
+    }
+
+    pub fn is_usable(&self, id: BrokerId, now: Time) -> bool {
+        self.brokers.get(&id).is_none_or(|broker| broker.listed)
+            && !self.outages(id).iter().any(|outage| outage.contains(&now))
+    }
+
+    pub fn outages(&self, id: BrokerId) -> &[Range<Time>] {
+        self.brokers.get(&id).and_then(|broker| self.get(broker.endpoint?)).map_or(&[], |endpoint| &endpoint.outages)
+    }
+
+    pub fn down_since(&self, endpoint: EndpointId) -> Option<Time> {
+        self.get(endpoint)?.outages.last().filter(|outage| outage.end == Time::NEVER).map(|outage| outage.start)
+    }
+
+    /// The broker ended a connection. Alone that means nothing: it also closes idle ones.
+    pub fn dropped(&mut self, endpoint: EndpointId, now: Time) {
+        if let Some(endpoint) = self.endpoints.get_mut(endpoint.0 as usize) {
+            endpoint.last_drop = Some(now);
+        }
+    }
+
+    pub fn dialled(&mut self, id: EndpointId, reachable: bool, started: Time, stamp: Stamp<'_>) {
+        let was_reachable = self.down_since(id).is_none();
+        let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
+        endpoint.last_dial = stamp.now;
+        if let Some(broker) =
+            endpoint.broker.and_then(|broker| self.brokers.get_mut(&broker)).filter(|broker| broker.is_behind(endpoint))
+        {
+            broker.endpoint = Some(id);
+        }
+        let last_drop = endpoint.last_drop.take().filter(|drop| started.since(*drop) < DROP_MEMORY);
+        if reachable == was_reachable {
+            return;
+        }
+        if !reachable {
+            endpoint.outages.drain(..endpoint.outages.len().saturating_sub(MAX_OUTAGES - 1));
+            endpoint.outages.push(last_drop.map_or(started, |drop| drop.min(started))..Time::NEVER);
+        } else if let Some(outage) = endpoint.outages.last_mut() {
+            outage.end = stamp.now;
+        }
+        let state = if reachable { BrokerState::Reachable } else { BrokerState::Unreachable };
+        stamp.emit(Body::Broker(BrokerChange {
+            broker: endpoint.broker,
+            address: endpoint.address.to_string().into(),
+            state,
+        }));
+        self.trouble.broker_changed(stamp.now);
+    }
+
+    /// Takes in the brokers of a response. Metadata's list is `complete`; a hint's is not.
+    pub fn list(&mut self, response: &Response, complete: bool, stamp: Stamp<'_>) {
+        let before = self.address_changes;
+        let announce = |id: BrokerId, address: &HostPort, state: BrokerState| {
+            stamp.emit(Body::Broker(BrokerChange { broker: Some(id), address: address.to_string().into(), state }))
+        };
+        for entry in &response.brokers {
+            let has_room = self.make_room();
+            match self.brokers.get_mut(&entry.id) {
+                Some(broker) if broker.address == entry.address && broker.listed => continue,
+                Some(broker) => {
+                    if broker.address != entry.address {
+                        (broker.address, broker.resolved, broker.bypass) = (entry.address.clone(), Vec::new(), None);
+                    }
+                    broker.listed = true;
+                    self.trouble.broker_changed(stamp.now);
+                }
+                None if has_room => drop(self.brokers.insert(
+                    entry.id,
+                    Broker {
+                        address: entry.address.clone(),
+                        resolved: Vec::new(),
+                        listed: true,
+                        bypass: None,
+                        endpoint: None,
+                    },
+                )),
+                None => continue,
+            }
+            self.address_changes += 1;
+            announce(entry.id, &entry.address, BrokerState::Listed);
+        }
+        if complete && !response.brokers.is_empty() {
+            let present: HashSet<BrokerId> = response.brokers.iter().map(|entry| entry.id).collect();
+            for (id, broker) in self.brokers.iter_mut().filter(|(id, broker)| broker.listed && !present.contains(id)) {
+                broker.listed = false;
+                announce(*id, &broker.address, BrokerState::Unlisted);
+                self.trouble.broker_changed(stamp.now);
+            }
+        }
+        if self.address_changes != before {
+            self.identify();
+        }
+    }
+
+    pub fn resolved(&mut self, id: BrokerId, addresses: Vec<IpAddr>, bypass: Option<String>, stamp: Stamp<'_>) {
+        let Some(broker) =
+            self.brokers.get_mut(&id).filter(|broker| broker.resolved != addresses || broker.bypass != bypass)
+        else {
+            return;
+        };
+        if let (None, Some(detail)) = (&broker.bypass, &bypass) {
+            stamp.blind(BlindReason::Bypass, Some(id), || detail.clone());
+        }
+        (broker.resolved, broker.bypass) = (addresses, bypass);
+        self.identify();
+    }
+
+    pub fn remind_of_bypasses(&self, stamp: Stamp<'_>) {
+        for (id, broker) in self.brokers.iter().filter(|(_, broker)| broker.listed) {
+            if let Some(detail) = &broker.bypass {
+                stamp.still_blind(BlindReason::Bypass, Some(*id), detail.clone());
+            }
+        }
+    }
+
+    pub(super) fn shares_an_address(&self, response: &Response) -> bool {
+        response.brokers.iter().any(|entry| self.brokers.values().any(|broker| broker.address == entry.address))
+    }
+
+    pub(super) fn mark_foreign(&mut self, from: EndpointId, response: &Response) {
+        let dialled = self.get(from).map(|endpoint| endpoint.address.clone());
+        let room = MAX_ENTRIES.saturating_sub(self.foreign.len());
+        self.foreign
+            .extend(dialled.into_iter().chain(response.brokers.iter().map(|entry| entry.address.clone())).take(room));
+    }
+
+    pub fn is_foreign(&self, endpoint: EndpointId) -> bool {
+        self.get(endpoint).is_some_and(|endpoint| {
+            endpoint.fronts.iter().chain([&endpoint.address]).any(|address| self.foreign.contains(address))
+        })
+    }
+
+    fn get(&self, endpoint: EndpointId) -> Option<&Endpoint> {
+        self.endpoints.get(endpoint.0 as usize)
+    }
+
+    fn make_room(&mut self) -> bool {
+        if self.brokers.len() >= MAX_ENTRIES {
+            self.brokers.retain(|_, broker| broker.listed);
+        }
+        self.brokers.len() < MAX_ENTRIES
+    }
+
+    /// An endpoint that no longer matches keeps its id, since stalls may still refer to it.
+    fn identify(&mut self) {
+        let mut by_listing: Vec<_> = self.brokers.iter_mut().collect();
+        // An address that two brokers have had goes to the one that is listed now.
+        by_listing.sort_by_key(|(_, broker)| broker.listed);
+        for (id, broker) in by_listing {
+            let mut newest: Option<(Time, EndpointId)> = None;
+            for (index, endpoint) in
+                self.endpoints.iter_mut().enumerate().filter(|(_, endpoint)| broker.is_behind(endpoint))
+            {
+                endpoint.broker = Some(*id);
+                newest = newest.max(Some((endpoint.last_dial, EndpointId(index as u32))));
+            }
+            broker.endpoint = newest.map(|(_, endpoint)| endpoint);
+        }
+    }
+}

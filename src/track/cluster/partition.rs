@@ -1,0 +1,108 @@
+//! One partition's leader, replicas and recent history.
+
+use crate::track::Time;
+use crate::wire::{BrokerId, Leader};
+
+/// Enough to look back over a stall in which the leader moved several times.
+const MAX_REIGNS: usize = 8;
+
+/// A stretch in which every current answer said the same about the leader.
+#[derive(Debug, Clone, Copy)]
+pub struct Reign {
+    pub leader: Leader,
+    pub first_seen: Time,
+    pub last_seen: Time,
+}
+
+pub enum News {
+    Same,
+    /// An answer that a newer epoch has overtaken, naming somebody else.
+    Stale,
+    Changed,
+    Moved {
+        from: BrokerId,
+        to: BrokerId,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Partition {
+    /// Oldest first.
+    pub reigns: Vec<Reign>,
+    /// The last broker that led, which outlives a spell with no leader.
+    last_led: Option<Leader>,
+    replicas: Box<[BrokerId]>,
+    isr: Box<[BrokerId]>,
+    /// When the leader or the ISR last changed; not when it was first seen.
+    pub disturbed: Option<Time>,
+}
+
+impl Partition {
+    pub fn leader(&self) -> Leader {
+        self.reigns.last().map_or(Leader { id: None, epoch: None }, |reign| reign.leader)
+    }
+
+    pub fn leader_since(&self) -> Time {
+        self.reigns.last().map_or(Time::LONG_AGO, |reign| reign.first_seen)
+    }
+
+    pub fn is_under_replicated(&self) -> bool {
+        self.isr.len() < self.replicas.len()
+    }
+
+    pub(super) fn forget_if_older_than(&mut self, topic_recreated: Option<Time>) {
+        if self.reigns.last().is_some_and(|reign| Some(reign.last_seen) < topic_recreated) {
+            *self = Self::default();
+        }
+    }
+
+    pub(super) fn told(&mut self, leader: Leader, replicas: Option<[&[BrokerId]; 3]>, now: Time) -> News {
+        let current = self.leader();
+        if let (Some(told), Some(known)) = (leader.epoch, current.epoch) {
+            let rival = told == known && leader.id.is_some() && current.id.is_some() && leader.id != current.id;
+            if told < known || rival {
+                return if leader.id == current.id { News::Same } else { News::Stale };
+            }
+        }
+        let seen_before = !self.reigns.is_empty();
+        let new_reign = self.extend_reigns(leader, now);
+        let new_replicas = replicas.is_some_and(|[replicas, isr, _]| self.set_replicas(replicas, isr));
+        if !new_reign && !new_replicas {
+            return News::Same;
+        }
+        self.disturbed = seen_before.then_some(now);
+        let Some(to) = leader.id else { return News::Changed };
+        let before = self.last_led.replace(leader);
+        let newer = |before: &Leader| leader.epoch.zip(before.epoch).is_none_or(|(now, then)| now > then);
+        match before.filter(newer).and_then(|before| before.id) {
+            Some(from) if from != to => News::Moved { from, to },
+            _ => News::Changed,
+        }
+    }
+
+    fn extend_reigns(&mut self, leader: Leader, now: Time) -> bool {
+        if let Some(reign) = self.reigns.last_mut()
+            && reign.leader.id == leader.id
+            && leader.epoch.is_none_or(|epoch| *reign.leader.epoch.get_or_insert(epoch) == epoch)
+        {
+            reign.last_seen = now;
+            return false;
+        }
+        if self.reigns.len() == MAX_REIGNS {
+            self.reigns.remove(0);
+        }
+        // An old client's answer has no epoch; the newest known one still guards against stale ones.
+        let leader = Leader { epoch: leader.epoch.or(self.leader().epoch), ..leader };
+        self.reigns.reserve_exact(1);
+        self.reigns.push(Reign { leader, first_seen: now, last_seen: now });
+        true
+    }
+
+    fn set_replicas(&mut self, replicas: &[BrokerId], isr: &[BrokerId]) -> bool {
+        let changed = *self.replicas != *replicas || *self.isr != *isr;
+        if changed {
+            (self.replicas, self.isr) = (replicas.into(), isr.into());
+        }
+        changed
+    }
+}

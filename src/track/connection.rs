@@ -1,0 +1,361 @@
+//! Watches one connection: scans both directions and pairs responses with requests.
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::client::{Closer, LaneId, Ticket};
+use super::context::Context;
+use super::topics::TopicKey;
+use super::{EndpointId, SharedClient, Time, Tracker};
+use crate::event::{BlindReason, ClientName, Name};
+use crate::wire::{Api, Flaw, Foreign, Progress, RequestKind, RequestScanner, ResponseScanner};
+
+/// The lists of a response with more entries than this are freed rather than kept for the next.
+const KEPT_ANSWERS: usize = 4096;
+
+struct Pending {
+    correlation: i32,
+    version: i16,
+    /// `None` for a request that was not understood; its response is passed over.
+    owner: Option<(SharedClient, Ticket)>,
+}
+
+/// Feed it each slice before writing the slice on. Otherwise a retry on another connection could
+/// be seen ahead of the refusal that caused it.
+pub struct Connection {
+    tracker: Arc<Tracker>,
+    lane: LaneId,
+    host: Name,
+    endpoint: EndpointId,
+    requests: RequestScanner,
+    responses: ResponseScanner,
+    request_began: Time,
+    pending: VecDeque<Pending>,
+    answering: Option<Pending>,
+    /// The client of the newest request, under the id it had on the wire.
+    current: Option<(Vec<u8>, SharedClient)>,
+    /// Every client with a lane here. Nearly always one.
+    users: Vec<SharedClient>,
+    response_topics: Vec<TopicKey>,
+    /// Bare SASL tokens are being exchanged, which have no correlation ids.
+    in_sasl: bool,
+    closed_by: Option<Closer>,
+    blind: Option<BlindReason>,
+    learned_addresses: bool,
+}
+
+impl Connection {
+    pub fn new(tracker: Arc<Tracker>, peer: IpAddr, endpoint: EndpointId) -> Self {
+        let peer = peer.to_canonical();
+        let host = if peer.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer };
+        Self {
+            lane: LaneId(tracker.next_connection_id.fetch_add(1, Relaxed)),
+            tracker,
+            host: host.to_string().into(),
+            endpoint,
+            requests: RequestScanner::default(),
+            responses: ResponseScanner::default(),
+            request_began: Time::ZERO,
+            pending: VecDeque::new(),
+            answering: None,
+            current: None,
+            users: Vec::new(),
+            response_topics: Vec::new(),
+            in_sasl: false,
+            closed_by: None,
+            blind: None,
+            learned_addresses: false,
+        }
+    }
+
+    /// Takes the client's bytes: `skipped` that went by unseen, then `bytes`.
+    pub fn client_sent(&mut self, skipped: usize, mut bytes: &[u8], now: Time) {
+        self.requests.skipped(skipped);
+        while self.blind.is_none() {
+            if self.requests.between_frames() {
+                self.request_began = now;
+            }
+            match self.requests.feed(&mut bytes) {
+                Progress::Frame(result) => self.request_ended(result, now),
+                Progress::Foreign(protocol) => self.not_kafka(protocol, "client", now),
+                Progress::NeedMore | Progress::Correlation(_) => break,
+            }
+        }
+    }
+
+    /// Takes the broker's bytes: `skipped` that went by unseen, then `bytes`.
+    pub fn broker_sent(&mut self, skipped: usize, mut bytes: &[u8], now: Time) {
+        self.responses.skipped(skipped);
+        while self.blind.is_none() {
+            match self.responses.feed(&mut bytes) {
+                Progress::Correlation(correlation) => self.pair(correlation),
+                Progress::Frame(result) => self.response_ended(result, now),
+                Progress::Foreign(protocol) => self.not_kafka(protocol, "broker", now),
+                Progress::NeedMore => break,
+            }
+        }
+    }
+
+    /// How many of the client's next bytes need not be seen.
+    pub fn client_skippable(&self) -> usize {
+        self.requests.skippable()
+    }
+
+    /// How many of the broker's next bytes need not be seen.
+    pub fn broker_skippable(&self) -> usize {
+        self.responses.skippable()
+    }
+
+    /// Whether closing now would cut no request short, as far as can be seen.
+    pub fn is_quiet(&self) -> bool {
+        self.blind.is_some()
+            || (self.pending.is_empty() && self.requests.between_frames() && self.responses.between_frames())
+    }
+
+    /// Whether a response since the last call advertised an address that was not known.
+    pub fn learned_addresses(&mut self) -> bool {
+        std::mem::take(&mut self.learned_addresses)
+    }
+
+    pub fn client_closed(&mut self, now: Time) {
+        self.closed(Closer::Client, now);
+    }
+
+    pub fn broker_closed(&mut self, now: Time) {
+        if self.closed_by.is_none() {
+            self.tracker.cluster.lock().brokers.dropped(self.endpoint, now);
+        }
+        self.closed(Closer::Broker, now);
+    }
+
+    /// Stops observing after a fault in the observer itself.
+    pub fn faulted(&mut self, now: Time) {
+        self.go_blind(
+            BlindReason::Fault,
+            "observing a connection failed, which is a bug in leaderlens; the connection is still relayed".to_owned(),
+            now,
+        );
+    }
+
+    fn closed(&mut self, closer: Closer, now: Time) {
+        if self.closed_by.is_some() {
+            return;
+        }
+        // A request that was cut off while being written failed like one that was sent whole.
+        let cut_off = !self.requests.between_frames()
+            && self.requests.kind() == RequestKind::Known
+            && self.requests.request().api == Api::PRODUCE;
+        if cut_off && self.blind.is_none() {
+            self.request_ended(Ok(()), now);
+            self.requests.request().parts.clear();
+        }
+        self.closed_by = Some(closer);
+        self.leave_lanes(closer, now);
+    }
+
+    fn leave_lanes(&mut self, closer: Closer, now: Time) {
+        for client in self.users.drain(..) {
+            client.lock().lane_closed(self.lane, closer, &mut Context::new(&self.tracker, now));
+        }
+    }
+
+    fn request_ended(&mut self, result: Result<(), Flaw>, now: Time) {
+        if self.tracker.trouble.saw_second_cluster() && self.tracker.cluster.lock().brokers.is_foreign(self.endpoint) {
+            return self.leads_elsewhere(now);
+        }
+        let kind = self.requests.kind();
+        let request = self.requests.request();
+        let (api, version, correlation, expects_response) =
+            (request.api, request.version, request.correlation, request.expects_response);
+        self.in_sasl = kind == RequestKind::SaslToken;
+        let owner = match (kind, result) {
+            (RequestKind::SaslToken, _) => return,
+            (RequestKind::Headless, _) => {
+                return self.unobserved(BlindReason::Corrupt, now, || "a request has no readable header".to_owned());
+            }
+            (RequestKind::Known, Ok(())) => Some(self.observe_request(now)),
+            (RequestKind::Known, Err(flaw)) => {
+                self.flawed(flaw, api, version, "request", now);
+                None
+            }
+            (RequestKind::UnknownApi, _) => {
+                self.unobserved(BlindReason::UnknownApi, now, || format!("{api} is unknown to this release"));
+                None
+            }
+            (RequestKind::UnknownVersion, _) => {
+                self.unobserved(BlindReason::UnknownVersion, now, || {
+                    format!("{api} v{version} is unknown to this release; upgrade leaderlens")
+                });
+                None
+            }
+        };
+        if expects_response {
+            if self.pending.len() >= self.tracker.settings.max_pending_requests {
+                forget(self.pending.pop_front());
+                super::context::report_limit(
+                    "--max-pending-requests",
+                    self.tracker.settings.max_pending_requests,
+                    self.tracker.stamp(now),
+                );
+            }
+            self.pending.push_back(Pending { correlation, version, owner });
+        }
+        // The client does not know yet that the broker has gone; this request is lost too.
+        if let Some(closer) = self.closed_by {
+            self.leave_lanes(closer, now);
+        }
+    }
+
+    fn observe_request(&mut self, now: Time) -> (SharedClient, Ticket) {
+        let request = self.requests.request();
+        let shared = match &self.current {
+            Some((id, client)) if *id == request.client_id => Arc::clone(client),
+            _ => {
+                let name = ClientName {
+                    client_id: String::from_utf8_lossy(&request.client_id).into(),
+                    client_host: self.host.clone(),
+                };
+                Arc::clone(&self.current.insert((request.client_id.clone(), self.tracker.client(name, now))).1)
+            }
+        };
+        let mut client = shared.lock();
+        if client.join(self.lane, self.endpoint) {
+            self.users.push(Arc::clone(&shared));
+        }
+        let ticket = client.request(
+            self.lane,
+            self.endpoint,
+            request,
+            self.request_began,
+            &mut Context::new(&self.tracker, now),
+        );
+        drop(client);
+        (shared, ticket)
+    }
+
+    fn pair(&mut self, correlation: i32) {
+        let Some(index) = self.pending.iter().position(|pending| pending.correlation == correlation) else { return };
+        // Brokers answer in order. What came before was of an unknown kind that gets no answer.
+        self.pending.drain(..index).for_each(|pending| forget(Some(pending)));
+        self.answering = self.pending.pop_front();
+        if let Some(Pending { version, owner: Some((_, ticket)), .. }) = &self.answering {
+            self.responses.expect(ticket.api, *version);
+        }
+    }
+
+    fn response_ended(&mut self, result: Result<(), Flaw>, now: Time) {
+        let Some(pending) = self.answering.take() else {
+            if !self.in_sasl {
+                self.unobserved(BlindReason::Unpaired, now, || {
+                    "a response answers no request that is waiting for one".to_owned()
+                });
+            }
+            return;
+        };
+        let Some((client, ticket)) = pending.owner else { return };
+        match result {
+            Ok(()) => self.observe_response(&client, ticket, now),
+            // Nothing is taken from it, and librdkafka's mock broker always gets it wrong.
+            Err(_) if ticket.api == Api::API_VERSIONS => {}
+            Err(flaw) => {
+                client.lock().forget(ticket);
+                self.flawed(flaw, ticket.api, pending.version, "response", now);
+            }
+        }
+        if self.responses.response().answers.len() > KEPT_ANSWERS
+            || matches!(ticket.api, Api::METADATA | Api::API_VERSIONS)
+        {
+            self.responses.release();
+            self.response_topics = Vec::new();
+        }
+    }
+
+    fn observe_response(&mut self, client: &SharedClient, ticket: Ticket, now: Time) {
+        let response = self.responses.response();
+        self.tracker.topics.resolve(&response.topics, &mut self.response_topics, self.tracker.stamp(now));
+        let mut client = client.lock();
+        let mut cx = Context::new(&self.tracker, now);
+        let addresses_before = (!response.brokers.is_empty()).then(|| cx.cluster().brokers.address_changes);
+        let same_cluster = client.response(ticket, response, &self.response_topics, &mut cx);
+        self.learned_addresses |= addresses_before.is_some_and(|before| before != cx.cluster().brokers.address_changes);
+        drop((cx, client));
+        if !same_cluster {
+            self.leads_elsewhere(now);
+        }
+    }
+
+    fn flawed(&self, flaw: Flaw, api: Api, version: i16, direction: &str, now: Time) {
+        let (reason, what) = match flaw {
+            Flaw::Corrupt => (BlindReason::Corrupt, "is malformed"),
+            Flaw::TooLarge => (BlindReason::TooLarge, "has more entries than can be followed"),
+        };
+        self.unobserved(reason, now, || format!("a {api} v{version} {direction} {what}"));
+    }
+
+    fn unobserved(&self, reason: BlindReason, now: Time, what: impl FnOnce() -> String) {
+        self.tracker.blind.frame(reason);
+        self.tracker
+            .stamp(now)
+            .blind(reason, None, || format!("{} (client host {}); it was relayed unobserved", what(), self.host));
+    }
+
+    fn not_kafka(&mut self, protocol: Foreign, side: &str, now: Time) {
+        let (reason, what, fix) = match protocol {
+            Foreign::Tls => (
+                BlindReason::Tls,
+                "speaks TLS",
+                "to see inside, set --broker-tls and have the client speak plaintext, or set --client-tls-cert too",
+            ),
+            Foreign::Http => (BlindReason::Http, "speaks HTTP", "check the port"),
+            Foreign::Unframed => {
+                (BlindReason::NotKafka, "sent a negative frame size", "check that both ends speak Kafka")
+            }
+        };
+        let broker = self.tracker.cluster.lock().brokers.address_of(self.endpoint);
+        self.go_blind(
+            reason,
+            format!(
+                "the {side} {what} on a connection from {} to {broker}, which is relayed unobserved; {fix}",
+                self.host
+            ),
+            now,
+        );
+    }
+
+    fn leads_elsewhere(&mut self, now: Time) {
+        self.tracker.blind.frame(BlindReason::OtherCluster);
+        self.go_blind(
+            BlindReason::OtherCluster,
+            "a connection to a second cluster is relayed unobserved; run one proxy per cluster".to_owned(),
+            now,
+        );
+    }
+
+    fn go_blind(&mut self, reason: BlindReason, detail: String, now: Time) {
+        if self.blind.is_some() {
+            return;
+        }
+        self.blind = Some(reason);
+        self.tracker.blind.connection_lost_to(reason);
+        self.tracker.stamp(now).blind(reason, None, || detail);
+        (self.requests, self.responses) = Default::default();
+        self.pending.drain(..).chain(self.answering.take()).for_each(|pending| forget(Some(pending)));
+        self.leave_lanes(Closer::Client, now);
+    }
+}
+
+fn forget(pending: Option<Pending>) {
+    if let Some((client, ticket)) = pending.and_then(|pending| pending.owner) {
+        client.lock().forget(ticket);
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if let Some(reason) = self.blind {
+            self.tracker.blind.connection_ended(reason);
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The bounded queue through which events leave the tracker.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Time;
+use crate::event::{BlindReason, Body, ClientName, Event, Sign, SignKind, Timestamp};
+use crate::wire::BrokerId;
+
+/// Room for every event of 20,000 partitions moving at once.
+const MAX_QUEUED_EVENTS: usize = 100_000;
+const MAX_DISTINCT_SIGNS: usize = 1000;
+const SIGN_INTERVAL: Duration = Duration::from_millis(500);
+
+type SignKey = (SignKind, Option<BlindReason>, Option<ClientName>, Option<BrokerId>, bool);
+
+#[derive(Default)]
+pub struct Outbox {
+    events: Mutex<Vec<Event>>,
+    signs: Mutex<(BTreeMap<SignKey, Sign>, Time)>,
+    dropped: AtomicU64,
+}
+
+impl Outbox {
+    pub fn take(&self) -> Vec<Event> {
+        std::mem::take(&mut self.events.lock())
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Relaxed)
+    }
+
+    pub fn lost(&self, count: u64, detail: String, stamp: Stamp<'_>) {
+        self.dropped.fetch_add(count, Relaxed);
+        stamp.blind(BlindReason::DroppedEvents, None, || detail);
+    }
+
+    pub fn flush_signs(&self, now: Time, wall: Timestamp, force: bool) {
+        let signs = {
+            let (signs, next_flush) = &mut *self.signs.lock();
+            if signs.is_empty() || (now < *next_flush && !force) {
+                return;
+            }
+            *next_flush = now + SIGN_INTERVAL;
+            std::mem::take(signs)
+        };
+        // Signs are few, and one of them may be the report that the queue is full.
+        self.events
+            .lock()
+            .extend(signs.into_values().map(|sign| Event { time: wall, body: Body::Sign(Box::new(sign)) }));
+    }
+}
+
+/// The outbox together with the present moment.
+#[derive(Clone, Copy)]
+pub struct Stamp<'a> {
+    pub outbox: &'a Outbox,
+    pub now: Time,
+    pub wall: Timestamp,
+}
+
+impl Stamp<'_> {
+    pub fn emit(self, body: Body) {
+        self.emit_event(Event { time: self.wall, body });
+    }
+
+    pub fn emit_event(self, event: Event) {
+        let mut events = self.outbox.events.lock();
+        if events.len() < MAX_QUEUED_EVENTS {
+            return events.push(event);
+        }
+        drop(events);
+        self.outbox.lost(1, format!("over {MAX_QUEUED_EVENTS} events were waiting; metrics are unaffected"), self);
+    }
+
+    /// `describe` runs only for the first sign of its kind in an interval.
+    pub fn sign(
+        self,
+        kind: SignKind,
+        client: Option<&ClientName>,
+        broker: Option<BrokerId>,
+        describe: impl FnOnce(&mut Sign),
+    ) {
+        self.count((kind, None, client.cloned(), broker, false), describe);
+    }
+
+    pub fn blind(self, reason: BlindReason, broker: Option<BrokerId>, detail: impl FnOnce() -> String) {
+        self.count((SignKind::Blind, Some(reason), None, broker, false), |sign| sign.detail = detail());
+    }
+
+    pub fn still_blind(self, reason: BlindReason, broker: Option<BrokerId>, detail: String) {
+        self.count((SignKind::Blind, Some(reason), None, broker, true), |sign| sign.detail = detail);
+    }
+
+    fn count(self, key: SignKey, describe: impl FnOnce(&mut Sign)) {
+        let signs = &mut self.outbox.signs.lock().0;
+        if let Some(sign) = signs.get_mut(&key) {
+            sign.count += 1;
+        } else if signs.len() < MAX_DISTINCT_SIGNS {
+            let (sign, reason, client, broker, ongoing) = key.clone();
+            let mut sign = Sign {
+                sign,
+                reason,
+                client,
+                broker,
+                topic: None,
+                partition: None,
+                detail: String::new(),
+                count: 1,
+                ongoing,
+            };
+            describe(&mut sign);
+            signs.insert(key, sign);
+        } else {
+            self.outbox.dropped.fetch_add(1, Relaxed);
+        }
+    }
+}

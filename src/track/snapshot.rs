@@ -1,0 +1,155 @@
+//! Copies of the counters and gauges, for the scrape. Each lock is held only while copying.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::client::{Client, Figures, OTHER_API, OTHER_ERROR, Scope, Traffic};
+use super::{Time, Tracker};
+use crate::event::{BlindReason, ClientName, Name, OTHER, OpenState, Role};
+use crate::wire::{Api, BrokerId, ErrorCode};
+
+pub struct PartitionErrors {
+    pub topic: Name,
+    /// A number, empty for a topic-level error, or `__other__`.
+    pub partition: String,
+    pub api: String,
+    pub error: String,
+    pub count: u64,
+}
+
+pub struct RoleSnapshot {
+    pub role: Role,
+    pub used: bool,
+    pub figures: Figures,
+    /// The number of open stalls and the age of the oldest, indexed by state.
+    pub open: [(u64, Duration); OpenState::ALL.len()],
+}
+
+pub struct ClientSnapshot {
+    pub name: ClientName,
+    pub software: Option<(Name, Name)>,
+    pub partition_errors: Vec<PartitionErrors>,
+    /// By API and error.
+    pub errors: Vec<(String, String, u64)>,
+    /// By broker and API.
+    pub traffic: BTreeMap<(Name, String), Traffic>,
+    pub retries: u64,
+    pub roles: [RoleSnapshot; 2],
+}
+
+pub struct BrokerSnapshot {
+    pub id: BrokerId,
+    pub usable: bool,
+    pub bypassed: bool,
+    pub leads: u64,
+}
+
+pub struct ClusterSnapshot {
+    pub brokers: Vec<BrokerSnapshot>,
+    pub leader_changes: BTreeMap<Name, u64>,
+    pub partitions: u64,
+    pub leaderless: u64,
+    pub under_replicated: u64,
+    pub unobserved_frames: Vec<(BlindReason, u64)>,
+    pub unobserved_connections: Vec<(BlindReason, u64)>,
+    pub dropped_events: u64,
+}
+
+impl Tracker {
+    pub fn client_snapshots(&self, now: Time) -> Vec<ClientSnapshot> {
+        let mut clients: Vec<ClientSnapshot> =
+            self.all_clients().iter().filter_map(|client| self.client_snapshot(client, now)).collect();
+        clients.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        clients
+    }
+
+    fn client_snapshot(&self, client: &parking_lot::Mutex<Client>, now: Time) -> Option<ClientSnapshot> {
+        let client = client.lock();
+        if client.ledger.traffic.is_empty() {
+            return None;
+        }
+        let series: Vec<_> = client.ledger.errors.iter().map(|(key, count)| (*key, count.total)).collect();
+        let (totals, traffic, retries) =
+            (client.ledger.totals.clone(), client.ledger.traffic.clone(), client.ledger.retries);
+        let (name, software) = (client.name.clone(), client.software.clone());
+        let roles = [Role::Produce, Role::Fetch].map(|role| {
+            let side = &client.sides[role as usize];
+            let mut open = [(0, Duration::ZERO); OpenState::ALL.len()];
+            for (state, start) in
+                side.stalls.values().flatten().filter_map(|stall| Some((stall.open_state()?, stall.start)))
+            {
+                let (count, oldest) = &mut open[state as usize];
+                (*count, *oldest) = (*count + 1, now.since(start).max(*oldest));
+            }
+            RoleSnapshot { role, used: side.used, figures: side.figures.clone(), open }
+        });
+        drop(client);
+
+        // Two addresses can lead to one broker, and must then share its series.
+        let mut by_broker: BTreeMap<(Name, String), Traffic> = BTreeMap::new();
+        for ((endpoint, api), traffic) in traffic {
+            by_broker
+                .entry((self.cluster.lock().brokers.label_of(endpoint), api_label(api)))
+                .or_default()
+                .add(&traffic);
+        }
+        Some(ClientSnapshot {
+            name,
+            software,
+            partition_errors: series.into_iter().filter_map(|(key, count)| self.partition_errors(key, count)).collect(),
+            errors: totals
+                .into_iter()
+                .map(|((api, error), count)| (api_label(api), error_label(error), count))
+                .collect(),
+            traffic: by_broker,
+            retries,
+            roles,
+        })
+    }
+
+    fn partition_errors(&self, (scope, api, error): (Scope, Api, ErrorCode), count: u64) -> Option<PartitionErrors> {
+        let (topic, partition) = match scope {
+            Scope::Response => return None,
+            Scope::Topic(topic) => (self.topics.name(topic), String::new()),
+            Scope::Partition(key) => (self.topics.name(key.topic), key.partition.to_string()),
+            Scope::Folded => (OTHER.into(), OTHER.to_owned()),
+        };
+        Some(PartitionErrors { topic, partition, api: api_label(api), error: error_label(error), count })
+    }
+
+    pub fn cluster_snapshot(&self, now: Time) -> ClusterSnapshot {
+        let cluster = self.cluster.lock();
+        let (mut leads, mut under_replicated) = (foldhash::HashMap::<Option<BrokerId>, u64>::default(), 0);
+        for partition in cluster.partitions.values() {
+            *leads.entry(partition.leader().id).or_default() += 1;
+            under_replicated += u64::from(partition.is_under_replicated());
+        }
+        let led_by = |leader: Option<BrokerId>| leads.get(&leader).copied().unwrap_or(0);
+        let brokers = cluster
+            .brokers
+            .states(now)
+            .map(|(id, usable, bypassed)| BrokerSnapshot { id, usable, bypassed, leads: led_by(Some(id)) })
+            .collect();
+        let topics: Vec<_> = cluster.topics.iter().map(|(key, topic)| (*key, topic.leader_changes)).collect();
+        let partitions = cluster.partitions.len() as u64;
+        drop(cluster);
+        ClusterSnapshot {
+            brokers,
+            leader_changes: topics.into_iter().map(|(key, changes)| (self.topics.name(key), changes)).collect(),
+            partitions,
+            leaderless: led_by(None),
+            under_replicated,
+            unobserved_frames: self.blind.frames(),
+            unobserved_connections: self.blind.connections(),
+            dropped_events: self.outbox.dropped(),
+        }
+    }
+}
+
+fn api_label(api: Api) -> String {
+    if api == OTHER_API { OTHER.to_owned() } else { api.to_string() }
+}
+
+fn error_label(error: ErrorCode) -> String {
+    if error == OTHER_ERROR { OTHER.to_owned() } else { error.to_string() }
+}

@@ -1,0 +1,85 @@
+//! Splits a stall into the cluster's time, the client's time, and what the wire cannot tell.
+//!
+//! It looks back from the stall's end, because only then is it known which leaders were usable.
+//! The cluster is blamed up to the last answer that showed no usable leader, and the client from
+//! the first that showed one. The election fell somewhere between the two: that is unknown.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Attempt, Failure};
+use crate::event::Blame;
+use crate::track::Time;
+use crate::track::cluster::{Brokers, Reign};
+use crate::track::time::millis;
+use crate::wire::BrokerId;
+
+#[derive(Clone, Copy)]
+enum Party {
+    Cluster,
+    Client,
+    Unknown,
+}
+
+pub struct History<'a> {
+    /// What any client was told of the partition's leader.
+    pub reigns: &'a [Reign],
+    pub brokers: &'a Brokers,
+    pub attempts: &'a [Attempt],
+    pub served_by: Option<BrokerId>,
+}
+
+impl History<'_> {
+    pub fn blame(&self, span: Range<Time>) -> Blame {
+        let reigns = self.reigns.iter().flat_map(|reign| [reign.first_seen, reign.last_seen]);
+        let attempts = self.attempts.iter().flat_map(|attempt| [attempt.sent, attempt.ended]);
+        let leaders = self.reigns.iter().filter_map(|reign| reign.leader.id);
+        let outages = leaders.flat_map(|id| self.brokers.outages(id)).flat_map(|outage| [outage.start, outage.end]);
+        let mut edges: Vec<Time> = reigns
+            .chain(attempts)
+            .chain(outages)
+            .filter(|edge| span.contains(edge))
+            .chain([span.start, span.end])
+            .collect();
+        edges.sort_unstable();
+
+        let mut totals = [Duration::ZERO; 3];
+        for (from, to) in edges.iter().zip(edges.iter().skip(1)) {
+            totals[self.party_at(*from) as usize] += to.since(*from);
+        }
+        let [cluster, client, unknown] = totals.map(millis);
+        Blame { cluster, client, unknown }
+    }
+
+    fn party_at(&self, time: Time) -> Party {
+        let Some(reign) = self.reigns.iter().rfind(|reign| reign.first_seen <= time) else { return Party::Unknown };
+        let reign_end = self.reigns.iter().map(|next| next.first_seen).find(|next| *next > time).unwrap_or(Time::NEVER);
+        let while_seen_unusable = if time < reign.last_seen { Party::Cluster } else { Party::Unknown };
+        let Some(leader) = reign.leader.id else { return while_seen_unusable };
+        if self.brokers.outages(leader).iter().any(|outage| outage.contains(&time)) {
+            return while_seen_unusable;
+        }
+
+        let to_leader =
+            || self.attempts.iter().filter(move |attempt| attempt.broker.is_none_or(|broker| broker == leader));
+        let sending = to_leader().any(|attempt| (attempt.sent..attempt.ended).contains(&time));
+        let while_usable = if sending { Party::Unknown } else { Party::Client };
+        // A refusal that comes with the news of a new epoch belongs to the reign before it.
+        let failures = || {
+            to_leader().filter(|attempt| {
+                attempt.failure.is_some() && attempt.ended > reign.first_seen && attempt.sent < reign_end
+            })
+        };
+        let (Some(first), Some(last)) = (failures().next(), failures().next_back()) else { return while_usable };
+
+        let served_in_the_end = reign_end == Time::NEVER && self.served_by == Some(leader);
+        match last.failure {
+            _ if !served_in_the_end && time < first.sent => while_usable,
+            _ if !served_in_the_end => while_seen_unusable,
+            // The leader was fine: the client had an old epoch, or lost one connection.
+            Some(Failure::Fenced | Failure::Dropped) => while_usable,
+            _ if time < last.ended => Party::Cluster,
+            _ => Party::Unknown,
+        }
+    }
+}

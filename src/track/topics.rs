@@ -1,0 +1,109 @@
+//! Gives each topic a small number, whether frames call it by name or by id.
+
+use base64::Engine;
+use dashmap::DashMap;
+use parking_lot::RwLock;
+
+use super::context::report_limit;
+use super::outbox::Stamp;
+use crate::event::{Name, OTHER};
+use crate::wire::{TopicRef, Topics};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TopicKey(u32);
+
+impl TopicKey {
+    /// Every topic past the limit. Its errors are counted, and nothing else is followed.
+    pub const OTHER: Self = Self(0);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PartitionKey {
+    pub topic: TopicKey,
+    pub partition: i32,
+}
+
+impl PartitionKey {
+    /// The key of a frame's entry, given the keys of the frame's topics.
+    #[inline]
+    pub fn of(topics: &[TopicKey], topic: u32, partition: i32) -> Self {
+        Self { topic: topics.get(topic as usize).copied().unwrap_or(TopicKey::OTHER), partition }
+    }
+}
+
+/// One round of the hasher rather than two: this runs for every partition of every response.
+impl std::hash::Hash for PartitionKey {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.topic.0) << 32 | u64::from(self.partition.cast_unsigned()));
+    }
+}
+
+pub struct TopicTable {
+    by_name: DashMap<Name, TopicKey, foldhash::fast::RandomState>,
+    by_id: DashMap<[u8; 16], TopicKey, foldhash::fast::RandomState>,
+    /// Indexed by key. Its write lock also orders changes to the two maps.
+    names: RwLock<Vec<Name>>,
+    limit: usize,
+}
+
+impl TopicTable {
+    pub fn new(limit: usize) -> Self {
+        let by_name = DashMap::from_iter([(Name::from(OTHER), TopicKey::OTHER)]);
+        Self { by_name, by_id: DashMap::default(), names: RwLock::new(vec![OTHER.into()]), limit }
+    }
+
+    pub fn name(&self, key: TopicKey) -> Name {
+        self.names.read().get(key.0 as usize).cloned().unwrap_or_else(|| OTHER.into())
+    }
+
+    pub fn resolve(&self, topics: &Topics, keys: &mut Vec<TopicKey>, stamp: Stamp<'_>) {
+        keys.clear();
+        keys.extend(topics.iter().map(|topic| self.known(topic).unwrap_or_else(|| self.learn(topic, stamp))));
+    }
+
+    fn known(&self, topic: TopicRef<'_>) -> Option<TopicKey> {
+        let by_name = || self.by_name.get(&*String::from_utf8_lossy(topic.name)).map(|key| *key);
+        match topic.id {
+            None => by_name(),
+            Some(id) => {
+                self.by_id.get(&id).map(|key| *key).filter(|key| topic.name.is_empty() || by_name() == Some(*key))
+            }
+        }
+    }
+
+    #[cold]
+    fn learn(&self, topic: TopicRef<'_>, stamp: Stamp<'_>) -> TopicKey {
+        let mut names = self.names.write();
+        let stand_in = topic.id.map(|id| base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(id));
+        let name: Name = match &stand_in {
+            Some(id) if topic.name.is_empty() => id.as_str().into(),
+            _ => String::from_utf8_lossy(topic.name).into(),
+        };
+        let named = self.by_name.get(&name).map(|key| *key);
+        let key = match named.or_else(|| self.by_name.remove(stand_in.as_deref()?).map(|(_, key)| key)) {
+            Some(key) => key,
+            None if names.len() <= self.limit => {
+                names.push(name.clone());
+                TopicKey(names.len() as u32 - 1)
+            }
+            None => {
+                drop(names);
+                report_limit("--max-topics", self.limit, stamp);
+                return TopicKey::OTHER;
+            }
+        };
+        if let Some(entry) = names.get_mut(key.0 as usize) {
+            *entry = name.clone();
+        }
+        self.by_name.insert(name, key);
+        if let Some(id) = topic.id {
+            // A topic that is deleted and made again keeps its name and leaves an old id behind.
+            if self.by_id.len() >= self.limit.saturating_mul(2) {
+                self.by_id.retain(|_, owner| *owner != key);
+            }
+            self.by_id.insert(id, key);
+        }
+        key
+    }
+}
