@@ -1,0 +1,116 @@
+//! Listeners, routes and the pump: everything that moves bytes. It knows no Kafka field layout.
+
+mod dial;
+mod door;
+mod drain;
+mod identify;
+mod pump;
+mod rewrite;
+mod session;
+mod settings;
+mod socket;
+mod tls;
+mod transparent;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use rewrite::PortMap;
+pub use settings::{BrokerTls, ClientTls, Forward, Identity, Rewrite, Settings, Transparent};
+pub use socket::{listen, raise_file_limit};
+pub use tls::Tls;
+use tokio::sync::Notify;
+pub use transparent::{DEFAULT_MARK, Exemption, Rules};
+
+use self::door::{Door, Target};
+use self::drain::Drain;
+use self::rewrite::Ports;
+use self::transparent::Interception;
+use crate::clock::Clock;
+use crate::logging::warn_limited;
+use crate::stats::{Refusal, RelayStats};
+use crate::track::Tracker;
+
+/// What every listener and connection shares.
+pub struct Relay {
+    settings: Settings,
+    tracker: Arc<Tracker>,
+    clock: Clock,
+    stats: Arc<RelayStats>,
+    tls: Tls,
+    drain: Drain,
+    ports: Option<Ports>,
+    interception: Interception,
+    /// Addresses that are being probed apart from any listener.
+    probed: dashmap::DashSet<crate::wire::HostPort>,
+    new_addresses: Notify,
+}
+
+/// A route, at the address that it was given.
+#[derive(Debug, Clone)]
+pub struct Listening {
+    pub address: SocketAddr,
+    pub description: String,
+}
+
+impl Relay {
+    /// Binds every listener and starts serving on the current runtime. No broker need be up.
+    pub async fn start(
+        settings: Settings,
+        tracker: Arc<Tracker>,
+        clock: Clock,
+        stats: Arc<RelayStats>,
+    ) -> Result<(Arc<Self>, Vec<Listening>)> {
+        let tls = Tls::load(&settings)?;
+        let mut doors = Vec::new();
+        for forward in &settings.forwards {
+            doors.push(Door::bind(forward.listen, "--forward", Target::Forward(forward.broker.clone()))?);
+        }
+        if let Some(transparent) = &settings.transparent {
+            doors.extend(transparent::bind(transparent.listen)?);
+        }
+        let mut ports = None;
+        if let Some(rewrite) = &settings.rewrite {
+            let bootstrap = Door::bind(rewrite.listen, "--listen", Target::Bootstrap(rewrite.bootstrap.clone()))?;
+            let (opened, broker_doors) = Ports::open(rewrite)?;
+            ports = Some(opened);
+            doors.extend([bootstrap].into_iter().chain(broker_doors));
+        }
+        let listening: Vec<Listening> =
+            doors.iter().map(|(door, _)| Listening { address: door.address, description: door.to_string() }).collect();
+        let forward_listeners = listening.iter().take(settings.forwards.len()).map(|route| route.address).collect();
+        let transparent_port = doors
+            .iter()
+            .find(|(door, _)| matches!(door.target, Target::Transparent))
+            .map(|(door, _)| door.address.port());
+        let interception = Interception::start(settings.transparent.as_ref().zip(transparent_port)).await?;
+
+        let relay = Arc::new(Self {
+            settings,
+            tracker,
+            clock,
+            stats,
+            tls,
+            drain: Drain::default(),
+            ports,
+            interception,
+            probed: dashmap::DashSet::new(),
+            new_addresses: Notify::new(),
+        });
+        for (door, listener) in doors {
+            door.open(listener, &relay);
+        }
+        tokio::spawn(identify::follow_advertised_addresses(Arc::clone(&relay), forward_listeners));
+        tokio::spawn(tls::follow_files(Arc::clone(&relay)));
+        tokio::spawn(transparent::keep_rules_alive(Arc::clone(&relay)));
+        Ok((relay, listening))
+    }
+
+    /// Counts and explains a connection that the proxy ends. `about` keeps one broker's or
+    /// listener's warnings from hiding another's.
+    fn refuse(&self, refusal: Refusal, about: impl std::fmt::Display, message: impl std::fmt::Display) {
+        self.stats.refused[refusal as usize].add(1);
+        warn_limited(&format!("{refusal} {about}"), message);
+    }
+}

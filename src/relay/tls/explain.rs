@@ -1,0 +1,46 @@
+//! Turns TLS errors into a cause and a fix.
+
+use std::io;
+
+use tokio_rustls::rustls::{AlertDescription as Alert, CertificateError, Error};
+
+/// `None` if the error is not TLS's own.
+pub fn explain(error: &io::Error, with_broker: bool) -> Option<String> {
+    let (ca_flag, own_flag) =
+        if with_broker { ("--broker-tls-ca", "--broker-tls-cert") } else { ("--client-tls-ca", "--client-tls-cert") };
+    Some(match error.get_ref()?.downcast_ref::<Error>()? {
+        Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
+            format!("its certificate is from an unknown authority (CA); give the one that issued it with {ca_flag}")
+        }
+        Error::InvalidCertificate(
+            cause @ (CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }),
+        ) => {
+            format!(
+                "its certificate is for another host name ({cause}); dial it by a name among its subject alternative names, or set --broker-tls-name if only its IP address is known"
+            )
+        }
+        Error::InvalidCertificate(cause @ (CertificateError::Expired | CertificateError::ExpiredContext { .. })) => {
+            format!("its certificate has expired ({cause}); renew it")
+        }
+        Error::InvalidCertificate(
+            cause @ (CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. }),
+        ) => format!("its certificate is not valid yet ({cause}); check both clocks"),
+        Error::NoCertificatesPresented => format!("it presented no certificate, which {ca_flag} requires"),
+        Error::AlertReceived(Alert::CertificateExpired) => {
+            format!("it says that our certificate has expired; renew the one in {own_flag}")
+        }
+        Error::AlertReceived(
+            alert @ (Alert::CertificateRequired
+            | Alert::BadCertificate
+            | Alert::CertificateUnknown
+            | Alert::UnknownCA
+            | Alert::AccessDenied),
+        ) => {
+            format!(
+                "it did not accept our certificate, or wanted one ({alert:?}); give one that it trusts with {own_flag}"
+            )
+        }
+        Error::InvalidMessage(_) => "it does not speak TLS on this port; check its security protocol".to_owned(),
+        other => other.to_string(),
+    })
+}

@@ -1,0 +1,202 @@
+//! TLS toward brokers and toward clients, with certificate files that may be renewed at any time.
+
+mod explain;
+mod pem;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+pub use explain::explain;
+use parking_lot::RwLock;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{self, ClientConfig, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use super::pump::Leg;
+use super::{BrokerTls, ClientTls, Identity, Relay, Settings, socket};
+use crate::logging::warn_limited;
+use crate::stats::Refusal;
+use crate::track::EndpointId;
+use crate::wire::HostPort;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const CHECK_FILES_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+struct Configs {
+    connector: Option<TlsConnector>,
+    acceptor: Option<TlsAcceptor>,
+}
+
+pub struct Tls {
+    configs: RwLock<Configs>,
+    /// The files as they were before the first load.
+    first_contents: Vec<Option<Vec<u8>>>,
+}
+
+impl Tls {
+    pub fn load(settings: &Settings) -> Result<Self> {
+        Ok(Self { first_contents: read_all(&files(settings)), configs: RwLock::new(Configs::load(settings)?) })
+    }
+}
+
+impl Configs {
+    fn load(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            connector: settings.broker_tls.as_ref().map(connector).transpose()?,
+            acceptor: settings.client_tls.as_ref().map(acceptor).transpose()?,
+        })
+    }
+}
+
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::aws_lc_rs::default_provider().into()
+}
+
+fn connector(settings: &BrokerTls) -> Result<TlsConnector> {
+    let roots = settings.ca.as_deref().map_or_else(pem::system_roots, pem::roots)?;
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    let config = match &settings.identity {
+        Some(identity) => builder
+            .with_client_auth_cert(pem::certificates(&identity.certificate)?, pem::key(&identity.key)?)
+            .map_err(|error| unusable(identity, &error))?,
+        None => builder.with_no_client_auth(),
+    };
+    Ok(Arc::new(config).into())
+}
+
+fn acceptor(settings: &ClientTls) -> Result<TlsAcceptor> {
+    let verifier = match &settings.ca {
+        Some(ca) => WebPkiClientVerifier::builder_with_provider(pem::roots(ca)?.into(), provider())
+            .build()
+            .with_context(|| format!("cannot use {} as an authority", ca.display()))?,
+        None => WebPkiClientVerifier::no_client_auth(),
+    };
+    let (identity, builder) = (
+        &settings.identity,
+        ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier),
+    );
+    let config = builder
+        .with_single_cert(pem::certificates(&identity.certificate)?, pem::key(&identity.key)?)
+        .map_err(|error| unusable(identity, &error))?;
+    Ok(Arc::new(config).into())
+}
+
+fn unusable(identity: &Identity, error: &rustls::Error) -> anyhow::Error {
+    let cause = if let rustls::Error::InconsistentKeys(_) = error {
+        "the key does not belong to the certificate; give the pair that was issued together".to_owned()
+    } else {
+        error.to_string()
+    };
+    anyhow!(
+        "cannot use the certificate {} with the key {}: {cause}",
+        identity.certificate.display(),
+        identity.key.display()
+    )
+}
+
+fn files(settings: &Settings) -> Vec<PathBuf> {
+    let broker = settings.broker_tls.iter().map(|tls| (&tls.ca, tls.identity.as_ref()));
+    let client = settings.client_tls.iter().map(|tls| (&tls.ca, Some(&tls.identity)));
+    broker
+        .chain(client)
+        .flat_map(|(ca, identity)| {
+            ca.iter().chain(identity.into_iter().flat_map(|identity| [&identity.certificate, &identity.key]))
+        })
+        .cloned()
+        .collect()
+}
+
+fn read_all(files: &[PathBuf]) -> Vec<Option<Vec<u8>>> {
+    files.iter().map(|file| std::fs::read(file).ok()).collect()
+}
+
+/// Compares contents, because a mounted secret is swapped by symlink and keeps no useful time.
+pub async fn follow_files(relay: Arc<Relay>) {
+    let mut known = relay.tls.first_contents.clone();
+    while !known.is_empty() {
+        sleep(CHECK_FILES_EVERY).await;
+        let relay = Arc::clone(&relay);
+        let check = move || {
+            let current = read_all(&files(&relay.settings));
+            match (current != known).then(|| Configs::load(&relay.settings)) {
+                Some(Ok(configs)) => {
+                    *relay.tls.configs.write() = configs;
+                    tracing::info!("loaded renewed certificate files; new connections use them");
+                }
+                Some(Err(error)) => warn_limited("renewal", format_args!("keeping the certificates in use: {error:#}")),
+                None => {}
+            }
+            current
+        };
+        known = tokio::task::spawn_blocking(check).await.unwrap_or_default();
+    }
+}
+
+impl Relay {
+    /// Runs the handshakes that are configured, and returns the client's and the broker's legs.
+    /// The client goes first, so that a stranger never gets as far as the proxy's own certificate.
+    pub(super) async fn secure(
+        &self,
+        client: TcpStream,
+        peer: SocketAddr,
+        broker: TcpStream,
+        address: &HostPort,
+        endpoint: EndpointId,
+    ) -> Option<(Leg, Leg)> {
+        let Configs { connector, acceptor } = self.tls.configs.read().clone();
+        let (client, asked_for) = match acceptor {
+            Some(acceptor) => {
+                let stream = self.handshake(acceptor.accept(client), &format!("client {}", peer.ip()), false).await?;
+                let asked_for = stream.get_ref().1.server_name().map(str::to_owned);
+                (Leg::Tls(Box::new(stream.into())), asked_for)
+            }
+            None => (Leg::Plain(client), None),
+        };
+        let Some(connector) = connector else { return Some((client, Leg::Plain(broker))) };
+        let name = self.expected_name(address, endpoint, asked_for);
+        let connect =
+            async { connector.connect(ServerName::try_from(name).map_err(std::io::Error::other)?, broker).await };
+        let Some(stream) = self.handshake(connect, &format!("broker {address}"), true).await else {
+            socket::reset(client.socket());
+            return None;
+        };
+        Some((client, Leg::Tls(Box::new(stream.into()))))
+    }
+
+    /// The transparent route learns only an IP address, so the name has to come from elsewhere.
+    fn expected_name(&self, address: &HostPort, endpoint: EndpointId, asked_for: Option<String>) -> String {
+        let by_ip = address.host.parse::<IpAddr>().is_ok();
+        let seen = || asked_for.or_else(|| Some(self.tracker.advertised_for(endpoint)?.host));
+        let seen = if by_ip && self.settings.transparent.is_some() { seen() } else { None };
+        let fallback = self.settings.broker_tls.as_ref().and_then(|tls| tls.fallback_name.clone()).filter(|_| by_ip);
+        seen.filter(|name| name.parse::<IpAddr>().is_err()).or(fallback).unwrap_or_else(|| address.host.clone())
+    }
+
+    async fn handshake<T>(
+        &self,
+        handshake: impl Future<Output = std::io::Result<T>>,
+        with: &str,
+        with_broker: bool,
+    ) -> Option<T> {
+        let cause = match timeout(HANDSHAKE_TIMEOUT, handshake).await {
+            Ok(Ok(stream)) => return Some(stream),
+            Ok(Err(error)) => explain(&error, with_broker)
+                .unwrap_or_else(|| format!("{error}; check that it speaks TLS on this port")),
+            Err(_) => format!("no handshake within {HANDSHAKE_TIMEOUT:?}; check that it speaks TLS on this port"),
+        };
+        let kind: String = cause.chars().take(24).collect();
+        self.refuse(Refusal::Tls, format_args!("{with} {kind}"), format_args!("TLS with {with} failed: {cause}"));
+        None
+    }
+}

@@ -1,0 +1,47 @@
+//! The relay's own counters, which it writes and the scrape reads.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::event::labels;
+
+labels!(
+    /// Why the proxy itself ended a connection.
+    Refusal {
+        BrokerUnreachable = "broker_unreachable",
+        ConnectionLimit = "connection_limit",
+        OutOfResources = "out_of_resources",
+        NotRedirected = "not_redirected",
+        Tls = "tls",
+        Unpatchable = "unpatchable",
+    }
+);
+
+#[derive(Debug, Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline]
+    pub fn add(&self, count: usize) {
+        self.0.fetch_add(count as u64, Relaxed);
+    }
+
+    pub fn subtract(&self, count: usize) {
+        self.0.fetch_sub(count as u64, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct RelayStats {
+    pub accepted: Counter,
+    pub open: Counter,
+    /// Indexed by refusal.
+    pub refused: [Counter; Refusal::ALL.len()],
+    pub bytes_copied: Counter,
+    pub bytes_spliced: Counter,
+    pub bytes_held: Counter,
+    pub observer_faults: Counter,
+}
