@@ -1,0 +1,78 @@
+//! Reads a TOML file whose keys are the flags of `run`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{Arg, Args, Command, Id};
+use toml::{Spanned, Value};
+
+use super::run_flags::RunFlags;
+use crate::text;
+
+/// Each value as it would be typed after its flag, already checked by that flag's parser.
+pub fn read(path: &Path) -> Result<BTreeMap<Id, String>> {
+    let text = std::fs::read(path)
+        .and_then(|bytes| text::decode_all(&bytes))
+        .with_context(|| format!("cannot read the config file {}", path.display()))?;
+    // TOML knows no lone carriage return.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let line_of = |offset: usize| 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    let at = |offset: usize| format!("{}, line {}", path.display(), line_of(offset));
+    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = text.lines().nth(line_of(offset) - 1).unwrap_or_default().trim();
+        anyhow!(
+            "{}: {} in `{}`; write key = \"value\", with straight quotes",
+            at(offset),
+            error.message().trim_end(),
+            line.chars().take(80).collect::<String>()
+        )
+    })?;
+
+    let command = RunFlags::augment_args(Command::new("run").no_binary_name(true));
+    let mut entries: Vec<_> = table.iter().collect();
+    entries.sort_by_key(|(key, _)| key.span().start);
+    let mut values = BTreeMap::new();
+    for (key, value) in entries {
+        let (id, value) = check(&command, key.get_ref(), value).with_context(|| at(key.span().start))?;
+        if values.insert(id, value).is_some() {
+            bail!("{}: '{key}' is set twice; remove one", at(key.span().start));
+        }
+    }
+    Ok(values)
+}
+
+fn check(command: &Command, key: &str, value: &Value) -> Result<(Id, String)> {
+    if value.is_table() {
+        bail!("this file has no sections; remove [{key}] and write its keys as the flags are spelled");
+    }
+    let wanted = key.trim_start_matches("--").to_lowercase().replace('_', "-");
+    let keys = || {
+        command
+            .get_arguments()
+            .filter_map(|arg| Some((arg.get_long()?, arg)))
+            .filter(|(name, _)| !matches!(*name, "config" | "check"))
+    };
+    let Some((name, arg)): Option<(&str, &Arg)> = keys().find(|(name, _)| *name == wanted) else {
+        let similarity =
+            |name: &str| strsim::jaro_winkler(name, &wanted) + strsim::normalized_damerau_levenshtein(name, &wanted);
+        let nearest =
+            keys().map(|(name, _)| name).max_by(|a, b| similarity(a).total_cmp(&similarity(b))).unwrap_or_default();
+        bail!("unknown key '{key}'; the nearest valid key is '{nearest}'");
+    };
+    let typed = as_typed(value);
+    command
+        .clone()
+        .try_get_matches_from([format!("--{name}={typed}")])
+        .map_err(|error| anyhow!("{}", super::one_line(&error)))?;
+    Ok((arg.get_id().clone(), typed))
+}
+
+fn as_typed(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(as_typed).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}

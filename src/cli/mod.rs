@@ -1,0 +1,155 @@
+//! Flags, environment and file, resolved once into validated settings.
+
+mod config_file;
+mod redirect;
+mod resolve;
+mod run;
+mod run_flags;
+mod values;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use clap::error::ErrorKind;
+use clap::{Command, CommandFactory, FromArgMatches, Parser};
+
+use self::run_flags::RunFlags;
+use crate::text::printable;
+
+const FAILURE: u8 = 2;
+
+/// A Kafka sidecar proxy that shows which client stalled when a leader moved, for how long, and
+/// whose fault it was.
+#[derive(Parser)]
+#[command(name = "leaderlens", version, max_term_width = 100)]
+enum Cli {
+    /// Relay Kafka traffic and measure its stalls
+    Run(Box<RunFlags>),
+    /// Print the firewall rules for --transparent
+    Redirect(redirect::Flags),
+    /// Watch real producers stall on a mock cluster (needs the cargo feature `demo`)
+    Demo {
+        /// Keep moving leaders until interrupted
+        #[arg(long)]
+        keep_running: bool,
+        /// Where to serve the page and the metrics; a free port if the default is taken
+        #[arg(long, value_name = "ADDR", value_parser = values::listen_address)]
+        admin: Option<std::net::SocketAddr>,
+        /// Write the event log here
+        #[arg(long, value_name = "FILE")]
+        events: Option<std::path::PathBuf>,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the `leaderlens` command with this process's arguments. The exit code is 0 if all is well,
+/// 1 if a threshold was exceeded and 2 on failure.
+pub fn main() -> ExitCode {
+    match parse(&std::env::args_os().collect::<Vec<_>>()).and_then(execute) {
+        Ok(code) => code,
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _nobody_to_tell = writeln!(io::stderr(), "leaderlens: {}", printable(&format!("{error:#}")));
+            ExitCode::from(FAILURE)
+        }
+    }
+}
+
+fn execute(cli: Cli) -> Result<ExitCode> {
+    match cli {
+        Cli::Run(flags) => run::run(&flags)?,
+        Cli::Redirect(flags) => print(&flags.rules())?,
+        Cli::Demo { keep_running, admin, events } => demo(keep_running, admin, events)?,
+        Cli::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "leaderlens", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(feature = "demo")]
+fn demo(keep_running: bool, admin: Option<std::net::SocketAddr>, events: Option<std::path::PathBuf>) -> Result<()> {
+    let default_is_free = || std::net::TcpListener::bind(run_flags::DEFAULT_ADMIN).is_ok();
+    let admin = admin.map_or_else(
+        || if default_is_free() { run_flags::DEFAULT_ADMIN } else { "127.0.0.1:0" }.to_owned(),
+        |admin| admin.to_string(),
+    );
+    crate::demo::run(keep_running, |bootstrap| {
+        let flags = ["run", "--listen", "0", "--bootstrap", bootstrap, "--admin", &admin, "--instance", "demo"]
+            .map(OsString::from);
+        let events = events.iter().flat_map(|file| ["--events".into(), file.into()]);
+        // Without the environment: the demo must not pick up a real deployment's settings.
+        let command = <RunFlags as clap::Args>::augment_args(Command::new("run"));
+        resolve::settings(&RunFlags::from_arg_matches(&command.try_get_matches_from(flags.into_iter().chain(events))?)?)
+    })
+}
+
+#[cfg(not(feature = "demo"))]
+fn demo(_: bool, _: Option<std::net::SocketAddr>, _: Option<std::path::PathBuf>) -> Result<()> {
+    Err(anyhow!("this build has no demo, which links librdkafka; build with: cargo run --features demo -- demo"))
+}
+
+/// Every flag of `run` can also be set as `LEADERLENS_ITS_NAME`.
+fn command() -> Command {
+    Cli::command().mut_subcommand("run", |run| {
+        run.mut_args(|arg| {
+            match arg
+                .get_long()
+                .filter(|name| *name != "check")
+                .map(|name| format!("LEADERLENS_{}", name.to_uppercase().replace('-', "_")))
+            {
+                Some(variable) => arg.env(variable).hide_env(true),
+                None => arg,
+            }
+        })
+    })
+}
+
+/// The config file's values become the flags' defaults, which puts them below the environment.
+fn parse(arguments: &[OsString]) -> Result<Cli> {
+    let parse_with = |command: Command| {
+        command.try_get_matches_from(arguments).and_then(|matches| Cli::from_arg_matches(&matches)).map_err(explain)
+    };
+    let cli = parse_with(command())?;
+    let Cli::Run(flags) = &cli else { return Ok(cli) };
+    let Some(path) = &flags.config else { return Ok(cli) };
+    let values = config_file::read(path)?;
+    parse_with(command().mut_subcommand("run", |run| {
+        values.into_iter().fold(run, |run, (id, value)| run.mut_arg(id, |arg| arg.default_value(value)))
+    }))
+}
+
+fn explain(error: clap::Error) -> anyhow::Error {
+    if matches!(
+        error.kind(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    ) {
+        error.exit();
+    }
+    anyhow!("{}; see --help", one_line(&error))
+}
+
+fn one_line(error: &clap::Error) -> String {
+    let text = error.render().to_string();
+    let lines = text
+        .lines()
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+        .map(str::trim)
+        .filter(|line| !line.is_empty());
+    lines.collect::<Vec<_>>().join(" ").trim_start_matches("error: ").replace(" tip: ", "; ")
+}
+
+/// Unlike `print!`, it does not panic on a closed pipe.
+fn print(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+}

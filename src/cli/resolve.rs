@@ -1,0 +1,176 @@
+//! Checks the flags of `run` against one another and turns them into settings.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::run_flags::{RouteFlags, RunFlags, TlsFlags};
+use crate::export::EventLogSettings;
+use crate::relay::{self, BrokerTls, ClientTls, DEFAULT_MARK, Identity, Rewrite, Transparent};
+use crate::wire::HostPort;
+use crate::{proxy, track};
+
+pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
+    let RunFlags { output, tuning, limits, .. } = flags;
+    let track = track::Settings {
+        slow_after: tuning.slow_after,
+        stall_expiry: tuning.stall_expiry,
+        stale_client_after: tuning.stale_client_after,
+        idle_expiry: tuning.idle_expiry,
+        max_clients: limits.max_clients,
+        max_topics: limits.max_topics,
+        max_partitions: limits.max_partitions,
+        max_series: limits.max_series,
+        max_open_stalls: limits.max_open_stalls,
+        max_pending_requests: limits.max_pending_requests,
+    };
+    let events = output.events.clone().map(|path| EventLogSettings {
+        path,
+        max_file_bytes: output.events_max_size as u64,
+        keep: output.events_keep,
+    });
+    let instance =
+        output.instance.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+    Ok(proxy::Settings { relay: relay_settings(flags)?, track, admin: output.admin, events, instance })
+}
+
+fn relay_settings(flags: &RunFlags) -> Result<relay::Settings> {
+    let routes = &flags.routes;
+    let (broker_tls, client_tls) = tls(&flags.tls)?;
+    let settings = relay::Settings {
+        forwards: routes.forward.iter().flat_map(|list| list.0.clone()).collect(),
+        transparent: transparent(routes)?,
+        rewrite: rewrite(flags)?,
+        broker_tls,
+        client_tls,
+        check_bypass: routes.bypass_check,
+        dial_timeout: flags.tuning.dial_timeout,
+        max_connections: flags.limits.max_connections,
+        splice: flags.tuning.splice,
+        mark: routes.mark.or(routes.redirect_ports.as_ref().map(|_| DEFAULT_MARK)),
+    };
+    let listeners: Vec<SocketAddr> =
+        settings.forwards.iter().map(|forward| forward.listen).chain(routes.transparent).chain(routes.listen).collect();
+    ensure!(
+        !listeners.is_empty(),
+        "no route is set; the simplest is --bootstrap BROKER:9092 --listen 127.0.0.1:19092, and --help lists the others"
+    );
+    check_addresses(&settings, &listeners, flags.output.admin)?;
+
+    let lends_identity = settings.broker_tls.as_ref().is_some_and(|tls| tls.identity.is_some());
+    let authenticates = settings.client_tls.as_ref().is_some_and(|tls| tls.ca.is_some());
+    if let Some(open) = listeners.iter().find(|listener| !listener.ip().to_canonical().is_loopback()) {
+        ensure!(
+            !lends_identity || authenticates || flags.tls.lend_identity,
+            "anyone who reaches {open} would act as the certificate in --broker-tls-cert; \
+             listen on loopback, require client certificates with --client-tls-ca, or accept this with --lend-identity"
+        );
+    }
+    Ok(settings)
+}
+
+fn check_addresses(settings: &relay::Settings, listeners: &[SocketAddr], admin: SocketAddr) -> Result<()> {
+    for (index, listener) in listeners.iter().enumerate().filter(|(_, listener)| listener.port() != 0) {
+        ensure!(
+            *listener != admin && !listeners[..index].contains(listener),
+            "{listener} is given to two listeners; choose another port for one"
+        );
+    }
+    let is_ours = |broker: &&HostPort| {
+        let ip = if broker.host.eq_ignore_ascii_case("localhost") {
+            Ok(std::net::Ipv4Addr::LOCALHOST.into())
+        } else {
+            broker.host.parse::<std::net::IpAddr>()
+        };
+        ip.is_ok_and(|ip| {
+            listeners.iter().any(|listener| {
+                listener.port() == broker.port
+                    && (listener.ip() == ip || (listener.ip().is_unspecified() && ip.is_loopback()))
+            })
+        })
+    };
+    let mut brokers = settings
+        .forwards
+        .iter()
+        .map(|forward| &forward.broker)
+        .chain(settings.rewrite.iter().flat_map(|rewrite| &rewrite.bootstrap));
+    if let Some(broker) = brokers.find(is_ours) {
+        bail!("the broker {broker} is the proxy's own listener, which would loop; listen on another port");
+    }
+    Ok(())
+}
+
+fn transparent(routes: &RouteFlags) -> Result<Option<Transparent>> {
+    ensure!(
+        routes.redirect_ports.is_none() || routes.transparent.is_some(),
+        "--redirect-ports needs --transparent, such as --transparent 15001"
+    );
+    let owned_ports = routes.redirect_ports.as_ref().map_or(Vec::new(), |ports| ports.0.clone());
+    Ok(routes.transparent.map(|listen| Transparent { listen, owned_ports, mark: routes.mark.unwrap_or(DEFAULT_MARK) }))
+}
+
+fn rewrite(flags: &RunFlags) -> Result<Option<Rewrite>> {
+    let (routes, limits) = (&flags.routes, &flags.limits);
+    let (bootstrap, listen) = match (&routes.bootstrap, routes.listen) {
+        (Some(bootstrap), Some(listen)) => (bootstrap.0.clone(), listen),
+        (Some(_), None) => bail!(
+            "--bootstrap needs --listen, the address that clients will bootstrap from, such as --listen 127.0.0.1:19092"
+        ),
+        (None, Some(_)) => bail!("--listen needs --bootstrap, the brokers to relay to, such as --bootstrap kafka:9092"),
+        (None, None) => return Ok(None),
+    };
+    ensure!(
+        limits.max_held_frame <= limits.max_held_bytes,
+        "--max-held-frame ({} bytes) exceeds --max-held-bytes ({}), so such a frame could never be held; raise the second or lower the first",
+        limits.max_held_frame,
+        limits.max_held_bytes
+    );
+    let file = format!("ports-{}-{}.json", listen.ip().to_string().replace(':', "_"), listen.port());
+    let port_map = (listen.port() != 0).then(|| state_dir(routes).map(|folder| folder.join(file))).transpose()?;
+    Ok(Some(Rewrite {
+        listen,
+        bootstrap,
+        advertise: routes.advertise.clone(),
+        broker_ports: routes.broker_ports,
+        port_map,
+        max_held_frame: limits.max_held_frame,
+        max_held_bytes: limits.max_held_bytes,
+    }))
+}
+
+fn state_dir(routes: &RouteFlags) -> Result<PathBuf> {
+    let folder = |variable: &str| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let default =
+        || Some(folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")))?.join("leaderlens"));
+    routes.state_dir.clone().or_else(default).context(
+        "there is no folder for the port map, as neither XDG_STATE_HOME nor HOME is set; name one with --state-dir",
+    )
+}
+
+fn tls(flags: &TlsFlags) -> Result<(Option<BrokerTls>, Option<ClientTls>)> {
+    let identity = |certificate: &Option<PathBuf>, key: &Option<PathBuf>, side: &str| {
+        ensure!(key.is_none() || certificate.is_some(), "--{side}-tls-key needs --{side}-tls-cert");
+        Ok(certificate
+            .clone()
+            .map(|certificate| Identity { key: key.clone().unwrap_or_else(|| certificate.clone()), certificate }))
+    };
+    let toward_brokers = BrokerTls {
+        ca: flags.broker_tls_ca.clone(),
+        identity: identity(&flags.broker_tls_cert, &flags.broker_tls_key, "broker")?,
+        fallback_name: flags.broker_tls_name.clone(),
+    };
+    let wanted = flags.broker_tls
+        || toward_brokers.ca.is_some()
+        || toward_brokers.identity.is_some()
+        || toward_brokers.fallback_name.is_some();
+    let toward_clients = identity(&flags.client_tls_cert, &flags.client_tls_key, "client")?;
+    ensure!(
+        flags.client_tls_ca.is_none() || toward_clients.is_some(),
+        "--client-tls-ca needs --client-tls-cert, the certificate that the proxy presents to clients"
+    );
+    Ok((
+        wanted.then_some(toward_brokers),
+        toward_clients.map(|identity| ClientTls { identity, ca: flags.client_tls_ca.clone() }),
+    ))
+}

@@ -1,0 +1,88 @@
+//! The `run` command: start the proxy, wait for a signal, drain, print the summary.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::run_flags::RunFlags;
+use super::{print, resolve};
+use crate::proxy::{Proxy, Settings};
+use crate::relay::{PortMap, Tls};
+use crate::text::counted;
+use crate::{logging, report};
+
+/// Name lookups and file reads, which must not block a worker.
+const MAX_BLOCKING_THREADS: usize = 16;
+
+pub fn run(flags: &RunFlags) -> Result<()> {
+    let settings = resolve::settings(flags)?;
+    if flags.check {
+        return check(&settings);
+    }
+    let logs = logging::start(flags.output.log_format, flags.output.log_level);
+    let runtime = runtime(flags.tuning.workers.into()).context("cannot start the runtime")?;
+    let proxy = runtime.block_on(serve(settings, flags))?;
+    runtime.shutdown_background();
+    let sources = proxy.finish()?;
+    drop(logs);
+    Ok(print(&report::exit_summary(&sources.diagnosis.lock().tally))?)
+}
+
+fn runtime(workers: usize) -> std::io::Result<Runtime> {
+    let mut builder = if workers == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    builder.worker_threads(workers).max_blocking_threads(MAX_BLOCKING_THREADS).thread_name("relay").enable_all().build()
+}
+
+async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
+    // Before the first bind, so that a signal sent on seeing a port open is already handled.
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let edits_addresses = settings.relay.rewrite.is_some();
+    let proxy = Proxy::start(settings).await?;
+    for route in &proxy.routes {
+        tracing::info!("listening: {}", route.description);
+    }
+    if edits_addresses {
+        tracing::info!(
+            "this route edits addresses: broker hosts and ports in responses are rewritten to lead here; every other byte is unchanged"
+        );
+    }
+    tracing::info!("ready with {}; admin on http://{}", counted(flags.tuning.workers, "worker"), proxy.admin);
+
+    // Ctrl-C comes from a person, who is not waiting for an app to flush.
+    let grace = tokio::select! {
+        _ = terminate.recv() => flags.tuning.grace_period,
+        _ = interrupt.recv() => Duration::ZERO,
+    };
+    tracing::info!("shutting down; serving for up to {grace:?} more. A second signal exits at once");
+    tokio::select! {
+        () = proxy.drain(grace) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    Ok(proxy)
+}
+
+/// Binds and writes nothing, so that it can run beside a live proxy.
+fn check(settings: &Settings) -> Result<()> {
+    Tls::load(&settings.relay)?;
+    if let Some(path) = settings.relay.rewrite.as_ref().and_then(|rewrite| rewrite.port_map.as_ref()) {
+        PortMap::load(path)?;
+    }
+    if let Some(events) = &settings.events {
+        could_append_to(&events.path).map_err(|error| {
+            anyhow!("cannot write the event log {}: {error}; choose another file with --events", events.path.display())
+        })?;
+    }
+    Ok(print("The settings are valid.\n")?)
+}
+
+fn could_append_to(file: &Path) -> std::io::Result<()> {
+    if file.is_dir() {
+        return Err(std::io::ErrorKind::IsADirectory.into());
+    }
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    Ok(rustix::fs::access(if file.exists() { file } else { folder }, rustix::fs::Access::WRITE_OK)?)
+}

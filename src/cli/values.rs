@@ -1,0 +1,165 @@
+//! Parsers for flag values, as people type and paste them.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use crate::relay::Forward;
+use crate::wire::HostPort;
+
+/// Longer than any run, and short enough that no sum of times overflows.
+const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// A comma-separated list that stays one flag value.
+#[derive(Debug, Clone)]
+pub struct List<T>(pub Vec<T>);
+
+fn list<T>(text: &str, item: impl Fn(&str) -> Result<T, String>) -> Result<List<T>, String> {
+    let items: Vec<T> = text
+        .split(|letter: char| letter == ',' || letter.is_whitespace())
+        .filter(|item| !item.is_empty())
+        .map(item)
+        .collect::<Result<_, _>>()?;
+    if items.is_empty() { Err("the list is empty".to_owned()) } else { Ok(List(items)) }
+}
+
+pub fn brokers(text: &str) -> Result<List<HostPort>, String> {
+    list(text, broker)
+}
+
+pub fn ports(text: &str) -> Result<List<u16>, String> {
+    list(text, |item| port(item).and_then(nonzero))
+}
+
+pub fn forwards(text: &str) -> Result<List<Forward>, String> {
+    let compact = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+    list(&compact, |item| {
+        let (listen, target) =
+            item.split_once('=').ok_or("expected LISTEN=BROKER, such as 127.0.0.1:19092=kafka-1:9092")?;
+        Ok(Forward { listen: listen_address(listen)?, broker: broker(target)? })
+    })
+}
+
+pub fn broker(text: &str) -> Result<HostPort, String> {
+    let address = host_port(text)?;
+    nonzero(address.port).map(|_| address)
+}
+
+/// A bare port means loopback.
+pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let bare = text.trim().trim_start_matches(':');
+    if !bare.is_empty() && bare.bytes().all(|byte| byte.is_ascii_digit()) && !text.contains("::") {
+        return Ok((Ipv4Addr::LOCALHOST, port(bare)?).into());
+    }
+    let HostPort { host, port } = host_port(text)?;
+    let resolved =
+        (host.as_str(), port).to_socket_addrs().map_err(|error| format!("cannot resolve {host}: {error}"))?;
+    resolved.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| format!("{host} has no address"))
+}
+
+pub fn host(text: &str) -> Result<String, String> {
+    let host = text.trim().trim_start_matches('[').trim_end_matches(']');
+    let is_name = (1..=253).contains(&host.len())
+        && host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
+    if is_name || host.parse::<IpAddr>().is_ok() {
+        Ok(host.to_owned())
+    } else {
+        Err(format!("'{host}' is neither a host name nor an IP address"))
+    }
+}
+
+fn host_port(text: &str) -> Result<HostPort, String> {
+    let text = text.trim().trim_matches(['"', '\'']);
+    let text = text.split_once("://").map_or(text, |(_protocol, address)| address).trim_end_matches('/');
+    match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+        Some((name, _)) if name.contains(':') && !name.starts_with('[') || text.parse::<Ipv6Addr>().is_ok() => {
+            Err(format!("'{text}' is ambiguous; write an IPv6 address in brackets, such as [::1]:9092"))
+        }
+        Some((name, number)) => Ok(HostPort { host: host(name)?, port: port(number)? }),
+        None => Err(format!(
+            "'{text}' has no port; write HOST:PORT, such as {}:9092",
+            if text.is_empty() { "localhost" } else { text }
+        )),
+    }
+}
+
+fn port(text: &str) -> Result<u16, String> {
+    text.parse().map_err(|_| format!("'{text}' is not a port from 1 to 65535"))
+}
+
+fn nonzero(port: u16) -> Result<u16, String> {
+    if port == 0 { Err("'0' is not a port from 1 to 65535".to_owned()) } else { Ok(port) }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(&text.trim().to_lowercase())
+        .map_err(|_| "expected a number with a unit, such as 500ms, 10s or 5m")?;
+    if duration > MAX_DURATION { Err("the most is 10 years".to_owned()) } else { Ok(duration) }
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    duration(text).and_then(
+        |duration| if duration.is_zero() { Err("it must be more than zero".to_owned()) } else { Ok(duration) },
+    )
+}
+
+pub fn size(text: &str) -> Result<usize, String> {
+    let bytes = text.trim().parse::<bytesize::ByteSize>().map_err(|_| "expected a size, such as 64MiB")?.as_u64();
+    if (1024..=1 << 40).contains(&bytes) { Ok(bytes as usize) } else { Err("it must be from 1KiB to 1TiB".to_owned()) }
+}
+
+pub fn count(text: &str) -> Result<usize, String> {
+    text.trim()
+        .parse::<u32>()
+        .ok()
+        .filter(|count| *count > 0)
+        .map(|count| count as usize)
+        .ok_or_else(|| "expected a whole number above zero".to_owned())
+}
+
+pub fn mark(text: &str) -> Result<u32, String> {
+    let text = text.trim().to_lowercase();
+    let mark = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u32::from_str_radix(hex, 16));
+    mark.ok().filter(|mark| *mark > 0).ok_or_else(|| "expected a number above zero, such as 0x4c4c".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bootstrap_lists_read_as_people_paste_them() {
+        let list = brokers(" PLAINTEXT://a.example:9092, SASL_SSL://[::1]:9093 ,10.0.0.1:9094,\n").unwrap().0;
+        assert_eq!(
+            list.iter().map(HostPort::to_string).collect::<Vec<_>>(),
+            ["a.example:9092", "[::1]:9093", "10.0.0.1:9094"]
+        );
+    }
+
+    #[test]
+    fn a_bad_broker_names_the_fix() {
+        assert_eq!(brokers("kafka").unwrap_err(), "'kafka' has no port; write HOST:PORT, such as kafka:9092");
+        assert!(brokers("::1:9092").unwrap_err().contains("brackets"));
+        assert!(brokers("[::1]").unwrap_err().contains("no port"));
+        assert!(brokers("a:99999").unwrap_err().contains("'99999' is not a port"));
+        assert!(brokers("a:0").unwrap_err().contains("'0' is not a port"));
+        assert!(brokers("a:1;b:2").is_err());
+        assert_eq!(brokers(" , ").unwrap_err(), "the list is empty");
+    }
+
+    #[test]
+    fn listeners_default_to_loopback() {
+        for text in ["9092", ":9092", "localhost:9092", "http://127.0.0.1:9092/"] {
+            assert_eq!(listen_address(text).unwrap().to_string(), "127.0.0.1:9092");
+        }
+        assert_eq!(listen_address("[::1]:1").unwrap().to_string(), "[::1]:1");
+    }
+
+    #[test]
+    fn forwards_may_be_spaced() {
+        let list = forwards("1 = a:2, 3=b:4").unwrap().0;
+        assert_eq!(
+            list.iter().map(|forward| format!("{}={}", forward.listen, forward.broker)).collect::<Vec<_>>(),
+            ["127.0.0.1:1=a:2", "127.0.0.1:3=b:4"]
+        );
+    }
+}

@@ -1,0 +1,136 @@
+//! Totals per client, and per client and partition.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::distribution::Distribution;
+use crate::event::{ClientName, Errors, Name, OTHER, Stall, StalledTime};
+
+const MAX_CLIENTS: usize = 10_000;
+const MAX_ROWS: usize = 50_000;
+const MAX_ERROR_NAMES: usize = 64;
+
+/// A client as one sidecar sees it. Every pod's client is at 127.0.0.1, so only the instance
+/// keeps them apart when logs are merged.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct ClientKey {
+    #[serde(flatten)]
+    pub name: ClientName,
+    pub instance: Name,
+}
+
+impl ClientKey {
+    pub fn new(instance: &Name, name: &ClientName) -> Self {
+        Self { name: name.clone(), instance: instance.clone() }
+    }
+
+    fn other() -> Self {
+        Self { name: ClientName { client_id: OTHER.into(), client_host: OTHER.into() }, instance: OTHER.into() }
+    }
+}
+
+#[derive(Debug, Default, Clone)]
+pub struct Figures {
+    pub errors: BTreeMap<Name, u64>,
+    pub stalls: u64,
+    pub records_delayed: u64,
+    pub overheads: Distribution,
+    /// `None` while every stall is only an upper bound.
+    pub longest_ms: Option<f64>,
+}
+
+impl Figures {
+    fn add_stall(&mut self, stall: &Stall) {
+        self.stalls += 1;
+        self.records_delayed = self.records_delayed.saturating_add(stall.records_delayed.unwrap_or(0));
+        if stall.is_billed() {
+            self.longest_ms = Some(stall.duration_ms.max(self.longest_ms.unwrap_or(0.0)));
+            stall.overhead_ms.into_iter().for_each(|overhead| self.overheads.record(overhead));
+        }
+    }
+
+    fn add_errors(&mut self, errors: &Errors) {
+        let name = if self.errors.len() < MAX_ERROR_NAMES || self.errors.contains_key(&errors.error) {
+            errors.error.clone()
+        } else {
+            OTHER.into()
+        };
+        let count = self.errors.entry(name).or_default();
+        *count = count.saturating_add(errors.count);
+    }
+}
+
+#[derive(Debug, Default, Clone)]
+pub struct ClientFigures {
+    pub figures: Figures,
+    pub stalled: StalledTime,
+    /// The longest stall that is only an upper bound, and so is not in `stalled`.
+    pub longest_gap_ms: Option<f64>,
+    pub baseline_ms: Option<f64>,
+}
+
+impl ClientFigures {
+    pub fn add_stall(&mut self, stall: &Stall) {
+        self.figures.add_stall(stall);
+        self.baseline_ms = stall.baseline_ms.or(self.baseline_ms);
+        if stall.is_billed() {
+            self.stalled.add_stall(stall);
+        } else {
+            self.longest_gap_ms = Some(stall.duration_ms.max(self.longest_gap_ms.unwrap_or(0.0)));
+        }
+    }
+}
+
+#[derive(Debug, Default, Clone)]
+pub struct RowFigures {
+    pub figures: Figures,
+    pub stalled_ms: f64,
+}
+
+/// A client, a topic, and a partition unless the errors were the topic's own.
+pub type RowKey = (ClientKey, Name, Option<i32>);
+
+/// Past its limits it folds into `__other__`, so that the totals stay true.
+#[derive(Debug, Default, Clone)]
+pub struct Tally {
+    pub total: Figures,
+    pub clients: HashMap<ClientKey, ClientFigures>,
+    pub rows: HashMap<RowKey, RowFigures>,
+}
+
+impl Tally {
+    pub fn client(&mut self, key: ClientKey) -> &mut ClientFigures {
+        let key =
+            if self.clients.len() < MAX_CLIENTS || self.clients.contains_key(&key) { key } else { ClientKey::other() };
+        self.clients.entry(key).or_default()
+    }
+
+    pub fn add_stall(&mut self, instance: &Name, stall: &Stall) {
+        let key = ClientKey::new(instance, &stall.head.client);
+        self.total.add_stall(stall);
+        self.client(key.clone()).add_stall(stall);
+        let row = self.row((key, stall.head.topic.clone(), Some(stall.head.partition)));
+        row.figures.add_stall(stall);
+        row.stalled_ms += if stall.is_billed() { stall.duration_ms } else { 0.0 };
+    }
+
+    pub fn add_errors(&mut self, instance: &Name, errors: &Errors) {
+        let key = ClientKey::new(instance, &errors.client);
+        self.total.add_errors(errors);
+        self.client(key.clone()).figures.add_errors(errors);
+        if let Some(topic) = &errors.topic {
+            self.row((key, topic.clone(), errors.partition)).figures.add_errors(errors);
+        }
+    }
+
+    fn row(&mut self, key: RowKey) -> &mut RowFigures {
+        let key = if self.rows.len() < MAX_ROWS || self.rows.contains_key(&key) {
+            key
+        } else {
+            (ClientKey::other(), OTHER.into(), None)
+        };
+        self.rows.entry(key).or_default()
+    }
+}

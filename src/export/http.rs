@@ -1,0 +1,64 @@
+//! The admin port.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::{Sources, metrics};
+
+/// Past this many, the oldest connection is closed: stuck scrapers must not fail a health check.
+const MAX_CONNECTIONS: usize = 32;
+/// Each connection serves one request, which has this long.
+const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+const MAX_HEAD_BYTES: usize = 32 * 1024;
+
+pub async fn serve(listener: TcpListener, sources: Arc<Sources>) {
+    let router = Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .with_state(sources);
+    let (mut connections, mut by_age) = (JoinSet::new(), std::collections::VecDeque::<tokio::task::AbortHandle>::new());
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely, which the relay reports.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        by_age.retain(|connection| !connection.is_finished());
+        by_age.drain(..by_age.len().saturating_sub(MAX_CONNECTIONS - 1)).for_each(|oldest| oldest.abort());
+        let service = TowerToHyperService::new(router.clone());
+        let connection = hyper::server::conn::http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        by_age.push_back(connections.spawn(tokio::time::timeout(REQUEST_DEADLINE, connection)));
+    }
+}
+
+async fn scrape(State(sources): State<Arc<Sources>>) -> Response {
+    match metrics::render(&sources) {
+        Ok(text) => ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
+        Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded\n").into_response(),
+    }
+}
+
+async fn readiness(State(sources): State<Arc<Sources>>) -> (StatusCode, &'static str) {
+    if sources.ready.load(Relaxed) {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    }
+}

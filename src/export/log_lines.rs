@@ -1,0 +1,110 @@
+//! One readable log line for each event that an operator would want to see, within a rate limit.
+
+use std::time::Duration;
+
+use crate::event::{Body, Bound, Event, FindingState, Sign, SignKind, Stall};
+use crate::logging::warn_limited;
+use crate::text::{counted, printable, span};
+use crate::track::Time;
+
+const WINDOW: Duration = Duration::from_secs(10);
+/// Of each kind. A mass move would otherwise write a line for each of thousands of partitions.
+const LINES_PER_WINDOW: u64 = 30;
+
+#[derive(Default)]
+pub struct LogLines {
+    window_began: Time,
+    stalls: u64,
+    leader_changes: u64,
+    findings: u64,
+}
+
+impl LogLines {
+    pub fn log(&mut self, events: &[Event], now: Time) {
+        if now.since(self.window_began) >= WINDOW {
+            for (seen, noun) in [
+                (self.stalls, "more stall"),
+                (self.leader_changes, "more leader change"),
+                (self.findings, "more finding"),
+            ] {
+                if seen > LINES_PER_WINDOW {
+                    tracing::info!(
+                        "{} in the last {WINDOW:?} went unlogged; the metrics and the event log have them all",
+                        counted(seen - LINES_PER_WINDOW, noun)
+                    );
+                }
+            }
+            *self = Self { window_began: now, ..Self::default() };
+        }
+        let admit = |seen: &mut u64| {
+            *seen += 1;
+            *seen <= LINES_PER_WINDOW
+        };
+        for event in events {
+            match &event.body {
+                Body::Stall(stall) if admit(&mut self.stalls) => {
+                    tracing::info!(stall_id = stall.head.stall_id, "{}", printable(&describe(stall)))
+                }
+                Body::LeaderChange(change) if admit(&mut self.leader_changes) => {
+                    let from = change.from_broker.map_or(String::new(), |from| format!(" from broker {from}"));
+                    tracing::info!(
+                        "leader change: {}/{} moved{from} to broker {}",
+                        printable(&change.topic),
+                        change.partition,
+                        change.to_broker
+                    );
+                }
+                Body::Finding(finding) if finding.state == FindingState::Raised && admit(&mut self.findings) => {
+                    tracing::info!(
+                        finding_id = finding.finding_id,
+                        "{}: {} Next: {}",
+                        finding.kind,
+                        printable(&finding.evidence),
+                        printable(&finding.next_step)
+                    );
+                }
+                Body::Sign(sign) => warn_of(sign),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn warn_of(sign: &Sign) {
+    match (sign.sign, sign.reason) {
+        (SignKind::Blind, Some(reason)) if !sign.ongoing => {
+            warn_limited(&format!("{reason} {:?}", sign.broker), &sign.detail)
+        }
+        _ => {}
+    }
+}
+
+fn describe(stall: &Stall) -> String {
+    let (head, blame) = (&stall.head, &stall.blame_ms);
+    let bound = match stall.bound {
+        Bound::Exact => "",
+        Bound::Lower => "at least ",
+        Bound::Upper => "at most ",
+        Bound::Estimate => "about ",
+    };
+    let why = head.error.as_deref().unwrap_or(head.cause.label());
+    let from = head.from_broker.map(|id| id.to_string()).or(head.from_address.as_deref().map(str::to_owned));
+    let route = match (from, stall.to_broker) {
+        (Some(from), Some(to)) => format!(", broker {from} -> {to}"),
+        (Some(from), None) => format!(", broker {from}"),
+        (None, _) => String::new(),
+    };
+    let overhead = stall.overhead_ms.map_or(String::new(), |overhead| format!("; overhead {}", span(overhead)));
+    format!(
+        "stall: client {} could not {} {}/{} for {bound}{} ({why}{route}, {}){overhead}; cluster {}, client {}, unknown {}",
+        head.client.client_id,
+        head.role,
+        head.topic,
+        head.partition,
+        span(stall.duration_ms),
+        stall.outcome,
+        span(blame.cluster),
+        span(blame.client),
+        span(blame.unknown),
+    )
+}

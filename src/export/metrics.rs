@@ -1,0 +1,367 @@
+//! The scrape: every metric's name, help and labels.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use super::Sources;
+use crate::event::{Cause, OpenState, Role};
+use crate::stats::{Refusal, RelayStats};
+use crate::track::{ClientSnapshot, ClusterSnapshot, Histogram, RoleSnapshot, bucket_bounds};
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn render(sources: &Sources) -> Result<String, fmt::Error> {
+    let now = sources.clock.now();
+    let scrape = Scrape {
+        clients: sources.tracker.client_snapshots(now),
+        cluster: sources.tracker.cluster_snapshot(now),
+        relay: sources.stats.clone(),
+    };
+    let mut registry = Registry::with_prefix("leaderlens");
+    registry.register_collector(Box::new(scrape));
+    let mut text = String::new();
+    text::encode(&mut text, &registry).map(|()| text)
+}
+
+struct Scrape {
+    clients: Vec<ClientSnapshot>,
+    cluster: ClusterSnapshot,
+    relay: std::sync::Arc<RelayStats>,
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Scrape")
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
+        self.errors(&mut out)?;
+        self.stalls(&mut out)?;
+        self.traffic(&mut out)?;
+        self.cluster(&mut out)?;
+        self.proxy(&mut out)
+    }
+}
+
+type Labels<'a> = &'a [(&'a str, &'a str)];
+
+/// One metric's series, all under the labels in `scope`.
+struct Series<'a, 'e> {
+    encoder: &'a mut MetricEncoder<'e>,
+    kind: MetricType,
+    scope: Labels<'a>,
+}
+
+impl Series<'_, '_> {
+    fn put(&mut self, labels: Labels<'_>, value: f64) -> fmt::Result {
+        let (labels, kind) = ([self.scope, labels].concat(), self.kind);
+        let write = |encoder: &mut MetricEncoder<'_>| match (kind, value.fract() == 0.0) {
+            (MetricType::Counter, true) => encoder.encode_counter::<NoLabelSet, _, u64>(&(value as u64), None),
+            (MetricType::Counter, false) => encoder.encode_counter::<NoLabelSet, _, u64>(&value, None),
+            (_, true) => encoder.encode_gauge(&(value as i64)),
+            (_, false) => encoder.encode_gauge(&value),
+        };
+        if labels.is_empty() { write(self.encoder) } else { write(&mut self.encoder.encode_family(&labels)?) }
+    }
+
+    fn count(&mut self, labels: Labels<'_>, count: u64) -> fmt::Result {
+        self.put(labels, count as f64)
+    }
+
+    fn histogram(&mut self, labels: Labels<'_>, histogram: &Histogram) -> fmt::Result {
+        let buckets: Vec<(f64, u64)> = bucket_bounds().chain([f64::MAX]).zip(histogram.buckets).collect();
+        self.encoder.encode_family(&[self.scope, labels].concat())?.encode_histogram::<NoLabelSet>(
+            histogram.sum.as_secs_f64(),
+            histogram.count(),
+            &buckets,
+            None,
+        )
+    }
+}
+
+/// A counter's name is given without its `_total`.
+fn metric(
+    out: &mut DescriptorEncoder<'_>,
+    kind: MetricType,
+    name: &str,
+    help: &str,
+    write: impl FnOnce(&mut Series<'_, '_>) -> fmt::Result,
+) -> fmt::Result {
+    write(&mut Series { encoder: &mut out.encode_descriptor(name, help, None, kind)?, kind, scope: &[] })
+}
+
+use MetricType::{Counter, Gauge};
+
+impl Scrape {
+    fn per_client(
+        &self,
+        out: &mut DescriptorEncoder<'_>,
+        kind: MetricType,
+        name: &str,
+        help: &str,
+        write: impl Fn(&mut Series<'_, '_>, &ClientSnapshot) -> fmt::Result,
+    ) -> fmt::Result {
+        metric(out, kind, name, help, |all| {
+            self.clients.iter().try_for_each(|client| {
+                let scope = [("client_id", &*client.name.client_id), ("client_host", &*client.name.client_host)];
+                write(&mut Series { encoder: all.encoder, kind, scope: &scope }, client)
+            })
+        })
+    }
+
+    fn per_role(
+        &self,
+        out: &mut DescriptorEncoder<'_>,
+        kind: MetricType,
+        name: &str,
+        help: &str,
+        write: impl Fn(&mut Series<'_, '_>, &RoleSnapshot) -> fmt::Result,
+    ) -> fmt::Result {
+        self.per_client(out, kind, name, help, |series, client| {
+            client.roles.iter().try_for_each(|role| {
+                let scope = [series.scope, &[("role", role.role.label())]].concat();
+                write(&mut Series { encoder: series.encoder, kind, scope: &scope }, role)
+            })
+        })
+    }
+
+    fn errors(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        self.per_client(
+            out,
+            Counter,
+            "partition_errors",
+            "Partition entries that a response gave an error.",
+            |series, client| {
+                client.partition_errors.iter().try_for_each(|row| {
+                    series.count(
+                        &[
+                            ("topic", &row.topic),
+                            ("partition", &row.partition),
+                            ("api", &row.api),
+                            ("error", &row.error),
+                        ],
+                        row.count,
+                    )
+                })
+            },
+        )?;
+        self.per_client(
+            out,
+            Counter,
+            "client_errors",
+            "Errors of a client: for a partition, a topic or a whole response.",
+            |series, client| {
+                client
+                    .errors
+                    .iter()
+                    .try_for_each(|(api, error, count)| series.count(&[("api", api), ("error", error)], *count))
+            },
+        )
+    }
+
+    fn stalls(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        self.per_role(
+            out,
+            MetricType::Histogram,
+            "stall_duration_seconds",
+            "How long a client could not use a partition.",
+            |series, role| {
+                Cause::ALL
+                    .iter()
+                    .zip(&role.figures.durations)
+                    .filter(|(_, durations)| role.used || durations.count() > 0)
+                    .try_for_each(|(cause, durations)| series.histogram(&[("cause", cause.label())], durations))
+            },
+        )?;
+        self.per_role(
+            out,
+            MetricType::Histogram,
+            "retry_overhead_seconds",
+            "A recovered stall's duration less the client's baseline.",
+            |series, role| {
+                Cause::ALL
+                    .iter()
+                    .zip(&role.figures.overheads)
+                    .filter(|_| role.used && role.role == Role::Produce)
+                    .try_for_each(|(cause, overheads)| series.histogram(&[("cause", cause.label())], overheads))
+            },
+        )?;
+        self.per_role(out, Counter, "client_stalled_seconds", "The union of a client's stalls.", |series, role| {
+            series.put(&[], role.figures.stalled.millis() / 1000.0)
+        })?;
+        self.per_role(
+            out,
+            Counter,
+            "client_blamed_seconds",
+            "A client's stalled time by whose time it was.",
+            |series, role| {
+                let blame = role.figures.stalled.blame_ms;
+                [("cluster", blame.cluster), ("client", blame.client), ("unknown", blame.unknown)]
+                    .into_iter()
+                    .try_for_each(|(party, millis)| {
+                        series.put(&[("blame", party)], (millis.max(0.0) * 1000.0).round() / 1e6)
+                    })
+            },
+        )?;
+        self.per_role(
+            out,
+            Counter,
+            "stalls",
+            "Finished stalls, including those that are only an upper bound.",
+            |series, role| {
+                role.figures.counts.iter().try_for_each(|((cause, outcome, evidence), count)| {
+                    series.count(
+                        &[("cause", cause.label()), ("outcome", outcome.label()), ("evidence", evidence.label())],
+                        *count,
+                    )
+                })
+            },
+        )?;
+        self.per_role(out, Counter, "records_delayed", "Records that waited in a stall.", |series, role| {
+            if role.role == Role::Produce { series.count(&[], role.figures.records_delayed) } else { Ok(()) }
+        })?;
+        self.per_role(out, Gauge, "open_stalls", "Stalls that have not ended.", |series, role| {
+            OpenState::ALL
+                .iter()
+                .zip(role.open)
+                .try_for_each(|(state, (count, _))| series.count(&[("state", state.label())], count))
+        })?;
+        self.per_role(out, Gauge, "oldest_stall_seconds", "The age of the oldest open stall.", |series, role| {
+            OpenState::ALL
+                .iter()
+                .zip(role.open)
+                .try_for_each(|(state, (_, age))| series.put(&[("state", state.label())], age.as_secs_f64()))
+        })
+    }
+
+    fn traffic(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        type Field = fn(&crate::track::Traffic) -> u64;
+        let counters: [(&str, &str, Field); 3] = [
+            ("requests", "Requests that a client sent to a broker.", |traffic| traffic.requests),
+            ("request_bytes", "Bytes of those requests.", |traffic| traffic.request_bytes),
+            ("response_bytes", "Bytes of their responses.", |traffic| traffic.response_bytes),
+        ];
+        for (name, help, field) in counters {
+            self.per_client(out, Counter, name, help, |series, client| {
+                client.traffic.iter().try_for_each(|((broker, api), traffic)| {
+                    series.count(&[("broker", broker), ("api", api)], field(traffic))
+                })
+            })?;
+        }
+        self.per_client(
+            out,
+            MetricType::Histogram,
+            "request_duration_seconds",
+            "From a request's first byte to its response's last.",
+            |series, client| {
+                client.traffic.iter().try_for_each(|((broker, api), traffic)| {
+                    series.histogram(&[("broker", broker), ("api", api)], &traffic.latency)
+                })
+            },
+        )?;
+        self.per_client(
+            out,
+            Counter,
+            "retries",
+            "Requests that carried a stalled partition again.",
+            |series, client| series.count(&[], client.retries),
+        )?;
+        self.per_client(out, Gauge, "client_info", "The library that a client says it uses.", |series, client| {
+            client.software.iter().try_for_each(|(name, version)| {
+                series.count(&[("software_name", name), ("software_version", version)], 1)
+            })
+        })
+    }
+
+    fn cluster(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let cluster = &self.cluster;
+        metric(
+            out,
+            Counter,
+            "leader_changes_observed",
+            "Leader changes seen here. Across sidecars take max, not sum.",
+            |series| {
+                cluster.leader_changes.iter().try_for_each(|(topic, count)| series.count(&[("topic", topic)], *count))
+            },
+        )?;
+        for (name, help, count) in [
+            ("known_partitions", "Partitions that clients have asked about.", cluster.partitions),
+            ("leaderless_partitions", "Known partitions that were last seen with no leader.", cluster.leaderless),
+            (
+                "under_replicated_partitions",
+                "Known partitions that were last seen with a replica out of sync.",
+                cluster.under_replicated,
+            ),
+        ] {
+            metric(out, Gauge, name, help, |series| series.count(&[], count))?;
+        }
+        type Field = fn(&crate::track::BrokerSnapshot) -> u64;
+        let gauges: [(&str, &str, Field); 3] = [
+            (
+                "broker_up",
+                "1 if Metadata lists the broker and no dial to it has failed since it last answered one.",
+                |broker| broker.usable.into(),
+            ),
+            ("broker_leaders", "Known partitions that the broker leads.", |broker| broker.leads),
+            ("broker_bypassed", "1 if the broker advertises an address that does not lead to the proxy.", |broker| {
+                broker.bypassed.into()
+            }),
+        ];
+        gauges.into_iter().try_for_each(|(name, help, field)| {
+            metric(out, Gauge, name, help, |series| {
+                cluster
+                    .brokers
+                    .iter()
+                    .try_for_each(|broker| series.count(&[("broker", &broker.id.to_string())], field(broker)))
+            })
+        })
+    }
+
+    fn proxy(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let (cluster, relay) = (&self.cluster, &self.relay);
+        for (kind, name, help, counts) in [
+            (
+                Counter,
+                "unobserved_frames",
+                "Frames that were relayed without being understood.",
+                &cluster.unobserved_frames,
+            ),
+            (
+                Gauge,
+                "unobserved_connections",
+                "Open connections that are relayed without being understood.",
+                &cluster.unobserved_connections,
+            ),
+        ] {
+            metric(out, kind, name, help, |series| {
+                counts.iter().try_for_each(|(reason, count)| series.count(&[("reason", reason.label())], *count))
+            })?;
+        }
+        metric(out, Counter, "connections_refused", "Connections that the proxy itself ended.", |series| {
+            Refusal::ALL
+                .iter()
+                .zip(&relay.refused)
+                .try_for_each(|(reason, count)| series.count(&[("reason", reason.label())], count.get()))
+        })?;
+        for (kind, name, help, value) in [
+            (Counter, "connections_accepted", "Client connections accepted.", relay.accepted.get()),
+            (Gauge, "open_connections", "Client connections that are open.", relay.open.get()),
+            (Counter, "copied_bytes", "Bytes relayed through user space.", relay.bytes_copied.get()),
+            (Counter, "spliced_bytes", "Bytes relayed inside the kernel.", relay.bytes_spliced.get()),
+            (Gauge, "held_bytes", "The rewriting route's budget that is in use.", relay.bytes_held.get()),
+            (Counter, "observer_faults", "Panics while observing. Relaying went on.", relay.observer_faults.get()),
+            (Counter, "dropped_events", "Events that a full queue or a failing disk lost.", cluster.dropped_events),
+        ] {
+            metric(out, kind, name, help, |series| series.count(&[], value))?;
+        }
+        metric(out, Gauge, "build_info", "The release that is running.", |series| {
+            series.count(&[("version", env!("CARGO_PKG_VERSION"))], 1)
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! Metrics, the event log and the HTTP API, on a thread apart from the data path.
+
+mod event_log;
+mod http;
+mod log_lines;
+mod metrics;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread::JoinHandle;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+pub use event_log::{EventLog, EventLogSettings};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use self::log_lines::LogLines;
+use crate::clock::Clock;
+use crate::diagnose::Diagnosis;
+use crate::event::{Body, Event, Origin, Run};
+use crate::stats::RelayStats;
+use crate::track::Tracker;
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// What the export thread reads, and the diagnosis that it keeps.
+pub struct Sources {
+    pub tracker: Arc<Tracker>,
+    pub clock: Clock,
+    pub stats: Arc<RelayStats>,
+    pub origin: Origin,
+    pub diagnosis: Mutex<Diagnosis>,
+    /// Whether the proxy is serving, whatever state the brokers are in.
+    pub ready: AtomicBool,
+}
+
+pub struct Exporter {
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Exporter {
+    pub fn start(sources: Arc<Sources>, admin: std::net::TcpListener, log: Option<EventLog>, run: Run) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .context("cannot start the export runtime")?;
+        let admin = {
+            let _inside = runtime.enter();
+            tokio::net::TcpListener::from_std(admin)?
+        };
+        let (stop, mut stopped) = oneshot::channel();
+        let work = async move {
+            tokio::spawn(http::serve(admin, Arc::clone(&sources)));
+            let mut publisher = Publisher { sources: &sources, log, lines: LogLines::default() };
+            publisher.publish_own(Body::RunStarted(run.clone()));
+            while tokio::time::timeout(TICK, &mut stopped).await.is_err() {
+                publisher.tick();
+            }
+            sources.tracker.finish(sources.clock.now());
+            publisher.publish(sources.tracker.take_events());
+            publisher.publish_own(Body::RunStopped(run));
+            publisher.log.into_iter().for_each(EventLog::close);
+        };
+        let thread = std::thread::Builder::new().name("export".into()).spawn(move || runtime.block_on(work))?;
+        Ok(Self { stop, thread })
+    }
+
+    /// Writes out the stalls that are still open, and waits for the event log.
+    pub fn finish(self) -> Result<()> {
+        drop(self.stop);
+        self.thread.join().map_err(|_| anyhow!("the export thread failed, so some observations were lost"))
+    }
+}
+
+struct Publisher<'a> {
+    sources: &'a Sources,
+    log: Option<EventLog>,
+    lines: LogLines,
+}
+
+impl Publisher<'_> {
+    /// A fault here costs one tick's observations; the health checks must go on.
+    fn tick(&mut self) {
+        let Sources { tracker, clock, stats, .. } = self.sources;
+        let tick = std::panic::AssertUnwindSafe(|| {
+            tracker.tick(clock.now(), SystemTime::now());
+            self.publish(tracker.take_events());
+        });
+        if std::panic::catch_unwind(tick).is_err() {
+            stats.observer_faults.add(1);
+        }
+    }
+
+    fn publish_own(&mut self, body: Body) {
+        self.publish(vec![Event { time: self.sources.tracker.timestamp(self.sources.clock.now()), body }]);
+    }
+
+    fn publish(&mut self, events: Vec<Event>) {
+        let Sources { tracker, clock, origin, diagnosis, .. } = self.sources;
+        self.lines.log(&events, clock.now());
+        if let Some((count, reason)) = self.log.as_mut().and_then(|log| log.append(origin, &events)) {
+            tracker.events_lost(count, reason, clock.now());
+        }
+        let mut diagnosis = diagnosis.lock();
+        events.into_iter().for_each(|event| diagnosis.feed(origin, event));
+    }
+}

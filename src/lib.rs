@@ -1,0 +1,31 @@
+//! A Kafka sidecar proxy that shows which client stalled when a leader moved, for how long, and
+//! whose fault it was.
+//!
+//! The product is the `leaderlens` command. Its flags, metrics, routes and JSON are the stable
+//! interface; this library offers only [`main`].
+
+mod cli;
+mod clock;
+#[cfg(feature = "demo")]
+mod demo;
+mod diagnose;
+mod event;
+mod export;
+mod logging;
+mod proxy;
+mod relay;
+mod report;
+mod stats;
+mod text;
+mod track;
+mod wire;
+
+pub use cli::main;
+
+/// For this package's own benchmarks and fuzz targets. It may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::relay::PortMap;
+    pub use crate::track::{Connection, Settings, Time, Tracker};
+    pub use crate::wire::{AddressBook, Api, BrokerId, HostPort, Progress, RequestScanner, ResponseScanner, Rewriter};
+}

@@ -1,0 +1,79 @@
+//! Wires the relay, the tracker and the exporter into one running proxy.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use crate::clock::Clock;
+use crate::diagnose::Diagnosis;
+use crate::event::{Origin, Run};
+use crate::export::{EventLog, EventLogSettings, Exporter, Sources};
+use crate::relay::{self, Listening, Relay};
+use crate::stats::RelayStats;
+use crate::text::counted;
+use crate::track::{self, Tracker};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub relay: relay::Settings,
+    pub track: track::Settings,
+    pub admin: SocketAddr,
+    pub events: Option<EventLogSettings>,
+    pub instance: String,
+}
+
+pub struct Proxy {
+    pub routes: Vec<Listening>,
+    pub admin: SocketAddr,
+    pub sources: Arc<Sources>,
+    relay: Arc<Relay>,
+    exporter: Exporter,
+}
+
+impl Proxy {
+    /// Relays on the current runtime. Everything that can fail does so before this returns.
+    pub async fn start(settings: Settings) -> Result<Self> {
+        relay::raise_file_limit();
+        let (clock, wall) = Clock::start();
+        let (tracker, stats) = (Arc::new(Tracker::new(settings.track, wall)), Arc::new(RelayStats::default()));
+        let log = settings.events.as_ref().map(EventLog::open).transpose()?;
+        let (relay, routes) = Relay::start(settings.relay, Arc::clone(&tracker), clock, Arc::clone(&stats)).await?;
+        let listener = relay::listen(settings.admin, "--admin")?;
+        let admin = listener.local_addr()?;
+
+        let origin = Origin { instance: settings.instance.into(), run_id: format!("{:08x}", fastrand::u32(..)).into() };
+        let sources = Arc::new(Sources {
+            tracker,
+            clock,
+            stats,
+            origin,
+            diagnosis: Mutex::new(Diagnosis::default()),
+            ready: true.into(),
+        });
+        let run = Run {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            routes: routes.iter().map(|route| route.description.clone()).collect(),
+        };
+        let exporter = Exporter::start(Arc::clone(&sources), listener, log, run)?;
+        Ok(Self { routes, admin, sources, relay, exporter })
+    }
+
+    /// Serves for up to `grace` more, then closes each connection when nothing is in flight on it.
+    pub async fn drain(&self, grace: Duration) {
+        self.sources.ready.store(false, Relaxed);
+        self.relay.linger(grace).await;
+        let busy = self.relay.close().await;
+        if busy > 0 {
+            tracing::warn!("closing {} with requests still in flight", counted(busy, "connection"));
+        }
+    }
+
+    /// Writes out what is still open, and returns the final picture.
+    pub fn finish(self) -> Result<Arc<Sources>> {
+        self.exporter.finish().map(|()| self.sources)
+    }
+}
