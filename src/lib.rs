@@ -20,6 +20,11 @@ mod text;
 mod track;
 mod wire;
 
+#[cfg(test)]
+#[path = "../tests/support/frames.rs"]
+#[allow(dead_code, reason = "shared with the other test targets")]
+mod frames;
+
 pub use cli::main;
 
 /// For this package's own benchmarks and fuzz targets. It may change in any release.

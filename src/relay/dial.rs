@@ -26,7 +26,8 @@ pub struct Dialled {
     pub stream: TcpStream,
     pub address: HostPort,
     pub endpoint: EndpointId,
-    _own: Option<OwnDial>,
+    /// Must live as long as the connection.
+    pub own: Option<OwnDial>,
 }
 
 impl Relay {
@@ -37,7 +38,7 @@ impl Relay {
         if !result.as_ref().is_err_and(socket::is_shortage) {
             self.tracker.dialled(endpoint, result.is_ok(), started, self.clock.now());
         }
-        result.map(|(stream, own)| Dialled { stream, address: address.clone(), endpoint, _own: own })
+        result.map(|(stream, own)| Dialled { stream, address: address.clone(), endpoint, own })
     }
 
     /// The name is resolved each time, because a broker may come back at another address.

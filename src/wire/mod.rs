@@ -16,8 +16,6 @@ mod response;
 mod rewriter;
 
 #[cfg(test)]
-pub mod frames;
-#[cfg(test)]
 mod tests;
 
 pub use api::Api;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::Side;
 use super::flow::End;
-use crate::relay::{Relay, tls};
+use crate::relay::Relay;
 use crate::stats::{Refusal, RelayStats};
 use crate::track::{Connection, Time};
 use crate::wire::Rewriter;
@@ -97,7 +97,7 @@ impl<'r> Tap<'r> {
 
     pub(super) fn read_failed(&self, side: Side, error: &io::Error) -> End {
         // Under TLS 1.3, a rejected client certificate shows only after the handshake.
-        if let Some(cause) = tls::explain(error, side == Side::Broker) {
+        if let Some(cause) = self.relay.tls.explain(error, side == Side::Broker) {
             let side = if side == Side::Broker { "its broker" } else { "the client" };
             self.relay.refuse(
                 Refusal::Tls,

@@ -5,7 +5,7 @@ use std::io;
 use tokio_rustls::rustls::{AlertDescription as Alert, CertificateError, Error};
 
 /// `None` if the error is not TLS's own.
-pub fn explain(error: &io::Error, with_broker: bool) -> Option<String> {
+pub fn explain(error: &io::Error, with_broker: bool, own_has_expired: impl Fn() -> bool) -> Option<String> {
     let (ca_flag, own_flag) =
         if with_broker { ("--broker-tls-ca", "--broker-tls-cert") } else { ("--client-tls-ca", "--client-tls-cert") };
     Some(match error.get_ref()?.downcast_ref::<Error>()? {
@@ -26,8 +26,9 @@ pub fn explain(error: &io::Error, with_broker: bool) -> Option<String> {
             cause @ (CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. }),
         ) => format!("its certificate is not valid yet ({cause}); check both clocks"),
         Error::NoCertificatesPresented => format!("it presented no certificate, which {ca_flag} requires"),
-        Error::AlertReceived(Alert::CertificateExpired) => {
-            format!("it says that our certificate has expired; renew the one in {own_flag}")
+        // Java brokers send the same alert whatever is wrong with a certificate.
+        Error::AlertReceived(alert) if *alert == Alert::CertificateExpired || own_has_expired() => {
+            format!("our own certificate has expired; renew the one in {own_flag}")
         }
         Error::AlertReceived(
             alert @ (Alert::CertificateRequired

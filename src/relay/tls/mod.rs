@@ -9,11 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-pub use explain::explain;
 use parking_lot::RwLock;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{self, ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -32,6 +31,8 @@ const CHECK_FILES_EVERY: Duration = Duration::from_secs(1);
 struct Configs {
     connector: Option<TlsConnector>,
     acceptor: Option<TlsAcceptor>,
+    /// The proxy's own certificates: toward clients, and toward brokers.
+    own: [Option<CertificateDer<'static>>; 2],
 }
 
 pub struct Tls {
@@ -41,6 +42,11 @@ pub struct Tls {
 }
 
 impl Tls {
+    /// The cause of a TLS error and its fix. `None` for any other error.
+    pub fn explain(&self, error: &std::io::Error, with_broker: bool) -> Option<String> {
+        explain::explain(error, with_broker, || self.configs.read().own[usize::from(with_broker)].as_ref().is_some_and(has_expired))
+    }
+
     pub fn load(settings: &Settings) -> Result<Self> {
         Ok(Self { first_contents: read_all(&files(settings)), configs: RwLock::new(Configs::load(settings)?) })
     }
@@ -48,8 +54,8 @@ impl Tls {
 
 impl Configs {
     fn load(settings: &Settings) -> Result<Self> {
-        Ok(Self {
-            connector: settings.broker_tls.as_ref().map(connector).transpose()?,
+        let identities = [settings.client_tls.as_ref().map(|tls| &tls.identity), settings.broker_tls.as_ref().and_then(|tls| tls.identity.as_ref())];
+        Ok(Self { own: identities.map(|identity| pem::certificates(&identity?.certificate).ok()?.into_iter().next()), connector: settings.broker_tls.as_ref().map(connector).transpose()?,
             acceptor: settings.client_tls.as_ref().map(acceptor).transpose()?,
         })
     }
@@ -57,6 +63,15 @@ impl Configs {
 
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::aws_lc_rs::default_provider().into()
+}
+
+/// A verifier checks the dates before the issuer, so any root will do.
+fn has_expired(certificate: &CertificateDer<'static>) -> bool {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates([certificate.clone()]);
+    WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build().is_ok_and(|verifier| {
+        matches!(verifier.verify_client_cert(certificate, &[], UnixTime::now()), Err(rustls::Error::InvalidCertificate(rustls::CertificateError::ExpiredContext { .. })))
+    })
 }
 
 fn connector(settings: &BrokerTls) -> Result<TlsConnector> {
@@ -154,7 +169,7 @@ impl Relay {
         address: &HostPort,
         endpoint: EndpointId,
     ) -> Option<(Leg, Leg)> {
-        let Configs { connector, acceptor } = self.tls.configs.read().clone();
+        let Configs { connector, acceptor, .. } = self.tls.configs.read().clone();
         let (client, asked_for) = match acceptor {
             Some(acceptor) => {
                 let stream = self.handshake(acceptor.accept(client), &format!("client {}", peer.ip()), false).await?;
@@ -191,7 +206,7 @@ impl Relay {
     ) -> Option<T> {
         let cause = match timeout(HANDSHAKE_TIMEOUT, handshake).await {
             Ok(Ok(stream)) => return Some(stream),
-            Ok(Err(error)) => explain(&error, with_broker)
+            Ok(Err(error)) => self.tls.explain(&error, with_broker)
                 .unwrap_or_else(|| format!("{error}; check that it speaks TLS on this port")),
             Err(_) => format!("no handshake within {HANDSHAKE_TIMEOUT:?}; check that it speaks TLS on this port"),
         };

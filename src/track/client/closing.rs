@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Client;
+use super::side::Slot;
 use crate::event::{self, Body, Bound, Cause, Event, Evidence, Outcome, Role, SignKind, StallDismissed};
 use crate::track::context::Context;
 use crate::track::stall::{Ending, Failure, Sent, Stall, Standing, Subject};
@@ -57,6 +58,11 @@ impl Client {
             Some(stall) if stall.payload.is_some() && stall.standing != Standing::Dormant => return Some(stall),
             Some(superseded) => self.dismiss(superseded, cx),
             None => {}
+        }
+        // A thawed broker refuses requests that the client has long since sent elsewhere.
+        let recovered_elsewhere = |slot: &Slot| slot.endpoint != sent.endpoint && slot.settled.since(sent.at) >= cx.tracker.settings.slow_after;
+        if self.side(role).slots.get(&key).is_some_and(recovered_elsewhere) {
+            return None;
         }
         let mut stall = self.new_stall(role, key, Cause::Slow, Some(sent.endpoint), start, cx)?;
         stall.begin_with(sent, payload, cx.cluster());

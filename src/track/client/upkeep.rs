@@ -15,6 +15,8 @@ const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
 const IDLE_AFTER: Duration = Duration::from_secs(5);
 /// How far before or after a short delay trouble may lie and still explain it.
 const NEARBY: Duration = Duration::from_secs(5);
+/// A dead broker is noticed seconds after it began to delay writes; a leader change is not.
+const JUST_AFTER: Duration = Duration::from_secs(1);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Client {
@@ -112,10 +114,12 @@ impl Client {
     }
 
     fn decide_candidates(&mut self, cx: &mut Context<'_>) {
-        let trouble = self.last_trouble.max(cx.tracker.trouble.last_broker_change());
+        
         for candidate in std::mem::take(&mut self.candidates) {
             let partition = cx.cluster().partitions.get(&candidate.stall.key).and_then(|partition| partition.disturbed);
-            if trouble.max(partition.unwrap_or(Time::LONG_AGO)) >= candidate.stall.start - NEARBY {
+            let (start, end) = (candidate.stall.start, candidate.ending.at);
+            let own_trouble = partition.into_iter().chain([self.last_trouble]).any(|at| (start - NEARBY..end + JUST_AFTER).contains(&at));
+            if own_trouble || cx.tracker.trouble.last_broker_change() >= start - NEARBY {
                 self.write_up(Role::Produce, candidate.stall, &candidate.ending, cx);
             } else if cx.now.since(candidate.ending.at) > NEARBY {
                 self.dismiss(candidate.stall, cx);

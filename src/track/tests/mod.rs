@@ -1,0 +1,24 @@
+mod cluster_view;
+mod consumers;
+mod counting;
+mod interleavings;
+mod retries;
+mod silent;
+
+use crate::event::Stall;
+
+/// Detect, no leader, discover, backoff, retry.
+fn phases(stall: &Stall) -> [f64; 5] {
+    let phases = stall.phases_ms;
+    [phases.detect, phases.no_leader, phases.discover, phases.backoff, phases.retry]
+}
+
+/// Cluster, client, unknown.
+fn blame(stall: &Stall) -> [f64; 3] {
+    [stall.blame_ms.cluster, stall.blame_ms.client, stall.blame_ms.unknown]
+}
+
+/// Duration, cause, outcome, evidence and bound in one line.
+fn gist(stall: &Stall) -> String {
+    format!("{} {} {} {} {}", stall.duration_ms, stall.head.cause, stall.outcome, stall.evidence, stall.bound)
+}

@@ -1,0 +1,204 @@
+//! Three KRaft nodes on loopback, and a fourth that a test may add.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::operator::Operator;
+use super::tools;
+use crate::support::certificates::Authority;
+use crate::support::process::{Process, Signal};
+use crate::support::{free_ports, wait_until};
+
+pub const NODES: [i32; 3] = [1, 2, 3];
+pub const USER: &str = "app";
+pub const PASSWORD: &str = "correct-horse-battery";
+const CLUSTER_ID: &str = "bGVhZGVybGVucy10ZXN0cw";
+
+/// Each node has a port for each of these.
+#[derive(Debug, Clone, Copy)]
+pub enum Listener {
+    /// Plaintext that advertises itself.
+    Direct,
+    /// Plaintext that advertises `Front`, for `--forward`.
+    Fronted,
+    /// Where the proxy listens with `--forward`.
+    Front,
+    /// Replication, and the harness's own admin client.
+    Peer,
+    Controller,
+    /// SASL_SSL with PLAIN, SCRAM and OAUTHBEARER, and re-authentication every two seconds.
+    Sasl,
+    MutualTls,
+}
+
+pub struct Cluster {
+    pub operator: Operator,
+    /// Issued the brokers' certificate, which is for `localhost` alone.
+    pub authority: Authority,
+    nodes: BTreeMap<i32, Process>,
+    first_port: u16,
+    secure: bool,
+    folder: TempDir,
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        Self::start_at(free_ports(28), false)
+    }
+
+    /// With the `Sasl` and `MutualTls` listeners.
+    pub fn start_secure() -> Self {
+        Self::start_at(free_ports(28), true)
+    }
+
+    /// Uses 28 ports.
+    pub fn start_at(first_port: u16, secure: bool) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let authority = Authority::new(folder.path(), "authority");
+        authority.issue("broker", &["localhost"]);
+        let peers = NODES.map(|node| format!("127.0.0.1:{}", port(first_port, node, Listener::Peer))).join(",");
+        let mut cluster = Self {
+            operator: Operator::start(&peers, folder.path()),
+            authority,
+            nodes: BTreeMap::new(),
+            first_port,
+            secure,
+            folder,
+        };
+        NODES.into_iter().for_each(|node| cluster.launch(node));
+        NODES.into_iter().for_each(|node| cluster.wait_until_listed(node));
+        cluster
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn port(&self, node: i32, listener: Listener) -> u16 {
+        port(self.first_port, node, listener)
+    }
+
+    pub fn bootstrap(&self, listener: Listener) -> String {
+        let host = if matches!(listener, Listener::Sasl | Listener::MutualTls) { "localhost" } else { "127.0.0.1" };
+        NODES.map(|node| format!("{host}:{}", self.port(node, listener))).join(",")
+    }
+
+    /// The proxy's flags for the `Front` listener.
+    pub fn forward_flags(&self) -> String {
+        NODES
+            .map(|node| {
+                format!(
+                    "--forward {}=127.0.0.1:{}",
+                    self.port(node, Listener::Front),
+                    self.port(node, Listener::Fronted)
+                )
+            })
+            .join(" ")
+    }
+
+    /// Starts a node that is down, or adds node 4, which is only a broker.
+    pub fn start_node(&mut self, node: i32) {
+        self.launch(node);
+        self.wait_until_listed(node);
+    }
+
+    /// A controlled shutdown, which hands leadership over first.
+    pub fn stop_node(&mut self, node: i32) {
+        let mut process = self.nodes.remove(&node).unwrap();
+        process.signal(Signal::TERM);
+        wait_until("a node to shut down", || process.exited().is_some());
+    }
+
+    pub fn kill_node(&mut self, node: i32) {
+        drop(self.nodes.remove(&node).unwrap());
+    }
+
+    pub fn signal_node(&self, node: i32, signal: Signal) {
+        self.nodes[&node].signal(signal);
+    }
+
+    pub fn is_running(&self, node: i32) -> bool {
+        self.nodes.contains_key(&node)
+    }
+
+    fn wait_until_listed(&mut self, node: i32) {
+        let address = ("127.0.0.1", self.port(node, Listener::Peer));
+        wait_until(&format!("node {node} to join"), || {
+            assert_eq!(self.nodes.get_mut(&node).unwrap().exited(), None, "node {node} ended");
+            std::net::TcpStream::connect(address).is_ok() && self.operator.brokers().contains(&node)
+        });
+    }
+
+    fn launch(&mut self, node: i32) {
+        let file = self.file(&format!("node{node}.properties"));
+        // Niced, so that a node which is starting does not starve the clients being timed.
+        let mut command = Command::new("nice");
+        command.args(["-n", "10", "java"]).args(tools::java_arguments("Node")).arg(&file);
+        if !file.exists() {
+            std::fs::write(&file, self.properties(node)).unwrap();
+            command
+                .args([
+                    "format",
+                    "-t",
+                    CLUSTER_ID,
+                    "--add-scram",
+                    &format!("SCRAM-SHA-512=[name={USER},password={PASSWORD}]"),
+                    "-c",
+                ])
+                .arg(&file);
+        }
+        self.nodes.insert(node, Process::spawn(&mut command, &self.file(&format!("node{node}"))));
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn properties(&self, node: i32) -> String {
+        use Listener::*;
+        let mut listeners = vec![
+            ("DIRECT", Direct, Direct, "127.0.0.1"),
+            ("FRONTED", Fronted, Front, "127.0.0.1"),
+            ("PEER", Peer, Peer, "127.0.0.1"),
+        ];
+        listeners.extend(
+            [("SASL", Sasl, Sasl, "localhost"), ("MUTUAL", MutualTls, MutualTls, "localhost")]
+                .into_iter()
+                .filter(|_| self.secure),
+        );
+        let advertised: Vec<String> = listeners
+            .iter()
+            .map(|(name, _, advertised, host)| format!("{name}://{host}:{}", self.port(node, *advertised)))
+            .collect();
+        let is_controller = NODES.contains(&node);
+        listeners.extend(is_controller.then_some(("CONTROLLER", Controller, Controller, "")));
+        let bound: Vec<String> = listeners
+            .iter()
+            .map(|(name, bound, ..)| format!("{name}://127.0.0.1:{}", self.port(node, *bound)))
+            .collect();
+        let own = [
+            format!("node.id={node}"),
+            format!("process.roles=broker{}", if is_controller { ",controller" } else { "" }),
+            format!(
+                "controller.quorum.voters={}",
+                NODES.map(|voter| format!("{voter}@127.0.0.1:{}", self.port(voter, Controller))).join(",")
+            ),
+            format!("listeners={}", bound.join(",")),
+            format!("advertised.listeners={}", advertised.join(",")),
+            format!("log.dirs={}", self.file(&format!("data{node}")).display()),
+            format!("ssl.keystore.location={}", self.file("broker.pem").display()),
+            format!("ssl.truststore.location={}", self.authority.file.display()),
+            format!(
+                "listener.name.sasl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}=\"{PASSWORD}\";"
+            ),
+        ];
+        own.join("\n") + "\n" + include_str!("node.properties")
+    }
+}
+
+fn port(first_port: u16, node: i32, listener: Listener) -> u16 {
+    first_port + listener as u16 * 4 + node as u16 - 1
+}

@@ -1,0 +1,177 @@
+//! Real clients, each a tiny program that times its own messages.
+//!
+//! A driver takes `produce|consume BOOTSTRAP TOPIC CLIENT_ID [KEY=VALUE...]`. A producer sends one
+//! message for each input line `PARTITION NUMBER TIMESTAMP` (0 lets the client stamp it), and
+//! flushes at the end of input. Every driver prints `PARTITION NUMBER SENT DONE ok|failed` for each
+//! message, in microseconds since the epoch.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{ChildStdin, Command};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use super::tools;
+use crate::support::process::Process;
+use crate::support::{unix_micros, wait_until};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Library {
+    Java,
+    Librdkafka,
+    FranzGo,
+    Sarama,
+    KafkaPython,
+}
+
+impl Library {
+    pub const ALL: [Self; 5] = [Self::Java, Self::Librdkafka, Self::FranzGo, Self::Sarama, Self::KafkaPython];
+
+    pub fn name(self) -> &'static str {
+        ["java", "librdkafka", "franz-go", "sarama", "kafka-python"][self as usize]
+    }
+
+    pub fn is_idempotent_by_default(self) -> bool {
+        matches!(self, Self::Java | Self::FranzGo | Self::KafkaPython)
+    }
+
+    fn command(self) -> Command {
+        let mut command = match self {
+            Self::Java => return tools::java("Driver"),
+            Self::FranzGo | Self::Sarama => tools::go_driver(),
+            Self::Librdkafka | Self::KafkaPython => tools::python_driver(),
+        };
+        command.arg(self.name());
+        command
+    }
+}
+
+/// When a producer is handed messages.
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    pub partitions: i32,
+    /// Between rounds. A round is `burst` messages for each partition.
+    pub interval: Duration,
+    pub burst: u32,
+    /// Stamps each message with a time up to this far in the past, as a stream processor would.
+    pub event_time_lag: Option<Duration>,
+}
+
+impl Pace {
+    pub fn steady(partitions: i32, interval_ms: u64) -> Self {
+        Self { partitions, interval: Duration::from_millis(interval_ms), burst: 1, event_time_lag: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Message {
+    pub partition: i32,
+    /// Counts up from 0 in each partition.
+    pub number: u64,
+    pub sent: i64,
+    pub done: i64,
+    pub ok: bool,
+}
+
+pub struct Client<'a> {
+    pub library: Library,
+    pub id: &'a str,
+    pub bootstrap: &'a str,
+    pub topic: &'a str,
+    pub settings: &'a [&'a str],
+    /// For its output.
+    pub folder: &'a Path,
+}
+
+impl Client<'_> {
+    pub fn produce(&self, pace: Pace) -> Driver {
+        let mut process = self.spawn("produce");
+        let (feeding, stopped) = mpsc::channel();
+        let (input, output) = (process.take_stdin(), self.folder.join(format!("{}.out", self.id)));
+        std::thread::spawn(move || feed(input, &output, pace, &stopped));
+        Driver { process, feeding: Some(feeding) }
+    }
+
+    /// Reads every partition from its beginning.
+    pub fn consume(&self) -> Driver {
+        Driver { process: self.spawn("consume"), feeding: None }
+    }
+
+    fn spawn(&self, role: &str) -> Process {
+        Process::spawn(
+            self.library.command().args([role, self.bootstrap, self.topic, self.id]).args(self.settings),
+            &self.folder.join(self.id),
+        )
+    }
+}
+
+fn feed(mut input: ChildStdin, output: &Path, pace: Pace, stopped: &mpsc::Receiver<()>) {
+    let (mut number, mut next, mut random) = (0, Instant::now(), fastrand::Rng::with_seed(1));
+    while stopped.recv_timeout(next.saturating_duration_since(Instant::now())) == Err(RecvTimeoutError::Timeout) {
+        next += pace.interval;
+        // Input would pile up while the driver starts.
+        if number > 0 && output.metadata().is_ok_and(|file| file.len() == 0) {
+            continue;
+        }
+        let mut lines = String::new();
+        for _ in 0..pace.burst {
+            let timestamp =
+                pace.event_time_lag.map_or(0, |lag| unix_micros() / 1000 - random.i64(0..lag.as_millis() as i64));
+            lines.extend((0..pace.partitions).map(|partition| format!("{partition} {number} {timestamp}\n")));
+            number += 1;
+        }
+        if input.write_all(lines.as_bytes()).is_err() {
+            return;
+        }
+    }
+}
+
+pub struct Driver {
+    pub process: Process,
+    feeding: Option<Sender<()>>,
+}
+
+impl Driver {
+    /// In the order in which they were acknowledged or received.
+    pub fn messages(&self) -> Vec<Message> {
+        parse_messages(&self.process.stdout())
+    }
+
+    /// Waits until each partition has had a success of a message that is sent from now on.
+    #[track_caller]
+    pub fn wait_for_progress(&self, partitions: i32) {
+        let since = unix_micros();
+        wait_until("a client to make progress", || self.has_progressed(partitions, since));
+    }
+
+    pub fn has_progressed(&self, partitions: i32, since: i64) -> bool {
+        // Only the end of the output: reading it all would take CPU from the clients being timed.
+        let output = self.process.stdout();
+        let tail = output.get(output.len().saturating_sub(20_000)..).filter(|tail| tail.len() < output.len());
+        let messages = parse_messages(tail.and_then(|tail| tail.split_once('\n')).map_or(&output, |(_cut, rest)| rest));
+        (0..partitions).all(|partition| messages.iter().any(|message| message.partition == partition && message.ok && message.sent >= since))
+    }
+
+    /// Lets a producer flush and end.
+    #[track_caller]
+    pub fn finish(&mut self) -> Vec<Message> {
+        drop(self.feeding.take());
+        assert!(self.process.wait().success(), "{}", self.process.stderr());
+        self.messages()
+    }
+}
+
+pub fn parse_messages(output: &str) -> Vec<Message> {
+    let parse = |line: &str| {
+        let fields: Vec<&str> = line.strip_suffix('\n')?.split(' ').collect();
+        let [partition, number, sent, done, outcome] = fields[..] else { panic!("a driver printed {line:?}") };
+        Some(Message {
+            partition: partition.parse().unwrap(),
+            number: number.parse().unwrap(),
+            sent: sent.parse().unwrap(),
+            done: done.parse().unwrap(),
+            ok: outcome == "ok",
+        })
+    };
+    output.split_inclusive('\n').filter_map(parse).collect()
+}

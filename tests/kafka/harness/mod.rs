@@ -1,0 +1,11 @@
+//! Real Apache Kafka on loopback, and real clients to drive it.
+#![allow(dead_code, clippy::unwrap_used, reason = "each target uses a part of it, and fails by panicking")]
+
+pub mod cluster;
+pub mod driver;
+pub mod faults;
+pub mod namespace;
+pub mod operator;
+pub mod pauses;
+pub mod tools;
+pub mod undisturbed;

@@ -1,0 +1,82 @@
+"""librdkafka and kafka-python as drivers.
+
+The first argument names the library; driver.rs describes the rest.
+"""
+
+import json
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import confluent_kafka
+import kafka
+
+Order = tuple[int, str, int]
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def orders() -> Iterator[tuple[Order, int]]:
+    for line in sys.stdin:
+        partition, number, timestamp = line.split()
+        yield (int(partition), number, now()), int(timestamp)
+
+
+def report(order: Order, error: object = None, _message: object = None) -> None:
+    partition, number, sent = order
+    sys.stdout.write(f"{partition} {number} {sent} {now()} {'failed' if error else 'ok'}\n")
+    sys.stdout.flush()
+
+
+def produce_with_librdkafka(config: dict[str, Any], topic: str) -> None:
+    producer = confluent_kafka.Producer(config)
+
+    def serve_callbacks() -> None:
+        while True:
+            producer.poll(1)
+
+    threading.Thread(target=serve_callbacks, daemon=True).start()
+    for order, timestamp in orders():
+        done = partial(report, order)
+        producer.produce(topic, order[1], partition=order[0], timestamp=timestamp, on_delivery=done)
+    producer.flush()
+
+
+def consume_with_librdkafka(config: dict[str, Any], topic: str) -> None:
+    consumer = confluent_kafka.Consumer({**config, "group.id": "unused", "enable.auto.commit": False})
+    start = confluent_kafka.OFFSET_BEGINNING
+    partitions = consumer.list_topics(topic).topics[topic].partitions
+    consumer.assign([confluent_kafka.TopicPartition(topic, index, start) for index in partitions])
+    while True:
+        message = consumer.poll(1)
+        if message is not None and (value := message.value()) and not message.error():
+            report((message.partition() or 0, value.decode(), message.timestamp()[1] * 1000))
+
+
+def produce_with_kafka_python(config: dict[str, Any], topic: str) -> None:
+    typed = {key: json.loads(config[key]) for key in ("enable.idempotence", "linger.ms") if key in config}
+    producer = kafka.KafkaProducer(**{key.replace(".", "_"): value for key, value in (config | typed).items()})
+    for order, timestamp in orders():
+        sent = producer.send(topic, order[1].encode(), partition=order[0], timestamp_ms=timestamp or None)
+        sent.add_callback(partial(report, order, None)).add_errback(partial(report, order))
+    producer.flush()
+
+
+def main() -> None:
+    library, role, bootstrap, topic, client_id, *settings = sys.argv[1:]
+    config = dict(setting.split("=", 1) for setting in settings)
+    config |= {"bootstrap.servers": bootstrap, "client.id": client_id}
+    if library == "kafka-python":
+        produce_with_kafka_python(config, topic)
+    elif role == "produce":
+        produce_with_librdkafka(config, topic)
+    else:
+        consume_with_librdkafka(config, topic)
+
+
+main()

@@ -1,0 +1,119 @@
+//! Fetches and builds what the harness runs, once, under `target/`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use crate::support::process::run;
+
+fn sources() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kafka/harness")
+}
+
+pub fn cache() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("target/kafka")
+}
+
+/// A folder that `build` has filled. It is built again when one of `inputs` changes.
+fn built(name: &str, inputs: &[PathBuf], build: impl FnOnce(&Path)) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    inputs.iter().for_each(|input| fs::read(input).unwrap().hash(&mut hasher));
+    let folder = cache().join(format!("{name}-{:016x}", hasher.finish()));
+    if !folder.join("complete").exists() {
+        eprintln!("preparing {name} in {}", folder.display());
+        fs::create_dir_all(&folder).unwrap();
+        build(&folder);
+        fs::write(folder.join("complete"), "").unwrap();
+    }
+    folder
+}
+
+fn files_in(folder: &str) -> Vec<PathBuf> {
+    let mut files: Vec<PathBuf> = fs::read_dir(sources().join(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
+        .collect();
+    files.sort();
+    files
+}
+
+/// `KAFKA_VERSION` overrides the release that the pom names.
+pub fn kafka_version() -> Option<String> {
+    env::var("KAFKA_VERSION").ok()
+}
+
+/// Kafka 3 has no share groups, which the tour of all clients needs.
+pub fn is_kafka_3() -> bool {
+    kafka_version().is_some_and(|version| version.starts_with("3."))
+}
+
+pub fn classpath() -> &'static str {
+    static CLASSPATH: OnceLock<String> = OnceLock::new();
+    CLASSPATH.get_or_init(|| {
+        let (pom, version) = (sources().join("pom.xml"), kafka_version().unwrap_or_default());
+        let jars = built(&format!("jars{version}"), std::slice::from_ref(&pom), |folder| {
+            let mut maven = Command::new("mvn");
+            maven.args(["-q", "-B", "dependency:copy-dependencies", "-DincludeScope=runtime", "-f"]).arg(&pom);
+            run(maven
+                .arg(format!("-DoutputDirectory={}", folder.display()))
+                .args(kafka_version().map(|version| format!("-Dkafka.version={version}"))));
+        });
+        let jars = format!("{}/*", jars.display());
+        let classes = built(&format!("classes{version}"), &files_in("java"), |folder| {
+            let java = files_in("java")
+                .into_iter()
+                .filter(|file| file.extension().unwrap() == "java" && !(is_kafka_3() && file.ends_with("Tour.java")));
+            run(Command::new("javac")
+                .args(["-proc:none", "-Xlint:all,-path,-classfile", "-Werror", "-cp", &jars, "-d"])
+                .arg(folder)
+                .args(java));
+        });
+        format!("{}:{}:{jars}", classes.display(), sources().join("java").display())
+    })
+}
+
+/// A small JVM that starts quickly: several must share two cores.
+pub fn java_arguments(class: &str) -> [&str; 10] {
+    [
+        "-Xmx512m",
+        "-Xms128m",
+        "-Xss512k",
+        "-XX:+UseSerialGC",
+        "-XX:TieredStopAtLevel=1",
+        "-XX:-UsePerfData",
+        "-Dlog4j2.disableJmx=true",
+        "-cp",
+        classpath(),
+        class,
+    ]
+}
+
+pub fn java(class: &str) -> Command {
+    let mut java = Command::new("java");
+    java.args(java_arguments(class));
+    java
+}
+
+pub fn go_driver() -> Command {
+    let folder = built("go", &files_in("go"), |folder| {
+        run(Command::new("go")
+            .args(["build", "-buildvcs=false", "-o"])
+            .arg(folder.join("driver"))
+            .current_dir(sources().join("go")));
+    });
+    Command::new(folder.join("driver"))
+}
+
+pub fn python_driver() -> Command {
+    let requirements = sources().join("python/requirements.txt");
+    let environment = built("python", std::slice::from_ref(&requirements), |folder| {
+        run(Command::new("python3").args(["-m", "venv"]).arg(folder));
+        run(Command::new(folder.join("bin/pip")).args(["install", "--quiet", "-r"]).arg(&requirements));
+    });
+    let mut python = Command::new(environment.join("bin/python"));
+    python.arg(sources().join("python/driver.py"));
+    python
+}

@@ -1,0 +1,42 @@
+//! The real binary between real clients and real Apache Kafka: `cargo test --test kafka`.
+#![allow(clippy::unwrap_used, reason = "tests fail by panicking")]
+
+mod harness;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod leader_moves;
+mod routes;
+mod security;
+mod transparent;
+
+use std::sync::{Mutex, MutexGuard};
+
+use harness::cluster::Cluster;
+use harness::driver::{Client, Library, Message};
+use support::wait_until;
+
+/// One cluster at a time: each takes all the cores of a small machine.
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+fn java<'a>(cluster: &'a Cluster, id: &'a str, bootstrap: &'a str, topic: &'a str) -> Client<'a> {
+    Client { library: Library::Java, id, bootstrap, topic, settings: &[], folder: cluster.folder() }
+}
+
+/// Reads the topic back, and checks that it holds every message once and in order.
+fn assert_all_arrived(reader: &Client<'_>, sent: &[Message]) {
+    assert!(sent.iter().all(|message| message.ok), "a send failed");
+    let reader = reader.consume();
+    wait_until("every record to be read back", || reader.messages().len() >= sent.len());
+    let read = reader.messages();
+    for partition in 0..=sent.iter().map(|message| message.partition).max().unwrap() {
+        let count = sent.iter().filter(|message| message.partition == partition).count() as u64;
+        assert!(
+            read.iter().filter(|message| message.partition == partition).map(|message| message.number).eq(0..count),
+            "partition {partition} differs"
+        );
+    }
+}

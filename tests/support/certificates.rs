@@ -1,0 +1,38 @@
+//! A throwaway certificate authority.
+
+use std::path::{Path, PathBuf};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
+
+pub struct Authority {
+    pub file: PathBuf,
+    issuer: CertifiedIssuer<'static, KeyPair>,
+}
+
+impl Authority {
+    pub fn new(folder: &Path, name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let file = folder.join(format!("{name}.pem"));
+        std::fs::write(&file, issuer.pem()).unwrap();
+        Self { file, issuer }
+    }
+
+    /// Writes a key and its certificate to one PEM file.
+    pub fn issue(&self, name: &str, hosts: &[&str]) -> PathBuf {
+        self.issue_until(name, hosts, 2100)
+    }
+
+    pub fn issue_until(&self, name: &str, hosts: &[&str], year: i32) -> PathBuf {
+        let mut params =
+            CertificateParams::new(hosts.iter().map(|host| (*host).to_owned()).collect::<Vec<_>>()).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        (params.not_before, params.not_after) = (date_time_ymd(2000, 1, 1), date_time_ymd(year, 1, 1));
+        let key = KeyPair::generate().unwrap();
+        let file = self.file.with_file_name(format!("{name}.pem"));
+        std::fs::write(&file, key.serialize_pem() + &params.signed_by(&key, &self.issuer).unwrap().pem()).unwrap();
+        file
+    }
+}

@@ -1,0 +1,54 @@
+//! What the test suites and the benchmarks share.
+#![allow(dead_code, clippy::unwrap_used, reason = "each target uses a part of it, and fails by panicking")]
+
+pub mod certificates;
+pub mod frames;
+pub mod peer;
+pub mod process;
+pub mod proxy;
+
+use std::net::{TcpListener, UdpSocket};
+use std::time::{Duration, Instant};
+
+/// Long enough for a loaded machine. Nothing is timed against it; it only ends a test that hangs.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The first of `count` free ports below the ephemeral range.
+pub fn free_ports(count: u16) -> u16 {
+    const BLOCK: u16 = 32;
+    assert!(count <= BLOCK);
+    for first in (20_000..32_000).step_by(BLOCK.into()) {
+        // The UDP port of the same number claims the block against other tests, in any process.
+        let Ok(claim) = UdpSocket::bind(("127.0.0.1", first)) else { continue };
+        std::mem::forget(claim);
+        if (first..first + count).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()) {
+            return first;
+        }
+    }
+    panic!("no {count} free ports");
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+pub fn sleep_ms(millis: u64) {
+    std::thread::sleep(Duration::from_millis(millis));
+}
+
+pub fn unix_micros() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as i64
+}
