@@ -34,7 +34,8 @@ pub fn start(relay: &Arc<Relay>, door: &Arc<Door>, client: TcpStream, peer: Sock
 async fn run(seat: Seat, door: Arc<Door>, client: TcpStream, peer: SocketAddr) {
     let relay = seat.relay();
     // Boxed, because an idle connection would otherwise carry the handshakes' state for life.
-    let Some(Dialled { stream, address, endpoint, own: _own }) = Box::pin(reach_broker(relay, &door, &client, peer)).await
+    let Some(Dialled { stream, address, endpoint, own: _own }) =
+        Box::pin(reach_broker(relay, &door, &client, peer)).await
     else {
         return socket::reset(&client);
     };

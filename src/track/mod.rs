@@ -126,6 +126,7 @@ impl Tracker {
     /// Call about ten times a second.
     pub fn tick(&self, now: Time, wall: SystemTime) {
         self.follow_wall_clock(now, wall);
+        self.cluster.lock().brokers.prolong_trouble(now);
         for client in self.all_clients() {
             client.lock().tick(&mut Context::new(self, now));
         }

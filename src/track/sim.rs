@@ -33,7 +33,12 @@ impl Sim {
     }
 
     pub fn with(settings: Settings) -> Self {
-        Self { tracker: Arc::new(Tracker::new(settings, wall(-WARM_UP_MS))), now_ms: Cell::new(-WARM_UP_MS), events: RefCell::default(), next_crc: Cell::new(0) }
+        Self {
+            tracker: Arc::new(Tracker::new(settings, wall(-WARM_UP_MS))),
+            now_ms: Cell::new(-WARM_UP_MS),
+            events: RefCell::default(),
+            next_crc: Cell::new(0),
+        }
     }
 
     pub fn ms(&self) -> i64 {
@@ -69,7 +74,13 @@ impl Sim {
 
     pub fn connect(&self, client: &str, broker: i32) -> Link<'_> {
         let endpoint = self.dial(broker, true);
-        Link { sim: self, client: client.to_owned(), connection: Connection::new(Arc::clone(&self.tracker), Ipv4Addr::LOCALHOST.into(), endpoint), out: VecDeque::new(), next_correlation: 0 }
+        Link {
+            sim: self,
+            client: client.to_owned(),
+            connection: Connection::new(Arc::clone(&self.tracker), Ipv4Addr::LOCALHOST.into(), endpoint),
+            out: VecDeque::new(),
+            next_correlation: 0,
+        }
     }
 
     pub fn dial(&self, broker: i32, reachable: bool) -> EndpointId {
@@ -105,7 +116,10 @@ impl Sim {
     /// Waits until every stall that has ended has been reported.
     pub fn stalls(&self) -> Vec<Stall> {
         self.wait(400);
-        self.events().into_iter().filter_map(|event| if let Body::Stall(stall) = event.body { Some(*stall) } else { None }).collect()
+        self.events()
+            .into_iter()
+            .filter_map(|event| if let Body::Stall(stall) = event.body { Some(*stall) } else { None })
+            .collect()
     }
 
     #[track_caller]
@@ -117,7 +131,11 @@ impl Sim {
 
     pub fn signs(&self, kind: SignKind) -> Vec<Sign> {
         self.wait(600);
-        self.events().into_iter().filter_map(|event| if let Body::Sign(sign) = event.body { Some(*sign) } else { None }).filter(|sign| sign.sign == kind).collect()
+        self.events()
+            .into_iter()
+            .filter_map(|event| if let Body::Sign(sign) = event.body { Some(*sign) } else { None })
+            .filter(|sign| sign.sign == kind)
+            .collect()
     }
 
     /// How many stalls are suspected and confirmed now.
@@ -127,7 +145,12 @@ impl Sim {
     }
 
     pub fn errors(&self) -> u64 {
-        self.tracker.client_snapshots(self.now()).iter().flat_map(|client| &client.errors).map(|(.., count)| count).sum()
+        self.tracker
+            .client_snapshots(self.now())
+            .iter()
+            .flat_map(|client| &client.errors)
+            .map(|(.., count)| count)
+            .sum()
     }
 }
 
@@ -148,7 +171,11 @@ impl Link<'_> {
     pub fn send<R: Request>(&mut self, version: i16, body: &R) {
         self.next_correlation += 1;
         self.out.push_back((self.next_correlation, version, Vec::new()));
-        self.connection.client_sent(0, &frames::request(version, self.next_correlation, &self.client, body), self.sim.now());
+        self.connection.client_sent(
+            0,
+            &frames::request(version, self.next_correlation, &self.client, body),
+            self.sim.now(),
+        );
     }
 
     /// Answers the oldest request.

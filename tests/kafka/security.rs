@@ -117,13 +117,19 @@ fn sasl_ssl_and_mutual_tls_are_observed_end_to_end() {
         cluster.stop_node(3);
         cluster.start_node(3);
         for (flags, cause) in [
-            (format!("--bootstrap localhost:{} --broker-tls-ca {ca}", cluster.port(3, Listener::Sasl)), "its certificate has expired"),
+            (
+                format!("--bootstrap localhost:{} --broker-tls-ca {ca}", cluster.port(3, Listener::Sasl)),
+                "its certificate has expired",
+            ),
             (format!("--bootstrap {mutual} --broker-tls-ca {stranger}"), "unknown authority"),
             (
                 format!("--bootstrap {} --broker-tls-ca {ca}", mutual.replace("localhost", "127.0.0.1")),
                 "another host name",
             ),
-            (format!("--bootstrap {mutual} --broker-tls-ca {ca} --broker-tls-cert {expired}"), "our own certificate has expired"),
+            (
+                format!("--bootstrap {mutual} --broker-tls-ca {ca} --broker-tls-cert {expired}"),
+                "our own certificate has expired",
+            ),
             (format!("--bootstrap {mutual} --broker-tls-ca {ca}"), "did not accept our certificate, or wanted one"),
         ] {
             let listen = free_ports(8);

@@ -44,7 +44,9 @@ pub struct Tls {
 impl Tls {
     /// The cause of a TLS error and its fix. `None` for any other error.
     pub fn explain(&self, error: &std::io::Error, with_broker: bool) -> Option<String> {
-        explain::explain(error, with_broker, || self.configs.read().own[usize::from(with_broker)].as_ref().is_some_and(has_expired))
+        explain::explain(error, with_broker, || {
+            self.configs.read().own[usize::from(with_broker)].as_ref().is_some_and(has_expired)
+        })
     }
 
     pub fn load(settings: &Settings) -> Result<Self> {
@@ -54,8 +56,13 @@ impl Tls {
 
 impl Configs {
     fn load(settings: &Settings) -> Result<Self> {
-        let identities = [settings.client_tls.as_ref().map(|tls| &tls.identity), settings.broker_tls.as_ref().and_then(|tls| tls.identity.as_ref())];
-        Ok(Self { own: identities.map(|identity| pem::certificates(&identity?.certificate).ok()?.into_iter().next()), connector: settings.broker_tls.as_ref().map(connector).transpose()?,
+        let identities = [
+            settings.client_tls.as_ref().map(|tls| &tls.identity),
+            settings.broker_tls.as_ref().and_then(|tls| tls.identity.as_ref()),
+        ];
+        Ok(Self {
+            own: identities.map(|identity| pem::certificates(&identity?.certificate).ok()?.into_iter().next()),
+            connector: settings.broker_tls.as_ref().map(connector).transpose()?,
             acceptor: settings.client_tls.as_ref().map(acceptor).transpose()?,
         })
     }
@@ -70,7 +77,10 @@ fn has_expired(certificate: &CertificateDer<'static>) -> bool {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates([certificate.clone()]);
     WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build().is_ok_and(|verifier| {
-        matches!(verifier.verify_client_cert(certificate, &[], UnixTime::now()), Err(rustls::Error::InvalidCertificate(rustls::CertificateError::ExpiredContext { .. })))
+        matches!(
+            verifier.verify_client_cert(certificate, &[], UnixTime::now()),
+            Err(rustls::Error::InvalidCertificate(rustls::CertificateError::ExpiredContext { .. }))
+        )
     })
 }
 
@@ -206,7 +216,9 @@ impl Relay {
     ) -> Option<T> {
         let cause = match timeout(HANDSHAKE_TIMEOUT, handshake).await {
             Ok(Ok(stream)) => return Some(stream),
-            Ok(Err(error)) => self.tls.explain(&error, with_broker)
+            Ok(Err(error)) => self
+                .tls
+                .explain(&error, with_broker)
                 .unwrap_or_else(|| format!("{error}; check that it speaks TLS on this port")),
             Err(_) => format!("no handshake within {HANDSHAKE_TIMEOUT:?}; check that it speaks TLS on this port"),
         };

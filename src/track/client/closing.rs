@@ -22,12 +22,6 @@ pub struct Settling {
     pub end: Time,
 }
 
-/// A delay too short to be a stall by itself. It becomes one if trouble shows up around it.
-pub struct Candidate {
-    pub stall: Stall,
-    pub ending: Ending,
-}
-
 impl Client {
     /// `None` if the limit of open stalls is reached.
     pub(super) fn new_stall(
@@ -60,7 +54,9 @@ impl Client {
             None => {}
         }
         // A thawed broker refuses requests that the client has long since sent elsewhere.
-        let recovered_elsewhere = |slot: &Slot| slot.endpoint != sent.endpoint && slot.settled.since(sent.at) >= cx.tracker.settings.slow_after;
+        let recovered_elsewhere = |slot: &Slot| {
+            slot.endpoint != sent.endpoint && slot.settled.since(sent.at) >= cx.tracker.settings.slow_after
+        };
         if self.side(role).slots.get(&key).is_some_and(recovered_elsewhere) {
             return None;
         }

@@ -99,7 +99,7 @@ impl Client {
     }
 
     fn fetch_succeeded(&mut self, lane: LaneId, key: PartitionKey, sent: Sent, cx: &mut Context<'_>) {
-        let before = self.side(ROLE).succeeded(key, sent.endpoint, -1, cx);
+        let before = self.side(ROLE).succeeded(key, sent.endpoint, -1, true, cx);
         if self.side(ROLE).stalls.is_empty() {
             return;
         }

@@ -13,7 +13,7 @@ const FRESH: Duration = Duration::from_secs(1);
 /// Batches from further in the future than this come from another clock.
 const CLOCK_TOLERANCE: Duration = Duration::from_millis(50);
 /// A request this far over its baseline is one that an application notices.
-const NOTICEABLE: Duration = Duration::from_millis(35);
+pub const NOTICEABLE: Duration = Duration::from_millis(35);
 
 /// The latest values of something, with two of their quantiles.
 #[derive(Default)]

@@ -5,6 +5,7 @@ mod disruption;
 mod fetch;
 mod habits;
 mod lane;
+mod lateness;
 mod ledger;
 mod produce;
 mod side;
@@ -17,9 +18,10 @@ pub use lane::{Closer, LaneId};
 pub use ledger::{Ledger, OTHER_API, OTHER_ERROR, Scope, Traffic};
 pub use side::{Figures, Side};
 
-use self::closing::{Candidate, Settling};
+use self::closing::Settling;
 use self::habits::Habits;
 use self::lane::{InFlight, Lane, Spares};
+use self::lateness::Candidate;
 use super::context::Context;
 use super::stall::Sent;
 use super::topics::{PartitionKey, TopicKey};
@@ -56,7 +58,7 @@ pub struct Client {
     refreshed: HashMap<TopicKey, Time>,
     /// The cluster's trouble generation that its suspicions reflect.
     suspected_at: u64,
-    /// When it last had a confirmed stall.
+    /// When it last had a stall open.
     last_trouble: Time,
     settling: HashMap<PartitionKey, Settling>,
     candidates: Vec<Candidate>,

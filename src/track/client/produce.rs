@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::closing::{Candidate, UNUSUAL_WAIT};
+use super::closing::UNUSUAL_WAIT;
 use super::lane::InFlight;
 use super::side::Slot;
 use super::{Client, LaneId};
@@ -19,10 +19,10 @@ const GAVE_UP_AFTER: Duration = Duration::from_secs(5);
 /// Up to this long after it, they more likely overtook the retry.
 const OVERTAKEN_WITHIN: Duration = Duration::from_secs(1);
 /// How far a batch's timestamp may lie before the disruption and still be the client's own clock.
-const STAMP_SLACK: Duration = Duration::from_secs(1);
+pub(super) const STAMP_SLACK: Duration = Duration::from_secs(1);
 /// A batch begun after the recovery needs this much extra age to count as held by the disruption.
 const HELD_AFTER_RECOVERY: Duration = Duration::from_millis(30);
-/// Batches sent this soon after a stall are its backlog, and no sample of what is usual.
+/// Batches sent during a stall, or this soon after one, are its backlog, and no sample of what is usual.
 const AFTERMATH: Duration = Duration::from_millis(500);
 /// Partitions remembered per connection as written with acks=0.
 const MAX_UNACKNOWLEDGED: usize = 4096;
@@ -182,7 +182,10 @@ impl Client {
             .unwrap_or(cx.tracker.settings.slow_after)
             .min(self.habits.patience(cx.tracker.settings.slow_after));
         let late = now.since(sent.at) + extra_age >= threshold;
-        let mut undisturbed = true;
+        let in_trouble = sent.at.since(self.last_trouble) <= AFTERMATH;
+        // Without timestamps, only the gap between successes shows a batch that was held back.
+        let late = late || (in_trouble && self.habits.usual_age().is_none());
+        let mut undisturbed = !in_trouble;
         for answer in &response.answers {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             if answer.error.is_error() && answer.error != ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
@@ -193,7 +196,7 @@ impl Client {
                 continue;
             }
             let side = self.side(ROLE);
-            let before = side.succeeded(key, sent.endpoint, answer.base_offset, cx);
+            let before = side.succeeded(key, sent.endpoint, answer.base_offset, undisturbed, cx);
             let stalled = !side.stalls.is_empty() && side.stalls.contains_key(&key);
             if let Some(before) = before.filter(|before| answer.base_offset < before.offset) {
                 self.check_offsets(key, before, sent, answer, cx);
@@ -210,7 +213,7 @@ impl Client {
         }
         if undisturbed {
             self.habits.record_latency(now.since(sent.at));
-            if let Some(begun) = flight.oldest_batch.filter(|_| sent.at.since(self.last_trouble) > AFTERMATH) {
+            if let Some(begun) = flight.oldest_batch {
                 self.habits.record_age(begun, sent.at);
             }
         }
@@ -257,41 +260,6 @@ impl Client {
         self.close(ROLE, stall, outcome, now, Some(sent.endpoint), cx);
         self.side(ROLE).settle(key, before, now);
         outcome == Outcome::Recovered
-    }
-
-    /// A success with no stall open that took long, at the broker or waiting in the client.
-    fn answered_late(
-        &mut self,
-        key: PartitionKey,
-        before: Option<Slot>,
-        sent: Sent,
-        payload: Payload,
-        threshold: Duration,
-        cx: &mut Context<'_>,
-    ) {
-        let now = cx.now;
-        let plausible = |begun: &Time| before.is_some_and(|slot| *begun + STAMP_SLACK >= slot.last_success);
-        let begun = self.waited_unusually(payload, sent, cx).filter(plausible);
-        let (start, linger) = (begun.unwrap_or(sent.at), begun.and(self.habits.usual_age()).unwrap_or_default());
-        if now.since(start.max(self.side(ROLE).settled(key))) < threshold + linger {
-            return;
-        }
-        let Some(mut stall) = self.new_stall(ROLE, key, Cause::Slow, Some(sent.endpoint), start, cx) else { return };
-        stall.begin_with(sent, payload, cx.cluster());
-        stall.step(now, StepKind::Acknowledged, cx.cluster().brokers.id_of(sent.endpoint), None);
-        if begun.is_some() {
-            (stall.evidence, stall.bound) = (Evidence::BatchAge, Bound::Estimate);
-        }
-        if stall.start > start {
-            stall.bound = Bound::Lower;
-        }
-        self.side(ROLE).settle(key, before, now);
-        if now.since(sent.at.max(stall.start)) >= self.habits.patience(cx.tracker.settings.slow_after) {
-            self.close(ROLE, stall, Outcome::Slow, now, Some(sent.endpoint), cx);
-        } else {
-            let ending = self.ending(ROLE, &stall, Outcome::Slow, now, Some(sent.endpoint));
-            self.candidates.push(Candidate { stall, ending });
-        }
     }
 
     /// A batch sent after another was acknowledged must land behind it, unless the log was cut.

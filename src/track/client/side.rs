@@ -64,13 +64,15 @@ impl Side {
         now < self.shared_until
     }
 
-    /// Notes a success and returns the slot as it was before.
+    /// Notes a success and returns the slot as it was before. Only a `typical` one says how often
+    /// the partition is used.
     #[inline]
     pub(super) fn succeeded(
         &mut self,
         key: PartitionKey,
         endpoint: EndpointId,
         offset: i64,
+        typical: bool,
         cx: &Context<'_>,
     ) -> Option<Slot> {
         let Some(slot) = self.slots.get_mut(&key) else {
@@ -83,8 +85,10 @@ impl Side {
             return None;
         };
         let before = *slot;
-        slot.interval = (slot.interval - slot.interval / 8).max(cx.now.nanos() - slot.last_success.nanos());
-        slot.successes = slot.successes.saturating_add(1);
+        if typical {
+            slot.interval = (slot.interval - slot.interval / 8).max(cx.now.nanos() - slot.last_success.nanos());
+            slot.successes = slot.successes.saturating_add(1);
+        }
         (slot.endpoint, slot.last_success, slot.offset) = (endpoint, cx.now, offset);
         Some(before)
     }

@@ -13,10 +13,6 @@ use crate::track::{EndpointId, Time, Tracker};
 const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
 /// With a usable leader and no request for this long, a client is taken to be idle, not stalled.
 const IDLE_AFTER: Duration = Duration::from_secs(5);
-/// How far before or after a short delay trouble may lie and still explain it.
-const NEARBY: Duration = Duration::from_secs(5);
-/// A dead broker is noticed seconds after it began to delay writes; a leader change is not.
-const JUST_AFTER: Duration = Duration::from_secs(1);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Client {
@@ -27,6 +23,9 @@ impl Client {
             if !self.side(role).stalls.is_empty() {
                 self.age_stalls(role, cx);
             }
+        }
+        if self.side(Role::Produce).stalls.values().flatten().any(|stall| stall.standing != Standing::Dormant) {
+            self.last_trouble = cx.now;
         }
         self.decide_candidates(cx);
         self.release_settled(false, cx);
@@ -113,22 +112,6 @@ impl Client {
         }
     }
 
-    fn decide_candidates(&mut self, cx: &mut Context<'_>) {
-        
-        for candidate in std::mem::take(&mut self.candidates) {
-            let partition = cx.cluster().partitions.get(&candidate.stall.key).and_then(|partition| partition.disturbed);
-            let (start, end) = (candidate.stall.start, candidate.ending.at);
-            let own_trouble = partition.into_iter().chain([self.last_trouble]).any(|at| (start - NEARBY..end + JUST_AFTER).contains(&at));
-            if own_trouble || cx.tracker.trouble.last_broker_change() >= start - NEARBY {
-                self.write_up(Role::Produce, candidate.stall, &candidate.ending, cx);
-            } else if cx.now.since(candidate.ending.at) > NEARBY {
-                self.dismiss(candidate.stall, cx);
-            } else {
-                self.candidates.push(candidate);
-            }
-        }
-    }
-
     /// A consumer is left out: its silence more often means that the partition was reassigned.
     fn check_for_long_wait(&self, cx: &Context<'_>) {
         let waited = |stall: &Stall| {
@@ -170,7 +153,11 @@ fn announce(stall: &mut Stall, subject: Subject<'_>, cx: &mut Context<'_>) {
         return;
     }
     let body = match state {
-        Some(state) => Body::StallOpened(Box::new(StallOpened { head: stall.head(subject, cx), state })),
+        Some(state) => Body::StallOpened(Box::new(StallOpened {
+            head: stall.head(subject, cx),
+            state,
+            evidence: stall.payload.map(|_| stall.evidence),
+        })),
         None => Body::StallDismissed(StallDismissed { stall_id: stall.id }),
     };
     cx.stamp().emit(body);

@@ -19,6 +19,8 @@ const MAX_OUTAGES: usize = 8;
 /// before they dial again.
 const DROP_MEMORY: Duration = Duration::from_secs(15);
 
+const FRESH_LOSS: Duration = Duration::from_secs(60);
+
 /// An address that the proxy dials. The wire never says which broker answers there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct EndpointId(u32);
@@ -41,13 +43,17 @@ struct Endpoint {
 struct Broker {
     address: HostPort,
     resolved: Vec<IpAddr>,
-    listed: bool,
+    unlisted_at: Option<Time>,
     bypass: Option<String>,
     /// The endpoint that leads to it and was dialled last.
     endpoint: Option<EndpointId>,
 }
 
 impl Broker {
+    fn is_listed(&self) -> bool {
+        self.unlisted_at.is_none()
+    }
+
     fn is_at(&self, address: &HostPort, listening: bool) -> bool {
         let same_ip = |ip: IpAddr| {
             self.resolved.contains(&ip)
@@ -123,7 +129,7 @@ impl Brokers {
     pub fn advertised(&self) -> Vec<(BrokerId, HostPort)> {
         self.brokers
             .iter()
-            .filter(|(_, broker)| broker.listed)
+            .filter(|(_, broker)| broker.is_listed())
             .map(|(id, broker)| (*id, broker.address.clone()))
             .collect()
     }
@@ -136,11 +142,11 @@ impl Brokers {
     pub fn states(&self, now: Time) -> impl Iterator<Item = (BrokerId, bool, bool)> {
         self.brokers
             .iter()
-            .map(move |(id, broker)| (*id, self.is_usable(*id, now), broker.listed && broker.bypass.is_some()))
+            .map(move |(id, broker)| (*id, self.is_usable(*id, now), broker.is_listed() && broker.bypass.is_some()))
     }
 
     pub fn is_usable(&self, id: BrokerId, now: Time) -> bool {
-        self.brokers.get(&id).is_none_or(|broker| broker.listed)
+        self.brokers.get(&id).is_none_or(Broker::is_listed)
             && !self.outages(id).iter().any(|outage| outage.contains(&now))
     }
 
@@ -196,12 +202,12 @@ impl Brokers {
         for entry in &response.brokers {
             let has_room = self.make_room();
             match self.brokers.get_mut(&entry.id) {
-                Some(broker) if broker.address == entry.address && broker.listed => continue,
+                Some(broker) if broker.address == entry.address && broker.is_listed() => continue,
                 Some(broker) => {
                     if broker.address != entry.address {
                         (broker.address, broker.resolved, broker.bypass) = (entry.address.clone(), Vec::new(), None);
                     }
-                    broker.listed = true;
+                    broker.unlisted_at = None;
                     self.trouble.broker_changed(stamp.now);
                 }
                 None if has_room => drop(self.brokers.insert(
@@ -209,7 +215,7 @@ impl Brokers {
                     Broker {
                         address: entry.address.clone(),
                         resolved: Vec::new(),
-                        listed: true,
+                        unlisted_at: None,
                         bypass: None,
                         endpoint: None,
                     },
@@ -221,8 +227,10 @@ impl Brokers {
         }
         if complete && !response.brokers.is_empty() {
             let present: HashSet<BrokerId> = response.brokers.iter().map(|entry| entry.id).collect();
-            for (id, broker) in self.brokers.iter_mut().filter(|(id, broker)| broker.listed && !present.contains(id)) {
-                broker.listed = false;
+            for (id, broker) in
+                self.brokers.iter_mut().filter(|(id, broker)| broker.is_listed() && !present.contains(id))
+            {
+                broker.unlisted_at = Some(stamp.now);
                 announce(*id, &broker.address, BrokerState::Unlisted);
                 self.trouble.broker_changed(stamp.now);
             }
@@ -245,8 +253,20 @@ impl Brokers {
         self.identify();
     }
 
+    /// A broker's loss goes on delaying writes until the cluster has settled without it.
+    pub fn prolong_trouble(&self, now: Time) {
+        let is_fresh = |since: Time| now.since(since) < FRESH_LOSS;
+        if self
+            .brokers
+            .values()
+            .any(|broker| broker.unlisted_at.or_else(|| self.down_since(broker.endpoint?)).is_some_and(is_fresh))
+        {
+            self.trouble.broker_change.store(now.nanos(), std::sync::atomic::Ordering::Relaxed);
+        }
+    }
+
     pub fn remind_of_bypasses(&self, stamp: Stamp<'_>) {
-        for (id, broker) in self.brokers.iter().filter(|(_, broker)| broker.listed) {
+        for (id, broker) in self.brokers.iter().filter(|(_, broker)| broker.is_listed()) {
             if let Some(detail) = &broker.bypass {
                 stamp.still_blind(BlindReason::Bypass, Some(*id), detail.clone());
             }
@@ -276,7 +296,7 @@ impl Brokers {
 
     fn make_room(&mut self) -> bool {
         if self.brokers.len() >= MAX_ENTRIES {
-            self.brokers.retain(|_, broker| broker.listed);
+            self.brokers.retain(|_, broker| broker.is_listed());
         }
         self.brokers.len() < MAX_ENTRIES
     }
@@ -285,7 +305,7 @@ impl Brokers {
     fn identify(&mut self) {
         let mut by_listing: Vec<_> = self.brokers.iter_mut().collect();
         // An address that two brokers have had goes to the one that is listed now.
-        by_listing.sort_by_key(|(_, broker)| broker.listed);
+        by_listing.sort_by_key(|(_, broker)| broker.is_listed());
         for (id, broker) in by_listing {
             let mut newest: Option<(Time, EndpointId)> = None;
             for (index, endpoint) in

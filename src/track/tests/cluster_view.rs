@@ -5,7 +5,16 @@ use crate::frames::{self, text};
 use crate::track::sim::{BROKERS, Sim, TOPIC};
 
 fn changes(sim: &Sim) -> Vec<(i32, i32, Option<i32>)> {
-    sim.events().into_iter().filter_map(|event| if let Body::LeaderChange(change) = event.body { Some((change.from_broker.unwrap().0, change.to_broker.0, change.epoch)) } else { None }).collect()
+    sim.events()
+        .into_iter()
+        .filter_map(|event| {
+            if let Body::LeaderChange(change) = event.body {
+                Some((change.from_broker.unwrap().0, change.to_broker.0, change.epoch))
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 #[test]
@@ -17,7 +26,10 @@ fn a_change_needs_another_leader_and_a_higher_epoch() {
         link.metadata(&[leader]);
     }
     assert_eq!(changes(&sim), [(1, 2, Some(4))]);
-    assert_eq!(sim.signs(SignKind::StaleMetadata).iter().map(|sign| (sign.broker.unwrap().0, sign.count)).collect::<Vec<_>>(), [(3, 2)]);
+    assert_eq!(
+        sim.signs(SignKind::StaleMetadata).iter().map(|sign| (sign.broker.unwrap().0, sign.count)).collect::<Vec<_>>(),
+        [(3, 2)]
+    );
 }
 
 #[test]
@@ -47,7 +59,9 @@ fn a_new_cluster_id_at_the_same_addresses_resets_the_view() {
     let sim = Sim::new();
     let mut link = sim.connect("c", 1);
     link.metadata(&[(1, 50)]);
-    [(2, 0), (3, 1)].into_iter().for_each(|leader| link.metadata_says(&frames::metadata(&BROKERS, TOPIC, &[leader]).with_cluster_id(Some(text("rebuilt")))));
+    [(2, 0), (3, 1)].into_iter().for_each(|leader| {
+        link.metadata_says(&frames::metadata(&BROKERS, TOPIC, &[leader]).with_cluster_id(Some(text("rebuilt"))))
+    });
     assert_eq!((changes(&sim), sim.signs(SignKind::Blind)), (vec![(2, 3, Some(1))], vec![]));
 }
 
@@ -56,7 +70,8 @@ fn a_second_cluster_is_named_and_left_unobserved() {
     let sim = Sim::new();
     sim.connect("c", 1).metadata(&[(1, 1)]);
     let [mut bootstrap, mut other] = [8, 9].map(|broker| sim.connect("c", broker));
-    bootstrap.metadata_says(&frames::metadata(&[(1, "b9", 9092)], TOPIC, &[(2, 9)]).with_cluster_id(Some(text("staging"))));
+    bootstrap
+        .metadata_says(&frames::metadata(&[(1, "b9", 9092)], TOPIC, &[(2, 9)]).with_cluster_id(Some(text("staging"))));
     other.produce(sim.batch());
     other.answer(6);
     assert!(sim.signs(SignKind::Blind)[0].detail.contains("cluster staging is relayed unobserved"));

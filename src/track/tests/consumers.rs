@@ -34,8 +34,14 @@ fn a_fenced_fetch_stalls_until_the_next_is_sent_and_long_polling_is_left_out() {
     sim.at(920);
     new.fetched(&[(0, 0)]);
     let stall = sim.stall();
-    assert_eq!((gist(&stall), stall.head.role, stall.head.error.as_deref()), ("120 leadership_error recovered retry exact".into(), Role::Fetch, Some("FENCED_LEADER_EPOCH")));
-    assert_eq!((phases(&stall), blame(&stall), stall.baseline_ms, stall.overhead_ms), ([0.0, 0.0, 20.0, 100.0, 0.0], [0.0, 100.0, 20.0], None, None));
+    assert_eq!(
+        (gist(&stall), stall.head.role, stall.head.error.as_deref()),
+        ("120 leadership_error recovered retry exact".into(), Role::Fetch, Some("FENCED_LEADER_EPOCH"))
+    );
+    assert_eq!(
+        (phases(&stall), blame(&stall), stall.baseline_ms, stall.overhead_ms),
+        ([0.0, 0.0, 20.0, 100.0, 0.0], [0.0, 100.0, 20.0], None, None)
+    );
 }
 
 #[test]
@@ -105,7 +111,9 @@ fn being_sent_on_to_a_follower_is_not_yet_progress_and_names_no_leader() {
 
 #[test]
 fn after_a_rebalance_a_stall_is_an_upper_bound_or_abandoned() {
-    for (keeps_partition, expected) in [(true, "3000 leadership_error recovered retry upper"), (false, "0 leadership_error abandoned retry lower")] {
+    for (keeps_partition, expected) in
+        [(true, "3000 leadership_error recovered retry upper"), (false, "0 leadership_error abandoned retry lower")]
+    {
         let sim = Sim::new();
         let [mut old, mut new] = consumer(&sim);
         old.fetched(&[(0, 74)]);

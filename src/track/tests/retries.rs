@@ -24,7 +24,9 @@ fn a_stall_of_600_ms_has_550_ms_of_overhead() {
 
     sim.stall();
     let event = sim.events().into_iter().find(|event| matches!(event.body, Body::Stall(_))).unwrap();
-    let line = serde_json::to_value(Line::new(&Origin { instance: "pay-7d9".into(), run_id: "8f2c41d0".into() }, &event)).unwrap();
+    let line =
+        serde_json::to_value(Line::new(&Origin { instance: "pay-7d9".into(), run_id: "8f2c41d0".into() }, &event))
+            .unwrap();
     let expected = serde_json::json!({
         "v": 1, "type": "stall", "time": "2026-01-05T10:00:00.600Z", "instance": "pay-7d9", "run_id": "8f2c41d0", "stall_id": 1,
         "cluster_id": "main", "start": "2026-01-05T10:00:00.000Z", "client_id": "payments", "client_host": "127.0.0.1",
@@ -93,7 +95,10 @@ fn pipelined_batches_are_one_stall_and_their_backlog_counts_as_delayed() {
     new.succeed(Records { count: 25, ..idempotent(sim.batch_from(15), 7, 30) }, 5);
     new.succeed(idempotent(sim.batch(), 7, 55), 5);
     let stall = sim.stall();
-    assert_eq!((gist(&stall), phases(&stall)), ("120 leadership_error recovered retry exact".into(), [10.0, 0.0, 0.0, 100.0, 10.0]));
+    assert_eq!(
+        (gist(&stall), phases(&stall)),
+        ("120 leadership_error recovered retry exact".into(), [10.0, 0.0, 0.0, 100.0, 10.0])
+    );
     assert_eq!((stall.failed_attempts, stall.records_delayed, sim.errors()), (3, Some(55), 3));
 }
 
@@ -104,7 +109,12 @@ fn a_retry_is_tied_to_what_was_refused_by_more_than_one_field() {
         ("rebuilt and grown", |batch| Records { crc: 999, count: 40, ..batch }, "exact", 40),
         ("an epoch bump", |batch| Records { crc: 999, epoch: 1, sequence: 0, ..batch }, "exact", 1),
         ("a new producer id", |batch| Records { crc: 999, producer: 8, sequence: 0, ..batch }, "exact", 1),
-        ("another record under the same sequence", |batch| Records { crc: 999, timestamp: batch.timestamp + 100, ..batch }, "lower", 2),
+        (
+            "another record under the same sequence",
+            |batch| Records { crc: 999, timestamp: batch.timestamp + 100, ..batch },
+            "lower",
+            2,
+        ),
     ];
     for (case, resend, bound, records) in cases {
         let sim = Sim::new();
@@ -114,7 +124,11 @@ fn a_retry_is_tied_to_what_was_refused_by_more_than_one_field() {
         sim.at(100);
         new.succeed(resend(batch), 10);
         let stall = sim.stall();
-        assert_eq!((gist(&stall), stall.records_delayed), (format!("110 leadership_error recovered retry {bound}"), Some(records)), "{case}");
+        assert_eq!(
+            (gist(&stall), stall.records_delayed),
+            (format!("110 leadership_error recovered retry {bound}"), Some(records)),
+            "{case}"
+        );
     }
 }
 
@@ -154,7 +168,10 @@ fn a_new_leader_that_refuses_at_first_is_the_clusters_time() {
 
 #[test]
 fn two_processes_under_one_id_are_kept_apart_by_producer_id_or_marked_an_estimate() {
-    for (producers, expected) in [([7, 8], &["100 leadership_error recovered retry exact", "900 leadership_error recovered retry exact"][..]), ([-1, -1], &["100 leadership_error recovered retry estimate"])] {
+    for (producers, expected) in [
+        ([7, 8], &["100 leadership_error recovered retry exact", "900 leadership_error recovered retry exact"][..]),
+        ([-1, -1], &["100 leadership_error recovered retry estimate"]),
+    ] {
         let sim = Sim::new();
         let ([mut first, mut new], mut second) = (sim.producer("rdkafka"), sim.connect("rdkafka", 1));
         let batches = producers.map(|producer| idempotent(sim.batch_from(producer), producer, 0));
@@ -166,7 +183,10 @@ fn two_processes_under_one_id_are_kept_apart_by_producer_id_or_marked_an_estimat
         new.succeed(batches[0], 0);
         sim.at(900);
         new.succeed(batches[1], 0);
-        assert_eq!(sim.stalls().iter().filter(|stall| stall.failed_attempts > 0).map(gist).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            sim.stalls().iter().filter(|stall| stall.failed_attempts > 0).map(gist).collect::<Vec<_>>(),
+            expected
+        );
     }
 }
 
@@ -185,7 +205,10 @@ fn a_client_that_gives_up_is_timed_to_its_last_attempt() {
             new.succeed(sim.batch(), 50);
         }
         sim.at(61_000);
-        assert_eq!((gist(&sim.stall()), sim.open(Role::Produce)), ("300 leadership_error abandoned retry lower".into(), [0, 0]));
+        assert_eq!(
+            (gist(&sim.stall()), sim.open(Role::Produce)),
+            ("300 leadership_error abandoned retry lower".into(), [0, 0])
+        );
     }
 }
 
@@ -214,7 +237,10 @@ fn a_fatal_error_fails_the_stall_and_alone_opens_none() {
         new.answer(29);
     }
     let stall = sim.stall();
-    assert_eq!((gist(&stall), stall.head.error.as_deref(), stall.overhead_ms), ("100 leadership_error failed retry exact".into(), Some("TOPIC_AUTHORIZATION_FAILED"), None));
+    assert_eq!(
+        (gist(&stall), stall.head.error.as_deref(), stall.overhead_ms),
+        ("100 leadership_error failed retry exact".into(), Some("TOPIC_AUTHORIZATION_FAILED"), None)
+    );
 }
 
 #[test]
@@ -265,5 +291,8 @@ fn offsets_that_go_backwards_are_a_sign() {
         response.responses[0].partition_responses[0].base_offset = offset;
         link.reply(&response);
     }
-    assert_eq!(sim.signs(SignKind::OffsetRegression).iter().map(|sign| (sign.count, &sign.detail[..])).collect::<Vec<_>>(), [(1, "a batch was acknowledged at offset 90 after one at offset 501")]);
+    assert_eq!(
+        sim.signs(SignKind::OffsetRegression).iter().map(|sign| (sign.count, &sign.detail[..])).collect::<Vec<_>>(),
+        [(1, "a batch was acknowledged at offset 90 after one at offset 501")]
+    );
 }

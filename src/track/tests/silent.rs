@@ -31,7 +31,10 @@ fn a_dropped_request_is_a_stall_and_no_error() {
     sim.at(2000);
     new.succeed(batch, 0);
     let stall = sim.stall();
-    assert_eq!((gist(&stall), blame(&stall), stall.head.error, sim.errors()), ("2000 connection recovered retry exact".into(), [0.0, 0.0, 2000.0], None, 0));
+    assert_eq!(
+        (gist(&stall), blame(&stall), stall.head.error, sim.errors()),
+        ("2000 connection recovered retry exact".into(), [0.0, 0.0, 2000.0], None, 0)
+    );
 }
 
 #[test]
@@ -40,7 +43,11 @@ fn a_request_that_is_cut_off_or_sent_after_the_close_is_lost_too() {
         let sim = Sim::new();
         let ([mut old, mut new], batch) = (sim.producer("c"), Records { size: 5000, ..sim.batch() });
         if cut_off {
-            old.connection.client_sent(0, &frames::request(12, 99, "c", &frames::produce(TOPIC, -1, &[(0, batch)]))[..1000], sim.now());
+            old.connection.client_sent(
+                0,
+                &frames::request(12, 99, "c", &frames::produce(TOPIC, -1, &[(0, batch)]))[..1000],
+                sim.now(),
+            );
         }
         old.connection.broker_closed(sim.now());
         if !cut_off {
@@ -95,7 +102,10 @@ fn event_time_gives_only_a_gap_which_stays_out_of_the_totals() {
     let stall = sim.stall();
     assert_eq!((gist(&stall), stall.overhead_ms), ("2200 connection recovered gap upper".into(), None));
     let figures = &sim.tracker.client_snapshots(sim.now())[0].roles[0].figures;
-    assert_eq!((figures.stalled.millis(), figures.durations.iter().map(|histogram| histogram.count()).sum::<u64>()), (0.0, 0));
+    assert_eq!(
+        (figures.stalled.millis(), figures.durations.iter().map(|histogram| histogram.count()).sum::<u64>()),
+        (0.0, 0)
+    );
 }
 
 #[test]
@@ -112,7 +122,10 @@ fn a_producer_that_starts_while_there_is_no_leader_is_measured() {
     link.metadata(&[(2, 3)]);
     link.succeed(sim.batch_from(10), 10);
     let stall = sim.stall();
-    assert_eq!((gist(&stall), blame(&stall), stall.baseline_ms), ("2000 no_leader recovered batch_age estimate".into(), [1890.0, 0.0, 110.0], None));
+    assert_eq!(
+        (gist(&stall), blame(&stall), stall.baseline_ms),
+        ("2000 no_leader recovered batch_age estimate".into(), [1890.0, 0.0, 110.0], None)
+    );
 }
 
 #[test]
@@ -160,7 +173,10 @@ fn a_late_answer_is_slow_and_has_no_overhead() {
     link.answer(0);
     link.answer(0);
     let stall = sim.stall();
-    assert_eq!((gist(&stall), blame(&stall), stall.overhead_ms, stall.records_delayed), ("3000 slow slow retry exact".into(), [3000.0, 0.0, 0.0], None, Some(2)));
+    assert_eq!(
+        (gist(&stall), blame(&stall), stall.overhead_ms, stall.records_delayed),
+        ("3000 slow slow retry exact".into(), [3000.0, 0.0, 0.0], None, Some(2))
+    );
 }
 
 #[test]
@@ -210,6 +226,42 @@ fn a_close_after_acks_0_to_the_old_leader_is_a_misrouted_write_and_no_error() {
     link.metadata(&[(2, 2)]);
     link.produce_unacknowledged();
     link.broker_closes();
-    assert_eq!(sim.signs(SignKind::MisroutedWrite)[0].detail, "broker 1 closed the connection after an acks=0 write to a partition that broker 2 leads");
+    assert_eq!(
+        sim.signs(SignKind::MisroutedWrite)[0].detail,
+        "broker 1 closed the connection after an acks=0 write to a partition that broker 2 leads"
+    );
     assert_eq!((sim.stalls(), sim.errors()), (vec![], 0));
+}
+
+#[test]
+fn a_slow_pipeline_that_keeps_acknowledging_is_stalled_only_between_acknowledgements() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    sim.dial(3, false);
+    (0..3).for_each(|_| link.produce(sim.batch()));
+    for ms in [100, 200, 600] {
+        sim.at(ms);
+        link.answer(0);
+    }
+    assert_eq!(sim.stalls().iter().map(gist).collect::<Vec<_>>(), ["400 slow slow retry lower"]);
+}
+
+#[test]
+fn a_healthy_partition_is_measured_throughout_the_outage_of_another() {
+    let fresh: fn(i64) -> i64 = |ms| ms;
+    for (stamp, expected) in [(fresh, "800 slow slow batch_age estimate"), (|_| -3_600_000, "900 slow slow gap upper")]
+    {
+        let sim = Sim::new();
+        let [mut link, mut other] = sim.producer_of("c", |ms| sim.batch_from(stamp(ms)));
+        other.produce_to(&[(1, sim.batch())]);
+        other.answer(6);
+        for ms in (0..20_000).step_by(100) {
+            sim.at(ms);
+            link.succeed(sim.batch_from(stamp(ms)), 50);
+        }
+        // Busy with the other partition, the client holds this one back.
+        sim.at(20_800);
+        link.succeed(sim.batch_from(stamp(20_050)), 50);
+        assert_eq!(gist(&sim.stall()), expected);
+    }
 }

@@ -136,7 +136,7 @@ impl Cluster {
         let file = self.file(&format!("node{node}.properties"));
         // Niced, so that a node which is starting does not starve the clients being timed.
         let mut command = Command::new("nice");
-        command.args(["-n", "10", "java"]).args(tools::java_arguments("Node")).arg(&file);
+        command.args(["-n", "5", "java"]).args(tools::java_arguments("Node")).arg(&file);
         if !file.exists() {
             std::fs::write(&file, self.properties(node)).unwrap();
             command

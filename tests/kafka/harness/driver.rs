@@ -149,7 +149,9 @@ impl Driver {
         let output = self.process.stdout();
         let tail = output.get(output.len().saturating_sub(20_000)..).filter(|tail| tail.len() < output.len());
         let messages = parse_messages(tail.and_then(|tail| tail.split_once('\n')).map_or(&output, |(_cut, rest)| rest));
-        (0..partitions).all(|partition| messages.iter().any(|message| message.partition == partition && message.ok && message.sent >= since))
+        (0..partitions).all(|partition| {
+            messages.iter().any(|message| message.partition == partition && message.ok && message.sent >= since)
+        })
     }
 
     /// Lets a producer flush and end.

@@ -59,7 +59,9 @@ impl Fault {
                 cluster.signal_node(1, Signal::CONT);
             }
             Self::NoLiveReplica => {
-                cluster.stop_node(1);
+                cluster.kill_node(1);
+                wait_until("the partition to go offline", || cluster.operator.describe(topics[0])[0].leader == -1);
+                sleep_ms(1000);
                 cluster.start_node(1);
             }
             Self::RollingRestart => {

@@ -27,7 +27,11 @@ impl Pause {
 
     pub fn overlap(&self, stall: &Value) -> i64 {
         let stall_span = span_of(stall);
-        if stall["partition"] == self.partition { self.span.end.min(stall_span.end) - self.span.start.max(stall_span.start) } else { 0 }
+        if stall["partition"] == self.partition {
+            self.span.end.min(stall_span.end) - self.span.start.max(stall_span.start)
+        } else {
+            0
+        }
     }
 
     pub fn best_match<'a>(&self, stalls: impl Iterator<Item = &'a Value>) -> Option<&'a Value> {
@@ -36,7 +40,11 @@ impl Pause {
 }
 
 pub fn span_of(stall: &Value) -> Range<i64> {
-    let start = humantime::parse_rfc3339(stall["start"].as_str().unwrap()).unwrap().duration_since(std::time::UNIX_EPOCH).unwrap().as_micros() as i64;
+    let start = humantime::parse_rfc3339(stall["start"].as_str().unwrap())
+        .unwrap()
+        .duration_since(std::time::UNIX_EPOCH)
+        .unwrap()
+        .as_micros() as i64;
     start..start + (stall["duration_ms"].as_f64().unwrap() * 1000.0) as i64
 }
 
@@ -67,12 +75,18 @@ pub fn of_producer(messages: &[Message]) -> Vec<Pause> {
 /// A pause is the time between two deliveries from a partition. It was felt if the second record
 /// had been acknowledged to its producer over 50 ms before it was delivered.
 pub fn of_consumer(received: &[Message], fed: &[Message]) -> Vec<Pause> {
-    let readable: HashMap<(i32, u64), i64> = fed.iter().map(|message| ((message.partition, message.number), message.done)).collect();
+    let readable: HashMap<(i32, u64), i64> =
+        fed.iter().map(|message| ((message.partition, message.number), message.done)).collect();
     let mut previous: HashMap<i32, i64> = HashMap::new();
     let pause = |message: &Message| {
         let before = previous.insert(message.partition, message.done)?;
         let waited = message.done - readable.get(&(message.partition, message.number))?.max(&before);
-        Some(Pause { partition: message.partition, span: before..message.done, felt: waited > FELT_MICROS, own: waited > FELT_MICROS / 2 })
+        Some(Pause {
+            partition: message.partition,
+            span: before..message.done,
+            felt: waited > FELT_MICROS,
+            own: waited > FELT_MICROS / 2,
+        })
     };
     received.iter().filter_map(pause).collect()
 }

@@ -24,9 +24,17 @@ pub fn run(cluster: &mut Cluster, libraries: &[Library], millis: u64) -> Vec<(St
         ("idle-consumer", None, &[]),
     ];
     let mut drivers = Vec::new();
-    for (library, (habit, pace, settings)) in libraries.iter().flat_map(|library| habits.map(|habit| (*library, habit))) {
+    for (library, (habit, pace, settings)) in libraries.iter().flat_map(|library| habits.map(|habit| (*library, habit)))
+    {
         let id = format!("{}-{habit}", library.name());
-        let client = Client { library, id: &id, bootstrap: &bootstrap, topic: if pace.is_some() { "calm" } else { "empty" }, settings, folder: cluster.folder() };
+        let client = Client {
+            library,
+            id: &id,
+            bootstrap: &bootstrap,
+            topic: if pace.is_some() { "calm" } else { "empty" },
+            settings,
+            folder: cluster.folder(),
+        };
         let driver = match pace {
             Some(pace) => client.produce(pace),
             None if matches!(library, Library::Sarama | Library::KafkaPython) => continue,
@@ -34,11 +42,18 @@ pub fn run(cluster: &mut Cluster, libraries: &[Library], millis: u64) -> Vec<(St
         };
         // One at a time: many starting at once would starve the brokers, which is a real stall.
         let api = if pace.is_some() { "Produce" } else { "Fetch" };
-        crate::support::wait_until("a client to begin", || proxy.metric("response_bytes_total", &[("client_id", &id), ("api", api)]) > 0.0);
+        crate::support::wait_until("a client to begin", || {
+            proxy.metric("response_bytes_total", &[("client_id", &id), ("api", api)]) > 0.0
+        });
         drivers.push((id, driver));
     }
     sleep_ms(millis);
     proxy.stop();
     let stalls = proxy.events("stall");
-    drivers.into_iter().map(|(id, driver)| (id.clone(), driver.messages(), stalls.iter().filter(|stall| stall["client_id"] == id).cloned().collect())).collect()
+    drivers
+        .into_iter()
+        .map(|(id, driver)| {
+            (id.clone(), driver.messages(), stalls.iter().filter(|stall| stall["client_id"] == id).cloned().collect())
+        })
+        .collect()
 }

@@ -31,7 +31,7 @@ func main() {
 			linger = must(time.ParseDuration(millis + "ms"))
 		}
 	}
-	library, role, bootstrap, topic, id := os.Args[1], os.Args[2], os.Args[3], os.Args[4], os.Args[5]
+	library, role, bootstrap, topic, id := os.Args[1], os.Args[2], strings.Split(os.Args[3], ","), os.Args[4], os.Args[5]
 	switch {
 	case library == "sarama":
 		produceWithSarama(bootstrap, topic, id)
@@ -42,8 +42,8 @@ func main() {
 	}
 }
 
-func produceWithFranz(bootstrap, topic, id string) {
-	options := []kgo.Opt{kgo.SeedBrokers(bootstrap), kgo.ClientID(id), kgo.RecordPartitioner(kgo.ManualPartitioner())}
+func produceWithFranz(bootstrap []string, topic, id string) {
+	options := []kgo.Opt{kgo.SeedBrokers(bootstrap...), kgo.ClientID(id), kgo.RecordPartitioner(kgo.ManualPartitioner())}
 	if slices.Contains(os.Args, "enable.idempotence=false") {
 		options = append(options, kgo.DisableIdempotentWrite())
 	}
@@ -58,8 +58,8 @@ func produceWithFranz(bootstrap, topic, id string) {
 	must(0, client.Flush(context.Background()))
 }
 
-func consumeWithFranz(bootstrap, topic, id string) {
-	client := must(kgo.NewClient(kgo.SeedBrokers(bootstrap), kgo.ClientID(id), kgo.ConsumeTopics(topic)))
+func consumeWithFranz(bootstrap []string, topic, id string) {
+	client := must(kgo.NewClient(kgo.SeedBrokers(bootstrap...), kgo.ClientID(id), kgo.ConsumeTopics(topic)))
 	for {
 		client.PollFetches(context.Background()).EachRecord(func(record *kgo.Record) {
 			report(order{partition: record.Partition, number: string(record.Value), sent: record.Timestamp.UnixMicro()}, nil)
@@ -67,14 +67,14 @@ func consumeWithFranz(bootstrap, topic, id string) {
 	}
 }
 
-func produceWithSarama(bootstrap, topic, id string) {
+func produceWithSarama(bootstrap []string, topic, id string) {
 	config := sarama.NewConfig()
 	config.ClientID, config.Producer.Partitioner, config.Producer.Return.Successes = id, sarama.NewManualPartitioner, true
 	if slices.Contains(os.Args, "enable.idempotence=true") {
 		config.Producer.Idempotent, config.Producer.RequiredAcks, config.Net.MaxOpenRequests = true, sarama.WaitForAll, 1
 	}
 	config.Producer.Flush.Frequency = linger
-	producer := must(sarama.NewAsyncProducer([]string{bootstrap}, config))
+	producer := must(sarama.NewAsyncProducer(bootstrap, config))
 	var reporters sync.WaitGroup
 	reporters.Go(func() {
 		for message := range producer.Successes() {
