@@ -9,7 +9,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::clock::Clock;
-use crate::diagnose::Diagnosis;
+use crate::diagnose::{Diagnosis, Filter, Thresholds};
 use crate::event::{Origin, Run};
 use crate::export::{EventLog, EventLogSettings, Exporter, Sources};
 use crate::relay::{self, Listening, Relay};
@@ -21,7 +21,9 @@ use crate::track::{self, Tracker};
 pub struct Settings {
     pub relay: relay::Settings,
     pub track: track::Settings,
+    pub thresholds: Thresholds,
     pub admin: SocketAddr,
+    pub admin_token: Option<String>,
     pub events: Option<EventLogSettings>,
     pub instance: String,
 }
@@ -51,14 +53,14 @@ impl Proxy {
             clock,
             stats,
             origin,
-            diagnosis: Mutex::new(Diagnosis::default()),
+            diagnosis: Mutex::new(Diagnosis::new(settings.thresholds, Filter::default())),
             ready: true.into(),
         });
         let run = Run {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             routes: routes.iter().map(|route| route.description.clone()).collect(),
         };
-        let exporter = Exporter::start(Arc::clone(&sources), listener, log, run)?;
+        let exporter = Exporter::start(Arc::clone(&sources), listener, settings.admin_token, log, run)?;
         Ok(Self { routes, admin, sources, relay, exporter })
     }
 

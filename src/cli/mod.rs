@@ -1,10 +1,14 @@
 //! Flags, environment and file, resolved once into validated settings.
 
 mod config_file;
+mod filter_flags;
 mod redirect;
+mod report;
 mod resolve;
 mod run;
 mod run_flags;
+mod status;
+mod threshold_flags;
 mod values;
 
 use std::ffi::OsString;
@@ -18,6 +22,7 @@ use clap::{Command, CommandFactory, FromArgMatches, Parser};
 use self::run_flags::RunFlags;
 use crate::text::printable;
 
+const THRESHOLD_EXCEEDED: u8 = 1;
 const FAILURE: u8 = 2;
 
 /// A Kafka sidecar proxy that shows which client stalled when a leader moved, for how long, and
@@ -27,6 +32,10 @@ const FAILURE: u8 = 2;
 enum Cli {
     /// Relay Kafka traffic and measure its stalls
     Run(Box<RunFlags>),
+    /// Show what a running proxy sees: the verdict, then the worst clients and partitions
+    Status(status::Flags),
+    /// Show the same from event logs, and check thresholds
+    Report(Box<report::Flags>),
     /// Print the firewall rules for --transparent
     Redirect(redirect::Flags),
     /// Watch real producers stall on a mock cluster (needs the cargo feature `demo`)
@@ -56,7 +65,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let _nobody_to_tell = writeln!(io::stderr(), "leaderlens: {}", printable(&format!("{error:#}")));
+            warn(&format!("{error:#}"));
             ExitCode::from(FAILURE)
         }
     }
@@ -65,6 +74,8 @@ pub fn main() -> ExitCode {
 fn execute(cli: Cli) -> Result<ExitCode> {
     match cli {
         Cli::Run(flags) => run::run(&flags)?,
+        Cli::Status(flags) => status::run(flags)?,
+        Cli::Report(flags) => return report::run(*flags),
         Cli::Redirect(flags) => print(&flags.rules())?,
         Cli::Demo { keep_running, admin, events } => demo(keep_running, admin, events)?,
         Cli::Completions { shell } => {
@@ -84,8 +95,20 @@ fn demo(keep_running: bool, admin: Option<std::net::SocketAddr>, events: Option<
         |admin| admin.to_string(),
     );
     crate::demo::run(keep_running, |bootstrap| {
-        let flags = ["run", "--listen", "0", "--bootstrap", bootstrap, "--admin", &admin, "--instance", "demo"]
-            .map(OsString::from);
+        let flags = [
+            "run",
+            "--listen",
+            "0",
+            "--bootstrap",
+            bootstrap,
+            "--admin",
+            &admin,
+            "--instance",
+            "demo",
+            "--incident-gap",
+            "2500ms",
+        ]
+        .map(OsString::from);
         let events = events.iter().flat_map(|file| ["--events".into(), file.into()]);
         // Without the environment: the demo must not pick up a real deployment's settings.
         let command = <RunFlags as clap::Args>::augment_args(Command::new("run"));
@@ -146,6 +169,10 @@ fn one_line(error: &clap::Error) -> String {
         .map(str::trim)
         .filter(|line| !line.is_empty());
     lines.collect::<Vec<_>>().join(" ").trim_start_matches("error: ").replace(" tip: ", "; ")
+}
+
+fn warn(line: &str) {
+    let _nobody_to_tell = writeln!(io::stderr(), "leaderlens: {}", printable(line));
 }
 
 /// Unlike `print!`, it does not panic on a closed pipe.

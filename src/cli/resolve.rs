@@ -30,9 +30,22 @@ pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
         max_file_bytes: output.events_max_size as u64,
         keep: output.events_keep,
     });
+    let admin_token = output.admin_token.as_deref().map(|token| token.trim().to_owned());
+    ensure!(
+        admin_token.as_ref().is_none_or(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())),
+        "--admin-token is empty or has characters that a header cannot carry; make one with: openssl rand -hex 16"
+    );
     let instance =
         output.instance.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
-    Ok(proxy::Settings { relay: relay_settings(flags)?, track, admin: output.admin, events, instance })
+    Ok(proxy::Settings {
+        relay: relay_settings(flags)?,
+        track,
+        thresholds: flags.thresholds.thresholds(),
+        admin: output.admin,
+        admin_token,
+        events,
+        instance,
+    })
 }
 
 fn relay_settings(flags: &RunFlags) -> Result<relay::Settings> {

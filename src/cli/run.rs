@@ -40,9 +40,16 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
     // Before the first bind, so that a signal sent on seeing a port open is already handled.
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let edits_addresses = settings.relay.rewrite.is_some();
+    let unguarded = settings.admin_token.is_none() && !settings.admin.ip().is_loopback();
     let proxy = Proxy::start(settings).await?;
     for route in &proxy.routes {
         tracing::info!("listening: {}", route.description);
+    }
+    if unguarded {
+        tracing::warn!(
+            "anyone who reaches {} can read client ids and topic names; set --admin-token to require a token",
+            proxy.admin
+        );
     }
     if edits_addresses {
         tracing::info!(

@@ -8,6 +8,7 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 use tracing::level_filters::LevelFilter;
 
+use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List};
 use crate::logging::LogFormat;
 use crate::relay::Forward;
@@ -36,6 +37,8 @@ pub struct RunFlags {
     pub output: OutputFlags,
     #[command(flatten, next_help_heading = "Tuning")]
     pub tuning: TuningFlags,
+    #[command(flatten, next_help_heading = "Findings")]
+    pub thresholds: ThresholdFlags,
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: LimitFlags,
 }
@@ -123,6 +126,9 @@ pub struct OutputFlags {
     /// Where to serve the page, /metrics, /healthz, /readyz and /api/v1
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADMIN, value_parser = values::listen_address)]
     pub admin: SocketAddr,
+    /// Require this bearer token for /metrics and /api/v1. Prefer the variable, which `ps` does not show
+    #[arg(long, value_name = "TOKEN")]
+    pub admin_token: Option<String>,
     /// Append events to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     pub events: Option<PathBuf>,

@@ -116,6 +116,15 @@ pub fn count(text: &str) -> Result<usize, String> {
         .ok_or_else(|| "expected a whole number above zero".to_owned())
 }
 
+pub fn number(text: &str) -> Result<f64, String> {
+    text.trim()
+        .trim_end_matches('%')
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .ok_or_else(|| "expected a number, such as 0.5".to_owned())
+}
+
 pub fn mark(text: &str) -> Result<u32, String> {
     let text = text.trim().to_lowercase();
     let mark = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u32::from_str_radix(hex, 16));

@@ -1,7 +1,7 @@
 //! Percentiles of stall figures.
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Up to this many values are kept as they are: that is exact, and smaller than a histogram.
 const EXACT_VALUES: usize = 128;
@@ -9,7 +9,7 @@ const UNITS_PER_MS: f64 = 10.0;
 /// Percentiles from the histogram are within 1%.
 const SIGNIFICANT_DIGITS: u8 = 2;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Percentiles {
     pub p50: f64,
     pub p99: f64,

@@ -1,24 +1,180 @@
-//! Events in, figures out.
+//! Events in; figures, incidents and findings out. The same code runs live and over a log.
+//!
+//! Its clock is the events' own. [`Diagnosis::advance`] moves it when there are none.
 
+mod advice;
+mod client_checks;
+mod cluster_checks;
 mod distribution;
+mod filter;
+mod findings;
+mod history;
+mod incident;
+mod incidents;
+mod picture;
+mod story;
 mod tally;
+mod thresholds;
+pub mod view;
+mod viewing;
 
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use distribution::Percentiles;
+pub use filter::Filter;
 pub use tally::{ClientKey, Tally};
+pub use thresholds::Thresholds;
 
-use crate::event::{Body, Event, Origin};
+use self::client_checks::ClientChecks;
+use self::cluster_checks::ClusterChecks;
+use self::findings::Findings;
+use self::history::History;
+use self::incidents::Incidents;
+use self::picture::Picture;
+use crate::event::{Body, Event, Origin, Stall, Timestamp};
 
-#[derive(Default)]
+/// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
+const JUDGE_EVERY: Duration = Duration::from_secs(1);
+/// Nothing that is judged depends on a longer silence than this, so the rest of one is skipped.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
 pub struct Diagnosis {
     pub tally: Tally,
+    /// Only what passes it is counted and kept. Verdicts still draw on everything.
+    scope: Filter,
+    first: Option<Timestamp>,
+    now: Timestamp,
+    next_judgement: Timestamp,
+    picture: Picture,
+    history: History,
+    incidents: Incidents,
+    findings: Findings,
+    cluster_checks: ClusterChecks,
+    client_checks: ClientChecks,
+    thresholds: Thresholds,
 }
 
 impl Diagnosis {
-    pub fn feed(&mut self, origin: &Origin, event: Event) {
-        match &event.body {
-            Body::Stall(stall) => self.tally.add_stall(&origin.instance, stall),
-            Body::Errors(errors) => self.tally.add_errors(&origin.instance, errors),
-            Body::Client(seen) => drop(self.tally.client(ClientKey::new(&origin.instance, &seen.client))),
-            _ => {}
+    pub fn new(thresholds: Thresholds, scope: Filter) -> Self {
+        Self {
+            tally: Tally::default(),
+            scope,
+            first: None,
+            now: Timestamp::default(),
+            next_judgement: Timestamp::default(),
+            picture: Picture::default(),
+            history: History::new(thresholds.history),
+            incidents: Incidents::new(thresholds.incident_gap),
+            findings: Findings::default(),
+            cluster_checks: ClusterChecks::default(),
+            client_checks: ClientChecks::default(),
+            thresholds,
         }
+    }
+
+    pub fn feed(&mut self, origin: &Origin, Event { time, body }: Event) {
+        self.first = Some(self.first.map_or(time, |first| first.min(time)));
+        self.advance(time);
+        self.history.heard_from(origin, time);
+        match body {
+            Body::RunStarted(run) => {
+                self.history.run_started(origin, run).into_iter().for_each(|(origin, stall)| self.stall(&origin, stall))
+            }
+            Body::RunStopped(_) => {
+                self.history.run_stopped(origin).into_iter().for_each(|(origin, stall)| self.stall(&origin, stall))
+            }
+            Body::Stall(stall) => self.stall(origin, *stall),
+            Body::StallOpened(opened) => {
+                let incident = self.incidents.stall_opened(origin, &opened, time, &self.picture);
+                self.history.opened(origin, *opened, incident);
+            }
+            Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
+            Body::LeaderChange(change) if self.picture.leader_changed(&change, time) => {
+                self.incidents.leader_changed(&change, time);
+                self.cluster_checks.leader_changed(&change, time, &self.picture, &self.thresholds);
+            }
+            Body::Partitions(partitions) => {
+                for state in partitions.partitions {
+                    let Some(news) = self.picture.partition(origin, &partitions.topic, state, time) else { continue };
+                    self.incidents.partition_changed(&news, time, &self.picture);
+                    self.cluster_checks.partition_changed(&news, time, &mut self.findings);
+                }
+            }
+            Body::Broker(change) => {
+                if let Some(broker) = self.picture.broker(&change, time) {
+                    self.incidents.broker_changed(broker, time, &self.picture);
+                }
+            }
+            Body::Client(seen) => {
+                let client = ClientKey::new(&origin.instance, &seen.client);
+                if self.scope.admits_client(&seen.client) {
+                    self.tally.client(client.clone());
+                }
+                self.client_checks.introduce(client, seen);
+            }
+            Body::Activity(activity) => {
+                self.client_checks.activity(origin, &activity, time, &self.thresholds, &mut self.findings)
+            }
+            Body::Errors(errors) => {
+                self.incidents.errors(origin, &errors, time, &mut self.picture);
+                self.client_checks.errors(origin, &errors, time, &self.picture, &self.thresholds, &mut self.findings);
+                if self.scope.admits_errors(&errors, time) {
+                    self.tally.add_errors(&origin.instance, &errors);
+                    self.history.errors(origin, errors, time);
+                }
+            }
+            Body::Sign(sign) => {
+                self.client_checks.sign(origin, &sign, time, &mut self.findings);
+                self.cluster_checks.sign(&sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
+            }
+            // A duplicate from another sidecar; and findings, which are worked out afresh.
+            Body::LeaderChange(_) | Body::Finding(_) => {}
+        }
+    }
+
+    /// Lets time pass.
+    pub fn advance(&mut self, to: Timestamp) {
+        let give_up = self.next_judgement + LONGEST_WAIT;
+        while self.next_judgement <= to {
+            self.now = self.now.max(self.next_judgement);
+            let busy = self.judge(false) && self.next_judgement < give_up;
+            self.next_judgement =
+                if busy { self.next_judgement } else { Timestamp(to.0 - to.0.rem_euclid(1000)) } + JUDGE_EVERY;
+        }
+        self.now = self.now.max(to);
+    }
+
+    /// Judges once more, without waiting for a benign verdict to prove itself: no more is coming.
+    pub fn conclude(&mut self) {
+        self.judge(true);
+    }
+
+    /// The findings that were raised or cleared since the last call.
+    pub fn take_finding_events(&mut self) -> Vec<Event> {
+        self.findings.take_events()
+    }
+
+    fn stall(&mut self, origin: &Origin, stall: Stall) {
+        self.first = self.first.map(|first| first.min(stall.head.start));
+        let announced_in = self.history.ended(origin, stall.head.stall_id).and_then(|open| open.incident);
+        let incident = self.incidents.stall(origin, &stall, announced_in, &self.picture);
+        self.client_checks.stall(origin, &stall, incident, self.now, &self.thresholds, &mut self.findings);
+        if self.scope.admits_stall(&stall.head, stall.end()) {
+            self.tally.add_stall(&origin.instance, &stall);
+            self.history.stall(origin, stall, incident);
+        }
+    }
+
+    /// Returns whether time alone could still change anything.
+    fn judge(&mut self, last: bool) -> bool {
+        let now = self.now;
+        self.picture.sample_leaders(now);
+        let watching = self.cluster_checks.judge(now, &self.picture, &self.thresholds, &mut self.findings);
+        self.incidents.judge(now, last, &self.picture, &self.history, &self.thresholds, &mut self.findings);
+        self.findings.clear_lapsed(now);
+        watching || self.incidents.any_open() || self.findings.any_active()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::distribution::Distribution;
 use crate::event::{ClientName, Errors, Name, OTHER, Stall, StalledTime};
@@ -14,7 +14,7 @@ const MAX_ERROR_NAMES: usize = 64;
 
 /// A client as one sidecar sees it. Every pod's client is at 127.0.0.1, so only the instance
 /// keeps them apart when logs are merged.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ClientKey {
     #[serde(flatten)]
     pub name: ClientName,
@@ -51,7 +51,7 @@ impl Figures {
         }
     }
 
-    fn add_errors(&mut self, errors: &Errors) {
+    pub(super) fn add_errors(&mut self, errors: &Errors) {
         let name = if self.errors.len() < MAX_ERROR_NAMES || self.errors.contains_key(&errors.error) {
             errors.error.clone()
         } else {

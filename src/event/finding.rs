@@ -28,6 +28,13 @@ labels!(
     }
 );
 
+impl FindingKind {
+    /// Whether it explains an incident without asking anything of anyone.
+    pub fn is_benign(self) -> bool {
+        matches!(self, Self::TransientElection | Self::PreferredElection | Self::TopicCreation)
+    }
+}
+
 labels!(FindingState { Raised = "raised", Cleared = "cleared", });
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +46,8 @@ pub struct Finding {
     pub cleared: Option<Timestamp>,
     #[serde(flatten)]
     pub client: Option<ClientName>,
+    /// The sidecar that saw that client.
+    pub client_instance: Option<Name>,
     pub broker: Option<BrokerId>,
     pub topic: Option<Name>,
     pub incident_id: Option<u64>,

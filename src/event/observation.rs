@@ -129,3 +129,14 @@ pub struct Sign {
     #[serde(default)]
     pub ongoing: bool,
 }
+
+impl Sign {
+    /// Its topic and partition, for a sentence.
+    pub fn place(&self) -> String {
+        format!(
+            "{}/{}",
+            self.topic.as_deref().unwrap_or("?"),
+            self.partition.map_or("?".to_owned(), |partition| partition.to_string())
+        )
+    }
+}

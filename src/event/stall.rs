@@ -65,6 +65,10 @@ pub struct Stall {
 }
 
 impl Stall {
+    pub fn end(&self) -> Timestamp {
+        Timestamp(self.head.start.0.saturating_add(self.duration_ms.max(0.0) as i64))
+    }
+
     /// A gap may hold idle time, so it is listed but never added to a total or a percentile.
     pub fn is_billed(&self) -> bool {
         self.evidence != Evidence::Gap
@@ -76,6 +80,8 @@ pub struct StallOpened {
     #[serde(flatten)]
     pub head: StallHead,
     pub state: OpenState,
+    /// Null while only a disruption is known, and no request that it holds up.
+    pub evidence: Option<Evidence>,
 }
 
 /// A suspicion that was announced and came to nothing.

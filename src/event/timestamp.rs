@@ -59,7 +59,17 @@ impl FromStr for Timestamp {
     type Err = humantime::TimestampError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        humantime::parse_rfc3339_weak(text).map(Self::from)
+        // humantime reads only UTC, so an offset such as +02:00 is taken off first.
+        let offset = |&[sign, h1, h2, colon, m1, m2]: &[u8; 6]| {
+            let digits = [h1, h2, m1, m2].map(|digit| i64::from(digit) - i64::from(b'0'));
+            let [h1, h2, m1, m2] = digits;
+            let is_offset =
+                matches!(sign, b'+' | b'-') && colon == b':' && digits.iter().all(|digit| (0..10).contains(digit));
+            is_offset.then(|| ((h1 * 10 + h2) * 60 + m1 * 10 + m2) * if sign == b'+' { 60_000 } else { -60_000 })
+        };
+        let offset = text.as_bytes().last_chunk().and_then(offset);
+        let local = text.get(..text.len() - if offset.is_some() { 6 } else { 0 }).unwrap_or(text);
+        humantime::parse_rfc3339_weak(local).map(|time| Self(Self::from(time).0 - offset.unwrap_or(0)))
     }
 }
 

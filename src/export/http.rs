@@ -7,14 +7,16 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::middleware::from_fn_with_state;
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::{Sources, metrics};
+use super::guard::{self, Guard};
+use super::{Sources, api, metrics};
 
 /// Past this many, the oldest connection is closed: stuck scrapers must not fail a health check.
 const MAX_CONNECTIONS: usize = 32;
@@ -22,11 +24,14 @@ const MAX_CONNECTIONS: usize = 32;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 
-pub async fn serve(listener: TcpListener, sources: Arc<Sources>) {
+pub async fn serve(listener: TcpListener, guard: Guard, sources: Arc<Sources>) {
     let router = Router::new()
         .route("/metrics", get(scrape))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
+        .route("/api/v1/{name}", get(api::answer))
+        .route("/", get(page))
+        .layer(from_fn_with_state(Arc::new(guard), guard::check))
         .with_state(sources);
     let (mut connections, mut by_age) = (JoinSet::new(), std::collections::VecDeque::<tokio::task::AbortHandle>::new());
     loop {
@@ -53,6 +58,10 @@ async fn scrape(State(sources): State<Arc<Sources>>) -> Response {
         Ok(text) => ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
         Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded\n").into_response(),
     }
+}
+
+async fn page() -> Result<Html<String>, StatusCode> {
+    crate::report::page(None).map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 async fn readiness(State(sources): State<Arc<Sources>>) -> (StatusCode, &'static str) {

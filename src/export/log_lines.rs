@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::event::{Body, Bound, Event, FindingState, Sign, SignKind, Stall};
+use crate::event::{Body, Bound, Event, FindingKind, FindingState, Sign, SignKind, Stall};
 use crate::logging::warn_limited;
 use crate::text::{counted, printable, span};
 use crate::track::Time;
@@ -54,7 +54,11 @@ impl LogLines {
                         change.to_broker
                     );
                 }
-                Body::Finding(finding) if finding.state == FindingState::Raised && admit(&mut self.findings) => {
+                Body::Finding(finding)
+                    if finding.state == FindingState::Raised
+                        && finding.kind != FindingKind::BlindSpot
+                        && admit(&mut self.findings) =>
+                {
                     tracing::info!(
                         finding_id = finding.finding_id,
                         "{}: {} Next: {}",

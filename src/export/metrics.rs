@@ -8,7 +8,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::Sources;
-use crate::event::{Cause, OpenState, Role};
+use crate::event::{Cause, FindingKind, OpenState, Role};
 use crate::stats::{Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, Histogram, RoleSnapshot, bucket_bounds};
 
@@ -20,6 +20,7 @@ pub fn render(sources: &Sources) -> Result<String, fmt::Error> {
         clients: sources.tracker.client_snapshots(now),
         cluster: sources.tracker.cluster_snapshot(now),
         relay: sources.stats.clone(),
+        findings: FindingKind::ALL.iter().map(|kind| (*kind, sources.diagnosis.lock().finding_counts(*kind))).collect(),
     };
     let mut registry = Registry::with_prefix("leaderlens");
     registry.register_collector(Box::new(scrape));
@@ -31,6 +32,8 @@ struct Scrape {
     clients: Vec<ClientSnapshot>,
     cluster: ClusterSnapshot,
     relay: std::sync::Arc<RelayStats>,
+    /// How many are raised, and how many ever were.
+    findings: Vec<(FindingKind, (usize, u64))>,
 }
 
 impl fmt::Debug for Scrape {
@@ -45,6 +48,12 @@ impl Collector for Scrape {
         self.stalls(&mut out)?;
         self.traffic(&mut out)?;
         self.cluster(&mut out)?;
+        metric(&mut out, Gauge, "findings", "Findings that are raised now.", |series| {
+            self.findings.iter().try_for_each(|(kind, (now, _))| series.count(&[("kind", kind.label())], *now as u64))
+        })?;
+        metric(&mut out, Counter, "findings_raised", "Findings that have been raised.", |series| {
+            self.findings.iter().try_for_each(|(kind, (_, ever))| series.count(&[("kind", kind.label())], *ever))
+        })?;
         self.proxy(&mut out)
     }
 }

@@ -1,6 +1,8 @@
 //! Metrics, the event log and the HTTP API, on a thread apart from the data path.
 
+mod api;
 mod event_log;
+mod guard;
 mod http;
 mod log_lines;
 mod metrics;
@@ -41,18 +43,25 @@ pub struct Exporter {
 }
 
 impl Exporter {
-    pub fn start(sources: Arc<Sources>, admin: std::net::TcpListener, log: Option<EventLog>, run: Run) -> Result<Self> {
+    pub fn start(
+        sources: Arc<Sources>,
+        admin: std::net::TcpListener,
+        token: Option<String>,
+        log: Option<EventLog>,
+        run: Run,
+    ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .context("cannot start the export runtime")?;
+        let guard = guard::Guard { on_loopback: admin.local_addr()?.ip().is_loopback(), token };
         let admin = {
             let _inside = runtime.enter();
             tokio::net::TcpListener::from_std(admin)?
         };
         let (stop, mut stopped) = oneshot::channel();
         let work = async move {
-            tokio::spawn(http::serve(admin, Arc::clone(&sources)));
+            tokio::spawn(http::serve(admin, guard, Arc::clone(&sources)));
             let mut publisher = Publisher { sources: &sources, log, lines: LogLines::default() };
             publisher.publish_own(Body::RunStarted(run.clone()));
             while tokio::time::timeout(TICK, &mut stopped).await.is_err() {
@@ -61,6 +70,8 @@ impl Exporter {
             sources.tracker.finish(sources.clock.now());
             publisher.publish(sources.tracker.take_events());
             publisher.publish_own(Body::RunStopped(run));
+            sources.diagnosis.lock().conclude();
+            publisher.publish(Vec::new());
             publisher.log.into_iter().for_each(EventLog::close);
         };
         let thread = std::thread::Builder::new().name("export".into()).spawn(move || runtime.block_on(work))?;
@@ -97,13 +108,21 @@ impl Publisher<'_> {
         self.publish(vec![Event { time: self.sources.tracker.timestamp(self.sources.clock.now()), body }]);
     }
 
+    /// Findings are logged after the events that led to them, as a replay of the log finds them.
     fn publish(&mut self, events: Vec<Event>) {
         let Sources { tracker, clock, origin, diagnosis, .. } = self.sources;
-        self.lines.log(&events, clock.now());
-        if let Some((count, reason)) = self.log.as_mut().and_then(|log| log.append(origin, &events)) {
-            tracker.events_lost(count, reason, clock.now());
-        }
+        self.write(&events);
         let mut diagnosis = diagnosis.lock();
         events.into_iter().for_each(|event| diagnosis.feed(origin, event));
+        diagnosis.advance(tracker.timestamp(clock.now()));
+        self.write(&diagnosis.take_finding_events());
+    }
+
+    fn write(&mut self, events: &[Event]) {
+        let Sources { tracker, clock, origin, .. } = self.sources;
+        self.lines.log(events, clock.now());
+        if let Some((count, reason)) = self.log.as_mut().and_then(|log| log.append(origin, events)) {
+            tracker.events_lost(count, reason, clock.now());
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The table that `run` prints when it ends.
 
-use super::table;
+use super::table::table;
 use crate::diagnose::Tally;
 use crate::text::{counted, span};
 

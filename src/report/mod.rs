@@ -1,7 +1,19 @@
-//! Text, JSON and HTML for people.
+//! Text, JSON and HTML for people, and reading event logs back.
 
 mod exit_summary;
+mod gates;
+mod html;
+mod log_line;
+mod log_reader;
+mod replay;
+mod screen;
 mod table;
 
 pub use exit_summary::exit_summary;
+pub use gates::Gates;
+pub use html::{content_security_policy, page};
+pub use log_line::parse_line;
+pub use replay::replay;
+pub use screen::{Screen, wrapped};
+#[cfg(feature = "demo")]
 pub use table::table;

@@ -17,6 +17,24 @@ impl ErrorCode {
     pub const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub const FENCED_LEADER_EPOCH: Self = Self(74);
 
+    /// By its code, or by its name in any case, including the names that Kafka has since changed.
+    pub fn named(text: &str) -> Option<Self> {
+        let letters = |name: &str| name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_uppercase();
+        let wanted = letters(text);
+        match wanted.strip_suffix("EXCEPTION").unwrap_or(&wanted) {
+            "NOTLEADER" | "NOTLEADERFORPARTITION" => Some(Self::NOT_LEADER_OR_FOLLOWER),
+            "GROUPLOADINPROGRESS" => Some(Self(14)),
+            "GROUPCOORDINATORNOTAVAILABLE" => Some(Self(15)),
+            "NOTCOORDINATORFORGROUP" => Some(Self(16)),
+            name => text
+                .trim()
+                .parse()
+                .ok()
+                .map(Self)
+                .or_else(|| (-1..256).map(Self).find(|code| letters(&code.to_string()) == name)),
+        }
+    }
+
     pub fn is_error(self) -> bool {
         self != Self::NONE
     }
@@ -26,9 +44,18 @@ impl ErrorCode {
         matches!(self.0, 3 | 5 | 6 | 9 | 56 | 72 | 74 | 75 | 78 | 100 | 129)
     }
 
+    /// What a topic gives between being asked for and being ready.
+    pub fn means_no_such_topic_yet(self) -> bool {
+        matches!(self.0, 3 | 5 | 100)
+    }
+
+    pub fn is_too_few_replicas(self) -> bool {
+        matches!(self.0, 19 | 20)
+    }
+
     /// The leader could not get the write replicated: a timeout, or too few replicas in sync.
     pub fn is_replication(self) -> bool {
-        matches!(self.0, 7 | 19 | 20)
+        self.0 == 7 || self.is_too_few_replicas()
     }
 
     /// Whether a client tries again. Kafka calls the two sequence errors and the offset reset

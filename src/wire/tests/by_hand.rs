@@ -30,13 +30,30 @@ fn old_and_new_responses() {
         (Api::LIST_OFFSETS, 11, format!("00 00000000 02 0274 02 00000007 0006 {LONG} {LONG} 00000001 00 00 00")),
         (Api::OFFSET_FOR_LEADER_EPOCH, 0, format!("{one_topic} 0006 00000007 {LONG}")),
         (Api::OFFSET_FOR_LEADER_EPOCH, 1, format!("{one_topic} 0006 00000007 00000001 {LONG}")),
-        (Api::SHARE_FETCH, 2, format!("00 00000000 0000 00 00007530 02 {id} 02 00000007 0006 00 0000 00 00000002 00000005 00 01 01 00 00 01 00")),
-        (Api::SHARE_ACKNOWLEDGE, 2, format!("00 00000000 0000 00 00007530 02 {id} 02 00000007 0006 00 00000002 00000005 00 00 00 01 00")),
+        (
+            Api::SHARE_FETCH,
+            2,
+            format!(
+                "00 00000000 0000 00 00007530 02 {id} 02 00000007 0006 00 0000 00 00000002 00000005 00 01 01 00 00 01 00"
+            ),
+        ),
+        (
+            Api::SHARE_ACKNOWLEDGE,
+            2,
+            format!("00 00000000 0000 00 00007530 02 {id} 02 00000007 0006 00 00000002 00000005 00 00 00 01 00"),
+        ),
     ] {
         for size in [1, 1000] {
             let mut scanner = ResponseScanner::default();
-            assert_eq!(scan_responses(&mut scanner, api, version, &framed(&bytes(&format!("00000001 {body}"))), &[size]), [Ok(())], "{api} v{version}");
-            assert!(scanner.response().answers.iter().map(|answer| (answer.partition, answer.error.0)).eq([(7, 6)]), "{api} v{version}");
+            assert_eq!(
+                scan_responses(&mut scanner, api, version, &framed(&bytes(&format!("00000001 {body}"))), &[size]),
+                [Ok(())],
+                "{api} v{version}"
+            );
+            assert!(
+                scanner.response().answers.iter().map(|answer| (answer.partition, answer.error.0)).eq([(7, 6)]),
+                "{api} v{version}"
+            );
         }
     }
 }
@@ -44,10 +61,18 @@ fn old_and_new_responses() {
 #[test]
 fn old_requests() {
     let old_message = format!("{LONG} 00000016 0badcafe 01 00 00000000000004d2 ffffffff ffffffff");
-    let batch = Batch { crc: 0x0bad_cafe, base_timestamp: 1234, producer_id: -1, producer_epoch: -1, base_sequence: -1, records: 0 };
+    let batch = Batch {
+        crc: 0x0bad_cafe,
+        base_timestamp: 1234,
+        producer_id: -1,
+        producer_epoch: -1,
+        base_sequence: -1,
+        records: 0,
+    };
     for version in 0..=3 {
         let (mut scanner, max_bytes) = (RequestScanner::default(), if version == 3 { "00001000" } else { "" });
-        let fetch = bytes(&format!("ffffffff 000001f4 00000001 {max_bytes} 00000001 't 00000001 00000007 {LONG} 00001000"));
+        let fetch =
+            bytes(&format!("ffffffff 000001f4 00000001 {max_bytes} 00000001 't 00000001 00000007 {LONG} 00001000"));
         assert_eq!(scan_requests(&mut scanner, &raw_request(1, version, 1, None, &fetch), &[1]), [Ok(())]);
         assert_eq!(scanner.request().parts, [Part { topic: 0, partition: 7, payload: Payload::FetchFrom(9) }]);
 
@@ -60,14 +85,18 @@ fn old_requests() {
 #[test]
 fn a_count_from_the_wire_reserves_nothing() {
     let mut scanner = ResponseScanner::default();
-    assert_eq!(scan_responses(&mut scanner, Api::METADATA, 4, &framed(&bytes("00000001 00000000 7fffffff")), &[100]), [Err(Flaw::Corrupt)]);
+    assert_eq!(
+        scan_responses(&mut scanner, Api::METADATA, 4, &framed(&bytes("00000001 00000000 7fffffff")), &[100]),
+        [Err(Flaw::Corrupt)]
+    );
     assert_eq!(scanner.response().brokers.capacity(), 0);
 }
 
 #[test]
 fn sasl_tokens_are_never_read_as_requests() {
     let handshake = raw_request(17, 0, 1, Some(b"c"), &bytes("'PLAIN"));
-    let tokens = [&b"\0\x03\0\x01secret-that-reads-as-metadata"[..], b"\0u\0secret-password", b"", b"n,,n=user,r=secret"];
+    let tokens =
+        [&b"\0\x03\0\x01secret-that-reads-as-metadata"[..], b"\0u\0secret-password", b"", b"n,,n=user,r=secret"];
     let mut scanner = RequestScanner::default();
     scan_requests(&mut scanner, &handshake, &[1]);
     for token in tokens {
@@ -84,6 +113,12 @@ fn sasl_tokens_are_never_read_as_requests() {
 
 #[test]
 fn errors_and_apis_have_kafkas_names() {
-    assert_eq!([6, 5, 74, -1, 9999].map(|code| ErrorCode(code).to_string()), ["NOT_LEADER_OR_FOLLOWER", "LEADER_NOT_AVAILABLE", "FENCED_LEADER_EPOCH", "UNKNOWN_SERVER_ERROR", "ERROR_9999"]);
-    assert_eq!([0, 23, 88, 999].map(|key| Api(key).to_string()), ["Produce", "OffsetForLeaderEpoch", "StreamsGroupHeartbeat", "API key 999"]);
+    assert_eq!(
+        [6, 5, 74, -1, 9999].map(|code| ErrorCode(code).to_string()),
+        ["NOT_LEADER_OR_FOLLOWER", "LEADER_NOT_AVAILABLE", "FENCED_LEADER_EPOCH", "UNKNOWN_SERVER_ERROR", "ERROR_9999"]
+    );
+    assert_eq!(
+        [0, 23, 88, 999].map(|key| Api(key).to_string()),
+        ["Produce", "OffsetForLeaderEpoch", "StreamsGroupHeartbeat", "API key 999"]
+    );
 }

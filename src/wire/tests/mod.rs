@@ -34,7 +34,13 @@ fn scan_requests(scanner: &mut RequestScanner, bytes: &[u8], sizes: &[usize]) ->
     frames
 }
 
-fn scan_responses(scanner: &mut ResponseScanner, api: Api, version: i16, bytes: &[u8], sizes: &[usize]) -> Vec<Result<(), Flaw>> {
+fn scan_responses(
+    scanner: &mut ResponseScanner,
+    api: Api,
+    version: i16,
+    bytes: &[u8],
+    sizes: &[usize],
+) -> Vec<Result<(), Flaw>> {
     let mut frames = Vec::new();
     for mut read in split(bytes, sizes) {
         loop {

@@ -9,7 +9,9 @@ use crate::frames::{fetch, produce, request, text, topic_id};
 use crate::wire::{Api, Batch, BrokerId, Leader, Payload, RequestScanner, Response, ResponseScanner, Topics};
 
 fn assert_topics<'a>(topics: &Topics, names: impl Iterator<Item = &'a String>, by_name: bool, by_id: bool) {
-    let expected: Vec<_> = names.map(|name| (if by_name { name.as_bytes() } else { &[] }, by_id.then(|| topic_id(name).into_bytes()))).collect();
+    let expected: Vec<_> = names
+        .map(|name| (if by_name { name.as_bytes() } else { &[] }, by_id.then(|| topic_id(name).into_bytes())))
+        .collect();
     assert_eq!(topics.iter().map(|topic| (topic.name, topic.id)).collect::<Vec<_>>(), expected);
 }
 
@@ -22,13 +24,34 @@ fn assert_response(sample: &Sample, api: Api, v: i16, response: &Response) {
         _ => (0, 0),
     };
     assert_eq!(response.throttle_ms, if v >= first_throttled { sample.throttle } else { 0 });
-    let listed = if api == Api::FIND_COORDINATOR && v < 4 { 1 } else { sample.brokers.len() * usize::from(api.carries_addresses(v)) };
-    assert_eq!(response.brokers.iter().map(|broker| (broker.id.0, broker.address.host.clone(), broker.address.port)).collect::<Vec<_>>(), sample.brokers[..listed]);
+    let listed = if api == Api::FIND_COORDINATOR && v < 4 {
+        1
+    } else {
+        sample.brokers.len() * usize::from(api.carries_addresses(v))
+    };
+    assert_eq!(
+        response
+            .brokers
+            .iter()
+            .map(|broker| (broker.id.0, broker.address.host.clone(), broker.address.port))
+            .collect::<Vec<_>>(),
+        sample.brokers[..listed]
+    );
     if matches!(api, Api::FIND_COORDINATOR | Api::DESCRIBE_CLUSTER) {
         return;
     }
-    assert_topics(&response.topics, sample.topics.iter().map(|(name, _)| name), v < first_by_id || api == Api::METADATA, v >= first_by_id);
-    let entries: Vec<_> = sample.topics.iter().zip(0..).flat_map(|((_, entries), topic)| entries.iter().map(move |entry| (topic, entry))).collect();
+    assert_topics(
+        &response.topics,
+        sample.topics.iter().map(|(name, _)| name),
+        v < first_by_id || api == Api::METADATA,
+        v >= first_by_id,
+    );
+    let entries: Vec<_> = sample
+        .topics
+        .iter()
+        .zip(0..)
+        .flat_map(|((_, entries), topic)| entries.iter().map(move |entry| (topic, entry)))
+        .collect();
     assert_eq!(response.answers.len(), entries.len());
     for (index, (answer, (topic, entry))) in response.answers.iter().zip(entries).enumerate() {
         assert_eq!((answer.topic, answer.partition, answer.error.0), (topic, entry.partition, entry.error));
@@ -40,7 +63,13 @@ fn assert_response(sample: &Sample, api: Api, v: i16, response: &Response) {
             Api::SHARE_FETCH | Api::SHARE_ACKNOWLEDGE => matches!(entry.error, 6 | 74),
             _ => api == Api::METADATA,
         };
-        assert_eq!(answer.leader, names_leader.then(|| Leader::from_wire(entry.leader.0, if api == Api::METADATA && v < 7 { -1 } else { entry.leader.1 })));
+        assert_eq!(
+            answer.leader,
+            names_leader.then(|| Leader::from_wire(
+                entry.leader.0,
+                if api == Api::METADATA && v < 7 { -1 } else { entry.leader.1 }
+            ))
+        );
         if api == Api::METADATA {
             let ids: Vec<_> = entry.list.iter().copied().map(BrokerId).collect();
             let (first, rest) = ids.split_at(ids.len().min(1));

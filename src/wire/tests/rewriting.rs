@@ -48,15 +48,32 @@ proptest! {
 
 #[test]
 fn only_versions_that_could_leak_an_address_are_capped() {
-    let offer = |newest: [i16; 5]| ApiVersionsResponse::default().with_api_keys([0, 1, 2, 3, 11].into_iter().zip(newest).map(|(key, max)| ApiVersion::default().with_api_key(key).with_max_version(max)).collect());
+    let offer = |newest: [i16; 5]| {
+        ApiVersionsResponse::default().with_api_keys(
+            [0, 1, 2, 3, 11]
+                .into_iter()
+                .zip(newest)
+                .map(|(key, max)| ApiVersion::default().with_api_key(key).with_max_version(max))
+                .collect(),
+        )
+    };
     for v in versions(Api::API_VERSIONS) {
-        assert_eq!(rewrite(Api::API_VERSIONS, v, &response(v, 1, &offer([12, 99, 99, 99, 99])), &[3], "h"), Ok(response(v, 1, &offer([12, 18, 99, 13, 99]))));
+        assert_eq!(
+            rewrite(Api::API_VERSIONS, v, &response(v, 1, &offer([12, 99, 99, 99, 99])), &[3], "h"),
+            Ok(response(v, 1, &offer([12, 18, 99, 13, 99])))
+        );
     }
 }
 
 #[test]
 fn what_cannot_be_patched_is_not_sent() {
     assert_eq!(rewrite(Api::METADATA, 14, &[], &[1], "h"), Err(RewriteError::UnknownVersion(Api::METADATA, 14)));
-    assert_eq!(rewrite(Api::METADATA, 4, &framed(&[0, 0, 0, 1, 9]), &[1], "h"), Err(RewriteError::Corrupt(Api::METADATA, 4)));
-    assert_eq!(rewrite(Api::FETCH, 16, &[0, 1, 0, 0, 0, 0, 0, 1], &[1], "h"), Err(RewriteError::TooLarge { api: Api::FETCH, bytes: 65_540, limit: 10_000 }));
+    assert_eq!(
+        rewrite(Api::METADATA, 4, &framed(&[0, 0, 0, 1, 9]), &[1], "h"),
+        Err(RewriteError::Corrupt(Api::METADATA, 4))
+    );
+    assert_eq!(
+        rewrite(Api::FETCH, 16, &[0, 1, 0, 0, 0, 0, 0, 1], &[1], "h"),
+        Err(RewriteError::TooLarge { api: Api::FETCH, bytes: 65_540, limit: 10_000 })
+    );
 }

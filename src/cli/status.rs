@@ -1,0 +1,105 @@
+//! The `status` command: a running proxy's overview on one screen.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use clap::{Args, ValueEnum};
+
+use super::filter_flags::FilterFlags;
+use super::run_flags::DEFAULT_ADMIN;
+use super::{print, values};
+use crate::diagnose::Filter;
+use crate::diagnose::view::Overview;
+use crate::logging::wants_colour;
+use crate::report::{Screen, wrapped};
+
+const REFRESH_EVERY: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Flags {
+    /// The proxy's admin address
+    #[arg(long, value_name = "ADDR", env = "LEADERLENS_ADMIN", default_value = DEFAULT_ADMIN, value_parser = values::listen_address)]
+    admin: SocketAddr,
+    /// The proxy's token, if it has one
+    #[arg(long, value_name = "TOKEN", env = "LEADERLENS_ADMIN_TOKEN", hide_env_values = true)]
+    admin_token: Option<String>,
+    /// Refresh every two seconds
+    #[arg(long)]
+    watch: bool,
+    /// JSON is /api/v1/overview, on one line
+    #[arg(long, default_value = "text", ignore_case = true)]
+    format: Format,
+    #[command(flatten, next_help_heading = "Filters")]
+    filter: FilterFlags,
+}
+
+pub fn run(Flags { admin, admin_token, watch, format, filter }: Flags) -> Result<()> {
+    let (filter, stdout) = (filter.filter(), std::io::stdout());
+    let screen = Screen { paragraphs: 2, rows: 4, live: true, colour: wants_colour(&stdout) };
+    loop {
+        let text = fetch(admin, admin_token.as_deref(), &filter).and_then(|(json, overview)| {
+            Ok(if format == Format::Json { json + "\n" } else { screen.render(&overview) })
+        });
+        if !watch {
+            return Ok(print(&text?)?);
+        }
+        // A proxy that is restarting is worth watching for.
+        let text = text.unwrap_or_else(|error| {
+            if format == Format::Json {
+                format!("{}\n", serde_json::json!({ "error": error.to_string() }))
+            } else {
+                wrapped(&format!("UNREACHABLE: {error}"), "")
+            }
+        });
+        print(&if stdout.is_terminal() && format == Format::Text { format!("\x1b[H\x1b[2J{text}") } else { text })?;
+        std::thread::sleep(REFRESH_EVERY);
+    }
+}
+
+fn fetch(admin: SocketAddr, token: Option<&str>, filter: &Filter) -> Result<(String, Overview)> {
+    let agent: ureq::Agent = ureq::Agent::config_builder()
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .timeout_global(Some(PATIENCE))
+        .build()
+        .into();
+    let times = [("since", filter.since), ("until", filter.until)]
+        .map(|(name, time)| (name, time.map(|time| time.to_string())));
+    let query = [("client", filter.client.clone()), ("topic", filter.topic.clone()), ("error", filter.error.clone())]
+        .into_iter()
+        .chain(times);
+    let mut request = agent
+        .get(format!("http://{admin}/api/v1/overview"))
+        .query_pairs(query.filter_map(|(name, value)| Some((name, value?))));
+    if let Some(token) = token {
+        request = request.header("Authorization", format!("Bearer {token}"));
+    }
+    let unreachable = |error: ureq::Error| {
+        anyhow!(
+            "no answer from a proxy at {admin}: {error}; start one with `leaderlens run`, or give its address with --admin"
+        )
+    };
+    let mut response = request.call().map_err(unreachable)?;
+    if response.status() == 401 {
+        bail!("the proxy at {admin} needs its token; give it with --admin-token or LEADERLENS_ADMIN_TOKEN");
+    }
+    let json = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string().map_err(unreachable)?;
+    let overview = serde_json::from_str(&json).map_err(|_| {
+        anyhow!(
+            "{admin} answered with HTTP {}, and not as this release of leaderlens does; check --admin",
+            response.status()
+        )
+    })?;
+    Ok((json, overview))
+}

@@ -1,0 +1,62 @@
+//! What happens to the mock cluster, and when.
+
+use std::time::Duration;
+
+use rdkafka::error::KafkaResult;
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+
+type Cluster = MockCluster<'static, DefaultProducerContext>;
+/// What to say, what to do, and how long to wait afterwards.
+type Step = (&'static str, fn(&Cluster) -> KafkaResult<()>, Duration);
+
+pub const TOPIC: &str = "orders";
+pub const PARTITIONS: i32 = 3;
+pub const WARM_UP: Duration = Duration::from_secs(2);
+
+pub struct Act {
+    pub name: &'static str,
+    pub steps: &'static [Step],
+}
+
+/// It ends as it began, so that it can be repeated. The mock crashes on a leaderless partition,
+/// so there is none.
+pub static SCRIPT: [Act; 3] = [
+    Act {
+        name: "leader moves",
+        steps: &[(
+            "orders/2 moves from broker 3 to broker 2",
+            |cluster| cluster.partition_leader(TOPIC, 2, Some(2)),
+            Duration::from_secs(5),
+        )],
+    },
+    Act {
+        name: "broker dies",
+        steps: &[
+            ("broker 2 dies, and no error code says so", |cluster| cluster.broker_down(2), Duration::from_millis(1200)),
+            (
+                "its two partitions move to broker 3",
+                |cluster| {
+                    [1, 2].into_iter().try_for_each(|partition| cluster.partition_leader(TOPIC, partition, Some(3)))
+                },
+                Duration::from_secs(3),
+            ),
+            ("broker 2 is back", |cluster| cluster.broker_up(2), Duration::from_secs(4)),
+        ],
+    },
+    Act {
+        name: "leader returns",
+        steps: &[(
+            "orders/1 moves back to broker 2",
+            |cluster| cluster.partition_leader(TOPIC, 1, Some(2)),
+            Duration::from_secs(4),
+        )],
+    },
+];
+
+pub fn cluster() -> KafkaResult<Cluster> {
+    let cluster = MockCluster::new(3)?;
+    cluster.create_topic(TOPIC, PARTITIONS, 3)?;
+    (0..PARTITIONS).try_for_each(|partition| cluster.partition_leader(TOPIC, partition, Some(partition + 1)))?;
+    Ok(cluster)
+}

@@ -1,0 +1,230 @@
+//! Findings that are about one client.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::advice::{self, Settings};
+use super::findings::{Findings, Subject};
+use super::picture::{Picture, Place};
+use super::{ClientKey, Thresholds};
+use crate::event::{
+    Activity, ClientSeen, Errors, FindingKind, Name, Origin, Outcome, Phases, Role, Sign, SignKind, Stall, Timestamp,
+};
+use crate::text::span;
+use crate::wire::ErrorCode;
+
+const MAX_CLIENTS: usize = 10_000;
+const MAX_STREAKS: usize = 20_000;
+/// Evidence that comes in bursts keeps its finding raised for this long.
+pub const LINGER: Duration = Duration::from_secs(30);
+/// Possibly lost records deserve a longer look.
+pub const LINGER_AFTER_LOSS: Duration = Duration::from_secs(600);
+/// Requests a second. A client with default backoff stays under half of this in an outage.
+const STORM_FLOOR: f64 = 20.0;
+
+#[derive(Default)]
+struct Client {
+    software: Option<(Name, Name)>,
+    /// Of Metadata requests and of retries, a second, outside storms.
+    usual_rates: Option<[f64; 2]>,
+    last_refresh: Timestamp,
+    /// The longest own wait that its `slow_retry` finding cites.
+    cited_wait_ms: f64,
+}
+
+#[derive(Default)]
+pub struct ClientChecks {
+    clients: HashMap<ClientKey, Client>,
+    /// The first and last of an unbroken run of leadership errors.
+    streaks: HashMap<(ClientKey, Place), (Timestamp, Timestamp)>,
+}
+
+impl ClientChecks {
+    pub fn software(&self, client: &ClientKey) -> Option<&(Name, Name)> {
+        self.clients.get(client)?.software.as_ref()
+    }
+
+    pub fn introduce(&mut self, client: ClientKey, seen: ClientSeen) {
+        if let Some(software) = seen.software_name.zip(seen.software_version) {
+            self.client(client).software = Some(software);
+        }
+    }
+
+    pub fn stall(
+        &mut self,
+        origin: &Origin,
+        stall: &Stall,
+        incident: u64,
+        now: Timestamp,
+        thresholds: &Thresholds,
+        findings: &mut Findings,
+    ) {
+        let (head, own) = (&stall.head, stall.blame_ms.client);
+        let client = ClientKey::new(&origin.instance, &head.client);
+        if !self.streaks.is_empty() && stall.outcome == Outcome::Recovered {
+            self.streaks.remove(&(client.clone(), (head.topic.clone(), head.partition)));
+        }
+        if stall.outcome != Outcome::Recovered
+            || !stall.is_billed()
+            || own * 2.0 <= stall.duration_ms
+            || own < thresholds.slow_retry_after.as_secs_f64() * 1000.0
+        {
+            return;
+        }
+        let subject = Subject { client: Some(client.clone()), ..Subject::of(FindingKind::SlowRetry) };
+        let (raised, known) = (findings.renew(&subject, now + LINGER), self.client(client.clone()));
+        if !raised || own > known.cited_wait_ms {
+            known.cited_wait_ms = own;
+            let evidence = format!(
+                "Client {} lost {} on {}/{}, of which {} was its own wait while a usable leader was known.",
+                head.client.client_id,
+                span(stall.duration_ms),
+                head.topic,
+                head.partition,
+                span(own)
+            );
+            findings.raise(
+                subject.clone(),
+                now,
+                now + LINGER,
+                (evidence, self.settings(&client).to_wait_less(head.role, &stall.phases_ms)),
+            );
+        }
+        findings.place(&subject, incident);
+    }
+
+    pub fn activity(
+        &mut self,
+        origin: &Origin,
+        activity: &Activity,
+        time: Timestamp,
+        thresholds: &Thresholds,
+        findings: &mut Findings,
+    ) {
+        let key = ClientKey::new(&origin.instance, &activity.client);
+        let client = self.client(key.clone());
+        if activity.metadata_requests > 0 {
+            client.last_refresh = time;
+        }
+        // The last interval of a run can be a few milliseconds, which would inflate any rate.
+        let rates = [activity.metadata_requests, activity.retries]
+            .map(|count| count as f64 * 1000.0 / activity.interval_ms.max(5000) as f64);
+        let usual = client.usual_rates.unwrap_or_default();
+        let Some(index) =
+            (0..2).find(|index| rates[*index] > STORM_FLOOR.max(usual[*index] * thresholds.retry_storm_factor))
+        else {
+            client.usual_rates = Some(
+                client.usual_rates.map_or(rates, |usual| [0, 1].map(|index| usual[index] * 0.9 + rates[index] * 0.1)),
+            );
+            return;
+        };
+        let against =
+            client.usual_rates.map_or(String::new(), |usual| format!(", against its usual {:.1}", usual[index]));
+        let evidence = format!(
+            "Client {} sent {:.0} {} a second{against}.",
+            key.name.client_id,
+            rates[index],
+            ["Metadata requests", "retries"][index]
+        );
+        let next_step = self.settings(&key).to_wait_more();
+        findings.raise(
+            Subject { client: Some(key), ..Subject::of(FindingKind::RetryStorm) },
+            time,
+            time + LINGER,
+            (evidence, next_step),
+        );
+    }
+
+    pub fn errors(
+        &mut self,
+        origin: &Origin,
+        errors: &Errors,
+        time: Timestamp,
+        picture: &Picture,
+        thresholds: &Thresholds,
+        findings: &mut Findings,
+    ) {
+        let (Some(place), code) = (errors.topic.clone().zip(errors.partition), ErrorCode(errors.code)) else { return };
+        let (topic, partition, client_id) = (&place.0, place.1, &errors.client.client_id);
+        if code.is_too_few_replicas() {
+            let evidence = format!("Client {client_id} was refused on {topic}/{partition} with {}.", errors.error);
+            return findings.raise(
+                Subject { topic: Some(topic.clone()), ..Subject::of(FindingKind::IsrShrink) },
+                time,
+                time + LINGER,
+                (evidence, advice::next_step(FindingKind::IsrShrink)),
+            );
+        }
+        // A partition with no leader has its own finding.
+        if !code.is_leadership() || &*errors.api == "Metadata" || picture.leaderless.contains_key(&place) {
+            return;
+        }
+        if self.streaks.len() >= MAX_STREAKS {
+            self.streaks.retain(|_, (first, last)| time.since(*last) <= LINGER && last.since(*first) > LINGER);
+        }
+        let client = ClientKey::new(&origin.instance, &errors.client);
+        let (first, last) = self.streaks.entry((client.clone(), place.clone())).or_insert((time, time));
+        (*first, *last) = (if time.since(*last) > LINGER { time } else { *first }, time);
+        let lasted = time.since(*first);
+        if lasted <= thresholds.metadata_lag_after
+            || self.clients.get(&client).is_none_or(|client| time.since(client.last_refresh) > LINGER)
+        {
+            return;
+        }
+        if !findings.active.contains_key(&Subject { client: Some(client), ..Subject::of(FindingKind::StaleClient) }) {
+            let leader = picture.partitions.get(&place).and_then(|partition| partition.leader());
+            let named = leader.map_or(String::new(), |leader| format!(", which names broker {leader}"));
+            let evidence = format!(
+                "Client {client_id} has got {} on {topic}/{partition} for {}, though it keeps refreshing Metadata{named}.",
+                errors.error,
+                span(lasted.as_millis() as f64)
+            );
+            findings.raise(
+                Subject { broker: leader, ..Subject::of(FindingKind::MetadataLag) },
+                time,
+                time + LINGER,
+                (evidence, advice::next_step(FindingKind::MetadataLag)),
+            );
+        }
+    }
+
+    pub fn sign(&mut self, origin: &Origin, sign: &Sign, time: Timestamp, findings: &mut Findings) {
+        let Some(client) = sign.client.as_ref().map(|name| ClientKey::new(&origin.instance, name)) else { return };
+        let (id, place, detail) = (&client.name.client_id, sign.place(), &sign.detail);
+        let (kind, linger, evidence, next_step) = match sign.sign {
+            SignKind::OldLeaderUsed | SignKind::NeverRefreshed => {
+                let library =
+                    self.software(&client).map_or(String::new(), |(name, version)| format!(" ({name} {version})"));
+                (FindingKind::StaleClient, LINGER, format!("Client {id}{library} on {place}: {detail}."), None)
+            }
+            SignKind::StillWaiting => {
+                let next_step =
+                    self.settings(&client).to_wait_less(Role::Produce, &Phases { backoff: 1.0, ..Phases::default() });
+                (FindingKind::SlowRetry, LINGER, format!("Client {id} on {place} {detail}."), Some(next_step))
+            }
+            SignKind::MisroutedWrite => {
+                (FindingKind::MisroutedWrite, LINGER_AFTER_LOSS, format!("Client {id} on {place}: {detail}."), None)
+            }
+            _ => return,
+        };
+        findings.raise(
+            Subject { client: Some(client), ..Subject::of(kind) },
+            time,
+            time + linger,
+            (evidence, next_step.unwrap_or_else(|| advice::next_step(kind))),
+        );
+    }
+
+    fn settings(&self, client: &ClientKey) -> Settings {
+        advice::settings_of(self.software(client).map(|(name, _)| name), &client.name.client_id)
+    }
+
+    /// Generated client ids pile up for ever, and little is lost by starting again.
+    fn client(&mut self, key: ClientKey) -> &mut Client {
+        if self.clients.len() >= MAX_CLIENTS && !self.clients.contains_key(&key) {
+            self.clients.clear();
+        }
+        self.clients.entry(key).or_default()
+    }
+}

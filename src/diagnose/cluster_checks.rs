@@ -1,0 +1,335 @@
+//! Findings about the cluster that need no incident: lasting states, rates and signs.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::Thresholds;
+use super::advice::{next_step, to_regain_sight};
+use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
+use super::findings::{Findings, Subject};
+use super::picture::{News, Picture, Place};
+use super::story::ids;
+use crate::event::FindingKind::{self, *};
+use crate::event::{BlindReason, LeaderChange, Name, Sign, SignKind, Timestamp};
+use crate::text::{counted, span};
+use crate::wire::BrokerId;
+
+/// A broker normally learns of an election within a second; this long is lagging.
+const STALE_FOR: Duration = Duration::from_secs(15);
+const MAX_STALE_ANSWERS: usize = 1000;
+/// A storm must show in each of this many parts of its window.
+const STORM_PARTS: usize = 5;
+
+/// Counts by the second, with the broker that each count is held against.
+#[derive(Default)]
+struct Rate {
+    seconds: VecDeque<(Timestamp, Option<BrokerId>, u64)>,
+    total: u64,
+}
+
+impl Rate {
+    fn add(&mut self, time: Timestamp, broker: Option<BrokerId>) {
+        self.total += 1;
+        match self
+            .seconds
+            .iter_mut()
+            .rev()
+            .take_while(|(second, ..)| time.since(*second).as_secs() < 1)
+            .find(|(_, against, _)| *against == broker)
+        {
+            Some((.., count)) => *count += 1,
+            None => self.seconds.push_back((time, broker, 1)),
+        }
+    }
+
+    /// Whether it has stayed over `limit` a second for the whole window. Each part counts for at
+    /// most twice its share, so that one mass move is not enough.
+    fn is_storm(&mut self, now: Timestamp, window: Duration, limit: f64) -> bool {
+        while let Some((.., count)) = self.seconds.front().filter(|(time, ..)| now.since(*time) >= window) {
+            self.total -= count;
+            self.seconds.pop_front();
+        }
+        let needed = limit * window.as_secs_f64();
+        if self.total as f64 <= needed {
+            return false;
+        }
+        let mut parts = [0.0; STORM_PARTS];
+        for (time, _, count) in &self.seconds {
+            parts[((now.since(*time).div_duration_f64(window) * STORM_PARTS as f64) as usize).min(STORM_PARTS - 1)] +=
+                *count as f64;
+        }
+        parts.iter().all(|part| *part > 0.0)
+            && parts.iter().map(|part| part.min(needed * 2.0 / STORM_PARTS as f64)).sum::<f64>() > needed
+    }
+
+    fn worst_broker(&self) -> Option<(BrokerId, u64)> {
+        let mut counts = BTreeMap::new();
+        self.seconds
+            .iter()
+            .filter_map(|(_, broker, count)| Some(((*broker)?, count)))
+            .for_each(|(broker, count)| *counts.entry(broker).or_default() += count);
+        counts.into_iter().max_by_key(|(_, count)| *count)
+    }
+}
+
+#[derive(Default)]
+pub struct ClusterChecks {
+    elections: Rate,
+    shrinks: Rate,
+    /// Each flapping broker's evidence, and until when it counts.
+    flapping: BTreeMap<BrokerId, (String, Timestamp)>,
+    /// The first and last time that a broker gave an outdated leader for a partition.
+    stale_answers: HashMap<(BrokerId, String), (Timestamp, Timestamp)>,
+    under_replicated_since: Option<Timestamp>,
+    displaced_since: BTreeMap<BrokerId, Timestamp>,
+}
+
+impl ClusterChecks {
+    pub fn leader_changed(
+        &mut self,
+        change: &LeaderChange,
+        time: Timestamp,
+        picture: &Picture,
+        thresholds: &Thresholds,
+    ) {
+        self.elections.add(time, change.from_broker);
+        // Handing a partition back to a flapping broker is no fault of the one that stood in.
+        let Some(loser) = change.from_broker.filter(|_| !self.flapping.contains_key(&change.to_broker)) else { return };
+        let Some(partition) = picture.partitions.get(&(change.topic.clone(), change.partition)) else { return };
+        let successions = partition.spans.iter().zip(partition.spans.iter().skip(1));
+        let losses = successions
+            .filter(|(before, after)| {
+                before.leader == Some(loser)
+                    && after.leader != before.leader
+                    && time.since(after.since) <= thresholds.flap_window
+            })
+            .count();
+        if losses >= thresholds.flap_count {
+            let evidence = format!(
+                "Broker {loser} has lost the leadership of {}/{} {losses} times within {}, regaining it in between.",
+                change.topic,
+                change.partition,
+                duration(thresholds.flap_window)
+            );
+            self.flapping.insert(loser, (evidence, time + thresholds.flap_window / 2));
+        }
+    }
+
+    pub fn partition_changed(&mut self, news: &News, time: Timestamp, findings: &mut Findings) {
+        if news.isr_shrank {
+            self.shrinks.add(time, None);
+        }
+        if let (Some((leader, isr)), (topic, partition)) = (&news.unclean, &news.place) {
+            let evidence =
+                format!("Broker {leader} leads {topic}/{partition} but was not in its last known ISR ({}).", ids(isr));
+            findings.raise(
+                Subject { topic: Some(topic.clone()), ..Subject::of(SuspectedDataLoss) },
+                time,
+                time + LINGER_AFTER_LOSS,
+                (evidence, next_step(SuspectedDataLoss)),
+            );
+        }
+    }
+
+    pub fn sign(&mut self, sign: &Sign, time: Timestamp, leaders_are_moving: bool, findings: &mut Findings) {
+        let (place, detail) = (sign.place(), &sign.detail);
+        let about_broker = |kind: FindingKind| Subject { broker: sign.broker, ..Subject::of(kind) };
+        let (subject, linger, evidence) = match (sign.sign, sign.broker) {
+            (SignKind::Blind, _) => {
+                let reason = sign.reason.unwrap_or(BlindReason::Corrupt);
+                let wording = (format!("Not everything is observed: {detail}."), to_regain_sight(reason).to_owned());
+                return findings.raise(
+                    Subject { reason: Some(reason), ..about_broker(BlindSpot) },
+                    time,
+                    time + LINGER,
+                    wording,
+                );
+            }
+            (SignKind::OffsetRegression, _) => (
+                Subject { topic: sign.topic.clone(), ..Subject::of(SuspectedDataLoss) },
+                LINGER_AFTER_LOSS,
+                format!("Offsets went backwards on {place}: {detail}."),
+            ),
+            (SignKind::Throttled, broker) if !leaders_are_moving => {
+                let (who, whom) = (
+                    broker.map_or("A broker".to_owned(), |id| format!("Broker {id}")),
+                    sign.client.as_ref().map_or("", |client| &client.client_id),
+                );
+                (
+                    about_broker(SlowBroker),
+                    LINGER,
+                    format!("{who} is throttling client {whom} ({detail}), with no leader change."),
+                )
+            }
+            (SignKind::StaleMetadata, Some(broker)) => {
+                if self.stale_answers.len() >= MAX_STALE_ANSWERS {
+                    self.stale_answers.clear();
+                }
+                let (first, last) = self.stale_answers.entry((broker, place.clone())).or_insert((time, time));
+                (*first, *last) = (if time.since(*last) > LINGER { time } else { *first }, time);
+                if time.since(*first) < STALE_FOR {
+                    return;
+                }
+                (
+                    about_broker(MetadataLag),
+                    LINGER,
+                    format!(
+                        "Broker {broker} has given an outdated leader for {place} for {}: it {detail}.",
+                        duration(time.since(*first))
+                    ),
+                )
+            }
+            _ => return,
+        };
+        let wording = (evidence, next_step(subject.kind));
+        findings.raise(subject, time, time + linger, wording);
+    }
+
+    /// Returns whether something is being watched that time alone could turn into a finding.
+    pub fn judge(
+        &mut self,
+        now: Timestamp,
+        picture: &Picture,
+        thresholds: &Thresholds,
+        findings: &mut Findings,
+    ) -> bool {
+        let mut raise = |subject: Subject, evidence: String| {
+            let wording = (evidence, next_step(subject.kind));
+            findings.raise(subject, now, now, wording);
+        };
+        offline(now, picture, thresholds, &mut raise);
+        self.replication(now, picture, thresholds, &mut raise);
+        self.imbalance(now, picture, thresholds, &mut raise);
+        self.flapping(now, picture, thresholds, &mut raise);
+        if self.elections.is_storm(now, thresholds.storm_window, thresholds.election_rate) {
+            let worst = self.elections.worst_broker().map_or(String::new(), |(broker, count)| {
+                format!(" Broker {broker} lost leadership most often, {count} times.")
+            });
+            raise(
+                Subject::of(ElectionStorm),
+                format!(
+                    "{} elections in the last {}, spread over all of it.{worst}",
+                    self.elections.total,
+                    duration(thresholds.storm_window)
+                ),
+            );
+        }
+        !picture.leaderless.is_empty() || self.under_replicated_since.is_some() || !self.displaced_since.is_empty()
+    }
+
+    fn replication(
+        &mut self,
+        now: Timestamp,
+        picture: &Picture,
+        thresholds: &Thresholds,
+        raise: &mut impl FnMut(Subject, String),
+    ) {
+        self.under_replicated_since =
+            (!picture.under_replicated.is_empty()).then(|| self.under_replicated_since.unwrap_or(now));
+        if self.shrinks.is_storm(now, thresholds.storm_window, thresholds.shrink_rate) {
+            raise(
+                Subject::of(IsrShrink),
+                format!(
+                    "ISRs shrank {} times in the last {}, spread over all of it.",
+                    self.shrinks.total,
+                    duration(thresholds.storm_window)
+                ),
+            );
+        } else if self.under_replicated_since.is_some_and(|since| now.since(since) >= thresholds.settle_time) {
+            let example =
+                picture.under_replicated.iter().next().and_then(|place| Some((place, picture.partitions.get(place)?)));
+            let example = example.map_or(String::new(), |((topic, index), partition)| {
+                format!(
+                    ", such as {topic}/{index} with ISR {} of replicas {}",
+                    ids(&partition.isr),
+                    ids(&partition.replicas)
+                )
+            });
+            raise(
+                Subject::of(IsrShrink),
+                format!(
+                    "Clients last saw {} under-replicated{example}.",
+                    counted(picture.under_replicated.len(), "partition")
+                ),
+            );
+        }
+    }
+
+    fn imbalance(
+        &mut self,
+        now: Timestamp,
+        picture: &Picture,
+        thresholds: &Thresholds,
+        raise: &mut impl FnMut(Subject, String),
+    ) {
+        for (id, broker) in &picture.brokers {
+            // A broker that is down cannot be elected; that is `broker_loss`.
+            if broker.is_down()
+                || broker.displaced as f64 * 100.0 <= broker.preferred as f64 * thresholds.imbalance_percent
+            {
+                self.displaced_since.remove(id);
+            } else if now.since(*self.displaced_since.entry(*id).or_insert(now)) >= thresholds.settle_time {
+                let leaders: Vec<String> =
+                    picture.brokers.iter().take(12).map(|(id, broker)| format!("{id}: {}", broker.leads)).collect();
+                let evidence = format!(
+                    "Other brokers lead {} of broker {id}'s {}. Leaders per broker: {}.",
+                    broker.displaced,
+                    counted(broker.preferred, "preferred partition"),
+                    leaders.join(", ")
+                );
+                raise(Subject { broker: Some(*id), ..Subject::of(LeaderImbalance) }, evidence);
+            }
+        }
+    }
+
+    fn flapping(
+        &mut self,
+        now: Timestamp,
+        picture: &Picture,
+        thresholds: &Thresholds,
+        raise: &mut impl FnMut(Subject, String),
+    ) {
+        self.flapping.retain(|_, (_, until)| *until >= now);
+        for (id, broker) in &picture.brokers {
+            let outages = broker.outages.iter().filter(|(went, _)| now.since(*went) <= thresholds.flap_window).count();
+            let by_outages = || {
+                (outages >= thresholds.flap_count && broker.preferred > 0).then(|| {
+                    format!("Broker {id} has gone away {outages} times within {}.", duration(thresholds.flap_window))
+                })
+            };
+            if let Some(evidence) = self.flapping.get(id).map(|(evidence, _)| evidence.clone()).or_else(by_outages) {
+                raise(Subject { broker: Some(*id), ..Subject::of(FlappingBroker) }, evidence);
+            }
+        }
+    }
+}
+
+fn offline(now: Timestamp, picture: &Picture, thresholds: &Thresholds, raise: &mut impl FnMut(Subject, String)) {
+    let mut by_topic: BTreeMap<&Name, (usize, (Timestamp, &Place))> = BTreeMap::new();
+    for (place, since) in picture.leaderless.iter().filter(|(_, since)| now.since(**since) > thresholds.offline_after) {
+        let (count, oldest) = by_topic.entry(&place.0).or_insert((0, (*since, place)));
+        (*count, *oldest) = (*count + 1, (*since, place).min(*oldest));
+    }
+    for (topic, (count, (since, place))) in by_topic {
+        let Some(partition) = picture.partitions.get(place) else { continue };
+        let others = if count > 1 {
+            format!(" So have {} of the topic.", counted(count - 1, "more partition"))
+        } else {
+            String::new()
+        };
+        let evidence = format!(
+            "{topic}/{} has had no leader for {}; ISR {}, offline replicas {}.{others}",
+            place.1,
+            duration(now.since(since)),
+            ids(&partition.isr),
+            ids(&partition.offline)
+        );
+        raise(Subject { topic: Some(topic.clone()), ..Subject::of(OfflinePartition) }, evidence);
+    }
+}
+
+fn duration(duration: Duration) -> String {
+    span(duration.as_millis() as f64)
+}

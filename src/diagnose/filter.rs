@@ -1,0 +1,63 @@
+//! Narrows what is counted and shown.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{ClientName, Errors, StallHead, Timestamp};
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Filter {
+    pub client: Option<String>,
+    pub topic: Option<String>,
+    /// In Kafka's current spelling.
+    pub error: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Filter {
+    /// Reads an RFC 3339 time, or a duration that counts back from `now`.
+    pub fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+        let text = text.trim();
+        let ago = || humantime::parse_duration(text.trim_start_matches('-')).map(|ago| now - ago);
+        text.parse().or_else(|_| ago()).map_err(|_| {
+            format!("'{text}' is neither a time, such as 2026-01-05T10:00:00Z, nor how long ago, such as 15m")
+        })
+    }
+
+    /// Reads an error's name, old or new and in any case, or its code.
+    pub fn parse_error(text: &str) -> Result<String, String> {
+        crate::wire::ErrorCode::named(text)
+            .map(|code| code.to_string())
+            .ok_or_else(|| format!("'{text}' is not a Kafka error; try NOT_LEADER_OR_FOLLOWER or its code, 6"))
+    }
+
+    pub(super) fn admits_client(&self, client: &ClientName) -> bool {
+        self.client.as_deref().is_none_or(|wanted| wanted == &*client.client_id)
+    }
+
+    pub(super) fn admits_topic(&self, topic: &str) -> bool {
+        self.topic.as_deref().is_none_or(|wanted| wanted == topic)
+    }
+
+    pub(super) fn admits_span(&self, start: Timestamp, end: Timestamp) -> bool {
+        self.since.is_none_or(|since| end >= since) && self.until.is_none_or(|until| start <= until)
+    }
+
+    pub(super) fn admits_stall(&self, head: &StallHead, end: Timestamp) -> bool {
+        self.admits_client(&head.client)
+            && self.admits_topic(&head.topic)
+            && self.admits_error(head.error.as_deref())
+            && self.admits_span(head.start, end)
+    }
+
+    pub(super) fn admits_errors(&self, errors: &Errors, time: Timestamp) -> bool {
+        self.admits_client(&errors.client)
+            && self.admits_topic(errors.topic.as_deref().unwrap_or_default())
+            && self.admits_error(Some(&errors.error))
+            && self.admits_span(time, time)
+    }
+
+    fn admits_error(&self, error: Option<&str>) -> bool {
+        self.error.is_none() || self.error.as_deref() == error
+    }
+}

@@ -1,0 +1,134 @@
+//! The findings that are raised, and those that were. One stays raised for as long as it is renewed.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::ClientKey;
+use crate::event::{BlindReason, Body, Event, Finding, FindingKind, FindingState, Name, Timestamp};
+use crate::wire::BrokerId;
+
+/// Of each kind, so that a thousand slow clients cannot crowd out an offline partition.
+const MAX_ACTIVE_PER_KIND: usize = 100;
+const MAX_CLEARED: usize = 1000;
+/// Over a log nobody takes the events.
+const MAX_UNTAKEN_EVENTS: usize = 4000;
+
+/// What a finding is about. Raising the same subject again renews it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub kind: FindingKind,
+    pub client: Option<ClientKey>,
+    pub broker: Option<BrokerId>,
+    pub topic: Option<Name>,
+    pub reason: Option<BlindReason>,
+}
+
+impl Subject {
+    pub fn of(kind: FindingKind) -> Self {
+        Self { kind, client: None, broker: None, topic: None, reason: None }
+    }
+}
+
+/// The evidence, and the next step.
+pub type Wording = (String, String);
+
+pub struct Active {
+    pub finding: Finding,
+    until: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub active: BTreeMap<Subject, Active>,
+    pub cleared: VecDeque<Finding>,
+    /// How many of each kind have ever been raised.
+    pub raised: [u64; FindingKind::ALL.len()],
+    active_count: [usize; FindingKind::ALL.len()],
+    /// Raised since the last judgement, and not yet announced or placed in an incident.
+    fresh: Vec<Subject>,
+    events: Vec<Event>,
+}
+
+impl Findings {
+    /// Raises or renews a finding until `until`, with up-to-date wording.
+    pub fn raise(&mut self, subject: Subject, now: Timestamp, until: Timestamp, (evidence, next_step): Wording) {
+        if let Some(active) = self.active.get_mut(&subject) {
+            (active.finding.evidence, active.finding.next_step, active.until) =
+                (evidence, next_step, active.until.max(until));
+            return;
+        }
+        let kind = subject.kind as usize;
+        if self.active_count[kind] >= MAX_ACTIVE_PER_KIND {
+            return;
+        }
+        self.active_count[kind] += 1;
+        self.raised[kind] += 1;
+        let (client, instance) = subject.client.clone().map(|client| (client.name, client.instance)).unzip();
+        let finding = Finding {
+            finding_id: self.raised.iter().sum(),
+            kind: subject.kind,
+            state: FindingState::Raised,
+            raised: now,
+            cleared: None,
+            client,
+            client_instance: instance,
+            broker: subject.broker,
+            topic: subject.topic.clone(),
+            incident_id: None,
+            evidence,
+            next_step,
+        };
+        self.fresh.push(subject.clone());
+        self.active.insert(subject, Active { finding, until });
+    }
+
+    /// Renews a finding as it is worded. Returns false if it is not raised.
+    pub fn renew(&mut self, subject: &Subject, until: Timestamp) -> bool {
+        self.active.get_mut(subject).map(|active| active.until = active.until.max(until)).is_some()
+    }
+
+    pub fn place(&mut self, subject: &Subject, incident: u64) {
+        if let Some(active) = self.active.get_mut(subject) {
+            active.finding.incident_id = Some(incident);
+        }
+    }
+
+    /// The findings raised since the last judgement.
+    pub fn fresh(&self) -> Vec<Subject> {
+        self.fresh.clone()
+    }
+
+    /// Announces what was raised, and clears what was not renewed.
+    pub fn clear_lapsed(&mut self, now: Timestamp) {
+        let raised: Vec<Finding> =
+            self.fresh.drain(..).filter_map(|subject| Some(self.active.get(&subject)?.finding.clone())).collect();
+        raised.into_iter().for_each(|finding| self.announce(finding, now));
+        let lapsed: Vec<Subject> =
+            self.active.iter().filter(|(_, active)| active.until < now).map(|(subject, _)| subject.clone()).collect();
+        for subject in lapsed {
+            let Some(Active { finding, .. }) = self.active.remove(&subject) else { continue };
+            let finding = Finding { state: FindingState::Cleared, cleared: Some(now), ..finding };
+            self.active_count[finding.kind as usize] -= 1;
+            self.announce(finding.clone(), now);
+            self.cleared.drain(..self.cleared.len().saturating_sub(MAX_CLEARED - 1));
+            self.cleared.push_back(finding);
+        }
+    }
+
+    pub fn any_active(&self) -> bool {
+        !self.active.is_empty()
+    }
+
+    pub fn active_of(&self, kind: FindingKind) -> usize {
+        self.active_count[kind as usize]
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    fn announce(&mut self, finding: Finding, time: Timestamp) {
+        if self.events.len() < MAX_UNTAKEN_EVENTS {
+            self.events.push(Event { time, body: Body::Finding(Box::new(finding)) });
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! One incident: related leader changes and stalls, and what explains them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+
+use super::advice::next_step;
+use super::findings::{Subject, Wording};
+use super::picture::{Picture, Place};
+use super::story::{clock, ids};
+use super::tally::ClientFigures;
+use super::{ClientKey, Thresholds};
+use crate::event::FindingKind::{self, *};
+use crate::event::{Cause, Name, Outcome, Stall, Timestamp};
+use crate::text::{counted, span};
+use crate::wire::BrokerId;
+
+/// Kept while it is open. Once closed it keeps a sample, and the count.
+const MAX_PARTITIONS: usize = 100_000;
+const KEPT_PARTITIONS: usize = 100;
+const MAX_CLIENTS: usize = 200;
+/// Moves that are looked at to tell a preferred election.
+const MAX_MOVES: usize = 200;
+/// Brokers that went away one after another within this many seconds are a rolling restart.
+const ROLLING_WITHIN_SECONDS: u64 = 1800;
+/// A slow answer says something about its broker only if it took this long.
+const SLOW_MS: f64 = 1000.0;
+
+#[derive(Default)]
+pub struct Incident {
+    pub id: u64,
+    pub start: Timestamp,
+    /// The last thing that happened in it.
+    pub end: Timestamp,
+    pub closed: bool,
+    /// Whether a stall is still open or a partition still leaderless.
+    pub unresolved: bool,
+    /// Whether anything has happened since it was last explained.
+    pub changed: bool,
+    pub created_topic: Option<Name>,
+    pub brokers: BTreeSet<BrokerId>,
+    pub partitions: HashSet<Place>,
+    pub partition_count: usize,
+    pub clients: HashMap<ClientKey, ClientFigures>,
+    pub leader_changes: u64,
+    /// From the first leader change to the last.
+    pub moving: Option<(Timestamp, Timestamp)>,
+    pub went_leaderless: bool,
+    pub leadership_errors: u64,
+    pub stalls: u64,
+    pub unrecovered_stalls: u64,
+    /// Brokers that went away, and when.
+    pub lost: BTreeMap<BrokerId, Timestamp>,
+    pub lost_address: Option<Name>,
+    /// What the incident's own facts amount to.
+    pub explanations: Vec<(Subject, Wording)>,
+    /// The other findings that were raised during it.
+    pub findings: BTreeMap<FindingKind, Wording>,
+    pub moves: Vec<(Place, Option<BrokerId>, BrokerId)>,
+    pub longest_stall_ms: f64,
+    slowest: Option<(f64, Option<BrokerId>)>,
+}
+
+impl Incident {
+    pub fn touch(&mut self, start: Timestamp, end: Timestamp) -> &mut Self {
+        (self.start, self.end, self.changed) = (self.start.min(start), self.end.max(end), true);
+        self
+    }
+
+    pub fn involve(&mut self, place: Place, brokers: [Option<BrokerId>; 2]) {
+        self.brokers.extend(brokers.into_iter().flatten());
+        if !self.closed && self.partitions.len() < MAX_PARTITIONS {
+            self.partitions.insert(place);
+            self.partition_count = self.partitions.len();
+        }
+    }
+
+    pub fn client(&mut self, key: ClientKey) -> Option<&mut ClientFigures> {
+        (self.clients.len() < MAX_CLIENTS || self.clients.contains_key(&key))
+            .then(|| self.clients.entry(key).or_default())
+    }
+
+    pub fn add_move(&mut self, place: Place, from: Option<BrokerId>, to: BrokerId, time: Timestamp) {
+        self.leader_changes += 1;
+        self.moving = Some(self.moving.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+        if self.moves.len() < MAX_MOVES {
+            self.moves.push((place.clone(), from, to));
+        }
+        self.involve(place, [from, Some(to)]);
+    }
+
+    pub fn add_stall(&mut self, client: ClientKey, stall: &Stall) {
+        let head = &stall.head;
+        self.involve((head.topic.clone(), head.partition), [head.from_broker, stall.to_broker]);
+        self.client(client).into_iter().for_each(|client| client.add_stall(stall));
+        self.stalls += 1;
+        self.unrecovered_stalls += u64::from(!matches!(stall.outcome, Outcome::Recovered | Outcome::Slow));
+        self.longest_stall_ms = self.longest_stall_ms.max(stall.duration_ms);
+        self.went_leaderless |= head.cause == Cause::NoLeader;
+        self.leadership_errors = self.leadership_errors.max((head.cause == Cause::LeadershipError).into());
+        let timed_out = head.error.as_deref() == Some("REQUEST_TIMED_OUT");
+        let ignored =
+            head.cause == Cause::Connection && stall.phases_ms.detect >= SLOW_MS && stall.to_broker == head.from_broker;
+        if timed_out || ignored || (head.cause == Cause::Slow && head.error.is_none() && stall.duration_ms >= SLOW_MS) {
+            self.note_slow(stall.duration_ms, head.from_broker);
+        }
+    }
+
+    pub fn note_slow(&mut self, millis: f64, broker: Option<BrokerId>) {
+        if self.slowest.is_none_or(|(slowest, _)| millis > slowest) {
+            self.slowest = Some((millis, broker));
+        }
+    }
+
+    pub fn close(&mut self) {
+        let mut kept: Vec<Place> = self.partitions.drain().collect();
+        kept.sort_unstable();
+        // One of each topic first, so that a filter by topic still finds the incident.
+        let mut previous = None;
+        let (firsts, rest): (Vec<Place>, Vec<Place>) =
+            kept.into_iter().partition(|(topic, _)| previous.replace(topic.clone()).as_ref() != Some(topic));
+        (self.partitions, self.moves, self.closed) =
+            (firsts.into_iter().chain(rest).take(KEPT_PARTITIONS).collect(), Vec::new(), true);
+    }
+
+    /// The kind that explains most, with its evidence and next step. `None` if the wire cannot say.
+    pub fn verdict(&self) -> Option<(FindingKind, &Wording)> {
+        let own = self.explanations.iter().map(|(subject, wording)| (subject.kind, wording));
+        own.chain(self.findings.iter().map(|(kind, wording)| (*kind, wording))).min_by_key(|(kind, _)| *kind)
+    }
+
+    pub fn explain(&self, now: Timestamp, picture: &Picture, thresholds: &Thresholds) -> Vec<(Subject, Wording)> {
+        let said = |subject: Subject, evidence: String| {
+            let wording = (evidence, next_step(subject.kind));
+            (subject, wording)
+        };
+        if let Some(topic) = &self.created_topic {
+            return vec![said(
+                Subject { topic: Some(topic.clone()), ..Subject::of(TopicCreation) },
+                format!("Topic {topic} was unknown or leaderless at {}, and then appeared.", clock(self.start)),
+            )];
+        }
+        if !self.lost.is_empty() {
+            return self
+                .lost
+                .iter()
+                .map(|(id, went)| {
+                    said(Subject { broker: Some(*id), ..Subject::of(BrokerLoss) }, describe_loss(*id, *went, picture))
+                })
+                .collect();
+        }
+        let lasted_ms =
+            if self.unresolved { now.since(self.end).as_millis() as f64 } else { 0.0 }.max(self.longest_stall_ms);
+        let in_time = lasted_ms <= thresholds.transient_within.as_millis() as f64;
+        let (kind, broker, evidence) = if let Some(address) = &self.lost_address {
+            (BrokerLoss, None, format!("The broker at {address} could not be reached."))
+        } else if self.is_preferred_election(picture) {
+            (
+                PreferredElection,
+                None,
+                format!(
+                    "At {} leadership went to the first replica, and the old leader is still up.",
+                    clock(self.start)
+                ),
+            )
+        } else if self.leader_changes > 0 || self.went_leaderless || self.leadership_errors > 0 {
+            let what = if self.leader_changes > 0 { "Leadership changed" } else { "A leader refused or was missing" };
+            let outcome = if self.unresolved {
+                "it is too early to say more".to_owned()
+            } else {
+                format!("errors cleared within {}", span(thresholds.transient_within.as_millis() as f64))
+            };
+            if !in_time {
+                return Vec::new();
+            }
+            (TransientElection, None, format!("{what} at {}; {outcome}.", clock(self.start)))
+        } else if let Some((millis, broker)) = self.slowest {
+            (
+                SlowBroker,
+                broker,
+                format!(
+                    "{} left a request waiting for {}, with no leader change.",
+                    broker.map_or("A broker".to_owned(), |id| format!("Broker {id}")),
+                    span(millis)
+                ),
+            )
+        } else {
+            return Vec::new();
+        };
+        vec![said(Subject { broker, ..Subject::of(kind) }, evidence)]
+    }
+
+    /// A reassignment also ends at the first replica, but leaves the old leader out of the replicas.
+    fn is_preferred_election(&self, picture: &Picture) -> bool {
+        let is_preferred = |(place, from, to): &(Place, Option<BrokerId>, BrokerId)| {
+            picture.partitions.get(place).is_some_and(|partition| {
+                let superseded = partition.leader() != Some(*to);
+                (superseded || partition.replicas.first() == Some(to))
+                    && from.is_some_and(|from| partition.replicas.contains(&from))
+                    && partition.replicas.first().copied() == partition.leader()
+            })
+        };
+        !self.moves.is_empty() && !self.went_leaderless && self.moves.iter().all(is_preferred)
+    }
+}
+
+fn describe_loss(id: BrokerId, went: Timestamp, picture: &Picture) -> String {
+    let state = match picture
+        .brokers
+        .get(&id)
+        .map(|broker| (broker.unreachable, broker.unlisted, broker.outages.back().and_then(|(_, back)| *back)))
+    {
+        Some((true, ..)) => " and is unreachable".to_owned(),
+        Some((_, true, _)) => " and is no longer listed".to_owned(),
+        Some((.., Some(back))) => format!(" and was back at {}", clock(back)),
+        _ => String::new(),
+    };
+    let nearby = |(other, broker): (&BrokerId, &super::picture::Broker)| {
+        let (went, _) = broker.outages.iter().rfind(|(other_went, _)| {
+            other_went.since(went).max(went.since(*other_went)).as_secs() <= ROLLING_WITHIN_SECONDS
+        })?;
+        Some((*went, *other))
+    };
+    let mut turns: Vec<(Timestamp, BrokerId)> = picture.brokers.iter().filter_map(nearby).collect();
+    turns.sort_unstable();
+    // An idle client learns of a return late, so going one after another is all that is asked.
+    let in_turn = turns.len() > 1
+        && turns
+            .iter()
+            .zip(turns.iter().skip(1))
+            .all(|((went, earlier), (next, _))| next.since(*went).as_secs() >= 2 && !picture.is_down(*earlier));
+    let order: Vec<BrokerId> = turns.iter().map(|(_, id)| *id).collect();
+    let rolling = if in_turn {
+        format!(" {} went in turn ({}): a rolling restart.", counted(order.len(), "broker"), ids(&order))
+    } else {
+        String::new()
+    };
+    format!("Broker {id} went away at {}{state}.{rolling}", clock(went))
+}

@@ -1,0 +1,353 @@
+//! Sorts events into incidents. Trouble that is close in time is one incident; a topic's creation
+//! is one of its own.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::findings::Findings;
+use super::history::History;
+use super::incident::Incident;
+use super::picture::{News, Picture, Place};
+use super::{ClientKey, Thresholds};
+use crate::event::{
+    Cause, Errors, FindingKind, LeaderChange, Name, OpenState, Origin, Stall, StallHead, StallOpened, Timestamp,
+};
+use crate::wire::{BrokerId, ErrorCode};
+
+const MAX_INCIDENTS: usize = 500;
+const MAX_MISSING_TOPICS: usize = 1000;
+/// Trouble that never pauses is cut into incidents of this length.
+const MAX_LENGTH: Duration = Duration::from_secs(3600);
+/// A controlled shutdown looks like a plain election until its broker is seen to go.
+const BENIGN_AFTER: Duration = Duration::from_secs(5);
+/// Errors are reported up to half a second late, so they can trail the topic that they preceded.
+const JUST_CREATED: Duration = Duration::from_secs(2);
+const MISSING_MEMORY: Duration = Duration::from_secs(600);
+
+pub struct Incidents {
+    /// Oldest first.
+    pub all: VecDeque<Incident>,
+    pub total: u64,
+    /// The ids of those that are not closed.
+    open: Vec<u64>,
+    /// Topics that clients were told do not exist: since when, and who asked.
+    missing: HashMap<Name, (Timestamp, ClientKey)>,
+    explained_at: u64,
+    gap: Duration,
+}
+
+impl Incidents {
+    pub fn new(gap: Duration) -> Self {
+        Self { all: VecDeque::new(), total: 0, open: Vec::new(), missing: HashMap::default(), explained_at: 0, gap }
+    }
+
+    pub fn any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn leaders_are_moving(&self, now: Timestamp) -> bool {
+        self.all
+            .iter()
+            .rev()
+            .take(self.open.len())
+            .any(|incident| incident.moving.is_some_and(|(_, last)| now.since(last) <= self.gap))
+    }
+
+    pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) {
+        let place = (change.topic.clone(), change.partition);
+        self.about(Some(&place), time, time, false).add_move(place, change.from_broker, change.to_broker, time);
+    }
+
+    pub fn partition_changed(&mut self, news: &News, time: Timestamp, picture: &Picture) {
+        let topic = &news.place.0;
+        let just_made = picture.partitions.get(&news.place).is_some_and(|partition| partition.epoch <= Some(0))
+            || picture.topics.get(topic) == Some(&time);
+        if let Some((since, client)) = (news.is_new && just_made)
+            .then(|| self.missing.remove(topic))
+            .flatten()
+            .filter(|(since, _)| time.since(*since) < MISSING_MEMORY)
+        {
+            self.creation(topic, since, time).client(client);
+        }
+        if news.is_new && !news.regained_leader {
+            if let Some(index) =
+                self.find(|incident| incident.created_topic.as_ref() == Some(topic) && !incident.closed)
+            {
+                self.all[index].involve(news.place.clone(), [None; 2]);
+            }
+        } else if news.lost_leader || (news.regained_leader && !news.is_new) || news.unclean.is_some() {
+            let incident = self.about(Some(&news.place), time, time, false);
+            incident.went_leaderless |= news.lost_leader;
+            incident.involve(news.place.clone(), [None; 2]);
+        }
+    }
+
+    /// A broker that led nothing that our clients use matters only if there is trouble anyway.
+    pub fn broker_changed(&mut self, id: BrokerId, time: Timestamp, picture: &Picture) {
+        let Some(broker) = picture.brokers.get(&id) else { return };
+        let gap = self.gap;
+        let recent = self
+            .find(|incident| !incident.closed && incident.created_topic.is_none() && time.since(incident.end) <= gap);
+        if broker.is_down()
+            && (broker.leads > 0
+                || recent.is_some_and(|index| broker.replicas > 0 || self.all[index].brokers.contains(&id)))
+        {
+            let incident = self.about(None, time, time, false);
+            incident.brokers.insert(id);
+            incident.lost.entry(id).or_insert(time);
+        } else if let Some(index) = recent.filter(|index| self.all[*index].lost.contains_key(&id)) {
+            self.all[index].touch(time, time);
+        }
+    }
+
+    pub fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp, picture: &mut Picture) {
+        let (code, client) = (ErrorCode(errors.code), ClientKey::new(&origin.instance, &errors.client));
+        let Some(topic) = errors.topic.as_ref().filter(|_| code.is_leadership()) else { return };
+        let first_led = picture.topics.get(topic).copied();
+        let place = errors.partition.map(|partition| (topic.clone(), partition));
+        let never_led = first_led.is_none()
+            && place
+                .as_ref()
+                .and_then(|place| picture.partitions.get(place))
+                .is_none_or(|partition| partition.epoch <= Some(0));
+        let incident = match place {
+            None if first_led.is_some_and(|led| time.since(led) <= JUST_CREATED) => self.creation(topic, time, time),
+            _ if code.means_no_such_topic_yet() && (place.is_none() || never_led) => {
+                if code != ErrorCode::LEADER_NOT_AVAILABLE {
+                    picture.topic_is_unknown(topic);
+                }
+                self.missing.retain(|_, (since, _)| time.since(*since) < MISSING_MEMORY);
+                if self.missing.len() < MAX_MISSING_TOPICS {
+                    self.missing.entry(topic.clone()).or_insert((time, client));
+                }
+                return;
+            }
+            None => return,
+            // Polling a partition that stays offline is nothing new, and must not keep an incident going.
+            Some(_) if &*errors.api == "Metadata" => return,
+            Some(place) => {
+                let incident = self.about(Some(&place), time, time, true);
+                incident.involve(place, [None; 2]);
+                incident.leadership_errors += errors.count;
+                incident
+            }
+        };
+        incident.client(client).into_iter().for_each(|client| client.figures.add_errors(errors));
+    }
+
+    /// A suspicion joins an incident, but is too little to start one.
+    pub fn stall_opened(
+        &mut self,
+        origin: &Origin,
+        opened: &StallOpened,
+        time: Timestamp,
+        picture: &Picture,
+    ) -> Option<u64> {
+        let (head, place) = (&opened.head, (opened.head.topic.clone(), opened.head.partition));
+        if opened.state == OpenState::Suspected && opened.evidence.is_none() {
+            self.related(Some(&place), head.start, time, true)?;
+        }
+        let incident = self.about(Some(&place), head.start, time, true);
+        incident.involve(place, [head.from_broker, None]);
+        incident.client(ClientKey::new(&origin.instance, &head.client));
+        incident.leadership_errors = incident.leadership_errors.max((head.cause == Cause::LeadershipError).into());
+        if head.cause == Cause::Slow && head.error.is_none() {
+            incident.note_slow(time.since(head.start).as_millis() as f64, head.from_broker);
+        }
+        note_lost_broker(incident, head, picture);
+        Some(incident.id)
+    }
+
+    pub fn stall(&mut self, origin: &Origin, stall: &Stall, announced_in: Option<u64>, picture: &Picture) -> u64 {
+        let (head, end) = (&stall.head, stall.end());
+        let incident = match announced_in.and_then(|id| self.index_of(id)) {
+            Some(index) => self.all[index].touch(head.start, end),
+            None => self.about(Some(&(head.topic.clone(), head.partition)), head.start, end, true),
+        };
+        incident.add_stall(ClientKey::new(&origin.instance, &head.client), stall);
+        note_lost_broker(incident, head, picture);
+        incident.id
+    }
+
+    pub fn judge(
+        &mut self,
+        now: Timestamp,
+        last: bool,
+        picture: &Picture,
+        history: &History,
+        thresholds: &Thresholds,
+        findings: &mut Findings,
+    ) {
+        let picture_changed = std::mem::replace(&mut self.explained_at, picture.version) != picture.version;
+        self.place_fresh_findings(findings);
+        for id in std::mem::take(&mut self.open) {
+            let Some(incident) = self.index_of(id).and_then(|index| self.all.get_mut(index)) else { continue };
+            let unresolved = history.open_in(id) > 0
+                || (incident.went_leaderless
+                    && picture.leaderless.keys().any(|place| incident.partitions.contains(place)));
+            let was_unresolved = std::mem::replace(&mut incident.unresolved, unresolved);
+            let reworded = std::mem::take(&mut incident.changed) || picture_changed || unresolved || was_unresolved;
+            if reworded {
+                incident.explanations = incident.explain(now, picture, thresholds);
+            }
+            for (subject, wording) in &incident.explanations {
+                let benign = matches!(subject.kind, FindingKind::TransientElection | FindingKind::PreferredElection);
+                let proven =
+                    !benign || (!unresolved && (last || now.since(incident.end) >= BENIGN_AFTER.min(self.gap)));
+                if (!findings.renew(subject, now) && proven) || (reworded && findings.active.contains_key(subject)) {
+                    findings.raise(subject.clone(), now, now, wording.clone());
+                    findings.place(subject, id);
+                }
+            }
+            if unresolved || now.since(incident.end) <= self.gap {
+                self.open.push(id);
+            } else {
+                incident.close();
+            }
+        }
+        self.follow_findings(now, picture, findings);
+    }
+
+    /// Gives the newest open incident the findings that were raised during it.
+    fn place_fresh_findings(&mut self, findings: &mut Findings) {
+        let newest = self.find(|incident| !incident.closed && incident.created_topic.is_none());
+        for subject in findings
+            .fresh()
+            .iter()
+            .filter(|subject| !matches!(subject.kind, FindingKind::BlindSpot | FindingKind::LeaderImbalance))
+        {
+            let about_topic = |incident: &Incident| {
+                !incident.closed
+                    && subject
+                        .topic
+                        .as_ref()
+                        .is_some_and(|topic| incident.partitions.iter().any(|(name, _)| name == topic))
+            };
+            if let Some(index) = self
+                .find(about_topic)
+                .or(newest)
+                .filter(|_| findings.active.get(subject).is_some_and(|active| active.finding.incident_id.is_none()))
+            {
+                findings.place(subject, self.all[index].id);
+            }
+        }
+    }
+
+    /// Copies each placed finding's wording to its incident, and keeps a lost broker's finding
+    /// raised for as long as partitions still count on it.
+    fn follow_findings(&mut self, now: Timestamp, picture: &Picture, findings: &mut Findings) {
+        let mut still_lost = Vec::new();
+        for (subject, active) in &findings.active {
+            let finding = &active.finding;
+            if subject.kind == FindingKind::BrokerLoss {
+                let missed = subject
+                    .broker
+                    .and_then(|id| picture.brokers.get(&id))
+                    .is_some_and(|broker| broker.is_down() && broker.replicas + broker.leads > 0);
+                still_lost.extend(missed.then(|| subject.clone()));
+            } else if let Some(incident) =
+                finding.incident_id.and_then(|id| self.index_of(id)).and_then(|index| self.all.get_mut(index))
+                && !incident.closed
+                && !matches!(
+                    subject.kind,
+                    FindingKind::TransientElection | FindingKind::PreferredElection | FindingKind::TopicCreation
+                )
+                && incident
+                    .findings
+                    .get(&subject.kind)
+                    .is_none_or(|(evidence, _)| *evidence != finding.evidence && findings.active_of(subject.kind) == 1)
+                && incident.explanations.iter().all(|(own, _)| own.kind != subject.kind)
+                && (subject.kind != FindingKind::SlowBroker || incident.explanations.is_empty())
+            {
+                incident.findings.insert(subject.kind, (finding.evidence.clone(), finding.next_step.clone()));
+            }
+        }
+        still_lost.iter().for_each(|subject| _ = findings.renew(subject, now));
+    }
+
+    fn creation(&mut self, topic: &Name, start: Timestamp, end: Timestamp) -> &mut Incident {
+        let index = self
+            .find(|incident| incident.created_topic.as_ref() == Some(topic) && !incident.closed)
+            .unwrap_or_else(|| self.begin(start, end));
+        self.all[index].created_topic = Some(topic.clone());
+        self.all[index].touch(start, end)
+    }
+
+    /// The incident that something belongs to, begun if there is none. Errors and stalls
+    /// `may_be_creation`; a leader change never is.
+    fn about(
+        &mut self,
+        place: Option<&Place>,
+        start: Timestamp,
+        end: Timestamp,
+        may_be_creation: bool,
+    ) -> &mut Incident {
+        let index = self.related(place, start, end, may_be_creation).unwrap_or_else(|| self.begin(start, end));
+        self.all[index].touch(start, end)
+    }
+
+    fn related(&self, place: Option<&Place>, start: Timestamp, end: Timestamp, may_be_creation: bool) -> Option<usize> {
+        let creation = |incident: &Incident| {
+            may_be_creation
+                && incident.created_topic.as_ref().is_some_and(|topic| place.is_some_and(|(name, _)| name == topic))
+                && start.since(incident.end) <= JUST_CREATED
+                && end >= incident.start
+        };
+        let close_in_time = |incident: &Incident| {
+            start.since(incident.end) <= self.gap
+                && incident.start.since(end) <= self.gap
+                && start.since(incident.start) < MAX_LENGTH
+                && (!incident.closed || start <= incident.end)
+        };
+        let still_about_it = |incident: &Incident| {
+            incident.unresolved && !incident.closed && place.is_some_and(|place| incident.partitions.contains(place))
+        };
+        self.find(creation).or_else(|| {
+            self.find(|incident| {
+                incident.created_topic.is_none() && (close_in_time(incident) || still_about_it(incident))
+            })
+        })
+    }
+
+    /// Looks at the open incidents and the few newest, which a late stall may still belong to.
+    fn find(&self, chosen: impl Fn(&Incident) -> bool) -> Option<usize> {
+        let open = self.open.iter().rev().filter_map(|id| self.index_of(*id));
+        open.chain((0..self.all.len()).rev().take(4)).find(|index| chosen(&self.all[*index]))
+    }
+
+    fn index_of(&self, id: u64) -> Option<usize> {
+        usize::try_from(id.checked_sub(self.all.front()?.id)?).ok().filter(|index| *index < self.all.len())
+    }
+
+    fn begin(&mut self, start: Timestamp, end: Timestamp) -> usize {
+        self.all.drain(..self.all.len().saturating_sub(MAX_INCIDENTS - 1));
+        self.total += 1;
+        self.open.push(self.total);
+        let mut incident = Incident::default();
+        (incident.id, incident.start, incident.end) = (self.total, start, end);
+        self.all.push_back(incident);
+        self.all.len() - 1
+    }
+}
+
+/// The broker may have been seen to go before anything made it an incident.
+fn note_lost_broker(incident: &mut Incident, head: &StallHead, picture: &Picture) {
+    let outage = |id: BrokerId| {
+        picture
+            .brokers
+            .get(&id)?
+            .outages
+            .back()
+            .filter(|(_, back)| back.is_none_or(|back| back > head.start))
+            .map(|(went, _)| (id, *went))
+    };
+    if let Some((id, went)) = head.from_broker.and_then(outage) {
+        incident.lost.entry(id).or_insert(went);
+    } else if head.from_broker.is_none()
+        && head.from_address.as_ref().is_some_and(|address| picture.dead_addresses.contains(address))
+    {
+        incident.lost_address.clone_from(&head.from_address);
+    }
+}

@@ -1,0 +1,305 @@
+//! The cluster as the events describe it, with what ten sidecars each saw counted once.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Origin, PartitionState, Timestamp};
+use crate::wire::BrokerId;
+
+const MAX_PARTITIONS: usize = 250_000;
+const MAX_BROKERS: usize = 4096;
+const MAX_SPANS: usize = 32;
+const MAX_OUTAGES: usize = 16;
+const MAX_SAMPLES: usize = 1000;
+/// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.
+const REPORTS_CROSS_WITHIN: Duration = Duration::from_secs(60);
+
+pub type Place = (Name, i32);
+
+/// From this time on, this broker led.
+#[derive(Debug, Clone, Copy)]
+pub struct Span {
+    pub since: Timestamp,
+    pub leader: Option<BrokerId>,
+    epoch: Option<i32>,
+    /// Whether a `leader_change` has been counted for it.
+    pub counted: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Partition {
+    /// Oldest first.
+    pub spans: Vec<Span>,
+    pub epoch: Option<i32>,
+    pub replicas: Vec<BrokerId>,
+    pub isr: Vec<BrokerId>,
+    pub offline: Vec<BrokerId>,
+    pub leader_changes: u64,
+    /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
+    last_isr: (Vec<BrokerId>, Timestamp),
+    reported: (Option<Name>, Timestamp),
+}
+
+impl Partition {
+    pub fn leader(&self) -> Option<BrokerId> {
+        self.spans.last()?.leader
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Broker {
+    pub address: Option<Name>,
+    pub unlisted: bool,
+    pub unreachable: bool,
+    /// When it went, and when it came back. Oldest first.
+    pub outages: VecDeque<(Timestamp, Option<Timestamp>)>,
+    pub leads: i64,
+    pub replicas: i64,
+    /// Partitions whose first replica it is, and how many of those another broker leads.
+    pub preferred: i64,
+    pub displaced: i64,
+}
+
+impl Broker {
+    pub fn is_down(&self) -> bool {
+        self.unlisted || self.unreachable
+    }
+}
+
+/// What one partition's new state amounts to.
+pub struct News {
+    pub place: Place,
+    pub lost_leader: bool,
+    pub regained_leader: bool,
+    /// It is seen with a leader for the first time, or starts again at epoch 0.
+    pub is_new: bool,
+    pub isr_shrank: bool,
+    /// A leader from outside the last known ISR, and that ISR.
+    pub unclean: Option<(BrokerId, Vec<BrokerId>)>,
+}
+
+#[derive(Default)]
+pub struct Picture {
+    pub partitions: HashMap<Place, Partition>,
+    pub brokers: BTreeMap<BrokerId, Broker>,
+    /// Since when.
+    pub leaderless: HashMap<Place, Timestamp>,
+    pub under_replicated: HashSet<Place>,
+    /// Unreachable addresses whose broker id is not known.
+    pub dead_addresses: HashSet<Name>,
+    /// When each topic was first seen with a leader.
+    pub topics: HashMap<Name, Timestamp>,
+    pub leader_changes: u64,
+    /// How many partitions each broker led, whenever that changed.
+    pub samples: VecDeque<(Timestamp, Vec<(BrokerId, i64)>)>,
+    /// Rises with every change, so that what is derived from the picture can be kept until then.
+    pub version: u64,
+    sampled_version: u64,
+}
+
+impl Picture {
+    pub fn is_down(&self, broker: BrokerId) -> bool {
+        self.brokers.get(&broker).is_some_and(Broker::is_down)
+    }
+
+    /// Returns false for a change that another sidecar has already reported.
+    pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) -> bool {
+        let (place, leader) = ((change.topic.clone(), change.partition), Some(change.to_broker));
+        let is_news = self.change(&place, |partition| {
+            // A sidecar that looks late may see the same leader at an epoch that has risen since.
+            let newest = partition.spans.len().checked_sub(1);
+            let is_same = |(index, span): &(usize, &mut Span)| {
+                span.leader == leader
+                    && ((span.epoch.is_some() && span.epoch == change.epoch)
+                        || (Some(*index) == newest && change.epoch <= partition.epoch))
+            };
+            if let Some((_, span)) = partition.spans.iter_mut().enumerate().rfind(is_same) {
+                if std::mem::replace(&mut span.counted, true) {
+                    return false;
+                }
+            } else {
+                if partition.spans.is_empty() {
+                    partition.spans.push(Span {
+                        since: Timestamp::default(),
+                        leader: change.from_broker,
+                        epoch: None,
+                        counted: false,
+                    });
+                }
+                push_span(partition, Span { since: time, leader, epoch: change.epoch, counted: true });
+            }
+            partition.leader_changes += 1;
+            true
+        });
+        self.leader_changes += u64::from(is_news != Some(false));
+        is_news != Some(false)
+    }
+
+    /// `None` if it is out of date or past the limit.
+    pub fn partition(&mut self, origin: &Origin, topic: &Name, state: PartitionState, time: Timestamp) -> Option<News> {
+        let place = (topic.clone(), state.partition);
+        let came_back = state.leader.and_then(|leader| self.brokers.get(&leader)?.outages.back()?.1);
+        let news = self.change(&place.clone(), |partition| {
+            let older = state.epoch.is_some() && state.epoch < partition.epoch;
+            if older
+                && partition.reported.0.as_ref() != Some(&origin.run_id)
+                && time.since(partition.reported.1) < REPORTS_CROSS_WITHIN
+            {
+                return None;
+            }
+            if older {
+                partition.spans.iter_mut().for_each(|span| span.epoch = None);
+                partition.last_isr.0.clear();
+            }
+            let (never_led, was_led) =
+                (partition.spans.iter().all(|span| span.leader.is_none()), partition.leader().is_some());
+            let is_new = state.leader.is_some() && (never_led || older);
+            let mut news = News {
+                place,
+                lost_leader: state.leader.is_none() && (was_led || state.epoch > Some(0)),
+                regained_leader: !was_led && state.leader.is_some() && !partition.spans.is_empty(),
+                is_new,
+                isr_shrank: false,
+                unclean: None,
+            };
+            if partition.spans.is_empty() || partition.leader() != state.leader {
+                push_span(partition, Span { since: time, leader: state.leader, epoch: state.epoch, counted: false });
+            }
+            (partition.epoch, partition.reported) = (state.epoch, (Some(origin.run_id.clone()), time));
+            if let (Some(replicas), Some(isr)) = (state.replicas, state.isr) {
+                news.isr_shrank = partition.isr.iter().any(|member| replicas.contains(member) && !isr.contains(member));
+                news.unclean = unclean_leader(partition, &replicas, &isr, came_back);
+                if !isr.is_empty() {
+                    partition.last_isr = (isr.clone(), time);
+                }
+                (partition.replicas, partition.isr, partition.offline) =
+                    (replicas, isr, state.offline.unwrap_or_default());
+            }
+            Some(news)
+        })??;
+        if news.is_new {
+            self.topics.entry(topic.clone()).or_insert(time);
+        }
+        Some(news)
+    }
+
+    /// A topic that no longer exists has no offline or under-replicated partitions.
+    pub fn topic_is_unknown(&mut self, topic: &Name) {
+        self.leaderless.retain(|(name, _), _| name != topic);
+        self.under_replicated.retain(|(name, _)| name != topic);
+        self.version += 1;
+    }
+
+    /// Returns the broker if it has just gone or come back.
+    pub fn broker(&mut self, change: &BrokerChange, time: Timestamp) -> Option<BrokerId> {
+        if change.state == BrokerState::Reachable {
+            self.dead_addresses.remove(&change.address);
+        } else if change.state == BrokerState::Unreachable
+            && change.broker.is_none()
+            && self.dead_addresses.len() < MAX_BROKERS
+        {
+            self.dead_addresses.insert(change.address.clone());
+        }
+        let broker = entry(&mut self.brokers, change.broker?)?;
+        let was_down = broker.is_down();
+        match change.state {
+            // A broker that has registered again is up, wherever it listens now.
+            BrokerState::Listed => {
+                (broker.unlisted, broker.unreachable, broker.address) = (false, false, Some(change.address.clone()))
+            }
+            BrokerState::Unlisted => broker.unlisted = true,
+            BrokerState::Unreachable | BrokerState::Reachable => {
+                broker.unreachable = change.state == BrokerState::Unreachable
+            }
+        }
+        self.version += 1;
+        if broker.is_down() == was_down {
+            return None;
+        }
+        if !was_down {
+            broker.outages.drain(..broker.outages.len().saturating_sub(MAX_OUTAGES - 1));
+            broker.outages.push_back((time, None));
+        } else if let Some((_, back)) = broker.outages.back_mut() {
+            *back = Some(time);
+        }
+        change.broker
+    }
+
+    pub fn sample_leaders(&mut self, now: Timestamp) {
+        if std::mem::replace(&mut self.sampled_version, self.version) == self.version {
+            return;
+        }
+        let counts: Vec<(BrokerId, i64)> = self.brokers.iter().map(|(id, broker)| (*id, broker.leads)).collect();
+        if self.samples.back().is_none_or(|(_, last)| *last != counts) {
+            self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES - 1));
+            self.samples.push_back((now, counts));
+        }
+    }
+
+    /// Changes a partition, and keeps everything that is derived from it in step.
+    fn change<T>(&mut self, place: &Place, change: impl FnOnce(&mut Partition) -> T) -> Option<T> {
+        if self.partitions.len() >= MAX_PARTITIONS && !self.partitions.contains_key(place) {
+            return None;
+        }
+        let partition = self.partitions.entry(place.clone()).or_default();
+        count(&mut self.brokers, partition, -1);
+        let result = change(partition);
+        count(&mut self.brokers, partition, 1);
+        match partition.spans.last() {
+            Some(Span { leader: None, since, .. }) => self.leaderless.insert(place.clone(), *since),
+            _ => self.leaderless.remove(place),
+        };
+        if partition.leader().is_some() && partition.isr.len() < partition.replicas.len() {
+            self.under_replicated.insert(place.clone())
+        } else {
+            self.under_replicated.remove(place)
+        };
+        self.version += 1;
+        Some(result)
+    }
+}
+
+/// The ISR grows unseen between two Metadata responses, so a leader from outside it is not enough.
+/// After an unclean election nobody from the old ISR is in the new one; and a broker that came back
+/// while the partition still had a leader has had the chance to catch up.
+fn unclean_leader(
+    partition: &Partition,
+    replicas: &[BrokerId],
+    isr: &[BrokerId],
+    came_back: Option<Timestamp>,
+) -> Option<(BrokerId, Vec<BrokerId>)> {
+    let ((old_isr, seen), leader) = (&partition.last_isr, partition.leader()?);
+    let was_offline = partition.spans.iter().any(|span| span.leader.is_none() && span.since >= *seen)
+        || partition.spans.iter().rev().nth(1).is_some_and(|span| span.leader.is_none());
+    let reassigned = !old_isr.iter().any(|member| replicas.contains(member));
+    let replaced = !old_isr.contains(&leader) && !old_isr.iter().any(|member| isr.contains(member));
+    (replaced && !reassigned && (was_offline || came_back < Some(*seen))).then(|| (leader, old_isr.clone()))
+}
+
+fn push_span(partition: &mut Partition, span: Span) {
+    partition.spans.drain(..partition.spans.len().saturating_sub(MAX_SPANS - 1));
+    partition.spans.reserve_exact(1);
+    partition.spans.push(span);
+}
+
+fn entry(brokers: &mut BTreeMap<BrokerId, Broker>, id: BrokerId) -> Option<&mut Broker> {
+    (brokers.len() < MAX_BROKERS || brokers.contains_key(&id)).then(|| brokers.entry(id).or_default())
+}
+
+/// Adds a partition to its brokers' counts, or with a `weight` of -1 takes it out.
+fn count(brokers: &mut BTreeMap<BrokerId, Broker>, partition: &Partition, weight: i64) {
+    let leader = partition.leader();
+    if let Some(broker) = leader.and_then(|leader| entry(brokers, leader)) {
+        broker.leads += weight;
+    }
+    for (rank, id) in partition.replicas.iter().enumerate() {
+        let Some(broker) = entry(brokers, *id) else { continue };
+        broker.replicas += weight;
+        if rank == 0 {
+            broker.preferred += weight;
+            broker.displaced += weight * i64::from(leader.is_some_and(|leader| leader != *id));
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The shapes that the API, `status`, `report` and the page all show.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ClientKey, Filter, Percentiles};
+use crate::event::{Blame, Finding, FindingKind, Name, OpenState, Stall, Timestamp, labels};
+use crate::wire::BrokerId;
+
+labels!(Health { Stalled = "stalled", Trouble = "trouble", Blind = "blind", Calm = "calm", Waiting = "waiting", });
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Overview {
+    pub summary: Summary,
+    pub findings: Page<Finding>,
+    pub incidents: Page<IncidentView>,
+    pub clients: Page<ClientView>,
+    pub partitions: Page<PartitionView>,
+    pub brokers: Page<BrokerView>,
+    pub stalls: Page<StallView>,
+}
+
+/// The first entries of a list, and how many it has in all.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub total: usize,
+    pub items: Vec<T>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Summary {
+    pub health: Health,
+    pub verdict: String,
+    pub first: Option<Timestamp>,
+    pub now: Timestamp,
+    pub filter: Filter,
+    /// Set if stalls and errors up to this time have left the history, and so its lists and any
+    /// figures that a filter had to work out afresh.
+    pub forgotten_until: Option<Timestamp>,
+    pub instances: Vec<Name>,
+    pub routes: Vec<String>,
+    pub clients: usize,
+    pub stalls: u64,
+    pub open_stalls: usize,
+    pub oldest_open_stall_ms: Option<f64>,
+    pub longest_stall_ms: Option<f64>,
+    pub overhead_ms: Option<Percentiles>,
+    pub errors: BTreeMap<Name, u64>,
+    pub leader_changes: u64,
+    pub incidents: u64,
+    pub active_findings: usize,
+    pub blind_spots: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ClientView {
+    #[serde(flatten)]
+    pub key: ClientKey,
+    pub software: Option<String>,
+    /// The union of its stalls, and whose time that was.
+    pub stalled_ms: f64,
+    pub blame_ms: Blame,
+    pub stalls: u64,
+    pub open_stalls: usize,
+    pub longest_stall_ms: Option<f64>,
+    /// Its longest stall with only `gap` evidence, which no other figure includes.
+    pub longest_gap_ms: Option<f64>,
+    pub baseline_ms: Option<f64>,
+    pub overhead_ms: Option<Percentiles>,
+    pub records_delayed: u64,
+    pub errors: BTreeMap<Name, u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PartitionView {
+    pub topic: Name,
+    /// Null for errors that were the topic's own.
+    pub partition: Option<i32>,
+    pub leader: Option<BrokerId>,
+    pub epoch: Option<i32>,
+    pub replicas: Vec<BrokerId>,
+    pub isr: Vec<BrokerId>,
+    pub leader_changes: u64,
+    /// Summed over its clients.
+    pub stalled_ms: f64,
+    pub stalls: u64,
+    pub open_stalls: usize,
+    pub errors: u64,
+    pub clients: Vec<PartitionClient>,
+    /// Who led from when. Null is no leader.
+    pub leaders: Vec<(Timestamp, Option<BrokerId>)>,
+    /// The most recent: when, which, and how many.
+    pub error_times: Vec<(Timestamp, Name, u64)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PartitionClient {
+    #[serde(flatten)]
+    pub key: ClientKey,
+    pub stalled_ms: f64,
+    pub stalls: u64,
+    pub overhead_ms: Option<Percentiles>,
+    pub errors: BTreeMap<Name, u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BrokerView {
+    pub broker: BrokerId,
+    pub address: Option<Name>,
+    pub listed: bool,
+    pub reachable: bool,
+    pub leaders: i64,
+    pub preferred: i64,
+    pub preferred_led_elsewhere: i64,
+    /// When it went, and when it came back.
+    pub outages: Vec<(Timestamp, Option<Timestamp>)>,
+    /// How many partitions it led from when.
+    pub leaders_over_time: Vec<(Timestamp, i64)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StallView {
+    pub instance: Name,
+    pub run_id: Name,
+    pub incident_id: Option<u64>,
+    /// Set while it is open, when its duration is its age and the rest is not known yet.
+    pub state: Option<OpenState>,
+    #[serde(flatten)]
+    pub stall: Stall,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct IncidentView {
+    pub incident_id: u64,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub ongoing: bool,
+    /// The verdict. Null where the wire gives none.
+    pub kind: Option<FindingKind>,
+    pub evidence: String,
+    pub next_step: String,
+    pub story: String,
+    /// Every kind that applies, the verdict first.
+    pub kinds: Vec<FindingKind>,
+    pub brokers: Vec<BrokerId>,
+    pub leader_changes: u64,
+    pub stalls: u64,
+    pub partitions: Page<(Name, i32)>,
+    pub clients: Vec<ClientView>,
+}

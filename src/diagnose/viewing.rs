@@ -1,0 +1,402 @@
+//! Builds the views from a diagnosis.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::history::unfinished;
+use super::incident::Incident;
+use super::tally::ClientFigures;
+use super::view::*;
+use super::{ClientKey, Diagnosis, Filter, Tally, story};
+use crate::event::{Blame, Finding, FindingKind, Name, Timestamp};
+
+/// Lists inside one entry.
+const MAX_INNER: usize = 50;
+
+/// A diagnosis seen through a filter. Each list holds at most `limit` entries.
+pub struct Viewer<'a> {
+    diagnosis: &'a Diagnosis,
+    filter: &'a Filter,
+    tally: Cow<'a, Tally>,
+    limit: usize,
+}
+
+impl Diagnosis {
+    /// Totals cover the whole run. Under a filter, they are worked out afresh from the history.
+    pub fn view<'a>(&'a self, filter: &'a Filter, limit: usize) -> Viewer<'a> {
+        let mut tally = Cow::Borrowed(&self.tally);
+        if *filter != self.scope {
+            let mut afresh = Tally::default();
+            self.tally
+                .clients
+                .keys()
+                .filter(|client| filter.admits_client(&client.name))
+                .for_each(|client| _ = afresh.client(client.clone()));
+            let stalls = self
+                .history
+                .stalls
+                .iter()
+                .filter(|recorded| filter.admits_stall(&recorded.stall.head, recorded.stall.end()));
+            stalls.for_each(|recorded| afresh.add_stall(&recorded.origin.instance, &recorded.stall));
+            self.history
+                .errors
+                .iter()
+                .filter(|(_, errors, time)| filter.admits_errors(errors, *time))
+                .for_each(|(instance, errors, _)| afresh.add_errors(instance, errors));
+            tally = Cow::Owned(afresh);
+        }
+        Viewer { diagnosis: self, filter, tally, limit }
+    }
+
+    /// How many findings of a kind are raised now, and how many ever were.
+    pub fn finding_counts(&self, kind: FindingKind) -> (usize, u64) {
+        (self.findings.active_of(kind), self.findings.raised[kind as usize])
+    }
+}
+
+fn page<T, V>(entries: Vec<T>, limit: usize, view: impl FnMut(T) -> V) -> Page<V> {
+    Page { total: entries.len(), items: entries.into_iter().take(limit).map(view).collect() }
+}
+
+/// Sorts milliseconds from most to least.
+fn most(millis: f64) -> Reverse<u64> {
+    Reverse((millis * 1000.0) as u64)
+}
+
+fn tidy(millis: f64) -> f64 {
+    (millis.max(0.0) * 1000.0).round() / 1000.0
+}
+
+impl Viewer<'_> {
+    pub fn overview(&self) -> Overview {
+        Overview {
+            summary: self.summary(),
+            findings: self.findings(),
+            incidents: self.incidents(),
+            clients: self.clients(),
+            partitions: self.partitions(),
+            brokers: self.brokers(),
+            stalls: self.stalls(),
+        }
+    }
+
+    pub fn summary(&self) -> Summary {
+        let Diagnosis { history, picture, incidents, now, .. } = self.diagnosis;
+        let active: Vec<&Finding> = self.all_findings().filter(|finding| finding.cleared.is_none()).collect();
+        let (filtered, total) = (*self.filter != Filter::default(), &self.tally.total);
+        let changes_in_view = || {
+            let partitions = picture.partitions.iter().filter(|((topic, _), _)| self.filter.admits_topic(topic));
+            partitions
+                .flat_map(|(_, partition)| &partition.spans)
+                .filter(|span| span.counted && self.filter.admits_span(span.since, span.since))
+                .count() as u64
+        };
+        let mut summary = Summary {
+            health: Health::Calm,
+            verdict: String::new(),
+            first: self.diagnosis.first,
+            now: *now,
+            filter: self.filter.clone(),
+            forgotten_until: history.forgotten_until,
+            instances: history
+                .runs
+                .keys()
+                .map(|origin| origin.instance.clone())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .take(MAX_INNER)
+                .collect(),
+            routes: history
+                .runs
+                .values()
+                .flat_map(|run| run.routes.clone())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .take(MAX_INNER)
+                .collect(),
+            clients: self.tally.clients.len(),
+            stalls: total.stalls,
+            open_stalls: self.open().count(),
+            oldest_open_stall_ms: self
+                .open()
+                .map(|(_, open)| now.since(open.opened.head.start).as_millis() as f64)
+                .reduce(f64::max),
+            longest_stall_ms: total.longest_ms,
+            overhead_ms: total.overheads.percentiles(),
+            errors: total.errors.clone(),
+            leader_changes: if filtered { changes_in_view() } else { picture.leader_changes },
+            incidents: if filtered { self.all_incidents().count() as u64 } else { incidents.total },
+            active_findings: active.len(),
+            blind_spots: active.iter().filter(|finding| finding.kind == FindingKind::BlindSpot).count(),
+        };
+        (summary.health, summary.verdict) = story::sum_up(&summary, &active, filtered);
+        summary
+    }
+
+    /// Those that are raised, by how much they explain; then those cleared, newest first.
+    pub fn findings(&self) -> Page<Finding> {
+        page(self.all_findings().collect(), self.limit, Finding::clone)
+    }
+
+    /// Newest first.
+    pub fn incidents(&self) -> Page<IncidentView> {
+        page(self.all_incidents().collect(), self.limit, |incident| self.incident(incident))
+    }
+
+    /// Those stalled now first, then by stalled time.
+    pub fn clients(&self) -> Page<ClientView> {
+        let mut open: HashMap<ClientKey, usize> = HashMap::default();
+        self.open().for_each(|(origin, stall)| {
+            *open.entry(ClientKey::new(&origin.instance, &stall.opened.head.client)).or_default() += 1
+        });
+        let (unknown, mut clients) = (ClientFigures::default(), Vec::from_iter(&self.tally.clients));
+        clients.extend(
+            open.keys().filter(|client| !self.tally.clients.contains_key(client)).map(|client| (client, &unknown)),
+        );
+        clients.sort_by_key(|(key, figures)| {
+            (!open.contains_key(key), most(figures.stalled.millis()), most(figures.longest_gap_ms.unwrap_or(0.0)), *key)
+        });
+        page(clients, self.limit, |(key, figures)| self.client(key, figures, open.get(key).copied().unwrap_or(0)))
+    }
+
+    /// Worst first: open stalls and no leader, then stalled time, errors and leader changes.
+    pub fn partitions(&self) -> Page<PartitionView> {
+        #[derive(Default)]
+        struct Trouble<'a> {
+            rows: Vec<(&'a ClientKey, &'a super::tally::RowFigures)>,
+            open: usize,
+            error_times: Vec<(Timestamp, Name, u64)>,
+        }
+        let picture = &self.diagnosis.picture;
+        let mut troubles: HashMap<(&Name, Option<i32>), Trouble<'_>> = HashMap::default();
+        self.tally.rows.iter().for_each(|((client, topic, partition), row)| {
+            troubles.entry((topic, *partition)).or_default().rows.push((client, row))
+        });
+        self.open().for_each(|(_, open)| {
+            troubles.entry((&open.opened.head.topic, Some(open.opened.head.partition))).or_default().open += 1
+        });
+        for (_, errors, time) in self
+            .diagnosis
+            .history
+            .errors
+            .iter()
+            .rev()
+            .filter(|(_, errors, time)| self.filter.admits_errors(errors, *time))
+        {
+            if let Some(trouble) = errors
+                .topic
+                .as_ref()
+                .and_then(|topic| troubles.get_mut(&(topic, errors.partition)))
+                .filter(|trouble| trouble.error_times.len() < MAX_INNER)
+            {
+                trouble.error_times.push((*time, errors.error.clone(), errors.count));
+            }
+        }
+        // The log does not say which healthy partitions a client uses, so its filter leaves them out.
+        let everything = self.filter.client.is_none() && self.filter.error.is_none();
+        let calm = picture
+            .partitions
+            .keys()
+            .filter(|(topic, _)| everything && self.filter.admits_topic(topic))
+            .map(|(topic, partition)| (topic, Some(*partition)));
+        let mut places: Vec<_> =
+            calm.filter(|place| !troubles.contains_key(place)).chain(troubles.keys().copied()).collect();
+
+        let none = Trouble::default();
+        let facts = |(topic, index)| {
+            let trouble = troubles.get(&(topic, index)).unwrap_or(&none);
+            let topic: &Name = topic;
+            let stalled: f64 = trouble.rows.iter().map(|(_, row)| row.stalled_ms).sum();
+            let errors: u64 = trouble
+                .rows
+                .iter()
+                .flat_map(|(_, row)| row.figures.errors.values())
+                .fold(0, |sum, count| sum.saturating_add(*count));
+            (index.and_then(|index| picture.partitions.get(&(topic.clone(), index))), trouble, tidy(stalled), errors)
+        };
+        places.sort_by_cached_key(|place| {
+            let (known, trouble, stalled, errors) = facts(*place);
+            (
+                trouble.open == 0 && known.is_none_or(|known| known.leader().is_some()),
+                most(stalled),
+                Reverse(errors),
+                Reverse(known.map_or(0, |known| known.leader_changes)),
+                *place,
+            )
+        });
+        page(places, self.limit, |place| {
+            let (known, trouble, stalled_ms, errors) = facts(place);
+            let mut rows = trouble.rows.clone();
+            rows.sort_by_key(|(client, row)| (most(row.stalled_ms), *client));
+            let client = |(key, row): (&ClientKey, &super::tally::RowFigures)| PartitionClient {
+                key: key.clone(),
+                stalled_ms: tidy(row.stalled_ms),
+                stalls: row.figures.stalls,
+                overhead_ms: row.figures.overheads.percentiles(),
+                errors: row.figures.errors.clone(),
+            };
+            PartitionView {
+                topic: place.0.clone(),
+                partition: place.1,
+                leader: known.and_then(|known| known.leader()),
+                epoch: known.and_then(|known| known.epoch),
+                replicas: known.map_or(Vec::new(), |known| known.replicas.clone()),
+                isr: known.map_or(Vec::new(), |known| known.isr.clone()),
+                leader_changes: known.map_or(0, |known| known.leader_changes),
+                stalled_ms,
+                stalls: rows.iter().map(|(_, row)| row.figures.stalls).sum(),
+                open_stalls: trouble.open,
+                errors,
+                clients: rows.into_iter().take(MAX_INNER).map(client).collect(),
+                leaders: known.iter().flat_map(|known| &known.spans).map(|span| (span.since, span.leader)).collect(),
+                error_times: trouble.error_times.iter().rev().cloned().collect(),
+            }
+        })
+    }
+
+    pub fn brokers(&self) -> Page<BrokerView> {
+        let picture = &self.diagnosis.picture;
+        page(picture.brokers.iter().collect(), self.limit, |(id, broker)| {
+            let mut leaders_over_time: Vec<_> = picture
+                .samples
+                .iter()
+                .filter_map(|(time, counts)| Some((*time, counts.iter().find(|(other, _)| other == id)?.1)))
+                .collect();
+            leaders_over_time.dedup_by_key(|(_, count)| *count);
+            BrokerView {
+                broker: *id,
+                address: broker.address.clone(),
+                listed: !broker.unlisted,
+                reachable: !broker.unreachable,
+                leaders: broker.leads,
+                preferred: broker.preferred,
+                preferred_led_elsewhere: broker.displaced,
+                outages: broker.outages.iter().copied().collect(),
+                leaders_over_time,
+            }
+        })
+    }
+
+    /// Open ones first, then the longest.
+    pub fn stalls(&self) -> Page<StallView> {
+        let Diagnosis { history, now, .. } = self.diagnosis;
+        let open = self.open().map(|(origin, open)| {
+            (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, *now)))
+        });
+        let ended = history
+            .stalls
+            .iter()
+            .filter(|recorded| self.filter.admits_stall(&recorded.stall.head, recorded.stall.end()));
+        let mut stalls: Vec<_> = open
+            .chain(
+                ended.map(|recorded| (&recorded.origin, Some(recorded.incident), None, Cow::Borrowed(&recorded.stall))),
+            )
+            .collect();
+        stalls.sort_by_key(|(_, _, state, stall)| (state.is_none(), most(stall.duration_ms), stall.head.stall_id));
+        page(stalls, self.limit, |(origin, incident_id, state, stall)| StallView {
+            instance: origin.instance.clone(),
+            run_id: origin.run_id.clone(),
+            incident_id,
+            state,
+            stall: stall.into_owned(),
+        })
+    }
+
+    fn open(&self) -> impl Iterator<Item = (&crate::event::Origin, &super::history::Open)> {
+        self.diagnosis
+            .history
+            .open()
+            .filter(|(_, open)| self.filter.admits_stall(&open.opened.head, self.diagnosis.now))
+    }
+
+    /// A finding that names no client or topic concerns them all.
+    fn all_findings(&self) -> impl Iterator<Item = &Finding> {
+        let (findings, filter) = (&self.diagnosis.findings, self.filter);
+        findings.active.values().map(|active| &active.finding).chain(findings.cleared.iter().rev()).filter(|finding| {
+            finding.client.as_ref().is_none_or(|client| filter.admits_client(client))
+                && finding.topic.as_ref().is_none_or(|topic| filter.admits_topic(topic))
+                && filter.admits_span(finding.raised, finding.cleared.unwrap_or(self.diagnosis.now))
+        })
+    }
+
+    fn all_incidents(&self) -> impl Iterator<Item = &Incident> {
+        let filter = self.filter;
+        self.diagnosis.incidents.all.iter().rev().filter(|incident| {
+            (filter.client.is_none() || incident.clients.keys().any(|client| filter.admits_client(&client.name)))
+                && (filter.topic.is_none()
+                    || incident
+                        .partitions
+                        .iter()
+                        .map(|(topic, _)| topic)
+                        .chain(&incident.created_topic)
+                        .any(|topic| filter.admits_topic(topic)))
+                && filter
+                    .admits_span(incident.start, if incident.unresolved { self.diagnosis.now } else { incident.end })
+        })
+    }
+
+    fn incident(&self, incident: &Incident) -> IncidentView {
+        let mut clients: Vec<_> = incident.clients.iter().collect();
+        clients.sort_by_key(|(key, figures)| (most(figures.stalled.millis()), *key));
+        let open_of = |key: &ClientKey| {
+            let stalls = self
+                .diagnosis
+                .history
+                .runs
+                .iter()
+                .filter(|(origin, _)| incident.unresolved && origin.instance == key.instance)
+                .flat_map(|(_, run)| run.open.values());
+            stalls.filter(|open| open.incident == Some(incident.id) && open.opened.head.client == key.name).count()
+        };
+        let clients: Vec<ClientView> =
+            clients.into_iter().take(MAX_INNER).map(|(key, figures)| self.client(key, figures, open_of(key))).collect();
+        let (evidence, next_step) =
+            incident.verdict().map_or_else(|| story::unexplained(incident), |(_, wording)| wording.clone());
+        let kinds: BTreeSet<FindingKind> = incident
+            .explanations
+            .iter()
+            .map(|(subject, _)| subject.kind)
+            .chain(incident.findings.keys().copied())
+            .collect();
+        let mut partitions: Vec<_> = incident.partitions.iter().collect();
+        partitions.sort_unstable();
+        let open_stalls = self.diagnosis.history.open_in(incident.id);
+        IncidentView {
+            incident_id: incident.id,
+            start: incident.start,
+            end: if incident.unresolved { self.diagnosis.now } else { incident.end },
+            ongoing: incident.unresolved || open_stalls > 0,
+            kind: incident.verdict().map(|(kind, _)| kind),
+            story: story::tell(incident, &evidence, &clients, open_stalls),
+            evidence,
+            next_step,
+            kinds: kinds.into_iter().collect(),
+            brokers: incident.brokers.iter().copied().collect(),
+            leader_changes: incident.leader_changes,
+            stalls: incident.stalls,
+            partitions: Page { total: incident.partition_count, ..page(partitions, MAX_INNER, Clone::clone) },
+            clients,
+        }
+    }
+
+    fn client(&self, key: &ClientKey, client: &ClientFigures, open_stalls: usize) -> ClientView {
+        let (figures, blame) = (&client.figures, client.stalled.blame_ms);
+        ClientView {
+            key: key.clone(),
+            software: self.diagnosis.client_checks.software(key).map(|(name, version)| format!("{name} {version}")),
+            stalled_ms: client.stalled.millis(),
+            blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
+            stalls: figures.stalls,
+            open_stalls,
+            longest_stall_ms: figures.longest_ms,
+            longest_gap_ms: client.longest_gap_ms,
+            baseline_ms: client.baseline_ms,
+            overhead_ms: figures.overheads.percentiles(),
+            records_delayed: figures.records_delayed,
+            errors: figures.errors.clone(),
+        }
+    }
+}

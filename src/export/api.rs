@@ -1,0 +1,70 @@
+//! `/api/v1/`: the diagnosis as read-only JSON.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+
+use super::Sources;
+use crate::diagnose::Filter;
+use crate::event::Timestamp;
+
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 10_000;
+
+pub fn refusal(status: StatusCode, error: impl Into<String>) -> Response {
+    (status, Json(serde_json::json!({ "error": error.into() }))).into_response()
+}
+
+pub async fn answer(
+    State(sources): State<Arc<Sources>>,
+    Path(name): Path<String>,
+    Query(query): Query<Vec<(String, String)>>,
+) -> Response {
+    let (filter, limit) = match read_query(query, sources.tracker.timestamp(sources.clock.now())) {
+        Ok(read) => read,
+        Err(error) => return refusal(StatusCode::BAD_REQUEST, error),
+    };
+    let diagnosis = sources.diagnosis.lock();
+    let view = diagnosis.view(&filter, limit);
+    match name.as_str() {
+        "overview" => Json(view.overview()).into_response(),
+        "summary" => Json(view.summary()).into_response(),
+        "clients" => Json(view.clients()).into_response(),
+        "partitions" => Json(view.partitions()).into_response(),
+        "brokers" => Json(view.brokers()).into_response(),
+        "stalls" => Json(view.stalls()).into_response(),
+        "incidents" => Json(view.incidents()).into_response(),
+        "findings" => Json(view.findings()).into_response(),
+        _ => refusal(
+            StatusCode::NOT_FOUND,
+            format!(
+                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, incidents or findings"
+            ),
+        ),
+    }
+}
+
+/// A misspelt filter is refused: ignoring it would show everything as if it had matched.
+fn read_query(query: Vec<(String, String)>, now: Timestamp) -> Result<(Filter, usize), String> {
+    let (mut filter, mut limit) = (Filter::default(), DEFAULT_LIMIT);
+    for (name, value) in query {
+        match name.as_str() {
+            "client" | "client_id" => filter.client = Some(value),
+            "topic" => filter.topic = Some(value),
+            "error" => filter.error = Some(Filter::parse_error(&value)?),
+            "since" => filter.since = Some(Filter::parse_time(&value, now)?),
+            "until" => filter.until = Some(Filter::parse_time(&value, now)?),
+            "limit" => {
+                limit = value
+                    .parse::<usize>()
+                    .map_err(|_| format!("the limit '{value}' is not a number; the most is {MAX_LIMIT}"))?
+                    .min(MAX_LIMIT)
+            }
+            _ => return Err(format!("there is no filter '{name}'; use client, topic, error, since, until or limit")),
+        }
+    }
+    Ok((filter, limit))
+}

@@ -1,0 +1,72 @@
+//! Thresholds that let a failover drill fail a pipeline.
+
+use std::time::Duration;
+
+use crate::diagnose::view::{ClientView, Overview};
+use crate::event::FindingKind;
+use crate::text::{counted, span};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Gates {
+    pub max_stall: Option<Duration>,
+    pub max_p99_overhead: Option<Duration>,
+    pub max_stalled_time: Option<Duration>,
+    pub max_errors: Option<u64>,
+    pub fail_on: Vec<FindingKind>,
+}
+
+impl Gates {
+    /// One line for each threshold that is exceeded. `overview` must list every client and finding.
+    pub fn exceeded(&self, overview: &Overview) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut check = |flag: &str, limit: Option<Duration>, what: &str, figure: fn(&ClientView) -> Option<f64>| {
+            let worst = overview
+                .clients
+                .items
+                .iter()
+                .filter_map(|client| Some((figure(client)?, client)))
+                .max_by(|a, b| a.0.total_cmp(&b.0));
+            if let Some(((millis, client), limit)) =
+                worst.zip(limit).filter(|((millis, _), limit)| *millis > as_millis(*limit))
+            {
+                lines.push(format!(
+                    "{flag} {limit:?} is exceeded: client {} {what} {}",
+                    client.key.name.client_id,
+                    span(millis)
+                ));
+            }
+        };
+        // A drill must not pass on a stall that was only too hard to measure.
+        check("--max-stall", self.max_stall, "stalled for", |client| {
+            client.longest_stall_ms.into_iter().chain(client.longest_gap_ms).reduce(f64::max)
+        });
+        check("--max-p99-overhead", self.max_p99_overhead, "has a p99 overhead of", |client| {
+            client.overhead_ms.map(|overhead| overhead.p99)
+        });
+        check("--max-stalled-time", self.max_stalled_time, "was stalled for a total of", |client| {
+            Some(client.stalled_ms)
+        });
+
+        let summary = &overview.summary;
+        if let Some((age, limit)) =
+            summary.oldest_open_stall_ms.zip(self.max_stall).filter(|(age, limit)| *age > as_millis(*limit))
+        {
+            lines.push(format!(
+                "--max-stall {limit:?} is exceeded: a stall had been open for {} when the log ended",
+                span(age)
+            ));
+        }
+        let errors = summary.errors.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
+        if let Some(limit) = self.max_errors.filter(|limit| errors > *limit) {
+            lines.push(format!("--max-errors {limit} is exceeded: {}", counted(errors, "error")));
+        }
+        let found =
+            self.fail_on.iter().filter_map(|kind| overview.findings.items.iter().find(|finding| finding.kind == *kind));
+        lines.extend(found.map(|finding| format!("--fail-on {} is met: {}", finding.kind, finding.evidence)));
+        lines
+    }
+}
+
+fn as_millis(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,66 @@
+//! Parses one line of an event log.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::from_str;
+
+use crate::event::{Body, Event, FORMAT_VERSION, Name, Origin, Stall, Timestamp};
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    v: u32,
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    time: Timestamp,
+    #[serde(borrow, default)]
+    instance: Cow<'a, str>,
+    #[serde(borrow, default)]
+    run_id: Cow<'a, str>,
+}
+
+/// `None` for a type that this release does not know. `origin` is updated to the line's own; it is
+/// nearly always that of the line before.
+pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, String> {
+    let explain = |error: serde_json::Error| error.to_string().replace(" at line 1 column", " at column");
+    let envelope: Envelope<'_> = from_str(line).map_err(explain)?;
+    if envelope.v > FORMAT_VERSION {
+        return Err(format!(
+            "it has format version {}, and this release reads up to {FORMAT_VERSION}; upgrade leaderlens",
+            envelope.v
+        ));
+    }
+    for (known, read) in [(&mut origin.instance, &envelope.instance), (&mut origin.run_id, &envelope.run_id)] {
+        if **known != **read {
+            *known = Name::from(&**read);
+        }
+    }
+    let body = match &*envelope.r#type {
+        "stall" => from_str(line).map(with_whole_blame).map(Body::Stall),
+        "run_started" => from_str(line).map(Body::RunStarted),
+        "run_stopped" => from_str(line).map(Body::RunStopped),
+        "stall_opened" => from_str(line).map(Body::StallOpened),
+        "stall_dismissed" => from_str(line).map(Body::StallDismissed),
+        "leader_change" => from_str(line).map(Body::LeaderChange),
+        "partitions" => from_str(line).map(Body::Partitions),
+        "broker" => from_str(line).map(Body::Broker),
+        "client" => from_str(line).map(Body::Client),
+        "activity" => from_str(line).map(Body::Activity),
+        "errors" => from_str(line).map(Body::Errors),
+        "sign" => from_str(line).map(Body::Sign),
+        "finding" => from_str(line).map(Body::Finding),
+        other if other.contains(char::is_uppercase) => {
+            return Err(format!("its type '{other}' is not in lower case, so the file has been edited"));
+        }
+        _ => return Ok(None),
+    };
+    body.map(|body| Some(Event { time: envelope.time, body })).map_err(explain)
+}
+
+/// What a line does not blame on anyone is unknown.
+fn with_whole_blame(mut stall: Box<Stall>) -> Box<Stall> {
+    if stall.blame_ms == crate::event::Blame::default() {
+        stall.blame_ms.unknown = stall.duration_ms;
+    }
+    stall
+}

@@ -1,0 +1,136 @@
+//! Reads the events of one log: plain or gzipped, from a file or standard input, however it was saved.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Context, Result, bail};
+use flate2::read::MultiGzDecoder;
+
+use super::parse_line;
+use crate::event::{Event, Origin};
+use crate::text::{self, counted};
+
+/// Some forty times the longest line that the proxy writes.
+const MAX_LINE_BYTES: u64 = 4 << 20;
+
+pub struct LogReader {
+    name: String,
+    lines: Box<dyn BufRead + Send>,
+    line: Vec<u8>,
+    number: u64,
+    origin: Origin,
+    understood: u64,
+    skipped: u64,
+    first_skipped: Option<String>,
+    cut_short: bool,
+}
+
+/// Adds what it reads to a count, for the progress line.
+struct Counting(Box<dyn Read + Send>, Arc<AtomicU64>);
+
+impl Read for Counting {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|count| _ = self.1.fetch_add(*count as u64, Relaxed))
+    }
+}
+
+impl LogReader {
+    /// `-` is standard input.
+    pub fn open(path: &Path, bytes_read: &Arc<AtomicU64>) -> Result<Self> {
+        let from_stdin = path == Path::new("-");
+        let name = if from_stdin { "standard input".to_owned() } else { path.display().to_string() };
+        let unreadable = || format!("cannot read the event log {name}");
+        let source: Box<dyn Read + Send> =
+            if from_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path).with_context(unreadable)?) };
+        let mut raw = BufReader::new(Counting(source, Arc::clone(bytes_read)));
+        let plain: Box<dyn Read + Send> = match raw.fill_buf().with_context(unreadable)? {
+            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(raw)),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => {
+                bail!("{name} is compressed, but not with gzip; unpack it first, or pipe it in as -")
+            }
+            [b'{', 0, ..] | [0, b'{', ..] => bail!("{name} is UTF-16 without a byte order mark; save it as UTF-8"),
+            _ => Box::new(raw),
+        };
+        let origin = Origin { instance: "".into(), run_id: "".into() };
+        Ok(Self {
+            name,
+            lines: Box::new(BufReader::new(text::decode(plain))),
+            line: Vec::new(),
+            number: 0,
+            origin,
+            understood: 0,
+            skipped: 0,
+            first_skipped: None,
+            cut_short: false,
+        })
+    }
+
+    pub fn next_event(&mut self) -> Result<Option<(Origin, Event)>> {
+        while self.read_line()? {
+            let line = String::from_utf8_lossy(&self.line);
+            // Files that were joined with `cat` keep their byte order marks, and a crash can leave NULs.
+            let text = line
+                .trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\0' | '\u{1a}'));
+            if text.is_empty() {
+                continue;
+            }
+            match parse_line(text, &mut self.origin) {
+                Ok(Some(event)) => {
+                    self.understood += 1;
+                    return Ok(Some((self.origin.clone(), event)));
+                }
+                Ok(None) => self.understood += 1,
+                Err(cause) if !line.ends_with('\n') && text.starts_with('{') && cause.starts_with("EOF") => {
+                    self.cut_short = true
+                }
+                Err(cause) => {
+                    let cause = if text.contains('\r') {
+                        "its lines end in CR alone; save it with LF or CRLF".to_owned()
+                    } else {
+                        cause
+                    };
+                    self.skipped += 1;
+                    self.first_skipped.get_or_insert_with(|| format!("line {}: {cause}", self.number));
+                }
+            }
+        }
+        match &self.first_skipped {
+            Some(first) if self.understood == 0 => bail!(
+                "{} is not an event log ({first}); give a file that `leaderlens run --events` wrote, one JSON event a line",
+                self.name
+            ),
+            _ => Ok(None),
+        }
+    }
+
+    /// What was left out, if anything.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let skipped = self.first_skipped.iter().map(|first| {
+            format!("{}: skipped {}; the first is {first}", self.name, counted(self.skipped, "unreadable line"))
+        });
+        skipped.chain(
+            self.cut_short.then(|| format!("{}: its end is cut short; everything before that was read", self.name)),
+        )
+    }
+
+    fn read_line(&mut self) -> Result<bool> {
+        self.line.clear();
+        self.number += 1;
+        let read = self.lines.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line).and_then(|count| {
+            if count as u64 == MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
+                self.lines.skip_until(b'\n')?;
+                self.line.push(b'\n');
+            }
+            Ok(count)
+        });
+        match read {
+            // A gzip stream that was still being written.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.cut_short = true,
+            read => return Ok(read.with_context(|| format!("cannot read {} at line {}", self.name, self.number))? > 0),
+        }
+        Ok(false)
+    }
+}

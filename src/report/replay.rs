@@ -1,0 +1,89 @@
+//! Feeds many logs to one diagnosis, merged by time, in memory that does not grow with them.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashSet};
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+use super::log_reader::LogReader;
+use crate::diagnose::Diagnosis;
+use crate::event::{Event, Origin};
+
+const EVENTS_PER_BATCH: usize = 512;
+const BATCHES_AHEAD: usize = 8;
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+
+/// Returns a warning for each thing that had to be left out.
+pub fn replay(files: &[PathBuf], diagnosis: &mut Diagnosis) -> Result<Vec<String>> {
+    // Overlapping patterns name a file twice, which would double its figures.
+    let mut seen = HashSet::new();
+    let files: Vec<&PathBuf> =
+        files.iter().filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.to_path_buf()))).collect();
+    let bytes_read = Arc::new(AtomicU64::new(0));
+    let readers = files.iter().map(|file| LogReader::open(file, &bytes_read)).collect::<Result<Vec<_>>>()?;
+    let mut progress = Progress {
+        total: files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum(),
+        next: Instant::now() + PROGRESS_EVERY,
+        shown: false,
+    };
+
+    // Parsing costs about as much as diagnosing, so it gets a thread of its own.
+    let (batches, parsed) = sync_channel(BATCHES_AHEAD);
+    let parser = std::thread::spawn(move || merge(readers, &batches));
+    for batch in parsed {
+        batch.into_iter().for_each(|(origin, event)| diagnosis.feed(&origin, event));
+        progress.show(bytes_read.load(Relaxed));
+    }
+    diagnosis.conclude();
+    parser.join().map_err(|_| anyhow!("reading the logs failed, which is a bug in leaderlens"))?
+}
+
+/// Each log keeps its own order, which is the order in which the live diagnosis saw it.
+fn merge(mut readers: Vec<LogReader>, batches: &SyncSender<Vec<(Origin, Event)>>) -> Result<Vec<String>> {
+    let mut heads = readers.iter_mut().map(LogReader::next_event).collect::<Result<Vec<_>>>()?;
+    let mut order: BinaryHeap<_> =
+        heads.iter().enumerate().filter_map(|(index, head)| Some(Reverse((head.as_ref()?.1.time, index)))).collect();
+    let mut batch = Vec::new();
+    while let Some(Reverse((_, index))) = order.pop() {
+        let next = readers[index].next_event()?;
+        order.extend(next.as_ref().map(|(_, event)| Reverse((event.time, index))));
+        batch.extend(std::mem::replace(&mut heads[index], next));
+        if batch.len() == EVENTS_PER_BATCH || order.is_empty() {
+            batches.send(std::mem::take(&mut batch))?;
+        }
+    }
+    Ok(readers.iter().flat_map(LogReader::warnings).collect())
+}
+
+struct Progress {
+    /// Zero for a pipe.
+    total: u64,
+    next: Instant,
+    shown: bool,
+}
+
+impl Progress {
+    fn show(&mut self, read: u64) {
+        if Instant::now() >= self.next && std::io::stderr().is_terminal() {
+            (self.next, self.shown) = (Instant::now() + PROGRESS_EVERY, true);
+            let done = (read * 100)
+                .checked_div(self.total)
+                .map_or_else(|| format!("{} MB", read / 1_000_000), |percent| format!("{}%", percent.min(100)));
+            let _only_progress = write!(std::io::stderr(), "\rReading events: {done}");
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.shown {
+            let _only_progress = write!(std::io::stderr(), "\r\x1b[K");
+        }
+    }
+}
