@@ -1,0 +1,17 @@
+# From the repository's root: docker build -f configs/Dockerfile -t leaderlens .
+FROM rust:1-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo install --locked --path . --root /out
+
+FROM debian:bookworm-slim
+# nftables is for the transparent route, and the certificates for --broker-tls.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates nftables \
+    && rm -rf /var/lib/apt/lists/* \
+    && install -d -o 9892 -g 9892 /var/lib/leaderlens
+COPY --from=build /out/bin/leaderlens /usr/local/bin/leaderlens
+USER 9892:9892
+ENV XDG_STATE_HOME=/var/lib
+ENTRYPOINT ["leaderlens"]
+CMD ["run"]

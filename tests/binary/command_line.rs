@@ -1,0 +1,151 @@
+//! Flags, the environment and config files.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::certificates::Authority;
+use crate::support::peer::Broker;
+use crate::support::process::run;
+use crate::support::proxy::{BINARY, Proxy};
+
+fn leaderlens(arguments: &str) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(arguments.split(' '));
+    command
+}
+
+#[track_caller]
+pub fn assert_fails(command: &mut Command, expected: &str) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        output.status.code() == Some(2) && stderr.lines().count() == 1 && stderr.contains(expected),
+        "{command:?} gave {}: {stderr}",
+        output.status
+    );
+}
+
+#[test]
+fn a_mistake_gives_one_line_and_exit_2() {
+    let taken = Broker::start();
+    let port = taken.port();
+    for (arguments, expected) in [
+        ("run --forwrd 1=a:2".to_owned(), "a similar argument exists: '--forward'"),
+        ("run".into(), "no route is set"),
+        ("run --forward kafka:9092".into(), "expected LISTEN=BROKER"),
+        ("run --bootstrap kafka:9092".into(), "--bootstrap needs --listen"),
+        ("run --bootstrap localhost:9092 --listen 9092".into(), "would loop"),
+        ("run --forward 0=a:1 --grace-period 5".into(), "such as 500ms, 10s or 5m"),
+        (
+            format!("run --admin 0 --forward {port}=a:1"),
+            &format!("cannot listen on 127.0.0.1:{port}: address in use; choose another with --forward"),
+        ),
+        (format!("run --admin {port} --forward 0=a:1"), "address in use; choose another with --admin"),
+        (
+            "run --admin 0 --forward 0=a:1 --events /no/such/folder/events".into(),
+            "cannot write the event log /no/such/folder/events: No such file",
+        ),
+        ("run --check --forward 0=a:1 --events /no/such/folder/events".into(), "cannot write the event log"),
+        ("run --config /no/such.toml".into(), "cannot read the config file /no/such.toml"),
+    ] {
+        assert_fails(&mut leaderlens(&arguments), expected);
+    }
+}
+
+fn with_config(folder: &Path, bytes: impl AsRef<[u8]>) -> Command {
+    std::fs::write(folder.join("c.toml"), bytes).unwrap();
+    let mut command = leaderlens("run --check --config c.toml");
+    command.current_dir(folder);
+    command
+}
+
+#[test]
+fn a_config_error_names_its_line_and_the_fix() {
+    let folder = tempfile::tempdir().unwrap();
+    for (text, expected) in [
+        (
+            "# routes\n\nbootstrp = 'a:1'",
+            "c.toml, line 3: unknown key 'bootstrp'; the nearest valid key is 'bootstrap'",
+        ),
+        ("forward = '1=a:1'\nmax-clients = 'many'", "c.toml, line 2: invalid value 'many'"),
+        ("admin = 127.0.0.1:1", "c.toml, line 1: "),
+        ("[tls]\nca = 'x'", "line 1: this file has no sections"),
+        ("max_clients = 1\nMax-Clients = 2", "line 2: 'Max-Clients' is set twice"),
+    ] {
+        assert_fails(&mut with_config(folder.path(), text), expected);
+    }
+}
+
+#[test]
+fn a_config_file_reads_as_people_save_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let text =
+        "\r\nBootstrap = ['a:1', 'SSL://b:2']\r\n\r\nLISTEN = 19092\r\nlog_format = 'JSON'\r\nbypass-check = false\r\n";
+    let utf16 =
+        |to_bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect::<Vec<u8>>();
+    for bytes in [format!("\u{feff}{text}").into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(run(&mut with_config(folder.path(), bytes)), "The settings are valid.\n");
+    }
+}
+
+#[test]
+fn flags_win_over_variables_and_variables_over_the_file() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "forward = ['0=first:1', '0=second:2']\ninstance = 'file'").unwrap();
+    for (variable, flag, expected) in
+        [(None, "", "file"), (Some("variable"), "", "variable"), (Some("variable"), "--instance flag", "flag")]
+    {
+        let mut command = Command::new(BINARY);
+        command.env("LEADERLENS_CONFIG", file.path()).envs(variable.map(|value| ("LEADERLENS_INSTANCE", value)));
+        let started = Proxy::start_with(command, flag).wait_for_event("run_started", |_| true);
+        assert_eq!((started["instance"].as_str().unwrap(), started["routes"].as_array().unwrap().len()), (expected, 2));
+    }
+}
+
+#[test]
+fn every_shipped_config_file_is_valid() {
+    let files =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/configs")).unwrap().map(|entry| entry.unwrap().path());
+    let checked = files
+        .filter(|file| file.extension().is_some_and(|extension| extension == "toml"))
+        .inspect(|file| drop(run(leaderlens("run --check --config").arg(file))));
+    assert_eq!(checked.count(), 3);
+}
+
+#[test]
+fn a_keystore_given_as_pem_gets_the_command_that_converts_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (start, expected) in [
+        (&b"\xfe\xed\xfe\xed\x00\x00\x00\x02"[..], "keytool -importkeystore"),
+        (b"\x30\x82\x0a\x40\x02\x01\x03\x30", "openssl pkcs12 -in"),
+        (b"\x30\x82\x01\x40\x30\x82", "openssl x509 -inform der"),
+    ] {
+        std::fs::write(&file, start).unwrap();
+        assert_fails(leaderlens("run --check --forward 0=a:1 --broker-tls-ca").arg(file.path()), expected);
+    }
+}
+
+#[test]
+fn a_client_certificate_is_not_lent_to_the_network_by_accident() {
+    let folder = tempfile::tempdir().unwrap();
+    let authority = Authority::new(folder.path(), "ca");
+    let (ca, identity) = (authority.file.display(), authority.issue("app", &["localhost"]).display().to_string());
+    let with =
+        |flags: &str| leaderlens(&format!("run --check --broker-tls-ca {ca} --broker-tls-cert {identity} {flags}"));
+    assert_fails(&mut with("--forward 0.0.0.0:1=a:1"), "--lend-identity");
+    assert_fails(&mut with(&format!("--forward 0.0.0.0:1=a:1 --client-tls-cert {identity}")), "--lend-identity");
+    for flags in [
+        "--forward 127.0.0.1:1=a:1",
+        "--forward 0.0.0.0:1=a:1 --lend-identity",
+        &format!("--forward 0.0.0.0:1=a:1 --client-tls-cert {identity} --client-tls-ca {ca}"),
+    ] {
+        run(&mut with(flags));
+    }
+}
+
+#[test]
+fn completions_know_the_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(run(&mut leaderlens(&format!("completions {shell}"))).contains("broker-tls-ca"));
+    }
+}

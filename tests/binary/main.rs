@@ -1,0 +1,48 @@
+//! The real binary, driven by librdkafka and by sockets played by hand.
+#![allow(clippy::unwrap_used, reason = "tests fail by panicking")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod command_line;
+mod librdkafka;
+mod observing;
+mod relaying;
+mod rewriting;
+mod shutdown;
+mod tls;
+
+use support::frames::{Records, produce, produced, request, response};
+use support::free_ports;
+use support::peer::{Broker, Link};
+use support::proxy::Proxy;
+
+/// A proxy that forwards `port` to one broker.
+struct Forwarded {
+    proxy: Proxy,
+    broker: Broker,
+    port: u16,
+}
+
+impl Forwarded {
+    fn start(flags: &str) -> Self {
+        let port = free_ports(2);
+        let broker = Broker::start_at(("127.0.0.1", port + 1));
+        Self { proxy: Proxy::start(&format!("--forward {port}={} {flags}", broker.address)), broker, port }
+    }
+
+    fn link(&self) -> Link {
+        self.broker.link(self.port)
+    }
+}
+
+fn produce_request(client: &str, size: usize) -> Vec<u8> {
+    request(9, 1, client, &produce("orders", -1, &[(0, Records { size, ..Records::default() })]))
+}
+
+fn produce_response(error: i16) -> Vec<u8> {
+    response(9, 1, &produced("orders", &[(0, error)]))
+}
+
+const REFUSALS: &[(&str, &str)] =
+    &[("topic", "orders"), ("partition", "0"), ("api", "Produce"), ("error", "NOT_LEADER_OR_FOLLOWER")];

@@ -1,0 +1,256 @@
+//! What the proxy counts and writes, and that nothing about its outputs reaches the traffic.
+
+use std::io::Write;
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+
+use kafka_protocol::messages::{ApiVersionsRequest, SaslHandshakeRequest, SaslHandshakeResponse};
+
+use crate::support::frames::{Records, framed, metadata, produce, raw_request, request, response, text};
+use crate::support::peer::{Broker, Link, Peer};
+use crate::support::proxy::{BINARY, Proxy};
+use crate::support::{free_ports, wait_for, wait_until};
+use crate::{Forwarded, REFUSALS, produce_request, produce_response};
+
+fn refuse(link: &mut Link, client: &str) {
+    link.exchange(&produce_request(client, 100), &produce_response(6));
+}
+
+#[test]
+fn unacknowledged_writes_are_never_paired() {
+    let setup = Forwarded::start("--max-pending-requests 10");
+    let mut link = setup.link();
+    let writes: Vec<u8> = (0..10_000)
+        .flat_map(|correlation| request(9, correlation, "c", &produce("t", 0, &[(0, Records::default())])))
+        .collect();
+    link.exchange(&writes, &produce_response(6));
+    link.metadata("c", &metadata(&[], "t", &[(-1, 1)]));
+    let scrape = setup.proxy.scrape();
+    assert_eq!(
+        (scrape.sum("partition_errors_total", &[]), scrape.sum("partition_errors_total", &[("api", "Metadata")])),
+        (1.0, 1.0)
+    );
+    assert_eq!(
+        ["acks_0", "unpaired"].map(|reason| scrape.sum("unobserved_frames_total", &[("reason", reason)])),
+        [10_000.0, 1.0]
+    );
+}
+
+#[test]
+fn observing_goes_on_after_whatever_it_cannot_read() {
+    let setup = Forwarded::start("");
+    let (mut link, reply) =
+        (setup.link(), |correlation: i32, body: &[u8]| framed(&[&correlation.to_be_bytes(), body].concat()));
+    let too_new = raw_request(18, 99, 2, Some(b"c"), b"?");
+    link.exchange(&too_new, &reply(2, b"\x00\x23\x00\x00\x00\x01\x00\x12\x00\x00\x00\x04"));
+    link.exchange(
+        &request(
+            3,
+            3,
+            "c",
+            &ApiVersionsRequest::default()
+                .with_client_software_name(text("lib"))
+                .with_client_software_version(text("1.0")),
+        ),
+        &reply(3, b"\x00\x00\xff"),
+    );
+    link.exchange(&raw_request(999, 0, 4, Some(b"c"), b"?"), &reply(4, b"?"));
+    link.exchange(&raw_request(0, 99, 5, Some(b"c"), b"?"), &reply(5, b"?"));
+    link.exchange(
+        &raw_request(3, 4, 6, Some(b"c"), b"\xff\xff\xff\xff\x00"),
+        &reply(6, b"\x00\x00\x00\x00\x7f\xff\xff\xff"),
+    );
+    refuse(&mut link, "c");
+    let scrape = setup.proxy.scrape();
+    assert_eq!((scrape.sum("partition_errors_total", REFUSALS), scrape.sum("client_errors_total", &[])), (1.0, 1.0));
+    assert_eq!(
+        ["unknown_api", "unknown_version", "corrupt"]
+            .map(|reason| scrape.sum("unobserved_frames_total", &[("reason", reason)])),
+        [1.0, 2.0, 1.0]
+    );
+    assert_eq!(scrape.sum("client_info", &[("software_name", "lib"), ("software_version", "1.0")]), 1.0);
+    setup.proxy.wait_for_log("API key 999 is unknown");
+}
+
+#[test]
+fn passwords_and_record_values_appear_nowhere() {
+    let mut setup = Forwarded::start("--log-level trace");
+    let mut link = setup.link();
+    link.exchange(
+        &request(0, 9, "c", &SaslHandshakeRequest::default().with_mechanism(text("PLAIN"))),
+        &response(0, 9, &SaslHandshakeResponse::default()),
+    );
+    link.exchange(&framed(b"\0user\0MARKER-password"), &framed(b""));
+    let mut frame = produce_request("c", 200);
+    let at = frame.len() - 100;
+    frame[at..at + 6].copy_from_slice(b"MARKER");
+    link.exchange(&frame, &produce_response(6));
+    assert_eq!(
+        (setup.proxy.metric("partition_errors_total", REFUSALS), setup.proxy.metric("unobserved_frames_total", &[])),
+        (1.0, 0.0)
+    );
+
+    setup.proxy.wait_for_event("errors", |_| true);
+    let pages = ["/metrics", "/", "/api/v1/overview"].map(|path| setup.proxy.get(path).1).concat();
+    let everything =
+        [pages, setup.proxy.stop(), setup.proxy.log(), std::fs::read_to_string(setup.proxy.events_file()).unwrap()]
+            .concat();
+    assert!(everything.contains("orders") && !everything.contains("MARKER"));
+}
+
+#[test]
+fn a_hundred_thousand_client_ids_of_any_spelling_keep_the_totals_true() {
+    let mut setup = Forwarded::start("--log-format json");
+    let mut link = setup.link();
+    let body = request(3, 1, "", &produce("orders", -1, &[(0, Records::default())])).split_off(14);
+    let odd: [Option<&[u8]>; 5] = [None, Some(b"a\"b\\c\nd"), Some(b"\xff\xfe"), Some(b"\xfe\xff"), Some(b"\x1b[2J")];
+    let ids: Vec<Option<Vec<u8>>> = odd
+        .into_iter()
+        .map(|id| id.map(Vec::from))
+        .chain((5..100_000).map(|number| Some(format!("client-{number}").into_bytes())))
+        .collect();
+    let refusal = response(3, 1, &crate::support::frames::produced("orders", &[(0, 6)]));
+    for ids in ids.chunks(1000) {
+        link.exchange(
+            &ids.iter().flat_map(|id| raw_request(0, 3, 1, id.as_deref(), &body)).collect::<Vec<u8>>(),
+            &refusal.repeat(1000),
+        );
+    }
+    let scrape = setup.proxy.scrape();
+    assert_eq!(
+        (scrape.sum("partition_errors_total", &[]), scrape.sum("client_errors_total", &[])),
+        (100_000.0, 100_000.0)
+    );
+    assert_eq!(scrape.series("partition_errors_total", &[]).len(), 1001);
+    assert_eq!(
+        ["", "a\"b\\c\nd", "\u{fffd}\u{fffd}"].map(|id| scrape.sum("partition_errors_total", &[("client_id", id)])),
+        [1.0, 1.0, 2.0]
+    );
+
+    drop(link);
+    assert!(!setup.proxy.stop().contains('\x1b'));
+    assert_eq!(setup.proxy.events("errors").iter().map(|event| event["count"].as_u64().unwrap()).sum::<u64>(), 100_000);
+    let log = setup.proxy.log();
+    assert!(
+        log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()) && log.lines().count() < 500
+    );
+}
+
+#[test]
+fn the_series_that_alerts_use_exist_at_zero_from_the_first_request() {
+    let setup = Forwarded::start("");
+    setup.link().metadata("new", &metadata(&[], "t", &[]));
+    let scrape = setup.proxy.scrape();
+    for (name, label) in [
+        ("client_errors_total", ("error", "NOT_LEADER_OR_FOLLOWER")),
+        ("client_stalled_seconds_total", ("role", "produce")),
+        ("open_stalls", ("state", "confirmed")),
+        ("oldest_stall_seconds", ("state", "suspected")),
+    ] {
+        let series = scrape.series(name, &[("client_id", "new"), ("client_host", "127.0.0.1"), label]);
+        assert!(!series.is_empty() && series.iter().all(|(_, value)| *value == 0.0), "{name}");
+    }
+}
+
+#[test]
+fn the_event_log_survives_deletion_a_cut_line_and_rotation() {
+    let mut setup = Forwarded::start("--events-max-size 20KiB --events-keep 2");
+    let file = setup.proxy.events_file();
+    setup.proxy.wait_for_event("run_started", |_| true);
+    std::fs::remove_file(&file).unwrap();
+    refuse(&mut setup.link(), "after-deletion");
+    wait_until("a new file", || std::fs::read_to_string(&file).is_ok_and(|text| text.contains("after-deletion")));
+
+    setup.proxy.process.kill();
+    std::fs::write(&file, "{\"v\":1,\"type\":\"sta").unwrap();
+    setup.proxy.restart();
+    let second_line = wait_for("the next run's first event", || {
+        Some(std::fs::read_to_string(&file).unwrap().lines().nth(1)?.to_owned())
+    });
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&second_line).unwrap()["type"], "run_started");
+
+    let mut link = setup.link();
+    (0..500).for_each(|number| refuse(&mut link, &format!("client-{number}")));
+    setup.proxy.stop();
+    let sizes = ["", ".1", ".2", ".3"].map(|suffix| {
+        std::fs::metadata(format!("{}{suffix}", file.display())).ok().map(|file| file.len() <= 20 * 1024)
+    });
+    assert_eq!(sizes, [Some(true), Some(true), Some(true), None]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_loses_events_and_says_so() {
+    let setup = Forwarded::start("--events /dev/full");
+    refuse(&mut setup.link(), "c");
+    setup.proxy.wait_for_log("cannot write the event log /dev/full");
+    assert!(setup.proxy.metric("dropped_events_total", &[]) > 0.0);
+    assert_eq!(setup.proxy.metric("partition_errors_total", REFUSALS), 1.0);
+}
+
+#[test]
+fn stuck_scrapers_hold_up_neither_traffic_nor_health_checks() {
+    let setup = Forwarded::start("");
+    let stuck: Vec<TcpStream> = (0..100).map(|_| TcpStream::connect(&setup.proxy.admin).unwrap()).collect();
+    stuck.iter().for_each(|mut stream| drop(stream.write_all(b"GET /metr")));
+    refuse(&mut setup.link(), "c");
+    assert_eq!(setup.proxy.get("/healthz"), (200, "ok\n".to_owned()));
+}
+
+#[test]
+fn a_blocked_stderr_and_a_blocked_event_log_hold_up_nothing() {
+    let (port, broker, folder) = (free_ports(2), Broker::start(), tempfile::tempdir().unwrap());
+    let fifo = folder.path().join("events");
+    crate::support::process::run(Command::new("mkfifo").arg(&fifo));
+    let _never_read = std::fs::File::options().read(true).write(true).open(&fifo).unwrap();
+    let (full, _unread) = std::os::unix::net::UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while (&full).write(&[b'.'; 4096]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+
+    let mut command = Command::new(BINARY);
+    command
+        .args([
+            "run",
+            "--forward",
+            &format!("{port}={}", broker.address),
+            "--admin",
+            &(port + 1).to_string(),
+            "--events",
+        ])
+        .arg(&fifo);
+    let mut child = command.stdout(Stdio::null()).stderr(std::os::fd::OwnedFd::from(full)).spawn().unwrap();
+    let relayed = std::panic::catch_unwind(|| {
+        let mut link = Link {
+            client: Peer::new(wait_for("the listener", || TcpStream::connect(("127.0.0.1", port)).ok())),
+            broker: broker.accept(),
+        };
+        for number in 0..900 {
+            refuse(&mut link, &format!("client-{number}"));
+            link.exchange(&produce_request(&format!("client-{number}"), 100), &produce_response(0));
+        }
+        let admin = format!("127.0.0.1:{}", port + 1);
+        wait_until("the stalls to be reported", || {
+            crate::support::proxy::http_get(&admin, "/api/v1/stalls?client=client-899", "Host: localhost")
+                .2
+                .contains("recovered")
+        });
+    });
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
+    let ended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        wait_for("the proxy to end", || child.try_wait().unwrap())
+    }));
+    let _already_gone = (child.kill(), child.wait());
+    assert!(relayed.is_ok() && ended.is_ok_and(|status| status.success()));
+}
+
+#[test]
+fn a_broker_that_advertises_its_own_address_is_reported_as_a_bypass() {
+    let port = free_ports(2);
+    let broker = Broker::start_at(("127.0.0.1", port + 1));
+    let proxy = Proxy::start(&format!("--forward {port}={}", broker.address));
+    broker.link(port).metadata("c", &metadata(&[(1, "localhost", port), (2, "127.0.0.1", port + 2)], "t", &[]));
+    assert!(proxy.wait_for_log("bypass: broker 2").contains("advertised.listeners"));
+    assert_eq!(["1", "2"].map(|broker| proxy.metric("broker_bypassed", &[("broker", broker)])), [0.0, 1.0]);
+    assert_eq!(proxy.metric("requests_total", &[("broker", "1")]), 1.0);
+}
