@@ -18,6 +18,7 @@ use crate::wire::HostPort;
 pub const DEFAULT_ADMIN: &str = "127.0.0.1:9892";
 
 #[derive(Args)]
+#[command(mut_args(switch))]
 #[command(
     after_help = "Each flag is also a key in the --config file (max-clients = 2000) and an environment variable \
 (LEADERLENS_MAX_CLIENTS=2000). Flags win over variables, and variables over the file."
@@ -43,8 +44,11 @@ pub struct RunFlags {
     pub limits: LimitFlags,
 }
 
-/// Makes a flag that may stand alone or take a value, so that it can undo the config file's `true`.
+/// Lets a boolean flag stand alone or take a value, so that it can undo the config file's `true`.
 fn switch(arg: clap::Arg) -> clap::Arg {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) || arg.get_id() == "check" {
+        return arg;
+    }
     arg.action(ArgAction::Set)
         .num_args(0..=1)
         .require_equals(true)
@@ -55,7 +59,6 @@ fn switch(arg: clap::Arg) -> clap::Arg {
 }
 
 #[derive(Args)]
-#[command(mut_arg("bypass_check", switch))]
 pub struct RouteFlags {
     /// Relay LISTEN to BROKER unchanged; the broker must advertise LISTEN. Repeat it for each broker
     #[arg(long, value_name = "LISTEN=BROKER", value_parser = values::forwards)]
@@ -90,7 +93,6 @@ pub struct RouteFlags {
 }
 
 #[derive(Args)]
-#[command(mut_arg("broker_tls", switch), mut_arg("lend_identity", switch))]
 pub struct TlsFlags {
     /// Speak TLS to the brokers. Implied by the other --broker-tls flags
     #[arg(long, default_value = "false", hide_default_value = true)]
@@ -154,7 +156,6 @@ fn default_duration(pick: fn(track::Settings) -> Duration) -> String {
 }
 
 #[derive(Args)]
-#[command(mut_arg("splice", switch))]
 pub struct TuningFlags {
     /// After SIGTERM, keep serving for up to this long while the app flushes
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::duration)]

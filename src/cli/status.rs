@@ -47,9 +47,8 @@ pub fn run(Flags { admin, admin_token, watch, format, filter }: Flags) -> Result
     let (filter, stdout) = (filter.filter(), std::io::stdout());
     let screen = Screen { paragraphs: 2, rows: 4, live: true, colour: wants_colour(&stdout) };
     loop {
-        let text = fetch(admin, admin_token.as_deref(), &filter).and_then(|(json, overview)| {
-            Ok(if format == Format::Json { json + "\n" } else { screen.render(&overview) })
-        });
+        let text = fetch(admin, admin_token.as_deref(), &filter)
+            .map(|(json, overview)| if format == Format::Json { json + "\n" } else { screen.render(&overview) });
         if !watch {
             return Ok(print(&text?)?);
         }

@@ -165,10 +165,10 @@ impl Incident {
             )
         } else if self.leader_changes > 0 || self.went_leaderless || self.leadership_errors > 0 {
             let what = if self.leader_changes > 0 { "Leadership changed" } else { "A leader refused or was missing" };
-            let outcome = if self.unresolved {
-                "it is too early to say more".to_owned()
-            } else {
-                format!("errors cleared within {}", span(thresholds.transient_within.as_millis() as f64))
+            let outcome = match (self.unresolved, self.stalls) {
+                (true, _) => "it is too early to say more".to_owned(),
+                (_, 0) => "nothing went on failing".to_owned(),
+                _ => format!("errors cleared within {}", span(self.longest_stall_ms)),
             };
             if !in_time {
                 return Vec::new();

@@ -78,6 +78,7 @@ impl Diagnosis {
     pub fn feed(&mut self, origin: &Origin, Event { time, body }: Event) {
         self.first = Some(self.first.map_or(time, |first| first.min(time)));
         self.advance(time);
+        let moves_leaders = matches!(body, Body::LeaderChange(_) | Body::Partitions(_));
         self.history.heard_from(origin, time);
         match body {
             Body::RunStarted(run) => {
@@ -133,6 +134,9 @@ impl Diagnosis {
             // A duplicate from another sidecar; and findings, which are worked out afresh.
             Body::LeaderChange(_) | Body::Finding(_) => {}
         }
+        if moves_leaders {
+            self.picture.sample_leaders(time);
+        }
     }
 
     /// Lets time pass.
@@ -171,7 +175,6 @@ impl Diagnosis {
     /// Returns whether time alone could still change anything.
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
-        self.picture.sample_leaders(now);
         let watching = self.cluster_checks.judge(now, &self.picture, &self.thresholds, &mut self.findings);
         self.incidents.judge(now, last, &self.picture, &self.history, &self.thresholds, &mut self.findings);
         self.findings.clear_lapsed(now);

@@ -13,6 +13,7 @@ const MAX_BROKERS: usize = 4096;
 const MAX_SPANS: usize = 32;
 const MAX_OUTAGES: usize = 16;
 const MAX_SAMPLES: usize = 1000;
+const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 /// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.
 const REPORTS_CROSS_WITHIN: Duration = Duration::from_secs(60);
 
@@ -96,7 +97,6 @@ pub struct Picture {
     pub samples: VecDeque<(Timestamp, Vec<(BrokerId, i64)>)>,
     /// Rises with every change, so that what is derived from the picture can be kept until then.
     pub version: u64,
-    sampled_version: u64,
 }
 
 impl Picture {
@@ -227,14 +227,16 @@ impl Picture {
         change.broker
     }
 
-    pub fn sample_leaders(&mut self, now: Timestamp) {
-        if std::mem::replace(&mut self.sampled_version, self.version) == self.version {
-            return;
-        }
-        let counts: Vec<(BrokerId, i64)> = self.brokers.iter().map(|(id, broker)| (*id, broker.leads)).collect();
-        if self.samples.back().is_none_or(|(_, last)| *last != counts) {
-            self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES - 1));
-            self.samples.push_back((now, counts));
+    /// Changes within a moment of one another make one sample.
+    pub fn sample_leaders(&mut self, time: Timestamp) {
+        let counts = self.brokers.iter().map(|(id, broker)| (*id, broker.leads));
+        match self.samples.back_mut() {
+            Some((_, last)) if counts.clone().eq(last.iter().copied()) => {}
+            Some((sampled, last)) if time.since(*sampled) < SAMPLE_SPACING => *last = counts.collect(),
+            _ => {
+                self.samples.drain(..self.samples.len().saturating_sub(MAX_SAMPLES - 1));
+                self.samples.push_back((time, counts.collect()));
+            }
         }
     }
 

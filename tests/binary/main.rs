@@ -8,6 +8,7 @@ mod command_line;
 mod librdkafka;
 mod observing;
 mod relaying;
+mod reporting;
 mod rewriting;
 mod shutdown;
 mod tls;

@@ -6,9 +6,11 @@ mod harness;
 mod support;
 
 mod leader_moves;
+mod prometheus;
 mod routes;
 mod security;
 mod transparent;
+mod verdicts;
 
 use std::sync::{Mutex, MutexGuard};
 

@@ -1,6 +1,6 @@
 //! TLS and SASL against real brokers.
 
-use crate::harness::cluster::{Cluster, Listener, PASSWORD, USER};
+use crate::harness::cluster::{Cluster, Extras, Listener, PASSWORD, USER};
 use crate::harness::driver::{Client, Pace};
 use crate::harness::namespace;
 use crate::support::certificates::Authority;
@@ -66,7 +66,7 @@ fn assert_observed(cluster: &mut Cluster, proxy: &Proxy, bootstrap: &str, client
 fn sasl_ssl_and_mutual_tls_are_observed_end_to_end() {
     let _turn = turn();
     namespace::inside(|| {
-        let mut cluster = Cluster::start_secure();
+        let mut cluster = Cluster::start_with(Extras { secure: true, ..Extras::default() });
         cluster.operator.create("secret", &[&[1, 2, 3]]);
         let (ca, identity) = (
             cluster.authority.file.display().to_string(),

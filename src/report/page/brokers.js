@@ -22,7 +22,7 @@ function brokerRow(broker, most, stretch) {
     el("div", {}, el("b", {}, `Broker ${broker.broker} `), state && badge("bad", state),
       el("small", {}, `leads ${broker.leaders}, preferred ${broker.preferred}`), broker.outages.length > 0 && el("small", {}, `away ${counted(broker.outages.length, "time")} (shaded)`)),
     shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": history },
-      ...outages, shape("path", { class: "count", d: `M-1 101${steps}H101V101Z` }), shape("path", { class: "preferred", d: `M0 ${y(broker.preferred)}H100` })));
+      shape("path", { class: "count", d: `M-1 101${steps}H101V101Z` }), ...outages, shape("path", { class: "preferred", d: `M0 ${y(broker.preferred)}H100` })));
 }
 
 /** @type {(overview: Overview) => void} */

@@ -1,6 +1,6 @@
 // The list of stalls, and one stall's phases and wire steps.
 
-const STALLS_SHOWN = 25;
+const STALLS_SHOWN = 15;
 const BOUNDS = {
   exact: ["", "The request that failed was seen to succeed."],
   lower: ["≥ ", "The app waited at least this long."],

@@ -21,13 +21,19 @@ function ticks(stretch) {
   return marks;
 }
 
-/** @type {(partition: Partition, stretch: Stretch) => Child[]} */
-function reigns({ leaders }, stretch) {
-  return leaders.map(([since, leader], index) => {
+/** @type {(partition: Partition, brokers: Broker[], stretch: Stretch) => HTMLElement[]} */
+function reigns({ leaders }, brokers, stretch) {
+  /** @type {(start: number, end: number, kind: string, title: string, label?: string) => HTMLElement[]} */
+  const band = (start, end, kind, title, label) =>
+    end > Math.max(start, stretch.from) && start <= stretch.to
+      ? [el("div", { class: `led ${kind}`, style: placed(stretch, start, end), title: `${title} from ${clock(Math.max(start, stretch.from))}` }, label)]
+      : [];
+  return leaders.flatMap(([since, leader], index) => {
     const [start, end] = [Date.parse(since), index + 1 < leaders.length ? Date.parse(leaders[index + 1][0]) : stretch.to];
-    const title = `${leader === null ? "no leader" : `broker ${leader}`} from ${clock(Math.max(start, stretch.from))}`;
-    const attributes = { class: leader === null ? "led none" : `led tone${leader % TONES}`, style: placed(stretch, start, end), title };
-    return end > stretch.from && start <= stretch.to && el("div", attributes, leader !== null && String(leader));
+    if (leader === null) return band(start, end, "none", "no leader");
+    const outages = brokers.find(({ broker }) => broker === leader)?.outages ?? [];
+    const away = outages.flatMap(([went, back]) => band(Math.max(start, Date.parse(went)), Math.min(end, back ? Date.parse(back) : end), "none", `broker ${leader} away`));
+    return [...band(start, end, `tone${leader % TONES}`, `broker ${leader}`, String(leader)), ...away];
   });
 }
 
@@ -40,26 +46,27 @@ function stallMark(stall, stretch) {
   return mark;
 }
 
-/** @type {(partition: Partition, row: number, stalls: Stall[], stretch: Stretch) => HTMLElement} */
-function lane(partition, row, stalls, stretch) {
-  const own = stalls.filter((stall) => stall.partition === partition.partition && stall.topic === partition.topic);
+/** @type {(partition: Partition, row: number, overview: Overview, stretch: Stretch) => HTMLElement} */
+function lane(partition, row, { stalls, brokers }, stretch) {
+  const own = stalls.items.filter((stall) => stall.partition === partition.partition && stall.topic === partition.topic);
   const errors = partition.error_times.filter(([time]) => Date.parse(time) >= stretch.from && Date.parse(time) <= stretch.to).map(([time, error, count]) =>
     el("b", { class: "error-mark", style: `left:${across(stretch, Date.parse(time)).toFixed(2)}%`, title: `${count} × ${error} at ${clock(time)}` }, "▼"));
   const figure = partition.open_stalls ? `${partition.open_stalls} open` : partition.stalled_ms ? span(partition.stalled_ms) : "";
   const name = partition.partition === null ? partition.topic : `${partition.topic}/${partition.partition}`;
   return el("div", { class: "lane", style: `top:${row * LANE_PIXELS}px` },
     el("div", {}, named(name), el("small", {}, figure)),
-    el("div", { class: "track" }, ...reigns(partition, stretch), ...errors, ...own.slice(0, MARKS_PER_LANE).map((stall) => stallMark(stall, stretch))));
+    el("div", { class: "track" }, ...reigns(partition, brokers.items, stretch), ...errors, ...own.slice(0, MARKS_PER_LANE).map((stall) => stallMark(stall, stretch))));
 }
 
 /** @type {(overview: Overview, live: boolean) => void} */
-function showTimeline({ summary, partitions: { items, total }, stalls }, live) {
+function showTimeline(overview, live) {
+  const { summary, partitions: { items, total } } = overview;
   const stretch = stretchOf(summary);
   byId("lanes").style.height = `${items.length * LANE_PIXELS}px`;
   const first = Math.max(0, Math.floor(byId("timeline").scrollTop / LANE_PIXELS) - SPARE_LANES);
   const inSight = items.slice(first, first + LANES_IN_SIGHT + 2 * SPARE_LANES);
   fill("axis", el("div", {}, el("small", {}, "UTC")), el("div", { class: "track" }, ...ticks(stretch)));
-  fill("lanes", ...inSight.map((partition, index) => lane(partition, first + index, stalls.items, stretch)));
+  fill("lanes", ...inSight.map((partition, index) => lane(partition, first + index, overview, stretch)));
   const shown = total > items.length ? `The worst ${items.length.toLocaleString("en")} of ` : "";
   fill("more-partitions", `${shown}${counted(total, "partition")}. `, shown && live && !chosen("all") && link({ all: "1" }, "Load up to 10,000"));
 }

@@ -53,10 +53,11 @@ impl Client {
             Some(superseded) => self.dismiss(superseded, cx),
             None => {}
         }
-        // A thawed broker refuses requests that the client has long since sent elsewhere.
-        let recovered_elsewhere = |slot: &Slot| {
-            slot.endpoint != sent.endpoint && slot.settled.since(sent.at) >= cx.tracker.settings.slow_after
-        };
+        // A thawed broker goes on refusing its backlog after the client has moved to the new leader.
+        // Under a shared id, though, the success may have been another process's.
+        let shared = self.side(role).is_shared(cx.now);
+        let recovered_elsewhere =
+            |slot: &Slot| !shared && slot.endpoint != sent.endpoint && slot.last_success > sent.at;
         if self.side(role).slots.get(&key).is_some_and(recovered_elsewhere) {
             return None;
         }

@@ -104,7 +104,9 @@ impl Client {
         };
         for (key, _) in self.unstalled(Role::Fetch, between_fetches) {
             let sent = Sent { number: self.requests, at: now, endpoint: lane.endpoint };
-            let Some(mut stall) = self.stall_for(Role::Fetch, key, sent, Payload::Unreadable, now, cx) else { return };
+            let Some(mut stall) = self.stall_for(Role::Fetch, key, sent, Payload::Unreadable, now, cx) else {
+                continue;
+            };
             self.confirm(&mut stall, Cause::Connection, now);
             stall.failed(sent, Failure::Dropped, None, None, cx.cluster(), now);
             self.side(Role::Fetch).put(stall);
@@ -180,13 +182,11 @@ impl Client {
 
     fn suspect_overdue(&mut self, lane: &Lane, flight: &InFlight, cx: &mut Context<'_>) {
         for (key, payload) in self.at_stake(lane, flight) {
-            let Some(mut stall) =
-                self.stall_for(flight.role, key, flight.sent, payload, flight.sent.at + flight.max_wait, cx)
-            else {
-                return;
-            };
-            if flight.role == Role::Fetch && stall.first_request == flight.sent.number {
-                // Records may have been there to return at any time during the long poll.
+            let due = flight.sent.at + flight.max_wait;
+            let start = self.side(flight.role).slots.get(&key).map_or(due, |slot| due.max(slot.last_success));
+            let Some(mut stall) = self.stall_for(flight.role, key, flight.sent, payload, start, cx) else { continue };
+            if start > flight.sent.at && stall.first_request == flight.sent.number {
+                // It was out before that: long polling, or behind requests that were being answered.
                 stall.bound = Bound::Lower;
             }
             stall.hold_up(payload);

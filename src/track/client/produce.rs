@@ -243,6 +243,11 @@ impl Client {
                 Outcome::Recovered
             }
             _ => {
+                // An earlier request of the pipeline got through, so the partition has not stalled yet.
+                if stall.standing == Standing::Suspected && stall.payload.is_some() && sent.number < stall.first_request
+                {
+                    (stall.start, stall.bound) = (now, Bound::Lower);
+                }
                 self.side(ROLE).put(stall);
                 return false;
             }

@@ -265,3 +265,34 @@ fn a_healthy_partition_is_measured_throughout_the_outage_of_another() {
         assert_eq!(gist(&sim.stall()), expected);
     }
 }
+
+#[test]
+fn a_thawed_brokers_backlog_of_refusals_is_no_new_stall_while_the_new_leader_serves() {
+    let sim = Sim::new();
+    let ([mut frozen, mut new], batch) = (sim.producer("c"), sim.batch());
+    frozen.produce(batch);
+    sim.at(4900);
+    frozen.produce(sim.batch());
+    sim.at(5000);
+    frozen.refuse_with_hint(2, 2);
+    new.succeed(batch, 10);
+    new.succeed(sim.batch(), 90);
+    frozen.refuse_with_hint(2, 2);
+    new.succeed(sim.batch(), 10);
+    assert_eq!((gist(&sim.stall()), sim.errors()), ("5010 leadership_error recovered retry exact".into(), 2));
+}
+
+#[test]
+fn an_overdue_request_is_not_billed_while_those_before_it_are_being_answered() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    (0..2).for_each(|_| link.produce(sim.batch()));
+    sim.at(900);
+    link.answer(0);
+    sim.at(2500);
+    link.answer(0);
+    assert_eq!(
+        sim.stalls().iter().map(gist).collect::<Vec<_>>(),
+        ["900 slow slow retry exact", "1600 slow slow retry lower"]
+    );
+}

@@ -32,6 +32,16 @@ pub enum Listener {
     /// SASL_SSL with PLAIN, SCRAM and OAUTHBEARER, and re-authentication every two seconds.
     Sasl,
     MutualTls,
+    /// The Prometheus JMX exporter.
+    Jmx,
+}
+
+/// What makes a node slower to start, and so is off unless a test needs it.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Extras {
+    /// The `Sasl` and `MutualTls` listeners.
+    pub secure: bool,
+    pub jmx_exporter: bool,
 }
 
 pub struct Cluster {
@@ -40,22 +50,17 @@ pub struct Cluster {
     pub authority: Authority,
     nodes: BTreeMap<i32, Process>,
     first_port: u16,
-    secure: bool,
+    extras: Extras,
     folder: TempDir,
 }
 
 impl Cluster {
     pub fn start() -> Self {
-        Self::start_at(free_ports(28), false)
+        Self::start_with(Extras::default())
     }
 
-    /// With the `Sasl` and `MutualTls` listeners.
-    pub fn start_secure() -> Self {
-        Self::start_at(free_ports(28), true)
-    }
-
-    /// Uses 28 ports.
-    pub fn start_at(first_port: u16, secure: bool) -> Self {
+    pub fn start_with(extras: Extras) -> Self {
+        let first_port = free_ports(32);
         let folder = tempfile::tempdir().unwrap();
         let authority = Authority::new(folder.path(), "authority");
         authority.issue("broker", &["localhost"]);
@@ -65,7 +70,7 @@ impl Cluster {
             authority,
             nodes: BTreeMap::new(),
             first_port,
-            secure,
+            extras,
             folder,
         };
         NODES.into_iter().for_each(|node| cluster.launch(node));
@@ -136,7 +141,8 @@ impl Cluster {
         let file = self.file(&format!("node{node}.properties"));
         // Niced, so that a node which is starting does not starve the clients being timed.
         let mut command = Command::new("nice");
-        command.args(["-n", "5", "java"]).args(tools::java_arguments("Node")).arg(&file);
+        let agent = self.extras.jmx_exporter.then(|| tools::jmx_agent(self.port(node, Listener::Jmx)));
+        command.args(["-n", "5", "java"]).args(agent).args(tools::java_arguments("Node")).arg(&file);
         if !file.exists() {
             std::fs::write(&file, self.properties(node)).unwrap();
             command
@@ -167,7 +173,7 @@ impl Cluster {
         listeners.extend(
             [("SASL", Sasl, Sasl, "localhost"), ("MUTUAL", MutualTls, MutualTls, "localhost")]
                 .into_iter()
-                .filter(|_| self.secure),
+                .filter(|_| self.extras.secure),
         );
         let advertised: Vec<String> = listeners
             .iter()

@@ -91,6 +91,15 @@ pub fn java_arguments(class: &str) -> [&str; 10] {
     ]
 }
 
+/// The JVM argument that serves a node's JMX beans to Prometheus, as `configs/` names them.
+pub fn jmx_agent(port: u16) -> String {
+    let jars = fs::read_dir(classpath().rsplit(':').next().unwrap().trim_end_matches('*'))
+        .unwrap()
+        .map(|jar| jar.unwrap().path().display().to_string());
+    let agent = jars.into_iter().find(|jar| jar.contains("jmx_prometheus_javaagent")).unwrap();
+    format!("-javaagent:{agent}=127.0.0.1:{port}:{}/configs/prometheus/jmx-exporter.yaml", env!("CARGO_MANIFEST_DIR"))
+}
+
 pub fn java(class: &str) -> Command {
     let mut java = Command::new("java");
     java.args(java_arguments(class));

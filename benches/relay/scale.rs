@@ -1,0 +1,150 @@
+//! A storm, idle connections, and ten times as much of everything.
+
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::MetadataRequest;
+
+use crate::contender::Contender;
+use crate::load::{Load, ROUND, exchange};
+use crate::support::frames::{metadata, request, response};
+use crate::workload::{Workload, producing};
+use crate::{Samples, against};
+
+/// A second holds one storm: 10,000 partitions refused, and 300 ms later all acknowledged.
+pub fn storm(rounds: usize) {
+    let load = Load::start(None);
+    let (mut contender, ping) = (Contender::forwarding(&load, ""), Workload::ping());
+    let requests = (0..100).map(|index| {
+        producing(
+            index + 1,
+            "stormy",
+            index as i32 % 50 * 200..index as i32 % 50 * 200 + 200,
+            100,
+            if index < 50 { 6 } else { 0 },
+        )
+    });
+    let both = Workload::new("storm", 2, 1, ping.exchanges.iter().cloned().chain(requests).collect());
+    let mut p99 = [Samples::default(), Samples::default()];
+    for stormy in [false, true].into_iter().cycle().take(rounds * 2) {
+        let mut streams = load.connect(&both, contender.port);
+        let (mut stream, exchanges) = (streams.remove(1), both.exchanges.clone());
+        let storm = load.runtime.spawn(async move {
+            for half in exchanges[1..].chunks(50).filter(|_| stormy) {
+                for request in half {
+                    exchange(&mut stream, request).await;
+                }
+                tokio::time::sleep(Duration::from_millis(300)).await;
+            }
+        });
+        p99[usize::from(stormy)].0.push(load.drive(&ping, streams, ROUND).quantile(0.99));
+        load.runtime.block_on(storm).unwrap();
+        crate::support::sleep_ms(1000);
+    }
+    assert_eq!(
+        contender.proxy().metric("stalls_total", &[("cause", "leadership_error"), ("outcome", "recovered")]),
+        10_000.0 * rounds as f64
+    );
+    println!(
+        "A bystander's p99, µs: {} in calm, {} in a storm: {}",
+        p99[0],
+        p99[1],
+        against(p99[1].median() / p99[0].median(), 2.0)
+    );
+}
+
+pub fn memory(_: usize) {
+    let load = Load::start(None);
+    let megabytes =
+        |contender: &Contender, field: &str| contender.process().unwrap().memory_kib(field) as f64 * 1024.0 / 1e6;
+    let mut contender = Contender::forwarding(&load, "");
+    contender.round(&load, &Workload::ping());
+    let before = megabytes(&contender, "VmRSS");
+    let idle = load.connect(&Workload { connections: 5000, ..Workload::ping() }, contender.port);
+    println!(
+        "An idle connection, of 5,000: {:.1} KB (target 8)",
+        (megabytes(&contender, "VmRSS") - before) * 1000.0 / idle.len() as f64
+    );
+    drop(idle);
+
+    let mut contender = Contender::forwarding(&load, "");
+    contender.round(&load, &Workload::all()[3]);
+    let before = megabytes(&contender, "VmHWM");
+    contender.round(&load, &Workload::new("huge", 1, 1, vec![producing(0, "bench", 0..1, 100 << 20, 0)]));
+    println!("Peak before and after 100 MiB frames: {before:.1} and {:.1} MB", megabytes(&contender, "VmHWM"));
+
+    let mut contender = Contender::forwarding(&load, "");
+    let refused = Workload::new(
+        "refused",
+        1,
+        100,
+        (0..100_000).map(|index| producing(index, &format!("client-{index}"), 0..1, 100, 6)).collect(),
+    );
+    let requests = contender.round_of(&load, &refused, ROUND * 5).round_trips.0.len();
+    assert!(requests > 100_000 && contender.proxy().metric("partition_errors_total", &[]) == requests as f64 + 1.0);
+    println!("Peak with 100,000 client ids all refused: {:.1} MB (target 128)", megabytes(&contender, "VmHWM"));
+}
+
+pub fn growth(rounds: usize) {
+    let load = Load::start(None);
+    let connections = |connections: usize| Workload { connections, in_flight: 1, ..Workload::ping() };
+    let clients = |count: usize| Workload {
+        pinned: true,
+        ..Workload::new(
+            "",
+            1000,
+            1,
+            (0..count).map(|index| producing(index, &format!("client-{index}"), 0..1, 1024, 0)).collect(),
+        )
+    };
+    let partitions = |count: usize| {
+        Workload::new(
+            "",
+            8,
+            5,
+            (0..count / 200)
+                .map(|index| producing(index, "bench", index as i32 * 200..index as i32 * 200 + 200, 256, 0))
+                .collect(),
+        )
+    };
+    let listed = |count: usize| {
+        Workload::new(
+            "",
+            1,
+            1,
+            vec![(
+                request(12, 0, "bench", &MetadataRequest::default()),
+                response(12, 0, &metadata(&[], "bench", &vec![(1, 1); count])),
+            )],
+        )
+    };
+    let cases: [(&str, usize, &dyn Fn(usize) -> Workload); 4] = [
+        ("connections", 100, &connections),
+        ("clients", 100, &clients),
+        ("partitions produced to", 10_000, &partitions),
+        ("partitions in Metadata", 10_000, &listed),
+    ];
+
+    println!(
+        "| Ten times the | From | CPU per request, µs | Then | Ratio | Scrape, ms | Then |\n|---|--:|--:|--:|--:|--:|--:|"
+    );
+    for (name, count, workload) in cases {
+        let mut sizes = [count, count * 10]
+            .map(|count| (workload(count), Contender::forwarding(&load, ""), Samples::default(), Samples::default()));
+        for _ in 0..rounds {
+            for (workload, contender, cpu, scrape) in &mut sizes {
+                // Scrapes are timed by themselves here, since they too grow.
+                contender.stop_polling();
+                cpu.0.push(contender.round(&load, workload).cpu_per_request);
+                let began = Instant::now();
+                contender.proxy().get("/metrics");
+                scrape.0.push(began.elapsed().as_secs_f64() * 1000.0);
+            }
+        }
+        sizes.iter_mut().for_each(|(_, contender, ..)| contender.assert_observed_everything());
+        let [(_, _, cpu, scrape), (_, _, more_cpu, longer_scrape)] = &sizes;
+        println!(
+            "| {name} | {count} | {cpu} | {more_cpu} | {:.2}× | {scrape} | {longer_scrape} |",
+            more_cpu.median() / cpu.median()
+        );
+    }
+}

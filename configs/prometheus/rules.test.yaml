@@ -1,0 +1,184 @@
+# promtool test rules rules.test.yaml
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+group_eval_order: [leaderlens, leaderlens-with-brokers]
+tests:
+  - name: a long stall alerts, and a short one does not
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+        values: 0 5 65 125 185
+    alert_rule_test:
+      - { eval_time: 1m, alertname: KafkaClientStalled }
+      - eval_time: 2m
+        alertname: KafkaClientStalled
+        exp_alerts:
+          - exp_labels: { severity: critical, client_id: payments, role: produce }
+            exp_annotations:
+              summary: "Client payments has been unable to produce for over 30 s"
+              runbook_url: "docs/runbook.md#a-client-is-stalled"
+      - { eval_time: 4m, alertname: KafkaStallsFromClientOrNetwork }
+      - { eval_time: 4m, alertname: KafkaStallsFromControllerOutage }
+
+  - name: frequent stalls
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_client_stalled_seconds_total{instance="a", client_id="audit", role="fetch"}'
+        values: 0+6x20
+      - series: 'leaderlens_client_stalled_seconds_total{instance="a", client_id="payments", role="fetch"}'
+        values: 0+2x20
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KafkaClientOftenStalled
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, client_id: audit, role: fetch }
+            exp_annotations:
+              summary: "Client audit is stalled over 5% of the time"
+              runbook_url: "docs/runbook.md#a-client-is-stalled"
+
+  - name: one election seen by two sidecars is one election
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_leader_changes_observed_total{instance="a", topic="t"}'
+        values: 0+60x10
+      - series: 'leaderlens_leader_changes_observed_total{instance="b", topic="t"}'
+        values: 0+60x10
+    promql_expr_test:
+      - expr: leaderlens:leader_changes:rate5m
+        eval_time: 10m
+        exp_samples: [{ labels: "leaderlens:leader_changes:rate5m", value: 1 }]
+
+  - name: findings alert by how grave they are, and benign ones never
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_findings{instance="a", kind="offline_partition"}'
+        values: 1+0x12
+      - series: 'leaderlens_findings{instance="a", kind="broker_loss"}'
+        values: 1+0x12
+      - series: 'leaderlens_findings{instance="a", kind="blind_spot"}'
+        values: 1+0x12
+      - series: 'leaderlens_findings{instance="a", kind="preferred_election"}'
+        values: 1+0x12
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: KafkaRecordsAtRisk
+        exp_alerts:
+          - exp_labels: { severity: critical, kind: offline_partition }
+            exp_annotations:
+              summary: "leaderlens has found offline_partition"
+              runbook_url: "docs/runbook.md#offline_partition"
+      - { eval_time: 5m, alertname: KafkaLeadershipTrouble }
+      - eval_time: 11m
+        alertname: KafkaLeadershipTrouble
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: broker_loss }
+            exp_annotations:
+              summary: "leaderlens has found broker_loss"
+              runbook_url: "docs/runbook.md#broker_loss"
+      - eval_time: 3m
+        alertname: KafkaClientTrouble
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, kind: blind_spot }
+            exp_annotations:
+              summary: "The sidecar a has found blind_spot"
+              runbook_url: "docs/runbook.md#blind_spot"
+
+  - name: controller outage, and none of the other three
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+        values: 0 5 65 125 185
+      - series: 'kafka_controller_kafkacontroller_activecontrollercount'
+        values: 0+0x4
+      - series: 'kafka_controller_controllereventmanager_eventqueuetimems{quantile="0.99"}'
+        values: 5+0x4
+      - series: 'kafka_server_replicamanager_underreplicatedpartitions'
+        values: 9+0x4
+      - series: 'kafka_controller_kafkacontroller_offlinepartitionscount'
+        values: 0+0x4
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: KafkaStallsFromControllerOutage
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "Clients are stalled, and not exactly one controller is active"
+              runbook_url: "docs/runbook.md#controller-outage"
+      - { eval_time: 4m, alertname: KafkaStallsFromControllerBacklog }
+      - { eval_time: 4m, alertname: KafkaStallsDuringRecovery }
+      - { eval_time: 4m, alertname: KafkaStallsFromClientOrNetwork }
+
+  - name: controller backlog, and none of the other three
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+        values: 0 5 65 125 185
+      - series: 'kafka_controller_kafkacontroller_activecontrollercount'
+        values: 1+0x4
+      - series: 'kafka_controller_controllereventmanager_eventqueuetimems{quantile="0.99"}'
+        values: 4000+0x4
+      - series: 'kafka_server_replicamanager_underreplicatedpartitions'
+        values: 9+0x4
+      - series: 'kafka_controller_kafkacontroller_offlinepartitionscount'
+        values: 0+0x4
+    alert_rule_test:
+      - { eval_time: 4m, alertname: KafkaStallsFromControllerOutage }
+      - eval_time: 4m
+        alertname: KafkaStallsFromControllerBacklog
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "Clients are stalled, and the controller is behind"
+              runbook_url: "docs/runbook.md#controller-backlog"
+      - { eval_time: 4m, alertname: KafkaStallsDuringRecovery }
+      - { eval_time: 4m, alertname: KafkaStallsFromClientOrNetwork }
+
+  - name: recovery in progress, and none of the other three
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+        values: 0 5 65 125 185
+      - series: 'kafka_controller_kafkacontroller_activecontrollercount'
+        values: 1+0x4
+      - series: 'kafka_controller_controllereventmanager_eventqueuetimems{quantile="0.99"}'
+        values: 5+0x4
+      - series: 'kafka_server_replicamanager_underreplicatedpartitions'
+        values: 9+0x4
+      - series: 'kafka_controller_kafkacontroller_offlinepartitionscount'
+        values: 0+0x4
+    alert_rule_test:
+      - { eval_time: 4m, alertname: KafkaStallsFromControllerOutage }
+      - { eval_time: 4m, alertname: KafkaStallsFromControllerBacklog }
+      - eval_time: 4m
+        alertname: KafkaStallsDuringRecovery
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "Clients are stalled while partitions recover under a healthy controller"
+              runbook_url: "docs/runbook.md#recovery-in-progress"
+      - { eval_time: 4m, alertname: KafkaStallsFromClientOrNetwork }
+
+  - name: client or network fault, and none of the other three
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+        values: 0 5 65 125 185
+      - series: 'kafka_controller_kafkacontroller_activecontrollercount'
+        values: 1+0x4
+      - series: 'kafka_controller_controllereventmanager_eventqueuetimems{quantile="0.99"}'
+        values: 5+0x4
+      - series: 'kafka_server_replicamanager_underreplicatedpartitions'
+        values: 0+0x4
+      - series: 'kafka_controller_kafkacontroller_offlinepartitionscount'
+        values: 0+0x4
+    alert_rule_test:
+      - { eval_time: 4m, alertname: KafkaStallsFromControllerOutage }
+      - { eval_time: 4m, alertname: KafkaStallsFromControllerBacklog }
+      - { eval_time: 4m, alertname: KafkaStallsDuringRecovery }
+      - eval_time: 4m
+        alertname: KafkaStallsFromClientOrNetwork
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "Clients are stalled, and the brokers report nothing wrong"
+              runbook_url: "docs/runbook.md#client-or-network-fault"

@@ -1,0 +1,109 @@
+# Recording and alerting rules for a fleet of sidecars.
+#
+# With more than one Kafka cluster, give the sidecars and the brokers a `kafka_cluster` target label.
+# Prefix each runbook_url with the address of your copy of the docs.
+groups:
+  - name: leaderlens
+    rules:
+      - record: leaderlens:client_stalled:ratio_rate5m
+        expr: sum by (kafka_cluster, instance, client_id, role) (rate(leaderlens_client_stalled_seconds_total[5m]))
+      - record: leaderlens:client_errors:rate5m
+        expr: sum by (kafka_cluster, client_id, error) (rate(leaderlens_client_errors_total[5m]))
+      - record: leaderlens:retry_overhead_seconds:p99_5m
+        expr: histogram_quantile(0.99, sum by (kafka_cluster, client_id, le) (rate(leaderlens_retry_overhead_seconds_bucket[5m])))
+      # Every sidecar sees the same election, so they are not added up.
+      - record: leaderlens:leader_changes:rate5m
+        expr: sum by (kafka_cluster) (max by (kafka_cluster, topic) (rate(leaderlens_leader_changes_observed_total[5m])))
+      - record: leaderlens:oldest_stall_seconds:max
+        expr: max by (kafka_cluster, client_id, role) (leaderlens_oldest_stall_seconds)
+
+      - alert: KafkaClientStalled
+        expr: leaderlens:oldest_stall_seconds:max > 30
+        labels: { severity: critical }
+        annotations:
+          summary: "Client {{ $labels.client_id }} has been unable to {{ $labels.role }} for over 30 s"
+          runbook_url: docs/runbook.md#a-client-is-stalled
+      - alert: KafkaClientOftenStalled
+        expr: leaderlens:client_stalled:ratio_rate5m > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Client {{ $labels.client_id }} is stalled over 5% of the time"
+          runbook_url: docs/runbook.md#a-client-is-stalled
+      - alert: KafkaRecordsAtRisk
+        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"offline_partition|metadata_lag|suspected_data_loss|misrouted_write"}) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "leaderlens has found {{ $labels.kind }}"
+          runbook_url: "docs/runbook.md#{{ $labels.kind }}"
+      - alert: KafkaLeadershipTrouble
+        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"broker_loss|flapping_broker|election_storm|isr_shrink|leader_imbalance|slow_broker"}) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "leaderlens has found {{ $labels.kind }}"
+          runbook_url: "docs/runbook.md#{{ $labels.kind }}"
+      - alert: KafkaClientTrouble
+        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot"}) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The sidecar {{ $labels.instance }} has found {{ $labels.kind }}"
+          runbook_url: "docs/runbook.md#{{ $labels.kind }}"
+
+  # A controller's health is not on the client wire. These rules take it from the brokers' JMX
+  # exporter, configured as in jmx-exporter.yaml, and stay silent without it.
+  - name: leaderlens-with-brokers
+    rules:
+      - record: kafka:active_controllers:sum
+        expr: sum by (kafka_cluster) (kafka_controller_kafkacontroller_activecontrollercount)
+      # KRaft has no EventQueueSize; only ZooKeeper-mode controllers do. It times the queue instead.
+      - record: kafka:controller_backlog:max
+        expr: >
+          max by (kafka_cluster) (
+            kafka_controller_controllereventmanager_eventqueuetimems{quantile="0.99"} > bool 1000
+            or kafka_controller_controllereventmanager_eventqueuesize > bool 100
+          )
+      - record: kafka:recovering_partitions:sum
+        expr: >
+          sum by (kafka_cluster) (kafka_server_replicamanager_underreplicatedpartitions)
+          + max by (kafka_cluster) (kafka_controller_kafkacontroller_offlinepartitionscount)
+      - record: leaderlens:stalled_clients:count
+        expr: count by (kafka_cluster) (leaderlens:oldest_stall_seconds:max > 10)
+
+      - alert: KafkaStallsFromControllerOutage
+        expr: leaderlens:stalled_clients:count and on (kafka_cluster) kafka:active_controllers:sum != 1
+        labels: { severity: critical }
+        annotations:
+          summary: Clients are stalled, and not exactly one controller is active
+          runbook_url: docs/runbook.md#controller-outage
+      - alert: KafkaStallsFromControllerBacklog
+        expr: >
+          leaderlens:stalled_clients:count
+          and on (kafka_cluster) kafka:active_controllers:sum == 1
+          and on (kafka_cluster) kafka:controller_backlog:max == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Clients are stalled, and the controller is behind
+          runbook_url: docs/runbook.md#controller-backlog
+      - alert: KafkaStallsDuringRecovery
+        expr: >
+          leaderlens:stalled_clients:count
+          and on (kafka_cluster) kafka:active_controllers:sum == 1
+          and on (kafka_cluster) kafka:recovering_partitions:sum > 0
+          unless on (kafka_cluster) kafka:controller_backlog:max == 1
+        labels: { severity: warning }
+        annotations:
+          summary: Clients are stalled while partitions recover under a healthy controller
+          runbook_url: docs/runbook.md#recovery-in-progress
+      - alert: KafkaStallsFromClientOrNetwork
+        expr: >
+          leaderlens:stalled_clients:count
+          and on (kafka_cluster) kafka:active_controllers:sum == 1
+          and on (kafka_cluster) kafka:recovering_partitions:sum == 0
+          unless on (kafka_cluster) kafka:controller_backlog:max == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Clients are stalled, and the brokers report nothing wrong
+          runbook_url: docs/runbook.md#client-or-network-fault

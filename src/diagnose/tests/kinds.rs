@@ -1,0 +1,340 @@
+//! Each kind of finding, raised from frames on the wire, and a near miss for each.
+
+use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, MetadataResponse};
+
+use super::{overview, raised_only_by_the_real_thing as check};
+use crate::event::FindingKind::*;
+use crate::frames::{self, text};
+use crate::track::sim::{BROKERS, Link, Sim, TOPIC};
+
+/// One partition, with these replicas and this ISR.
+fn listing(leader: i32, epoch: i32, replicas: &[i32], isr: &[i32]) -> MetadataResponse {
+    let mut response = frames::metadata(&BROKERS, TOPIC, &[(leader, epoch)]);
+    let (partition, ids) =
+        (&mut response.topics[0].partitions[0], |ids: &[i32]| ids.iter().map(|id| (*id).into()).collect());
+    (partition.replica_nodes, partition.isr_nodes) = (ids(replicas), ids(isr));
+    partition.offline_replicas = if leader < 0 { ids(replicas) } else { Vec::new() };
+    response
+}
+
+/// Refused by broker 1, told of broker 2 after `election` ms, and sending again `backoff` ms later.
+fn stall(sim: &Sim, [mut old, mut new]: [Link<'_>; 2], election: i64, backoff: i64) {
+    let batch = sim.batch();
+    old.produce(batch);
+    old.answer(6);
+    new.metadata(&[(-1, 2)]);
+    sim.wait(election);
+    new.metadata(&[(-1, 2)]);
+    new.metadata(&[(2, 3)]);
+    sim.wait(backoff);
+    new.succeed(batch, 0);
+}
+
+#[test]
+fn transient_election() {
+    let (evidence, next) =
+        check(TransientElection, |sim, real| stall(sim, sim.producer("c"), if real { 59_000 } else { 61_000 }, 0));
+    assert_eq!((&evidence[..], &next[..]), ("Leadership changed at 10:00:00Z; errors cleared within 59.0 s.", "None."));
+}
+
+#[test]
+fn preferred_election() {
+    for near_miss in [[1, 2, 3], [2, 3, 4]] {
+        check(PreferredElection, |sim, real| {
+            let [mut link, _] = sim.producer("c");
+            link.metadata_says(&listing(2, 2, &if real { [2, 1, 3] } else { near_miss }, &[1, 2, 3, 4]));
+        });
+    }
+}
+
+#[test]
+fn broker_loss() {
+    let (evidence, _) = check(BrokerLoss, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        link.metadata(&[(2, 2)]);
+        sim.at(3000);
+        sim.dial(if real { 1 } else { 7 }, false);
+    });
+    assert_eq!(evidence, "Broker 1 went away at 10:00:03Z and is unreachable.");
+}
+
+#[test]
+fn brokers_that_go_in_turn_are_a_rolling_restart_and_it_clears() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    for broker in 1..=3 {
+        link.metadata(&[(broker % 3 + 1, broker + 1)]);
+        sim.dial(broker, false);
+        sim.wait(10_000);
+        sim.dial(broker, true);
+        sim.wait(10_000);
+    }
+    sim.wait(30_000);
+    let overview = overview(&sim);
+    let [incident] = &overview.incidents.items[..] else { panic!("{:#?}", overview.incidents) };
+    assert!(incident.evidence.ends_with("3 brokers went in turn (1,2,3): a rolling restart."), "{}", incident.evidence);
+    assert_eq!((&incident.kinds[..], overview.summary.active_findings), (&[BrokerLoss][..], 0));
+}
+
+#[test]
+fn topic_creation() {
+    for (error, delay) in [(3, 0), (3, 2000), (5, 2000)] {
+        check(TopicCreation, |sim, real| {
+            let (mut link, mut unknown) = (sim.connect("c", 1), frames::metadata(&BROKERS, TOPIC, &[]));
+            unknown.topics[0].error_code = error;
+            link.metadata_says(&unknown);
+            sim.wait(delay);
+            link.metadata_says(&if real { listing(1, 0, &[1], &[1]) } else { unknown });
+        });
+    }
+}
+
+#[test]
+fn offline_partition() {
+    let (evidence, next) = check(OfflinePartition, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        link.metadata_says(&listing(-1, 2, &[1, 2], &[1]));
+        sim.wait(if real { 62_000 } else { 59_000 });
+        link.metadata(&[(1, 3)]);
+    });
+    assert_eq!(evidence, "settlements/0 has had no leader for 62.0 s; ISR 1, offline replicas 1,2.");
+    assert!(next.contains("--unavailable-partitions"));
+}
+
+#[test]
+fn metadata_lag_from_errors_that_outlast_refreshing() {
+    check(MetadataLag, |sim, real| {
+        let ([mut link, mut other], batch) = (sim.producer("c"), sim.batch());
+        for _ in 0..if real { 123 } else { 118 } {
+            link.produce(batch);
+            link.answer(6);
+            other.metadata(&[(1, 1)]);
+            sim.wait(1000);
+        }
+    });
+}
+
+#[test]
+fn metadata_lag_names_the_broker_that_keeps_giving_an_old_leader() {
+    let (evidence, _) = check(MetadataLag, |sim, real| {
+        let ([mut link, _], mut lagging) = (sim.producer("c"), sim.connect("c", 3));
+        link.metadata(&[(2, 2)]);
+        for _ in 0..if real { 20 } else { 3 } {
+            lagging.metadata(&[(1, 1)]);
+            sim.wait(1000);
+        }
+    });
+    assert!(evidence.starts_with("Broker 3 has given an outdated leader for settlements/0"), "{evidence}");
+}
+
+#[test]
+fn stale_client() {
+    for (told, expected) in [
+        (true, "still sent to broker 1 5.1 s after it was told of broker 2"),
+        (false, "refused for 5.1 s without once learning who leads"),
+    ] {
+        let (evidence, _) = check(StaleClient, |sim, real| {
+            let ([mut link, _], batch) = (sim.producer("c"), sim.batch());
+            for ms in [0, if real { 5100 } else { 4900 }] {
+                sim.at(ms);
+                link.produce(batch);
+                if told { link.refuse_with_hint(2, 2) } else { link.answer(6) }
+            }
+        });
+        assert_eq!(evidence, format!("Client c on settlements/0: {expected}."));
+    }
+}
+
+#[test]
+fn slow_retry_speaks_the_librarys_own_words() {
+    for (library, setting) in [
+        ("librdkafka", "In librdkafka, lower retry.backoff.ms"),
+        ("kgo", "kgo.RetryBackoffFn"),
+        ("sarama", "Producer.Retry.Backoff"),
+        ("kafka-python", "retry_backoff_ms"),
+    ] {
+        let (_, next) = check(SlowRetry, |sim, real| {
+            let mut links = sim.producer("c");
+            links[1].send(3, &ApiVersionsRequest::default().with_client_software_name(text(library)));
+            links[1].reply(&ApiVersionsResponse::default());
+            stall(sim, links, 1000, if real { 1100 } else { 900 });
+        });
+        assert!(next.contains(setting), "{next}");
+    }
+}
+
+#[test]
+fn flapping_broker() {
+    let (evidence, _) = check(FlappingBroker, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        for (leader, epoch) in [2, 1, 2, 1, 2, 1].into_iter().zip(2..) {
+            link.metadata(&[(leader, epoch)]);
+            sim.wait(if real { 60_000 } else { 200_000 });
+        }
+    });
+    assert!(evidence.starts_with("Broker 1 has lost the leadership of settlements/0 3 times"), "{evidence}");
+}
+
+#[test]
+fn election_storm_is_not_one_mass_move() {
+    check(ElectionStorm, |sim, real| {
+        let (mut link, mut leaders) = (sim.connect("c", 1), [(1, 1); 1000]);
+        link.metadata(&leaders);
+        for step in 0..40 {
+            // The near miss has far more elections, and even some in every minute.
+            let moving = if real {
+                step..step + 1
+            } else if step == 20 {
+                100..1000
+            } else {
+                step..step + usize::from(step % 7 == 0)
+            };
+            leaders[moving].fill((2, 2));
+            link.metadata(&leaders);
+            sim.wait(8000);
+        }
+    });
+}
+
+#[test]
+fn isr_shrink() {
+    let (evidence, _) = check(IsrShrink, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        link.metadata_says(&listing(1, 1, &[1, 2, 3], &[1, 2]));
+        sim.wait(if real { 32_000 } else { 20_000 });
+        link.metadata(&[(1, 1)]);
+    });
+    assert_eq!(
+        evidence,
+        "Clients last saw 1 partition under-replicated, such as settlements/0 with ISR 1,2 of replicas 1,2,3."
+    );
+    check(IsrShrink, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        link.produce(sim.batch());
+        link.answer(if real { 19 } else { 6 });
+    });
+    check(IsrShrink, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        while sim.ms() < 310_000 {
+            link.metadata_says(&listing(1, 1, &[1, 2, 3], &[1, 2]));
+            link.metadata(&[(1, 1)]);
+            sim.wait(if real { 1500 } else { 2500 });
+        }
+    });
+}
+
+#[test]
+fn leader_imbalance() {
+    let (evidence, _) = check(LeaderImbalance, |sim, real| {
+        let mut leaders = [(1, 1); 20];
+        leaders[..if real { 3 } else { 2 }].fill((2, 1));
+        sim.connect("c", 1).metadata(&leaders);
+        sim.wait(30_000);
+    });
+    assert_eq!(
+        evidence,
+        "Other brokers lead 3 of broker 1's 20 preferred partitions. Leaders per broker: 1: 17, 2: 3, 3: 0."
+    );
+}
+
+#[test]
+fn suspected_data_loss_is_not_an_isr_that_grew_unseen() {
+    let (evidence, _) = check(SuspectedDataLoss, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        link.metadata_says(&listing(1, 1, &[1, 2], &[1]));
+        link.metadata_says(&listing(2, 2, &[1, 2], if real { &[2] } else { &[1, 2] }));
+    });
+    assert_eq!(evidence, "Broker 2 leads settlements/0 but was not in its last known ISR (1).");
+    check(SuspectedDataLoss, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        sim.dial(2, false);
+        link.metadata_says(&listing(1, 1, &[1, 2], &[1]));
+        sim.wait(1000);
+        if real {
+            link.metadata_says(&listing(-1, 2, &[1, 2], &[]));
+        }
+        sim.dial(2, true);
+        sim.wait(1000);
+        link.metadata_says(&listing(2, 3, &[1, 2], &[2]));
+    });
+}
+
+#[test]
+fn retry_storm() {
+    let (evidence, _) = check(RetryStorm, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        sim.at(8000);
+        (0..if real { 1000 } else { 100 }).for_each(|_| link.metadata(&[(1, 1)]));
+    });
+    assert_eq!(evidence, "Client c sent 100 Metadata requests a second, against its usual 0.1.");
+}
+
+#[test]
+fn slow_broker_is_a_delay_or_throttling_with_no_leader_change() {
+    for (delay, throttle) in [(3000, 0), (0, 500)] {
+        check(SlowBroker, |sim, real| {
+            let [mut link, mut other] = sim.producer("c");
+            other.metadata(&[(1, 1), (1, 1)]);
+            other.metadata(&[(1, 1), if real { (1, 1) } else { (2, 2) }]);
+            link.produce(sim.batch());
+            sim.wait(delay);
+            link.reply(&link.answer_with(0).with_throttle_time_ms(throttle));
+        });
+    }
+}
+
+#[test]
+fn misrouted_write() {
+    check(MisroutedWrite, |sim, real| {
+        let mut link = sim.connect("c", 1);
+        link.metadata(&[(2, 2)]);
+        link.produce_unacknowledged();
+        if real { link.broker_closes() } else { link.client_closes() }
+    });
+}
+
+#[test]
+fn blind_spot_stays_raised_while_it_lasts() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    assert_eq!(overview(&sim).summary.blind_spots, 0);
+    let mut encrypted = sim.connect("c", 1);
+    encrypted.connection.client_sent(0, b"\x16\x03\x01\x02\x00", sim.now());
+    sim.wait(100_000);
+    let during = overview(&sim);
+    assert_eq!((during.findings.items[0].kind, during.summary.health.label()), (BlindSpot, "blind"));
+    drop(encrypted);
+    link.metadata(&[(1, 1)]);
+    sim.wait(40_000);
+    assert_eq!(overview(&sim).summary.health.label(), "calm");
+}
+
+#[test]
+fn an_incident_is_told_with_its_clients_side_by_side() {
+    let sim = Sim::new();
+    let [mut payments, mut audit] =
+        ["payments", "audit"].map(|client| [1, 2].map(|broker| sim.connect(client, broker)));
+    payments[1].metadata(&[(1, 1); 34]);
+    sim.at(0);
+    let batch = sim.batch();
+    for [link, _] in [&mut payments, &mut audit] {
+        link.produce(batch);
+        link.connection.broker_closed(sim.now());
+    }
+    sim.dial(1, false);
+    sim.at(2400);
+    payments[1].metadata(&[(1, 1); 34]);
+    payments[1].metadata(&[(2, 2); 34]);
+    for (ms, [_, link]) in [(2600, &mut payments), (7100, &mut audit)] {
+        sim.at(ms);
+        link.succeed(batch, 0);
+    }
+    let overview = overview(&sim);
+    let [incident] = &overview.incidents.items[..] else { panic!("{:#?}", overview.incidents) };
+    let story = "Broker 1 went away at 10:00:00Z and is unreachable. 34 leader changes. \
+                 Client audit lost 7.1 s, of which 4.7 s was its own wait; payments lost 2.6 s, of which 200 ms was its own wait. Recovered.";
+    assert_eq!(
+        (&incident.story[..], &incident.kinds[..], incident.partitions.total),
+        (story, &[BrokerLoss, SlowRetry][..], 34)
+    );
+}

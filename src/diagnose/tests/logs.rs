@@ -1,0 +1,44 @@
+//! What only happens over logs: many sidecars, and runs that were killed.
+
+use super::{feed, origin};
+use crate::diagnose::Filter;
+use crate::event::{Body, Event, Origin, Outcome, Run};
+use crate::track::sim::Sim;
+
+#[test]
+fn one_election_seen_by_ten_sidecars_is_one_election() {
+    let mut events = Vec::new();
+    for pod in 0..10 {
+        let sim = Sim::new();
+        let ([mut old, mut new], batch) = (sim.producer("payments"), sim.batch());
+        // The last is idle, and hears of it only when the epoch has risen again.
+        sim.at(if pod == 9 { 20_000 } else { pod * 30 });
+        old.produce(batch);
+        old.refuse_with_hint(2, if pod == 9 { 3 } else { 2 });
+        new.succeed(batch, 100);
+        sim.at(sim.ms().max(10_000));
+        new.metadata(&[(2, 3)]);
+        sim.stalls();
+        events.extend(sim.events().into_iter().map(|event| (origin(&format!("pod-{pod}")), event)));
+    }
+    events.sort_by_key(|(_, event)| event.time);
+    let summary = feed(events).view(&Filter::default(), 0).summary();
+    assert_eq!((summary.leader_changes, summary.incidents, summary.stalls, summary.clients), (1, 1, 10, 10));
+}
+
+#[test]
+fn a_stall_outlives_the_kill_of_its_proxy() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    link.produce(sim.batch());
+    link.answer(6);
+    sim.at(1500);
+    let restarted = (
+        Origin { run_id: "next".into(), ..origin("pod") },
+        Event { time: sim.tracker.timestamp(sim.now()), body: Body::RunStarted(Run::default()) },
+    );
+    let diagnosis = feed(sim.events().into_iter().map(|event| (origin("pod"), event)).chain([restarted]));
+    let overview = diagnosis.view(&Filter::default(), 10).overview();
+    let stall = &overview.stalls.items[0].stall;
+    assert_eq!((stall.outcome, stall.duration_ms, overview.summary.open_stalls), (Outcome::Open, 1000.0, 0));
+}

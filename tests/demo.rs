@@ -1,0 +1,14 @@
+//! The demo ends by itself with its figures and verdicts: `cargo test --features demo --test demo`.
+#![allow(clippy::unwrap_used, reason = "tests fail by panicking")]
+
+use std::process::Command;
+
+#[test]
+fn the_demo_compares_every_client_in_every_event_and_gives_its_verdicts() {
+    let output = Command::new(env!("CARGO_BIN_EXE_leaderlens")).args(["demo", "--admin", "0"]).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+    let measured = text.lines().filter(|line| line.ends_with(" retry") || line.ends_with(" batch_age"));
+    assert_eq!(measured.count(), 9, "{text}");
+    assert!(text.contains("broker_loss: Broker 2 went away") && text.contains("slow_retry: Client audit"), "{text}");
+}
