@@ -18,7 +18,9 @@ use leaderlens::internals::{
 };
 
 /// A name, the API and version, the request and the response.
-fn exchanges() -> Vec<(String, Api, i16, Vec<u8>, Vec<u8>)> {
+type Exchange = (String, Api, i16, Vec<u8>, Vec<u8>);
+
+fn exchanges() -> Vec<Exchange> {
     let producing = |partitions: i32, size: usize| {
         let (batches, answers): (Vec<_>, Vec<_>) = (0..partitions)
             .map(|partition| ((partition, Records { size, ..Records::default() }), (partition, 0)))

@@ -117,7 +117,8 @@ pub fn growth(rounds: usize) {
             )],
         )
     };
-    let cases: [(&str, usize, &dyn Fn(usize) -> Workload); 4] = [
+    type OfSize<'a> = &'a dyn Fn(usize) -> Workload;
+    let cases: [(&str, usize, OfSize<'_>); 4] = [
         ("connections", 100, &connections),
         ("clients", 100, &clients),
         ("partitions produced to", 10_000, &partitions),

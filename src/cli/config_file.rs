@@ -22,12 +22,17 @@ pub fn read(path: &Path) -> Result<BTreeMap<Id, String>> {
     let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         let line = text.lines().nth(line_of(offset) - 1).unwrap_or_default().trim();
-        anyhow!(
-            "{}: {} in `{}`; write key = \"value\", with straight quotes",
-            at(offset),
-            error.message().trim_end(),
-            line.chars().take(80).collect::<String>()
-        )
+        let shown: String = if line.to_lowercase().contains("token") {
+            "admin-token = …".to_owned()
+        } else {
+            line.chars().take(80).collect()
+        };
+        let fix = if line.contains('\u{a0}') {
+            "replace its no-break space with a plain one"
+        } else {
+            "write key = \"value\", with straight quotes"
+        };
+        anyhow!("{}: {} in `{shown}`; {fix}", at(offset), error.message().trim_end())
     })?;
 
     let command = RunFlags::augment_args(Command::new("run").no_binary_name(true));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
@@ -73,7 +73,8 @@ pub fn run(Flags { files, format, limit, filter, gates, thresholds }: Flags) -> 
         (Gates { max_stall, max_p99_overhead, max_stalled_time, max_errors, fail_on }, filter.filter());
     crate::relay::raise_file_limit();
     let mut diagnosis = Diagnosis::new(thresholds.thresholds(), filter.clone());
-    replay(&files, &mut diagnosis)?.iter().for_each(|warning| warn(warning));
+    let replayed = replay(&files, &mut diagnosis)?;
+    replayed.warnings.iter().for_each(|warning| warn(warning));
 
     let overview = |limit: usize| diagnosis.view(&filter, limit).overview();
     let (rows, entries) = (limit.unwrap_or(20), limit.unwrap_or(10_000));
@@ -90,11 +91,18 @@ pub fn run(Flags { files, format, limit, filter, gates, thresholds }: Flags) -> 
             everything.summary.clients > 0,
             "no client appears in these events, so the thresholds prove nothing; check that traffic went through the proxy, and the filters"
         );
+        if let Some(reason) = diagnosis.rules_out(&filter) {
+            bail!("the thresholds prove nothing, so check the filters. {reason}");
+        }
         let exceeded = gates.exceeded(&everything);
         if !exceeded.is_empty() {
             exceeded.iter().for_each(|line| warn(line));
             return Ok(ExitCode::from(THRESHOLD_EXCEEDED));
         }
+        ensure!(
+            !replayed.skipped_lines,
+            "the thresholds prove nothing, as the skipped lines may have exceeded them; repair or remove those lines"
+        );
     }
     Ok(printed.map(|()| ExitCode::SUCCESS)?)
 }

@@ -84,25 +84,18 @@ fn relay_settings(flags: &RunFlags) -> Result<relay::Settings> {
 }
 
 fn check_addresses(settings: &relay::Settings, listeners: &[SocketAddr], admin: SocketAddr) -> Result<()> {
+    let overlap = |a: &SocketAddr, b: &SocketAddr| {
+        a.port() == b.port()
+            && a.is_ipv4() == b.is_ipv4()
+            && (a.ip() == b.ip() || a.ip().is_unspecified() || b.ip().is_unspecified())
+    };
     for (index, listener) in listeners.iter().enumerate().filter(|(_, listener)| listener.port() != 0) {
         ensure!(
-            *listener != admin && !listeners[..index].contains(listener),
+            !listeners[..index].iter().chain([&admin]).any(|other| overlap(listener, other)),
             "{listener} is given to two listeners; choose another port for one"
         );
     }
-    let is_ours = |broker: &&HostPort| {
-        let ip = if broker.host.eq_ignore_ascii_case("localhost") {
-            Ok(std::net::Ipv4Addr::LOCALHOST.into())
-        } else {
-            broker.host.parse::<std::net::IpAddr>()
-        };
-        ip.is_ok_and(|ip| {
-            listeners.iter().any(|listener| {
-                listener.port() == broker.port
-                    && (listener.ip() == ip || (listener.ip().is_unspecified() && ip.is_loopback()))
-            })
-        })
-    };
+    let is_ours = |broker: &&HostPort| listeners.iter().any(|listener| relay::leads_to(broker, *listener));
     let mut brokers = settings
         .forwards
         .iter()
@@ -126,7 +119,7 @@ fn transparent(routes: &RouteFlags) -> Result<Option<Transparent>> {
 fn rewrite(flags: &RunFlags) -> Result<Option<Rewrite>> {
     let (routes, limits) = (&flags.routes, &flags.limits);
     let (bootstrap, listen) = match (&routes.bootstrap, routes.listen) {
-        (Some(bootstrap), Some(listen)) => (bootstrap.0.clone(), listen),
+        (Some(bootstrap), Some(listen)) => (bootstrap.brokers.clone(), listen),
         (Some(_), None) => bail!(
             "--bootstrap needs --listen, the address that clients will bootstrap from, such as --listen 127.0.0.1:19092"
         ),
@@ -139,6 +132,12 @@ fn rewrite(flags: &RunFlags) -> Result<Option<Rewrite>> {
         limits.max_held_frame,
         limits.max_held_bytes
     );
+    ensure!(listen.port() < u16::MAX, "--listen {listen} leaves no port above it for the brokers; choose a lower one");
+    if let Some(host) =
+        routes.advertise.as_ref().filter(|host| host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_unspecified()))
+    {
+        bail!("clients cannot dial --advertise {host}; give an address of this machine, or leave it out");
+    }
     let file = format!("ports-{}-{}.json", listen.ip().to_string().replace(':', "_"), listen.port());
     let port_map = (listen.port() != 0).then(|| state_dir(routes).map(|folder| folder.join(file))).transpose()?;
     Ok(Some(Rewrite {

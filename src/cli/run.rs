@@ -40,10 +40,17 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
     // Before the first bind, so that a signal sent on seeing a port open is already handled.
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let edits_addresses = settings.relay.rewrite.is_some();
+    let forgot_tls =
+        settings.relay.broker_tls.is_none() && flags.routes.bootstrap.as_ref().is_some_and(|list| list.mentions_tls);
     let unguarded = settings.admin_token.is_none() && !settings.admin.ip().is_loopback();
     let proxy = Proxy::start(settings).await?;
     for route in &proxy.routes {
         tracing::info!("listening: {}", route.description);
+    }
+    if forgot_tls {
+        tracing::warn!(
+            "--bootstrap has an SSL:// prefix, but the proxy dials in plaintext; if the brokers expect TLS, set --broker-tls"
+        );
     }
     if unguarded {
         tracing::warn!(
@@ -77,6 +84,10 @@ fn check(settings: &Settings) -> Result<()> {
     Tls::load(&settings.relay)?;
     if let Some(path) = settings.relay.rewrite.as_ref().and_then(|rewrite| rewrite.port_map.as_ref()) {
         PortMap::load(path)?;
+        let nearest = path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
+        could_append_to(&nearest.join("ports.tmp")).map_err(|error| {
+            anyhow!("cannot write the port map {}: {error}; choose a writable folder with --state-dir", path.display())
+        })?;
     }
     if let Some(events) = &settings.events {
         could_append_to(&events.path).map_err(|error| {
@@ -91,5 +102,8 @@ fn could_append_to(file: &Path) -> std::io::Result<()> {
         return Err(std::io::ErrorKind::IsADirectory.into());
     }
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    if !folder.metadata()?.is_dir() {
+        return Err(std::io::ErrorKind::NotADirectory.into());
+    }
     Ok(rustix::fs::access(if file.exists() { file } else { folder }, rustix::fs::Access::WRITE_OK)?)
 }

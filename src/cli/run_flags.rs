@@ -13,7 +13,6 @@ use super::values::{self, List};
 use crate::logging::LogFormat;
 use crate::relay::Forward;
 use crate::track;
-use crate::wire::HostPort;
 
 pub const DEFAULT_ADMIN: &str = "127.0.0.1:9892";
 
@@ -67,8 +66,8 @@ pub struct RouteFlags {
     #[arg(long, value_name = "LISTEN", value_parser = values::listen_address)]
     pub transparent: Option<SocketAddr>,
     /// Relay --listen to this cluster, rewriting broker addresses so that clients stay with the proxy
-    #[arg(long, value_name = "BROKERS", value_parser = values::brokers)]
-    pub bootstrap: Option<List<HostPort>>,
+    #[arg(long, value_name = "BROKERS", value_parser = values::bootstrap)]
+    pub bootstrap: Option<values::Bootstrap>,
     /// What clients set as bootstrap.servers, with --bootstrap
     #[arg(long, value_name = "ADDR", value_parser = values::listen_address)]
     pub listen: Option<SocketAddr>,

@@ -22,7 +22,18 @@ fn list<T>(text: &str, item: impl Fn(&str) -> Result<T, String>) -> Result<List<
     if items.is_empty() { Err("the list is empty".to_owned()) } else { Ok(List(items)) }
 }
 
-pub fn brokers(text: &str) -> Result<List<HostPort>, String> {
+#[derive(Debug, Clone)]
+pub struct Bootstrap {
+    pub brokers: Vec<HostPort>,
+    /// Whether an entry had a prefix such as `SASL_SSL://`.
+    pub mentions_tls: bool,
+}
+
+pub fn bootstrap(text: &str) -> Result<Bootstrap, String> {
+    Ok(Bootstrap { brokers: brokers(text)?.0, mentions_tls: text.to_uppercase().contains("SSL://") })
+}
+
+fn brokers(text: &str) -> Result<List<HostPort>, String> {
     list(text, broker)
 }
 

@@ -8,7 +8,8 @@ use crate::wire::BrokerId;
 
 /// Of each kind, so that a thousand slow clients cannot crowd out an offline partition.
 const MAX_ACTIVE_PER_KIND: usize = 100;
-const MAX_CLEARED: usize = 1000;
+/// Also of each kind, so that a rare, grave one is not pushed out by frequent ones.
+const MAX_CLEARED_PER_KIND: usize = 100;
 /// Over a log nobody takes the events.
 const MAX_UNTAKEN_EVENTS: usize = 4000;
 
@@ -109,7 +110,12 @@ impl Findings {
             let finding = Finding { state: FindingState::Cleared, cleared: Some(now), ..finding };
             self.active_count[finding.kind as usize] -= 1;
             self.announce(finding.clone(), now);
-            self.cleared.drain(..self.cleared.len().saturating_sub(MAX_CLEARED - 1));
+            let kind = finding.kind as usize;
+            if self.raised[kind] - self.active_count[kind] as u64 > MAX_CLEARED_PER_KIND as u64
+                && let Some(oldest) = self.cleared.iter().position(|other| other.kind == finding.kind)
+            {
+                self.cleared.remove(oldest);
+            }
             self.cleared.push_back(finding);
         }
     }

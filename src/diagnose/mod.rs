@@ -40,6 +40,7 @@ use crate::event::{Body, Event, Origin, Stall, Timestamp};
 const JUDGE_EVERY: Duration = Duration::from_secs(1);
 /// Nothing that is judged depends on a longer silence than this, so the rest of one is skipped.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const PRESUMED_DEAD: Duration = Duration::from_secs(30);
 
 pub struct Diagnosis {
     pub tally: Tally,
@@ -153,6 +154,15 @@ impl Diagnosis {
 
     /// Judges once more, without waiting for a benign verdict to prove itself: no more is coming.
     pub fn conclude(&mut self) {
+        // A sidecar whose log ends long before the others' was killed, and its stalls end with it.
+        let silent = self
+            .history
+            .runs
+            .iter()
+            .filter(|(_, run)| !run.open.is_empty() && self.now.since(run.last_heard) > PRESUMED_DEAD);
+        for origin in silent.map(|(origin, _)| origin.clone()).collect::<Vec<_>>() {
+            self.history.run_stopped(&origin).into_iter().for_each(|(origin, stall)| self.stall(&origin, stall));
+        }
         self.judge(true);
     }
 

@@ -51,6 +51,23 @@ impl Diagnosis {
         Viewer { diagnosis: self, filter, tally, limit }
     }
 
+    /// Why a filter cannot match anything here, if it names a topic or a time that never appears.
+    pub fn rules_out(&self, filter: &Filter) -> Option<String> {
+        let first = self.first?;
+        let has_topic = |topic: &str| {
+            self.picture.partitions.keys().any(|(name, _)| **name == *topic)
+                || self.tally.rows.keys().any(|(_, name, _)| **name == *topic)
+        };
+        if !filter.admits_span(first, self.now) {
+            return Some(format!("The events run from {first} to {}, outside the time asked for.", self.now));
+        }
+        filter
+            .topic
+            .as_ref()
+            .filter(|topic| !has_topic(topic))
+            .map(|topic| format!("No topic is called '{topic}' in these events."))
+    }
+
     /// How many findings of a kind are raised now, and how many ever were.
     pub fn finding_counts(&self, kind: FindingKind) -> (usize, u64) {
         (self.findings.active_of(kind), self.findings.raised[kind as usize])
@@ -133,6 +150,14 @@ impl Viewer<'_> {
             blind_spots: active.iter().filter(|finding| finding.kind == FindingKind::BlindSpot).count(),
         };
         (summary.health, summary.verdict) = story::sum_up(&summary, &active, filtered);
+        if let Some(reason) = self.diagnosis.rules_out(self.filter) {
+            (summary.health, summary.verdict) = (Health::Waiting, reason);
+        } else if let (Health::Waiting, false, Some(address)) =
+            (summary.health, filtered, picture.dead_addresses.iter().min())
+        {
+            (summary.health, summary.verdict) =
+                (Health::Trouble, format!("A client connected, but the broker at {address} cannot be reached."));
+        }
         summary
     }
 

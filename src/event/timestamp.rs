@@ -83,6 +83,7 @@ impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-        Text::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
+        let Text(text) = Text::deserialize(deserializer)?;
+        text.parse().map_err(|_| serde::de::Error::custom(format_args!("'{text}' is not an RFC 3339 time")))
     }
 }

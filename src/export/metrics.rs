@@ -84,7 +84,7 @@ impl Series<'_, '_> {
     }
 
     fn histogram(&mut self, labels: Labels<'_>, histogram: &Histogram) -> fmt::Result {
-        let buckets: Vec<(f64, u64)> = bucket_bounds().chain([f64::MAX]).zip(histogram.buckets).collect();
+        let buckets: Vec<(f64, u64)> = bucket_bounds().chain([f64::INFINITY]).zip(histogram.buckets).collect();
         self.encoder.encode_family(&[self.scope, labels].concat())?.encode_histogram::<NoLabelSet>(
             histogram.sum.as_secs_f64(),
             histogram.count(),

@@ -1,7 +1,7 @@
 //! Socket options, and the ways a socket is opened and ended.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -9,6 +9,8 @@ use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::TcpStream;
+
+use crate::wire::HostPort;
 
 const BACKLOG: i32 = 4096;
 /// How long a reset waits for the peer to take what was written before it.
@@ -40,6 +42,17 @@ pub fn listen(address: SocketAddr, flag: &str) -> Result<std::net::TcpListener> 
         };
         anyhow!("cannot listen on {address}: {cause}; choose another with {flag}")
     })
+}
+
+/// Whether dialling `address` plainly reaches `listener`, without looking a name up.
+pub fn leads_to(address: &HostPort, listener: SocketAddr) -> bool {
+    let ip = if address.host.eq_ignore_ascii_case("localhost") {
+        Ok(Ipv4Addr::LOCALHOST.into())
+    } else {
+        address.host.parse::<IpAddr>()
+    };
+    address.port == listener.port()
+        && ip.is_ok_and(|ip| listener.ip() == ip || (listener.ip().is_unspecified() && ip.is_loopback()))
 }
 
 /// Errors are ignored: they mean that the peer has already gone, which the first read reports.

@@ -17,13 +17,13 @@ use crate::text::{self, counted};
 const MAX_LINE_BYTES: u64 = 4 << 20;
 
 pub struct LogReader {
-    name: String,
+    pub name: String,
     lines: Box<dyn BufRead + Send>,
     line: Vec<u8>,
     number: u64,
     origin: Origin,
     understood: u64,
-    skipped: u64,
+    pub skipped: u64,
     first_skipped: Option<String>,
     cut_short: bool,
 }
@@ -83,7 +83,10 @@ impl LogReader {
                     return Ok(Some((self.origin.clone(), event)));
                 }
                 Ok(None) => self.understood += 1,
-                Err(cause) if !line.ends_with('\n') && text.starts_with('{') && cause.starts_with("EOF") => {
+                // At the end of the file, or before the next run's first event.
+                Err(cause)
+                    if text.starts_with('{') && cause.starts_with("EOF") && (self.understood > 0 || text.len() > 1) =>
+                {
                     self.cut_short = true
                 }
                 Err(cause) => {
@@ -112,7 +115,9 @@ impl LogReader {
             format!("{}: skipped {}; the first is {first}", self.name, counted(self.skipped, "unreadable line"))
         });
         skipped.chain(
-            self.cut_short.then(|| format!("{}: its end is cut short; everything before that was read", self.name)),
+            self.cut_short.then(|| {
+                format!("{}: a line or its end is cut short, as a kill leaves it; the rest was read", self.name)
+            }),
         )
     }
 

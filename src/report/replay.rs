@@ -19,8 +19,14 @@ const EVENTS_PER_BATCH: usize = 512;
 const BATCHES_AHEAD: usize = 8;
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
-/// Returns a warning for each thing that had to be left out.
-pub fn replay(files: &[PathBuf], diagnosis: &mut Diagnosis) -> Result<Vec<String>> {
+pub struct Replayed {
+    /// One for each thing that was left out.
+    pub warnings: Vec<String>,
+    /// Whether whole lines were unreadable. A line that a kill cut short does not count.
+    pub skipped_lines: bool,
+}
+
+pub fn replay(files: &[PathBuf], diagnosis: &mut Diagnosis) -> Result<Replayed> {
     // Overlapping patterns name a file twice, which would double its figures.
     let mut seen = HashSet::new();
     let files: Vec<&PathBuf> =
@@ -45,8 +51,19 @@ pub fn replay(files: &[PathBuf], diagnosis: &mut Diagnosis) -> Result<Vec<String
 }
 
 /// Each log keeps its own order, which is the order in which the live diagnosis saw it.
-fn merge(mut readers: Vec<LogReader>, batches: &SyncSender<Vec<(Origin, Event)>>) -> Result<Vec<String>> {
+fn merge(mut readers: Vec<LogReader>, batches: &SyncSender<Vec<(Origin, Event)>>) -> Result<Replayed> {
     let mut heads = readers.iter_mut().map(LogReader::next_event).collect::<Result<Vec<_>>>()?;
+    // A file beside its own gzipped copy would double its figures.
+    let mut warnings = Vec::new();
+    for index in 1..heads.len() {
+        if let Some(original) = heads[..index].iter().position(|head| head.is_some() && *head == heads[index]) {
+            warnings.push(format!(
+                "{}: skipped, as it begins with the same event as {}",
+                readers[index].name, readers[original].name
+            ));
+            heads[index] = None;
+        }
+    }
     let mut order: BinaryHeap<_> =
         heads.iter().enumerate().filter_map(|(index, head)| Some(Reverse((head.as_ref()?.1.time, index)))).collect();
     let mut batch = Vec::new();
@@ -58,7 +75,8 @@ fn merge(mut readers: Vec<LogReader>, batches: &SyncSender<Vec<(Origin, Event)>>
             batches.send(std::mem::take(&mut batch))?;
         }
     }
-    Ok(readers.iter().flat_map(LogReader::warnings).collect())
+    warnings.extend(readers.iter().flat_map(LogReader::warnings));
+    Ok(Replayed { warnings, skipped_lines: readers.iter().any(|reader| reader.skipped > 0) })
 }
 
 struct Progress {

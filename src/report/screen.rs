@@ -76,6 +76,9 @@ impl Screen {
                 (0, _) if summary.filter != Default::default() => {
                     "Client ids and topics must match exactly, and times are UTC.".to_owned()
                 }
+                (0, _) if summary.health == Health::Trouble => {
+                    "Check its address; the proxy's log has the cause.".to_owned()
+                }
                 (0, _) if self.live => {
                     format!("Point an app at the proxy, which is listening: {}.", summary.routes.join("; "))
                 }

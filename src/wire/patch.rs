@@ -8,8 +8,14 @@ use super::{Api, BrokerId, HostPort, Response};
 
 /// Says where clients should dial to reach a broker.
 pub trait AddressBook {
-    /// The address must accept connections by the time this returns.
-    fn local_address(&mut self, cluster: Option<&str>, id: BrokerId, real: &HostPort) -> Result<HostPort, String>;
+    /// The address must accept connections by the time this returns. `listed` is every broker in the response.
+    fn local_address(
+        &mut self,
+        cluster: Option<&str>,
+        id: BrokerId,
+        real: &HostPort,
+        listed: &[&HostPort],
+    ) -> Result<HostPort, String>;
 }
 
 /// Replaces a range of the frame, counted from the byte after the size prefix.
@@ -26,8 +32,9 @@ pub(super) fn address_edits(
     book: &mut impl AddressBook,
 ) -> Result<Vec<Edit>, String> {
     let mut edits = Vec::new();
+    let listed: Vec<&HostPort> = response.brokers.iter().map(|broker| &broker.address).collect();
     for broker in &response.brokers {
-        let local = book.local_address(cluster, broker.id, &broker.address)?;
+        let local = book.local_address(cluster, broker.id, &broker.address, &listed)?;
         let mut bytes = Vec::new();
         if flexible {
             put_uvarint(&mut bytes, local.host.len() + 1);

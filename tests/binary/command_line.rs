@@ -46,6 +46,10 @@ fn a_mistake_gives_one_line_and_exit_2() {
             "cannot write the event log /no/such/folder/events: No such file",
         ),
         ("run --check --forward 0=a:1 --events /no/such/folder/events".into(), "cannot write the event log"),
+        ("run --check --forward 0=a:1 --events Cargo.toml/events".into(), "not a directory"),
+        ("run --check --bootstrap a:1 --listen 1 --state-dir Cargo.toml/state".into(), "the port map Cargo.toml/state"),
+        ("run --check --bootstrap a:1 --listen 1 --advertise 0.0.0.0".into(), "cannot dial"),
+        ("run --check --forward 0.0.0.0:9892=a:1".into(), "two listeners"),
         ("run --config /no/such.toml".into(), "cannot read the config file /no/such.toml"),
     ] {
         assert_fails(&mut leaderlens(&arguments), expected);
@@ -69,6 +73,7 @@ fn a_config_error_names_its_line_and_the_fix() {
         ),
         ("forward = '1=a:1'\nmax-clients = 'many'", "c.toml, line 2: invalid value 'many'"),
         ("admin = 127.0.0.1:1", "c.toml, line 1: "),
+        ("admin-token = s3cret", "in `admin-token = …`"),
         ("[tls]\nca = 'x'", "line 1: this file has no sections"),
         ("max_clients = 1\nMax-Clients = 2", "line 2: 'Max-Clients' is set twice"),
     ] {

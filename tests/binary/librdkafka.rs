@@ -56,6 +56,10 @@ fn each_leader_move_is_one_error_and_one_stall_that_the_app_felt() {
             3.0
         );
         assert_eq!(setup.proxy.metric("leader_changes_observed_total", &[("topic", "orders")]), 3.0);
+        assert_eq!(
+            setup.proxy.metric("retry_overhead_seconds_bucket", &[("cause", "leadership_error"), ("le", "+Inf")]),
+            3.0
+        );
         setup.proxy.wait_for_log("stall: client payments could not produce orders/0");
 
         let summary = setup.proxy.stop();

@@ -173,6 +173,9 @@ fn the_proxy_starts_with_its_broker_down_and_then_refuses_as_the_broker_would() 
     });
     assert_eq!((proxy.get("/readyz").0, proxy.get("/healthz").0), (200, 200));
     proxy.wait_for_log("cannot reach broker 127.0.0.1");
+    wait_until("the verdict to say so", || {
+        proxy.api("summary")["verdict"].as_str().unwrap().contains("cannot be reached")
+    });
 
     let broker = Broker::start_at(("127.0.0.1", port + 1));
     assert_eq!(broker.accept().ending(), Ok(()), "the probe sends nothing");

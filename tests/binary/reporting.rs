@@ -77,6 +77,7 @@ fn a_log_reads_the_same_however_it_was_kept() {
     let clean = json(&[LOG.as_bytes()], "");
     for files in [
         &[newer.as_bytes(), &gzip(older.as_bytes())][..],
+        &[LOG.as_bytes(), &gzip(LOG.as_bytes())],
         &[windows.as_bytes()],
         &[&utf16],
         &[future.as_bytes()],
@@ -103,7 +104,18 @@ fn what_cannot_be_read_is_named() {
     );
     assert_fails(&mut report(folder.path(), &[LOG.replace("\"v\":1", "\"v\":2").as_bytes()], ""), "format version 2");
     assert_fails(&mut report(folder.path(), &[b""], "--max-stall 1s"), "the thresholds prove nothing");
-    let output = report(folder.path(), &[LOG.replacen('\n', "\n{\"cut\n", 1).as_bytes()], "").output().unwrap();
+    for filter in ["--topic ordres", "--since 2100-01-01T00:00:00Z"] {
+        assert_fails(
+            &mut report(folder.path(), &[LOG.as_bytes()], &format!("--max-stall 1ms {filter}")),
+            "the thresholds prove nothing",
+        );
+    }
+    let newer_stalls = LOG.replace("{\"v\":1,\"type\":\"stall", "{\"v\":2,\"type\":\"stall");
+    assert_eq!(
+        report(folder.path(), &[newer_stalls.as_bytes()], "--max-stall 1ms").output().unwrap().status.code(),
+        Some(2)
+    );
+    let output = report(folder.path(), &[LOG.replacen('\n', "\nnot JSON\n", 1).as_bytes()], "").output().unwrap();
     assert!(
         output.status.success()
             && String::from_utf8_lossy(&output.stderr).contains("skipped 1 unreadable line; the first is line 2")

@@ -155,3 +155,28 @@ fn tls_from_the_client_is_refused_because_its_addresses_would_get_through() {
     assert_eq!(client.ending(), Err(ErrorKind::ConnectionReset));
     proxy.wait_for_log("set --broker-tls");
 }
+
+#[test]
+fn a_local_brokers_own_port_is_never_handed_out_even_while_it_is_down() {
+    let (proxy, seed, listen) = start("");
+    let mut link = seed.link(listen);
+    assert_eq!(told(&mut link, &[(1, HOST, seed.port()), (2, "localhost", listen + 1)]), [listen + 2, listen + 3]);
+    link.client.pass(&request(12, 8, "c", &kafka_protocol::messages::MetadataRequest::default()), &mut link.broker);
+    link.broker.send(&response(12, 8, &metadata(&[(3, HOST, listen + 2)], "t", &[])));
+    assert_eq!(link.client.ending(), Err(ErrorKind::ConnectionReset));
+    proxy.wait_for_log("one of the proxy's own ports");
+}
+
+#[test]
+fn a_port_map_that_could_not_be_written_is_written_later() {
+    let (proxy, seed, listen) = start("");
+    let file = proxy.folder.path().join(format!("leaderlens/ports-127.0.0.1-{listen}.json"));
+    std::fs::create_dir(file.with_extension("tmp")).unwrap();
+    let mut link = seed.link(listen);
+    told(&mut link, &[(1, "remembered", 1)]);
+    proxy.wait_for_log("cannot write the port map");
+    std::fs::remove_dir(file.with_extension("tmp")).unwrap();
+    crate::support::wait_until("the map to be written", || {
+        told(&mut link, &[]).is_empty() && std::fs::read_to_string(&file).unwrap().contains("remembered")
+    });
+}

@@ -30,8 +30,12 @@ impl Watch {
             format!("127.0.0.1:{listen}"),
         );
         // Refreshing often lets the proxy see an ISR shrink, as a busy fleet would.
-        let producer = Client { settings: &["metadata.max.age.ms=500"], ..java(cluster, "java", &bootstrap, topic) }
-            .produce(Pace::steady(1, 20));
+        let producer = Client {
+            settings: &["metadata.max.age.ms=500"],
+            folder: proxy.folder.path(),
+            ..java(cluster, "java", &bootstrap, topic)
+        }
+        .produce(Pace::steady(1, 20));
         producer.wait_for_progress(1);
         Self { proxy, producer, bootstrap }
     }

@@ -61,11 +61,13 @@ impl Process {
 
     /// A figure of `/proc/PID/status` in KiB, such as `VmHWM`, the peak resident size.
     pub fn memory_kib(&self, field: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse().ok())
-            .unwrap()
+        self.try_memory_kib(field).unwrap()
+    }
+
+    /// `None` once the process has ended.
+    pub fn try_memory_kib(&self, field: &str) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        status.lines().find_map(|line| line.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse().ok())
     }
 
     pub fn open_files(&self) -> usize {

@@ -42,3 +42,31 @@ fn a_stall_outlives_the_kill_of_its_proxy() {
     let stall = &overview.stalls.items[0].stall;
     assert_eq!((stall.outcome, stall.duration_ms, overview.summary.open_stalls), (Outcome::Open, 1000.0, 0));
 }
+
+#[test]
+fn a_killed_sidecars_stall_does_not_grow_on_the_clocks_of_others() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    link.produce(sim.batch());
+    link.answer(6);
+    sim.at(1500);
+    let hours_later = Event {
+        time: sim.tracker.timestamp(sim.now()) + std::time::Duration::from_secs(10_000),
+        body: Body::RunStarted(Run::default()),
+    };
+    let mut diagnosis = feed(
+        sim.events().into_iter().map(|event| (origin("pod"), event)).chain([(origin("replacement"), hours_later)]),
+    );
+    diagnosis.conclude();
+    let summary = diagnosis.view(&Filter::default(), 0).summary();
+    assert_eq!((summary.longest_stall_ms, summary.open_stalls), (Some(1000.0), 0));
+}
+
+#[test]
+fn a_rotated_log_still_says_which_library_a_client_uses() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    sim.at(700_000);
+    link.succeed(sim.batch(), 10);
+    assert_eq!(sim.events().iter().filter(|event| matches!(event.body, Body::Client(_))).count(), 2);
+}

@@ -39,8 +39,14 @@ struct Book<'r> {
 }
 
 impl AddressBook for Book<'_> {
-    fn local_address(&mut self, cluster: Option<&str>, id: BrokerId, real: &HostPort) -> Result<HostPort, String> {
-        Ok(HostPort { host: self.host.clone(), port: self.ports.port_for(self.relay, cluster, id, real)? })
+    fn local_address(
+        &mut self,
+        cluster: Option<&str>,
+        id: BrokerId,
+        real: &HostPort,
+        listed: &[&HostPort],
+    ) -> Result<HostPort, String> {
+        Ok(HostPort { host: self.host.clone(), port: self.ports.port_for(self.relay, cluster, id, real, listed)? })
     }
 }
 

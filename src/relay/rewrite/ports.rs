@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -12,20 +12,30 @@ use tokio::sync::Semaphore;
 use super::port_map::{Entry, PortMap};
 use crate::logging::warn_limited;
 use crate::relay::door::{Door, Target};
-use crate::relay::{Relay, Rewrite};
+use crate::relay::{Relay, Rewrite, leads_to};
 use crate::text::printable;
 use crate::wire::{BrokerId, HostPort};
 
 /// How long a response waits for the port map to reach the disk.
 const SAVE_PATIENCE: Duration = Duration::from_secs(1);
+/// After a write failed, responses go unwaited for this long before the next try.
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Ports {
     pub(super) settings: Rewrite,
     /// One permit for each KiB of held frames.
     pub(super) budget: Semaphore,
     map: Arc<Mutex<PortMap>>,
-    unsaved: AtomicBool,
-    saving: Arc<Mutex<()>>,
+    file: Arc<FileState>,
+}
+
+#[derive(Default)]
+struct FileState {
+    changes: AtomicU64,
+    saved_changes: AtomicU64,
+    writing: Mutex<()>,
+    /// When a write last failed or took too long.
+    troubled: Mutex<Option<Instant>>,
 }
 
 impl Ports {
@@ -47,16 +57,7 @@ impl Ports {
         };
         let doors = map.ports.iter().map(bind).collect::<Result<_>>()?;
         let budget = Semaphore::new(settings.max_held_bytes.div_ceil(1024));
-        Ok((
-            Self {
-                settings: settings.clone(),
-                budget,
-                map: Arc::new(Mutex::new(map)),
-                unsaved: AtomicBool::new(false),
-                saving: Arc::default(),
-            },
-            doors,
-        ))
+        Ok((Self { settings: settings.clone(), budget, map: Arc::new(Mutex::new(map)), file: Arc::default() }, doors))
     }
 
     pub fn entry(&self, port: u16) -> Option<Entry> {
@@ -70,12 +71,25 @@ impl Ports {
         cluster: Option<&str>,
         broker: BrokerId,
         address: &HostPort,
+        listed: &[&HostPort],
     ) -> Result<u16, String> {
         let mut map = self.map.lock();
+        let listen = self.settings.listen;
+        if map
+            .ports
+            .iter()
+            .map(|entry| entry.port)
+            .chain([listen.port()])
+            .any(|port| leads_to(address, SocketAddr::new(listen.ip(), port)))
+        {
+            return Err(format!(
+                "broker {broker} advertises {address}, which is one of the proxy's own ports and would loop; choose a --listen port further from the brokers'"
+            ));
+        }
         let port = match map.port_of(cluster, broker, address) {
             Some(port) => port,
             None => {
-                let (door, listener) = self.bind_free_port(&map, broker)?;
+                let (door, listener) = self.bind_free_port(&map, broker, listed)?;
                 let port = door.address.port();
                 door.open(listener, relay);
                 port
@@ -83,48 +97,66 @@ impl Ports {
         };
         if map.assign(port, cluster, broker, address) {
             tracing::info!("port {port} leads to broker {broker} at {}", printable(&address.to_string()));
-            self.unsaved.store(true, SeqCst);
+            self.file.changes.fetch_add(1, SeqCst);
         }
         Ok(port)
     }
 
     /// A client must not learn a port that a restart would forget. A slow disk is not waited for.
     pub(super) async fn save(&self) {
-        let Some(path) = self
-            .settings
-            .port_map
-            .as_ref()
-            .filter(|_| self.unsaved.load(SeqCst) && self.unsaved.swap(false, SeqCst))
-            .cloned()
-        else {
+        let unsaved = |_: &_| self.file.changes.load(SeqCst) != self.file.saved_changes.load(SeqCst);
+        let Some(path) = self.settings.port_map.as_ref().filter(unsaved).cloned() else { return };
+        if self.file.troubled.lock().is_some_and(|at| at.elapsed() < SAVE_AGAIN_AFTER) {
             return;
-        };
-        let (map, saving) = (Arc::clone(&self.map), Arc::clone(&self.saving));
+        }
+        let (map, file) = (Arc::clone(&self.map), Arc::clone(&self.file));
         let write = tokio::task::spawn_blocking(move || {
-            let _turn = saving.lock();
-            let map = map.lock().clone();
-            if let Err(error) = map.save(&path) {
-                warn_limited(
+            // A stuck disk must not take up every thread that name lookups need.
+            let Some(_turn) = file.writing.try_lock_for(SAVE_PATIENCE) else { return false };
+            let (changes, map) = (file.changes.load(SeqCst), map.lock().clone());
+            let saved = if changes == file.saved_changes.load(SeqCst) { Ok(()) } else { map.save(&path) };
+            match &saved {
+                Ok(()) => file.saved_changes.store(changes, SeqCst),
+                Err(error) => warn_limited(
                     "port map",
                     format_args!(
-                        "cannot write the port map {}: {error}; after a restart, clients may have to bootstrap again",
+                        "cannot write the port map {}: {error}; still trying, since a restart would forget its ports",
                         path.display()
                     ),
-                );
+                ),
             }
+            saved.is_ok()
         });
-        let _still_writing = tokio::time::timeout(SAVE_PATIENCE, write).await;
+        if !matches!(tokio::time::timeout(SAVE_PATIENCE, write).await, Ok(Ok(true))) {
+            *self.file.troubled.lock() = Some(Instant::now());
+        }
     }
 
-    fn bind_free_port(&self, map: &PortMap, broker: BrokerId) -> Result<(Door, std::net::TcpListener), String> {
+    fn bind_free_port(
+        &self,
+        map: &PortMap,
+        broker: BrokerId,
+        listed: &[&HostPort],
+    ) -> Result<(Door, std::net::TcpListener), String> {
+        // A local broker that is down has left its port free, and will want it back.
+        let real = || {
+            listed
+                .iter()
+                .copied()
+                .chain(&self.settings.bootstrap)
+                .chain(map.ports.iter().filter_map(|entry| entry.address.as_ref()))
+        };
         let (listen, count) = (self.settings.listen, self.settings.broker_ports);
         let (first, last) = if listen.port() == 0 {
             (0, 0)
         } else {
             (listen.port().saturating_add(1), listen.port().saturating_add(count))
         };
-        let free = (first..=last)
-            .filter(|port| map.ports.len() < count.into() && map.ports.iter().all(|entry| entry.port != *port));
+        let free = (first..=last).filter(|port| {
+            map.ports.len() < count.into()
+                && map.ports.iter().all(|entry| entry.port != *port)
+                && !real().any(|address| leads_to(address, SocketAddr::new(listen.ip(), *port)))
+        });
         let mut bound = free
             .filter_map(|port| Door::bind(SocketAddr::new(listen.ip(), port), "--listen", Target::Broker(broker)).ok());
         bound.next().ok_or_else(|| {

@@ -26,6 +26,8 @@ function showVerdict({ summary, findings }, live) {
   const filtered = FILTERS.some(chosen);
   const waiting = filtered
     ? "Client ids and topics must match exactly."
+    : summary.health === "trouble"
+      ? "Check its address; the proxy's log has the cause."
     : live
       ? `This page fills in with the first request that an app sends through the proxy. It is listening: ${summary.routes.join("; ")}.`
       : "No client sent a request through the proxy while these events were logged.";

@@ -50,12 +50,20 @@ pub struct Habits {
 }
 
 impl Habits {
-    pub fn record_latency(&mut self, latency: Duration) {
-        self.latencies.record(whole_nanos(latency));
-    }
-
-    pub fn record_age(&mut self, batch: Time, sent: Time) {
-        self.ages.record(sent.nanos().saturating_sub(batch.nanos()));
+    /// Takes in a request that itself went well. While the client is `in_trouble` elsewhere, only
+    /// what is about usual counts: an outage must not become the habit, yet a slow start must fade.
+    pub fn record(&mut self, sent: Time, answered: Time, oldest_batch: Option<Time>, in_trouble: bool) {
+        let about_usual = |value: i64, usual: i64| value <= usual.saturating_add(usual.abs() / 4);
+        let latency = whole_nanos(answered.since(sent));
+        if !in_trouble || self.latencies.count == 0 || about_usual(latency, self.latencies.median) {
+            self.latencies.record(latency);
+        }
+        let age = oldest_batch.map(|begun| sent.nanos().saturating_sub(begun.nanos()));
+        if let Some(age) =
+            age.filter(|age| !in_trouble || (self.knows_ages() && about_usual(*age, self.ages.ninetieth)))
+        {
+            self.ages.record(age);
+        }
     }
 
     /// The median latency of recent undisturbed requests.

@@ -31,6 +31,8 @@ use crate::wire::{Api, Leader, Request, Response};
 
 /// How long after two processes were last seen sharing a client id its figures stay estimates.
 const SHARED_ID_MEMORY: Duration = Duration::from_secs(600);
+/// A client says who it is again this often, since the log's beginning may have been rotated away.
+const INTRODUCE_EVERY: Duration = Duration::from_secs(600);
 
 /// A request on its way, as the connection remembers it.
 #[derive(Debug, Clone, Copy)]
@@ -47,7 +49,7 @@ pub struct Client {
     /// Indexed by role.
     pub sides: [Side; 2],
     follows_stalls: bool,
-    introduced: bool,
+    next_introduction: Time,
     first_seen: Time,
     last_seen: Time,
     requests: u64,
@@ -73,7 +75,7 @@ impl Client {
             ledger: Ledger::new(now),
             sides: [Side::default(), Side::default()],
             follows_stalls: true,
-            introduced: false,
+            next_introduction: now,
             first_seen: now,
             last_seen: now,
             requests: 0,
@@ -116,7 +118,7 @@ impl Client {
         if !self.follows_stalls {
             return ticket;
         }
-        if !self.introduced || request.software.is_some() {
+        if cx.now >= self.next_introduction || (request.software.is_some() && self.software.is_none()) {
             self.introduce(request.software.take(), cx);
         }
         let role = match request.api {
@@ -228,15 +230,12 @@ impl Client {
     }
 
     fn introduce(&mut self, software: Option<(String, String)>, cx: &Context<'_>) {
-        let software = software.map(|(name, version)| (Name::from(name), Name::from(version)));
         // Processes that share an id may run different versions; the first one stands for all.
-        if self.introduced && self.software.is_some() {
-            return;
-        }
+        let software = self.software.take().or(software.map(|(name, version)| (Name::from(name), Name::from(version))));
         if software.as_ref().is_some_and(|(name, _)| name.eq_ignore_ascii_case("sarama")) {
             self.habits.restamps = true;
         }
-        (self.introduced, self.software) = (true, software.clone());
+        (self.next_introduction, self.software) = (cx.now + INTRODUCE_EVERY, software.clone());
         let (software_name, software_version) = software.unzip();
         cx.stamp().emit(Body::Client(ClientSeen { client: self.name.clone(), software_name, software_version }));
     }

@@ -185,7 +185,7 @@ impl Client {
         let in_trouble = sent.at.since(self.last_trouble) <= AFTERMATH;
         // Without timestamps, only the gap between successes shows a batch that was held back.
         let late = late || (in_trouble && self.habits.usual_age().is_none());
-        let mut undisturbed = !in_trouble;
+        let mut undisturbed = true;
         for answer in &response.answers {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             if answer.error.is_error() && answer.error != ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
@@ -196,7 +196,7 @@ impl Client {
                 continue;
             }
             let side = self.side(ROLE);
-            let before = side.succeeded(key, sent.endpoint, answer.base_offset, undisturbed, cx);
+            let before = side.succeeded(key, sent.endpoint, answer.base_offset, !in_trouble, cx);
             let stalled = !side.stalls.is_empty() && side.stalls.contains_key(&key);
             if let Some(before) = before.filter(|before| answer.base_offset < before.offset) {
                 self.check_offsets(key, before, sent, answer, cx);
@@ -212,10 +212,7 @@ impl Client {
             }
         }
         if undisturbed {
-            self.habits.record_latency(now.since(sent.at));
-            if let Some(begun) = flight.oldest_batch {
-                self.habits.record_age(begun, sent.at);
-            }
+            self.habits.record(sent.at, now, flight.oldest_batch, in_trouble);
         }
     }
 

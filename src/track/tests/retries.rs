@@ -296,3 +296,21 @@ fn offsets_that_go_backwards_are_a_sign() {
         [(1, "a batch was acknowledged at offset 90 after one at offset 501")]
     );
 }
+
+#[test]
+fn a_slow_first_request_does_not_stay_the_baseline_of_a_client_that_is_never_calm() {
+    let sim = Sim::new();
+    let mut link = sim.connect("c", 1);
+    link.succeed(sim.batch(), 400);
+    for _ in 0..3 {
+        let batch = sim.batch();
+        link.produce(batch);
+        link.answer(6);
+        link.succeed(batch, 100);
+        (0..5).for_each(|_| link.succeed(sim.batch(), 10));
+    }
+    assert_eq!(
+        sim.stalls().iter().map(|stall| stall.overhead_ms).collect::<Vec<_>>(),
+        [Some(0.0), Some(90.0), Some(90.0)]
+    );
+}

@@ -13,7 +13,13 @@ use crate::wire::{AddressBook, Api, BrokerId, HostPort, Rewriter};
 struct Book(String);
 
 impl AddressBook for Book {
-    fn local_address(&mut self, _: Option<&str>, id: BrokerId, _: &HostPort) -> Result<HostPort, String> {
+    fn local_address(
+        &mut self,
+        _: Option<&str>,
+        id: BrokerId,
+        _: &HostPort,
+        _: &[&HostPort],
+    ) -> Result<HostPort, String> {
         Ok(HostPort { host: self.0.clone(), port: id.0 as u16 })
     }
 }
