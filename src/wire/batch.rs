@@ -18,7 +18,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    #[inline]
+    #[inline(always)]
     pub(super) fn from_header(header: &[u8]) -> Option<Self> {
         match header.get(16)? {
             2 => Self::current(header.first_chunk()?).ok(),
@@ -26,7 +26,7 @@ impl Batch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn current(header: &[u8; HEADER_BYTES]) -> Parse<Self> {
         let mut reader = Reader::new(header, 0);
         reader.take(17)?;

@@ -182,6 +182,21 @@ pub struct Answer {
     pub read_replica: Option<BrokerId>,
 }
 
+impl Answer {
+    #[inline]
+    pub(super) fn new(topic: u32, partition: i32, error: i16, base_offset: i64) -> Self {
+        Self {
+            topic,
+            partition,
+            error: ErrorCode(error),
+            acknowledge_error: ErrorCode::NONE,
+            base_offset,
+            leader: None,
+            read_replica: None,
+        }
+    }
+}
+
 /// A broker address in a response, and where its host and port fields lie in the frame.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Advertised {
@@ -224,16 +239,7 @@ impl Response {
 
     #[inline]
     pub(super) fn push(&mut self, partition: i32, error: i16, base_offset: i64) -> Parse<()> {
-        let answer = Answer {
-            topic: self.topics.current(),
-            partition,
-            error: ErrorCode(error),
-            acknowledge_error: ErrorCode::NONE,
-            base_offset,
-            leader: None,
-            read_replica: None,
-        };
-        push_bounded(&mut self.answers, answer)
+        push_bounded(&mut self.answers, Answer::new(self.topics.current(), partition, error, base_offset))
     }
 
     #[inline]
@@ -266,9 +272,13 @@ impl Response {
     }
 }
 
+pub(super) fn room_in<T>(entries: &[T]) -> usize {
+    MAX_ENTRIES.saturating_sub(entries.len())
+}
+
 #[inline]
 pub(super) fn push_bounded<T>(entries: &mut Vec<T>, entry: T) -> Parse<()> {
-    if entries.len() >= MAX_ENTRIES {
+    if room_in(entries) == 0 {
         return Err(Stop::TooLarge);
     }
     entries.push(entry);

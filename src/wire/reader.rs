@@ -61,6 +61,21 @@ impl<'a> Reader<'a> {
         Ok(head)
     }
 
+    /// Takes up to `most` entries for as long as `entry` recognises them, and returns how many.
+    /// `entry` gets the bytes at hand and returns what follows its own.
+    #[inline]
+    pub fn take_while(&mut self, most: usize, mut entry: impl FnMut(&'a [u8]) -> Option<&'a [u8]>) -> usize {
+        let (mut rest, mut taken) = (self.rest, 0);
+        while taken < most
+            && let Some(after) = entry(rest)
+        {
+            (rest, taken) = (after, taken + 1);
+        }
+        self.rest = rest;
+        self.commit();
+        taken
+    }
+
     /// Passes over `count` bytes that are never looked at, and commits.
     #[inline]
     pub fn skip_opaque(&mut self, count: usize) -> Parse<()> {

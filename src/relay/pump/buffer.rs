@@ -5,11 +5,11 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Large enough that a wake-up's worth of ordinary requests takes one read and one write.
-const LARGE_BYTES: usize = 128 * 1024;
+const LARGE_BYTES: usize = 256 * 1024;
 /// When this many large buffers wait on slow peers, further reads use small ones.
-const MAX_LARGE_LENT: usize = 64;
+const MAX_LARGE_LENT: usize = 32;
 const SMALL_BYTES: usize = 16 * 1024;
-const MAX_POOLED: usize = 16;
+const MAX_POOLED: usize = 8;
 
 static LARGE_LENT: AtomicUsize = AtomicUsize::new(0);
 

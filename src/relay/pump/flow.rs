@@ -7,8 +7,10 @@ use crate::relay::rewrite::Holder;
 /// Shorter runs of records cost more to splice than to copy.
 #[cfg(target_os = "linux")]
 const SPLICE_THRESHOLD: usize = 64 * 1024;
-/// After a spliced run comes a header and most likely another run, which a full read would copy.
-const READ_AFTER_SPLICE: usize = 4096;
+/// After a spliced run comes a header, or a frame's end and then a header, and most likely another
+/// run, which a full read would copy.
+const SMALL_READS_AFTER_SPLICE: u8 = 2;
+const SMALL_READ: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum End {
@@ -45,32 +47,42 @@ impl Flow<'_, '_> {
     }
 
     async fn relay(&mut self) -> Result<std::convert::Infallible, End> {
-        let mut skippable = 0;
+        let (mut skippable, mut small_reads) = (0, 0_u8);
         loop {
-            let spliced = self.splice_run(skippable).await?;
-            skippable = self.copy_once(if spliced { READ_AFTER_SPLICE } else { usize::MAX }).await?;
+            small_reads = if self.splice_run(skippable).await? {
+                SMALL_READS_AFTER_SPLICE
+            } else {
+                small_reads.saturating_sub(1)
+            };
+            if self.holder.is_some() {
+                self.hold_once().await?;
+            } else {
+                skippable = self.copy_once(if small_reads > 0 { SMALL_READ } else { usize::MAX }).await?;
+            }
         }
     }
 
     /// Returns how many of the next bytes need not be seen.
     async fn copy_once(&mut self, limit: usize) -> Result<usize, End> {
         let chunk = self.reader.read(limit).await.map_err(|error| self.tap.read_failed(self.side, &error))?;
-        if chunk.is_empty() {
-            return Err(End::Fin);
-        }
-        let _busy = self.tap.busy();
-        self.tap.stats().bytes_copied.add(chunk.len());
-        let skippable = self.tap.see(self.side, 0, &chunk)?;
-        let Some(holder) = &mut self.holder else {
-            self.writer.write_all(&chunk).await.map_err(|_| End::WriteFailed)?;
-            return Ok(skippable);
+        let (_busy, skippable) = self.tap.see_copied(self.side, &chunk)?;
+        // A read that stopped at its limit has more right behind it, so a header need not travel alone.
+        let queued = if chunk.len() == limit && skippable > 0 { self.writer.queue(&chunk) } else { Ok(0) };
+        let rest = chunk.get(queued.map_err(|_| End::WriteFailed)?..).unwrap_or_default();
+        self.writer.write_all(rest).await.map_err(|_| End::WriteFailed)?;
+        Ok(skippable)
+    }
+
+    async fn hold_once(&mut self) -> Result<(), End> {
+        let Self { side, reader, writer, tap, holder: Some(holder) } = self else { return Ok(()) };
+        let read = match holder.room() {
+            Some(room) => reader.read_into(room).await,
+            None => reader.read(usize::MAX).await.map(|chunk| holder.append(&chunk)),
         };
-        holder.append(&chunk);
-        drop(chunk);
-        let ready = holder.patch(self.tap).await.map_err(|reason| self.tap.unpatchable(reason))?;
-        self.writer.write_all(ready).await.map_err(|_| End::WriteFailed)?;
-        holder.advance(self.tap).await.map_err(|reason| self.tap.unpatchable(reason))?;
-        Ok(0)
+        let _busy = tap.see_copied(*side, holder.newest(read.map_err(|error| tap.read_failed(*side, &error))?))?;
+        let ready = holder.patch(tap).await.map_err(|reason| tap.unpatchable(reason))?;
+        writer.write_all(ready).await.map_err(|_| End::WriteFailed)?;
+        holder.advance(tap).await.map_err(|reason| tap.unpatchable(reason))
     }
 
     /// Moves a run of records from socket to socket. Returns whether it did.

@@ -5,7 +5,7 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpStream, tcp};
 use tokio_rustls::TlsStream;
 
@@ -68,6 +68,14 @@ impl Reader<'_> {
         })
     }
 
+    /// Reads into a buffer's spare capacity, and returns how much: 0 at the end of the stream.
+    pub async fn read_into(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        match self {
+            Self::Plain(socket) => socket.read_buf(buffer).await,
+            Self::Tls(stream) => stream.read_buf(buffer).await,
+        }
+    }
+
     #[cfg(target_os = "linux")]
     pub fn plain(&self) -> Option<&TcpStream> {
         if let Self::Plain(socket) = self { Some(socket.as_ref()) } else { None }
@@ -87,6 +95,21 @@ impl Writer<'_> {
                 stream.write_all(bytes).await?;
                 stream.flush().await
             }
+        }
+    }
+
+    /// Hands bytes to the kernel to go out with the next write, if it can do so now. Returns how many.
+    pub fn queue(&self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Plain(socket) => {
+                use rustix::net::{SendFlags, send};
+                match send(socket.as_ref(), bytes, SendFlags::MORE | SendFlags::NOSIGNAL) {
+                    Err(rustix::io::Errno::AGAIN) => Ok(0),
+                    sent => Ok(sent?),
+                }
+            }
+            _ => Ok(0),
         }
     }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Side;
 use super::flow::End;
 use crate::relay::Relay;
-use crate::stats::{Refusal, RelayStats};
+use crate::stats::Refusal;
 use crate::track::{Connection, Time};
 use crate::wire::Rewriter;
 
@@ -76,6 +76,15 @@ impl<'r> Tap<'r> {
             .transpose()
             .map_err(|error| self.unpatchable(error))?
             .map_or(skippable, |limit| limit.min(skippable)))
+    }
+
+    /// Takes what was just read, which is nothing at the end of the stream.
+    pub(super) fn see_copied(&self, side: Side, bytes: &[u8]) -> Result<(Busy<'_>, usize), End> {
+        if bytes.is_empty() {
+            return Err(End::Fin);
+        }
+        self.relay.stats.bytes_copied.add(bytes.len());
+        Ok((self.busy(), self.see(side, 0, bytes)?))
     }
 
     pub(super) fn closed(&self, side: Side) {
@@ -149,7 +158,8 @@ impl<'r> Tap<'r> {
         self.relay.settings.splice
     }
 
-    pub(super) fn stats(&self) -> &RelayStats {
+    #[cfg(target_os = "linux")]
+    pub(super) fn stats(&self) -> &crate::stats::RelayStats {
         &self.relay.stats
     }
 }

@@ -65,11 +65,22 @@ impl<'r> Holder<'r> {
         Box::new(Rewriter::new(self.book.ports.settings.max_held_frame, self.cluster.clone()))
     }
 
-    pub fn append(&mut self, bytes: &[u8]) {
+    /// The buffer, while it has room reserved for a large frame that can be read straight into it.
+    pub fn room(&mut self) -> Option<&mut Vec<u8>> {
+        self.permit.is_some().then_some(&mut self.buffer)
+    }
+
+    /// The last `count` bytes that were read or appended.
+    pub fn newest(&self, count: usize) -> &[u8] {
+        self.buffer.get(self.buffer.len().saturating_sub(count)..).unwrap_or_default()
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> usize {
         if self.buffer.capacity() == 0 {
             self.buffer = POOL.with_borrow_mut(Vec::pop).unwrap_or_default();
         }
         self.buffer.extend_from_slice(bytes);
+        bytes.len()
     }
 
     /// The bytes that may be sent on. Call [`advance`](Self::advance) once they are.
@@ -101,7 +112,7 @@ impl<'r> Holder<'r> {
         };
         self.book.relay.stats.bytes_held.add(permit.num_permits() * 1024);
         self.permit = Some(permit);
-        self.buffer.reserve_exact(bytes.saturating_sub(self.buffer.len()) + UNBUDGETED_BYTES * 2);
+        self.buffer.reserve_exact(bytes.saturating_sub(self.buffer.len()) + UNBUDGETED_BYTES);
         Ok(())
     }
 

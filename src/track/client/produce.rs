@@ -186,7 +186,13 @@ impl Client {
         // Without timestamps, only the gap between successes shows a batch that was held back.
         let late = late || (in_trouble && self.habits.usual_age().is_none());
         let mut undisturbed = true;
-        for answer in &response.answers {
+        let calm = !late && !in_trouble && self.side(ROLE).stalls.is_empty();
+        let answers = if calm {
+            self.side(ROLE).succeeded_plainly(&response.answers, topics, sent.endpoint, now)
+        } else {
+            &response.answers
+        };
+        for answer in answers {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             if answer.error.is_error() && answer.error != ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
                 undisturbed = false;

@@ -11,7 +11,7 @@ use crate::track::context::Context;
 use crate::track::stall::Stall;
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::track::{EndpointId, Histogram, Time};
-use crate::wire::Payload;
+use crate::wire::{Answer, Payload};
 
 /// A partition is steadily used once it has this many successes, none further apart than that.
 const STEADY_SUCCESSES: u8 = 5;
@@ -32,6 +32,15 @@ pub struct Slot {
 }
 
 impl Slot {
+    #[inline]
+    fn succeeded(&mut self, endpoint: EndpointId, offset: i64, typical: bool, now: Time) {
+        if typical {
+            self.interval = (self.interval - (self.interval >> 3)).max(now.nanos() - self.last_success.nanos());
+            self.successes = self.successes.saturating_add(1);
+        }
+        (self.endpoint, self.last_success, self.offset) = (endpoint, now, offset);
+    }
+
     /// The longest that it usually goes without a success, if it is steadily used.
     pub fn steady_interval(&self) -> Option<Duration> {
         let interval = Duration::from_nanos(self.interval.max(0).cast_unsigned());
@@ -85,12 +94,25 @@ impl Side {
             return None;
         };
         let before = *slot;
-        if typical {
-            slot.interval = (slot.interval - slot.interval / 8).max(cx.now.nanos() - slot.last_success.nanos());
-            slot.successes = slot.successes.saturating_add(1);
-        }
-        (slot.endpoint, slot.last_success, slot.offset) = (endpoint, cx.now, offset);
+        slot.succeeded(endpoint, offset, typical, cx.now);
         Some(before)
+    }
+
+    /// Notes successes for as long as there is nothing else to them, and returns the answers that
+    /// are left. A calm client's wide request spends most of its tracking time here.
+    pub(super) fn succeeded_plainly<'a>(
+        &mut self,
+        answers: &'a [Answer],
+        topics: &[TopicKey],
+        endpoint: EndpointId,
+        now: Time,
+    ) -> &'a [Answer] {
+        let plain = answers.iter().take_while(|answer| {
+            let slot = self.slots.get_mut(&PartitionKey::of(topics, answer.topic, answer.partition));
+            let slot = slot.filter(|slot| !answer.error.is_error() && answer.base_offset >= slot.offset);
+            slot.map(|slot| slot.succeeded(endpoint, answer.base_offset, true, now)).is_some()
+        });
+        answers.get(plain.count()..).unwrap_or_default()
     }
 
     /// A stall says nothing about how often the partition is used, so it leaves the interval alone.

@@ -57,6 +57,12 @@ pub trait Layout {
     fn topic(&self, reader: &mut Reader<'_>, facts: &mut Self::Facts) -> Parse<()>;
     fn partition(&self, reader: &mut Reader<'_>, stage: &mut Stage, facts: &mut Self::Facts) -> Parse<()>;
 
+    /// A shortcut through up to `most` partitions that are whole and ordinary, with none of the
+    /// bookkeeping that resuming needs. Returns how many it took; `partition` gets the others.
+    fn ordinary_partitions(&self, _: &mut Reader<'_>, _most: usize, _: &mut Self::Facts) -> usize {
+        0
+    }
+
     fn topic_end(&self, reader: &mut Reader<'_>) -> Parse<()> {
         reader.skip_tags()
     }
@@ -108,8 +114,15 @@ pub fn walk<L: Layout>(layout: &L, reader: &mut Reader<'_>, cursor: &mut Cursor,
             }
             Place::Partitions => {
                 while cursor.partitions_left > 0 {
-                    layout.partition(reader, &mut cursor.stage, facts)?;
-                    cursor.partitions_left -= 1;
+                    let taken = if cursor.stage.at(0) {
+                        layout.ordinary_partitions(reader, cursor.partitions_left, facts)
+                    } else {
+                        0
+                    };
+                    if taken == 0 {
+                        layout.partition(reader, &mut cursor.stage, facts)?;
+                    }
+                    cursor.partitions_left -= taken.max(1);
                     cursor.stage.step = 0;
                     reader.commit();
                 }
