@@ -27,13 +27,9 @@ mod frames;
 
 pub use cli::main;
 
-/// For this package's own benchmarks and fuzz targets. It may change in any release.
+/// For this package's own benchmarks. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::diagnose::{Diagnosis, Filter, Thresholds};
-    pub use crate::event::Origin;
-    pub use crate::relay::PortMap;
-    pub use crate::report::parse_line;
     pub use crate::track::{Connection, Settings, Time, Tracker};
-    pub use crate::wire::{AddressBook, Api, BrokerId, HostPort, Progress, RequestScanner, ResponseScanner, Rewriter};
+    pub use crate::wire::{Api, HostPort, Progress, RequestScanner, ResponseScanner};
 }

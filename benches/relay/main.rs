@@ -1,7 +1,7 @@
 //! The proxy side by side with HAProxy and nginx: `cargo bench --bench relay [-- SECTION...]`.
 //!
-//! With no section it runs `workloads`; `all` runs every one. `--rounds N` sets the number of
-//! interleaved one-second rounds. The proxy under test has the first core, and the load the second.
+//! With no section it runs `workloads`; `all` runs every one. `--rounds N` sets how many
+//! seconds each figure is measured for, in interleaved rounds. The proxy under test has the first core, and the load the second.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/kafka/harness/mod.rs"]
@@ -37,7 +37,7 @@ fn main() {
         .iter()
         .skip_while(|argument| *argument != "--rounds")
         .nth(1)
-        .map_or(7, |rounds| rounds.parse().unwrap());
+        .map_or(5, |rounds| rounds.parse().unwrap());
     let named = |name: &str| arguments.iter().any(|argument| argument == name || argument == "all");
     let by_default = |name: &str| name == "workloads" && !SECTIONS.iter().any(|(name, _)| named(name));
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;

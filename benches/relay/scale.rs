@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::MetadataRequest;
 
-use crate::contender::Contender;
+use crate::contender::{Contender, HAPROXY_COPYING};
 use crate::load::{Load, ROUND, exchange};
 use crate::support::frames::{metadata, request, response};
+use crate::support::free_ports;
 use crate::workload::{Workload, producing};
 use crate::{Samples, against};
 
@@ -126,26 +127,30 @@ pub fn growth(rounds: usize) {
     ];
 
     println!(
-        "| Ten times the | From | CPU per request, µs | Then | Ratio | Scrape, ms | Then |\n|---|--:|--:|--:|--:|--:|--:|"
+        "| Ten times the | From | CPU per request, µs | Then | Ratio | HAProxy's ratio | Scrape, ms | Then |\n|---|--:|--:|--:|--:|--:|--:|--:|"
     );
+    let mut haproxy =
+        Contender::haproxy("HAProxy", HAPROXY_COPYING, &[(free_ports(1), format!("127.0.0.1:{}", load.sink_port))]);
     for (name, count, workload) in cases {
         let mut sizes = [count, count * 10]
-            .map(|count| (workload(count), Contender::forwarding(&load, ""), Samples::default(), Samples::default()));
+            .map(|count| (workload(count), Contender::forwarding(&load, ""), [(); 3].map(|()| Samples::default())));
         for _ in 0..rounds {
-            for (workload, contender, cpu, scrape) in &mut sizes {
+            for (workload, contender, [cpu, haproxy_cpu, scrape]) in &mut sizes {
                 // Scrapes are timed by themselves here, since they too grow.
                 contender.stop_polling();
-                cpu.0.push(contender.round(&load, workload).cpu_per_request);
+                cpu.0.push(contender.round_of(&load, workload, ROUND / 2).cpu_per_request);
+                haproxy_cpu.0.push(haproxy.round_of(&load, workload, ROUND / 2).cpu_per_request);
                 let began = Instant::now();
                 contender.proxy().get("/metrics");
                 scrape.0.push(began.elapsed().as_secs_f64() * 1000.0);
             }
         }
-        sizes.iter_mut().for_each(|(_, contender, ..)| contender.assert_observed_everything());
-        let [(_, _, cpu, scrape), (_, _, more_cpu, longer_scrape)] = &sizes;
+        sizes.iter_mut().for_each(|(_, contender, _)| contender.assert_observed_everything());
+        let [(.., before), (.., after)] = &sizes;
+        let [ours, theirs] = [0, 1].map(|figure| after[figure].median() / before[figure].median());
         println!(
-            "| {name} | {count} | {cpu} | {more_cpu} | {:.2}× | {scrape} | {longer_scrape} |",
-            more_cpu.median() / cpu.median()
+            "| {name} | {count} | {} | {} | {ours:.2}× | {theirs:.2}× | {} | {} |",
+            before[0], after[0], before[2], after[2]
         );
     }
 }

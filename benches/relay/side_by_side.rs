@@ -10,6 +10,10 @@ use crate::support::free_ports;
 use crate::workload::Workload;
 use crate::{Samples, against};
 
+/// A shared machine's speed drifts over seconds, so many short rounds compare better than few long.
+const SHORT_ROUNDS: usize = 4;
+const SHORT_ROUND: Duration = Duration::from_millis(250);
+
 /// CPU for each workload, then the first workload's p50 and p99 round trip.
 type Row = Vec<Samples>;
 
@@ -70,7 +74,7 @@ pub fn plaintext(rounds: usize) {
         Contender::forwarding(&load, ""),
         Contender::rewriting(&load),
     ];
-    let rows = compare(&load, &mut contenders, &Workload::all(), rounds, crate::load::ROUND);
+    let rows = compare(&load, &mut contenders, &Workload::all(), rounds * SHORT_ROUNDS, SHORT_ROUND);
     print_ratios("leaderlens ÷ better HAProxy", &rows[4], &rows[1..3], &[1.1, 1.05, 1.15, 1.05, 1.05, 1.1, 1.1]);
     print_ratios("rewriting ÷ better HAProxy", &rows[5], &rows[1..3], &[1.1, 1.05, 1.15, 1.05, 1.5, 1.1, 1.1]);
 }
@@ -84,7 +88,7 @@ pub fn tls(rounds: usize) {
         Contender::haproxy("HAProxy", HAPROXY_COPYING, &[(free_ports(1), server)]),
         Contender::forwarding(&load, &format!("--broker-tls-ca {ca}")),
     ];
-    let rows = compare(&load, &mut contenders, &Workload::all(), rounds, crate::load::ROUND);
+    let rows = compare(&load, &mut contenders, &Workload::all(), rounds * SHORT_ROUNDS, SHORT_ROUND);
     print_ratios("leaderlens ÷ HAProxy", &rows[1], &rows[..1], &[1.1; 7]);
 }
 

@@ -34,7 +34,7 @@ use self::findings::Findings;
 use self::history::History;
 use self::incidents::Incidents;
 use self::picture::Picture;
-use crate::event::{Body, Event, Origin, Stall, Timestamp};
+use crate::event::{Body, Event, Origin, Stall, StallOpened, Timestamp};
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
 const JUDGE_EVERY: Duration = Duration::from_secs(1);
@@ -76,37 +76,40 @@ impl Diagnosis {
         }
     }
 
-    pub fn feed(&mut self, origin: &Origin, Event { time, body }: Event) {
+    pub fn feed(&mut self, origin: &Origin, event: &Event) {
+        let (time, body) = (event.time, &event.body);
         self.first = Some(self.first.map_or(time, |first| first.min(time)));
         self.advance(time);
         let moves_leaders = matches!(body, Body::LeaderChange(_) | Body::Partitions(_));
         self.history.heard_from(origin, time);
         match body {
-            Body::RunStarted(run) => {
-                self.history.run_started(origin, run).into_iter().for_each(|(origin, stall)| self.stall(&origin, stall))
-            }
+            Body::RunStarted(run) => self
+                .history
+                .run_started(origin, run.clone())
+                .into_iter()
+                .for_each(|(origin, stall)| self.stall(&origin, stall)),
             Body::RunStopped(_) => {
                 self.history.run_stopped(origin).into_iter().for_each(|(origin, stall)| self.stall(&origin, stall))
             }
-            Body::Stall(stall) => self.stall(origin, *stall),
+            Body::Stall(stall) => self.stall(origin, Stall::clone(stall)),
             Body::StallOpened(opened) => {
-                let incident = self.incidents.stall_opened(origin, &opened, time, &self.picture);
-                self.history.opened(origin, *opened, incident);
+                let incident = self.incidents.stall_opened(origin, opened, time, &self.picture);
+                self.history.opened(origin, StallOpened::clone(opened), incident);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
-            Body::LeaderChange(change) if self.picture.leader_changed(&change, time) => {
-                self.incidents.leader_changed(&change, time);
-                self.cluster_checks.leader_changed(&change, time, &self.picture, &self.thresholds);
+            Body::LeaderChange(change) if self.picture.leader_changed(change, time) => {
+                self.incidents.leader_changed(change, time);
+                self.cluster_checks.leader_changed(change, time, &self.picture, &self.thresholds);
             }
             Body::Partitions(partitions) => {
-                for state in partitions.partitions {
+                for state in &partitions.partitions {
                     let Some(news) = self.picture.partition(origin, &partitions.topic, state, time) else { continue };
                     self.incidents.partition_changed(&news, time, &self.picture);
                     self.cluster_checks.partition_changed(&news, time, &mut self.findings);
                 }
             }
             Body::Broker(change) => {
-                if let Some(broker) = self.picture.broker(&change, time) {
+                if let Some(broker) = self.picture.broker(change, time) {
                     self.incidents.broker_changed(broker, time, &self.picture);
                 }
             }
@@ -115,22 +118,22 @@ impl Diagnosis {
                 if self.scope.admits_client(&seen.client) {
                     self.tally.client(client.clone());
                 }
-                self.client_checks.introduce(client, seen);
+                self.client_checks.introduce(client, seen.clone());
             }
             Body::Activity(activity) => {
-                self.client_checks.activity(origin, &activity, time, &self.thresholds, &mut self.findings)
+                self.client_checks.activity(origin, activity, time, &self.thresholds, &mut self.findings)
             }
             Body::Errors(errors) => {
-                self.incidents.errors(origin, &errors, time, &mut self.picture);
-                self.client_checks.errors(origin, &errors, time, &self.picture, &self.thresholds, &mut self.findings);
-                if self.scope.admits_errors(&errors, time) {
-                    self.tally.add_errors(&origin.instance, &errors);
-                    self.history.errors(origin, errors, time);
+                self.incidents.errors(origin, errors, time, &mut self.picture);
+                self.client_checks.errors(origin, errors, time, &self.picture, &self.thresholds, &mut self.findings);
+                if self.scope.admits_errors(errors, time) {
+                    self.tally.add_errors(&origin.instance, errors);
+                    self.history.errors(origin, errors.clone(), time);
                 }
             }
             Body::Sign(sign) => {
-                self.client_checks.sign(origin, &sign, time, &mut self.findings);
-                self.cluster_checks.sign(&sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
+                self.client_checks.sign(origin, sign, time, &mut self.findings);
+                self.cluster_checks.sign(sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
             }
             // A duplicate from another sidecar; and findings, which are worked out afresh.
             Body::LeaderChange(_) | Body::Finding(_) => {}

@@ -138,7 +138,13 @@ impl Picture {
     }
 
     /// `None` if it is out of date or past the limit.
-    pub fn partition(&mut self, origin: &Origin, topic: &Name, state: PartitionState, time: Timestamp) -> Option<News> {
+    pub fn partition(
+        &mut self,
+        origin: &Origin,
+        topic: &Name,
+        state: &PartitionState,
+        time: Timestamp,
+    ) -> Option<News> {
         let place = (topic.clone(), state.partition);
         let came_back = state.leader.and_then(|leader| self.brokers.get(&leader)?.outages.back()?.1);
         let news = self.change(&place.clone(), |partition| {
@@ -168,14 +174,14 @@ impl Picture {
                 push_span(partition, Span { since: time, leader: state.leader, epoch: state.epoch, counted: false });
             }
             (partition.epoch, partition.reported) = (state.epoch, (Some(origin.run_id.clone()), time));
-            if let (Some(replicas), Some(isr)) = (state.replicas, state.isr) {
+            if let (Some(replicas), Some(isr)) = (state.replicas.clone(), state.isr.clone()) {
                 news.isr_shrank = partition.isr.iter().any(|member| replicas.contains(member) && !isr.contains(member));
                 news.unclean = unclean_leader(partition, &replicas, &isr, came_back);
                 if !isr.is_empty() {
                     partition.last_isr = (isr.clone(), time);
                 }
                 (partition.replicas, partition.isr, partition.offline) =
-                    (replicas, isr, state.offline.unwrap_or_default());
+                    (replicas, isr, state.offline.clone().unwrap_or_default());
             }
             Some(news)
         })??;

@@ -68,10 +68,10 @@ impl Exporter {
                 publisher.tick();
             }
             sources.tracker.finish(sources.clock.now());
-            publisher.publish(sources.tracker.take_events());
+            publisher.publish(&sources.tracker.take_events());
             publisher.publish_own(Body::RunStopped(run));
             sources.diagnosis.lock().conclude();
-            publisher.publish(Vec::new());
+            publisher.publish(&[]);
             publisher.log.into_iter().for_each(EventLog::close);
         };
         let thread = std::thread::Builder::new().name("export".into()).spawn(move || runtime.block_on(work))?;
@@ -97,7 +97,7 @@ impl Publisher<'_> {
         let Sources { tracker, clock, stats, .. } = self.sources;
         let tick = std::panic::AssertUnwindSafe(|| {
             tracker.tick(clock.now(), SystemTime::now());
-            self.publish(tracker.take_events());
+            self.publish(&tracker.take_events());
         });
         if std::panic::catch_unwind(tick).is_err() {
             stats.observer_faults.add(1);
@@ -105,15 +105,15 @@ impl Publisher<'_> {
     }
 
     fn publish_own(&mut self, body: Body) {
-        self.publish(vec![Event { time: self.sources.tracker.timestamp(self.sources.clock.now()), body }]);
+        self.publish(&[Event { time: self.sources.tracker.timestamp(self.sources.clock.now()), body }]);
     }
 
     /// Findings are logged after the events that led to them, as a replay of the log finds them.
-    fn publish(&mut self, events: Vec<Event>) {
+    fn publish(&mut self, events: &[Event]) {
         let Sources { tracker, clock, origin, diagnosis, .. } = self.sources;
-        self.write(&events);
+        self.write(events);
         let mut diagnosis = diagnosis.lock();
-        events.into_iter().for_each(|event| diagnosis.feed(origin, event));
+        events.iter().for_each(|event| diagnosis.feed(origin, event));
         diagnosis.advance(tracker.timestamp(clock.now()));
         self.write(&diagnosis.take_finding_events());
     }

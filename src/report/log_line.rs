@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::from_str;
 
+use super::stall_line::StallLine;
 use crate::event::{Body, Event, FORMAT_VERSION, Name, Origin, Stall, Timestamp};
 
 #[derive(Deserialize)]
@@ -22,6 +23,13 @@ struct Envelope<'a> {
 /// `None` for a type that this release does not know. `origin` is updated to the line's own; it is
 /// nearly always that of the line before.
 pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, String> {
+    if line.contains("\"type\":\"stall\"")
+        && let Ok(flat) = from_str::<StallLine<'_>>(line)
+        && (flat.v, flat.r#type) == (FORMAT_VERSION, "stall")
+    {
+        update(origin, flat.instance, flat.run_id);
+        return Ok(Some(Event { time: flat.time, body: Body::Stall(flat.into_stall()) }));
+    }
     let explain = |error: serde_json::Error| error.to_string().replace(" at line 1 column", " at column");
     let envelope: Envelope<'_> = from_str(line).map_err(explain)?;
     if envelope.v > FORMAT_VERSION {
@@ -30,11 +38,7 @@ pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, Stri
             envelope.v
         ));
     }
-    for (known, read) in [(&mut origin.instance, &envelope.instance), (&mut origin.run_id, &envelope.run_id)] {
-        if **known != **read {
-            *known = Name::from(&**read);
-        }
-    }
+    update(origin, &envelope.instance, &envelope.run_id);
     let body = match &*envelope.r#type {
         "stall" => from_str(line).map(with_whole_blame).map(Body::Stall),
         "run_started" => from_str(line).map(Body::RunStarted),
@@ -55,6 +59,14 @@ pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, Stri
         _ => return Ok(None),
     };
     body.map(|body| Some(Event { time: envelope.time, body })).map_err(explain)
+}
+
+fn update(origin: &mut Origin, instance: &str, run_id: &str) {
+    for (known, read) in [(&mut origin.instance, instance), (&mut origin.run_id, run_id)] {
+        if **known != *read {
+            *known = Name::from(read);
+        }
+    }
 }
 
 /// What a line does not blame on anyone is unknown.

@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::{Context, Result, bail};
 use flate2::read::MultiGzDecoder;
 
-use super::parse_line;
+use super::log_line::parse_line;
 use crate::event::{Event, Origin};
 use crate::text::{self, counted};
 
 /// Some forty times the longest line that the proxy writes.
 const MAX_LINE_BYTES: u64 = 4 << 20;
+const READ_BYTES: usize = 64 << 10;
 
 pub struct LogReader {
     pub name: String,
@@ -57,7 +58,7 @@ impl LogReader {
         let origin = Origin { instance: "".into(), run_id: "".into() };
         Ok(Self {
             name,
-            lines: Box::new(BufReader::new(text::decode(plain))),
+            lines: Box::new(BufReader::with_capacity(READ_BYTES, text::decode(plain))),
             line: Vec::new(),
             number: 0,
             origin,
@@ -70,7 +71,7 @@ impl LogReader {
 
     pub fn next_event(&mut self) -> Result<Option<(Origin, Event)>> {
         while self.read_line()? {
-            let line = String::from_utf8_lossy(&self.line);
+            let line = str::from_utf8(&self.line).map_or_else(|_| String::from_utf8_lossy(&self.line), Into::into);
             // Files that were joined with `cat` keep their byte order marks, and a crash can leave NULs.
             let text = line
                 .trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\0' | '\u{1a}'));

@@ -7,12 +7,12 @@ mod log_line;
 mod log_reader;
 mod replay;
 mod screen;
+mod stall_line;
 mod table;
 
 pub use exit_summary::exit_summary;
 pub use gates::Gates;
 pub use html::{content_security_policy, page};
-pub use log_line::parse_line;
 pub use replay::replay;
 pub use screen::{Screen, wrapped};
 #[cfg(feature = "demo")]

@@ -6,7 +6,7 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -18,6 +18,8 @@ use crate::event::{Event, Origin};
 const EVENTS_PER_BATCH: usize = 512;
 const BATCHES_AHEAD: usize = 8;
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+
+type Batch = Vec<(Origin, Event)>;
 
 pub struct Replayed {
     /// One for each thing that was left out.
@@ -41,9 +43,12 @@ pub fn replay(files: &[PathBuf], diagnosis: &mut Diagnosis) -> Result<Replayed> 
 
     // Parsing costs about as much as diagnosing, so it gets a thread of its own.
     let (batches, parsed) = sync_channel(BATCHES_AHEAD);
-    let parser = std::thread::spawn(move || merge(readers, &batches));
+    let (used, to_reuse) = channel();
+    let parser = std::thread::spawn(move || merge(readers, &batches, &to_reuse));
     for batch in parsed {
-        batch.into_iter().for_each(|(origin, event)| diagnosis.feed(&origin, event));
+        batch.iter().for_each(|(origin, event)| diagnosis.feed(origin, event));
+        // Freed by the thread that allocated it; otherwise the two fight over the allocator's lock.
+        let _parser_has_finished = used.send(batch);
         progress.show(bytes_read.load(Relaxed));
     }
     diagnosis.conclude();
@@ -51,7 +56,7 @@ pub fn replay(files: &[PathBuf], diagnosis: &mut Diagnosis) -> Result<Replayed> 
 }
 
 /// Each log keeps its own order, which is the order in which the live diagnosis saw it.
-fn merge(mut readers: Vec<LogReader>, batches: &SyncSender<Vec<(Origin, Event)>>) -> Result<Replayed> {
+fn merge(mut readers: Vec<LogReader>, batches: &SyncSender<Batch>, to_reuse: &Receiver<Batch>) -> Result<Replayed> {
     let mut heads = readers.iter_mut().map(LogReader::next_event).collect::<Result<Vec<_>>>()?;
     // A file beside its own gzipped copy would double its figures.
     let mut warnings = Vec::new();
@@ -72,7 +77,8 @@ fn merge(mut readers: Vec<LogReader>, batches: &SyncSender<Vec<(Origin, Event)>>
         order.extend(next.as_ref().map(|(_, event)| Reverse((event.time, index))));
         batch.extend(std::mem::replace(&mut heads[index], next));
         if batch.len() == EVENTS_PER_BATCH || order.is_empty() {
-            batches.send(std::mem::take(&mut batch))?;
+            batches.send(std::mem::replace(&mut batch, to_reuse.try_recv().unwrap_or_default()))?;
+            batch.clear();
         }
     }
     warnings.extend(readers.iter().flat_map(LogReader::warnings));

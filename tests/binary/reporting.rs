@@ -74,6 +74,8 @@ fn a_log_reads_the_same_however_it_was_kept() {
     let future = LOG.replace("\"run_id\"", "\"new_field\":[1],\"run_id\"")
         + r#"{"v":1,"type":"not_invented_yet","time":"2026-01-05T10:00:00Z"}"#;
     let cut_short = format!("{LOG}{{\"v\":1,\"type\":\"sta");
+    let spaced = LOG.replace("\"type\":", "\"type\": ");
+    assert_eq!(json(&[spaced.as_bytes()], ""), json(&[LOG.as_bytes()], ""));
     let clean = json(&[LOG.as_bytes()], "");
     for files in [
         &[newer.as_bytes(), &gzip(older.as_bytes())][..],

@@ -6,6 +6,7 @@ mod harness;
 mod support;
 
 mod leader_moves;
+mod names;
 mod prometheus;
 mod routes;
 mod security;

@@ -12,7 +12,7 @@ fn origin(instance: &str) -> Origin {
 
 fn feed(events: impl IntoIterator<Item = (Origin, Event)>) -> Diagnosis {
     let mut diagnosis = Diagnosis::new(Thresholds::default(), Filter::default());
-    events.into_iter().for_each(|(origin, event)| diagnosis.feed(&origin, event));
+    events.into_iter().for_each(|(origin, event)| diagnosis.feed(&origin, &event));
     diagnosis
 }
 

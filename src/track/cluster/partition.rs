@@ -1,5 +1,9 @@
 //! One partition's leader, replicas and recent history.
 
+use std::hash::BuildHasher;
+
+use smallvec::SmallVec;
+
 use crate::track::Time;
 use crate::wire::{BrokerId, Leader};
 
@@ -28,11 +32,13 @@ pub enum News {
 #[derive(Debug, Default)]
 pub struct Partition {
     /// Oldest first.
-    pub reigns: Vec<Reign>,
+    pub reigns: SmallVec<[Reign; 1]>,
     /// The last broker that led, which outlives a spell with no leader.
     last_led: Option<Leader>,
-    replicas: Box<[BrokerId]>,
-    isr: Box<[BrokerId]>,
+    /// Of the replicas and the ISR. Events carry the lists, and here only a change matters: following
+    /// pointers to them would be most of the cost of a large Metadata response.
+    replicas_fingerprint: u64,
+    under_replicated: bool,
     /// When the leader or the ISR last changed; not when it was first seen.
     pub disturbed: Option<Time>,
 }
@@ -47,7 +53,7 @@ impl Partition {
     }
 
     pub fn is_under_replicated(&self) -> bool {
-        self.isr.len() < self.replicas.len()
+        self.under_replicated
     }
 
     pub(super) fn forget_if_older_than(&mut self, topic_recreated: Option<Time>) {
@@ -99,10 +105,8 @@ impl Partition {
     }
 
     fn set_replicas(&mut self, replicas: &[BrokerId], isr: &[BrokerId]) -> bool {
-        let changed = *self.replicas != *replicas || *self.isr != *isr;
-        if changed {
-            (self.replicas, self.isr) = (replicas.into(), isr.into());
-        }
-        changed
+        self.under_replicated = isr.len() < replicas.len();
+        let fingerprint = foldhash::quality::FixedState::default().hash_one((replicas, isr));
+        std::mem::replace(&mut self.replicas_fingerprint, fingerprint) != fingerprint
     }
 }

@@ -49,7 +49,7 @@ impl Stall {
         let duration = end.since(start);
         let cluster = cx.cluster();
         let served_by = ending.served_by.and_then(|endpoint| cluster.brokers.id_of(endpoint));
-        let reigns = cluster.partitions.get(&self.key).map_or(&[][..], |partition| &partition.reigns);
+        let reigns = cluster.partitions.get(&self.key).map_or(&[][..], |partition| &partition.reigns[..]);
         let blame_ms = if ending.outcome == Outcome::Slow {
             // The broker sat on the request. Why the client held it before sending is not on the wire.
             let held = self
