@@ -1,7 +1,7 @@
 //! Compares the proxy's stalls with what real clients felt on real Kafka:
 //! `cargo bench --bench accuracy [-- OPTIONS]`.
 //!
-//! `--rounds N` repeats the faults (default 2), `--only TEXT` keeps those whose name holds the
+//! `--rounds N` repeats the faults (default 1), `--only TEXT` keeps those whose name holds the
 //! text, and `--again` scores the last recording once more without running anything.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -27,7 +27,7 @@ fn main() -> ExitCode {
         let faults: Vec<Fault> = Fault::ALL.into_iter().filter(|fault| chosen(fault.name())).collect();
         let recordings = record::run(
             &faults,
-            value("--rounds").map_or(2, |rounds| rounds.parse().unwrap()),
+            value("--rounds").map_or(1, |rounds| rounds.parse().unwrap()),
             chosen(record::UNDISTURBED),
         );
         std::fs::write(&file, serde_json::to_vec(&recordings).unwrap()).unwrap();

@@ -52,14 +52,15 @@ fn compare(
     rows
 }
 
-/// Compares each cell with the best of the rivals' in its column.
+/// Compares each cell with the rival that has the best median in its column, round by round: the
+/// machine's speed drifts, and two figures of one round share the drift.
 fn print_ratios(name: &str, ours: &Row, rivals: &[Row], targets: &[f64]) {
-    let best = |column: usize| rivals.iter().map(|rival| rival[column].median()).fold(f64::MAX, f64::min);
-    let cells: Vec<String> = targets
-        .iter()
-        .enumerate()
-        .map(|(column, target)| against(ours[column].median() / best(column), *target))
-        .collect();
+    let ratio = |column: usize| {
+        let best = rivals.iter().map(|rival| &rival[column]).min_by(|a, b| a.median().total_cmp(&b.median())).unwrap();
+        Samples(ours[column].0.iter().zip(&best.0).map(|(ours, theirs)| ours / theirs).collect()).median()
+    };
+    let cells: Vec<String> =
+        targets.iter().enumerate().map(|(column, target)| against(ratio(column), *target)).collect();
     println!("| {name} (target) | {} | |", cells.join(" | "));
 }
 
