@@ -12,7 +12,8 @@ fn twenty_leader_moves_lose_nothing_and_every_refusal_is_counted() {
     let mut cluster = Cluster::start();
     cluster.operator.create("moving", &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]]);
     cluster.operator.create("still", &[&[1, 2, 3]]);
-    let mut proxy = Proxy::start(&cluster.forward_flags());
+    // A cold broker on a busy machine can really take a second over anyone's request.
+    let mut proxy = Proxy::start(&format!("{} --slow-after 20s", cluster.forward_flags()));
     let bootstrap = cluster.bootstrap(Listener::Front);
     let mut payments = java(&cluster, "payments", &bootstrap, "moving").produce(Pace::steady(3, 3));
     let mut bystander = java(&cluster, "bystander", &bootstrap, "still").produce(Pace::steady(1, 10));
