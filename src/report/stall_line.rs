@@ -58,35 +58,20 @@ impl StallLine<'_> {
             cause: self.cause,
             error: self.error.map(Into::into),
         };
-        let Self {
-            to_broker,
-            outcome,
-            evidence,
-            bound,
-            failed_attempts,
-            records_delayed,
-            duration_ms,
-            baseline_ms,
-            overhead_ms,
-            phases_ms,
-            blame_ms,
-            steps,
-            ..
-        } = self;
         Box::new(Stall {
             head,
-            to_broker,
-            outcome,
-            evidence,
-            bound,
-            failed_attempts,
-            records_delayed,
-            duration_ms,
-            baseline_ms,
-            overhead_ms,
-            phases_ms,
-            blame_ms,
-            steps,
+            to_broker: self.to_broker,
+            outcome: self.outcome,
+            evidence: self.evidence,
+            bound: self.bound,
+            failed_attempts: self.failed_attempts,
+            records_delayed: self.records_delayed,
+            duration_ms: self.duration_ms,
+            baseline_ms: self.baseline_ms,
+            overhead_ms: self.overhead_ms,
+            phases_ms: self.phases_ms,
+            blame_ms: self.blame_ms,
+            steps: self.steps,
         })
     }
 }

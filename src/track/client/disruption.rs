@@ -8,7 +8,7 @@ use super::{Client, Closer, LaneId};
 use crate::event::{Bound, Cause, Role, SignKind};
 use crate::track::cluster::Cluster;
 use crate::track::context::Context;
-use crate::track::stall::{Failure, Sent, Standing};
+use crate::track::stall::{Failure, Phase, Sent, Standing};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::track::{EndpointId, Time};
 use crate::wire::Payload;
@@ -78,11 +78,9 @@ impl Client {
             stall.standing = Standing::Dormant;
         }
         // A client that sent the request again elsewhere has already been through this failure.
-        if sent.number >= stall.newest_request
-            || stall.from != Some(sent.endpoint)
-            || !stall.has_request_out()
-            || stall.phase().1 == crate::track::stall::Phase::Detect
-        {
+        let already_retrying =
+            sent.number < stall.newest_request && stall.from == Some(sent.endpoint) && stall.phase().1 == Phase::Retry;
+        if !already_retrying {
             stall.hold_up(payload);
             stall.failed(
                 sent,

@@ -5,7 +5,7 @@ use super::produce::was_interrupted;
 use super::{Client, LaneId};
 use crate::event::{Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::context::Context;
-use crate::track::stall::{Phase, Sent, Stall, Standing};
+use crate::track::stall::{Sent, Stall, Standing};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::wire::{Payload, Response};
 
@@ -82,9 +82,7 @@ impl Client {
         // An incremental response leaves out partitions that are healthy and idle. A throttled or
         // failed one leaves out everything, errors included.
         let silence_is_success = flight.incremental && !response.error.is_error() && response.throttle_ms <= 0;
-        let waiting = |stall: &&Stall| {
-            stall.newest_request == sent.number && matches!(stall.phase().1, Phase::Detect | Phase::Retry)
-        };
+        let waiting = |stall: &&Stall| stall.newest_request == sent.number && stall.has_request_out();
         let omitted: Vec<PartitionKey> =
             self.side(ROLE).stalls.values().flatten().filter(waiting).map(|stall| stall.key).collect();
         for key in omitted {
