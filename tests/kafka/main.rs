@@ -10,6 +10,7 @@ mod names;
 mod prometheus;
 mod routes;
 mod security;
+mod soak;
 mod transparent;
 mod verdicts;
 

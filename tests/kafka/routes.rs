@@ -14,7 +14,9 @@ use crate::{assert_all_arrived, java, turn};
 /// Runs a producer, transactions, a consumer group, a share consumer and an admin client, with
 /// every leader moved halfway through, and checks that the proxy saw them all.
 fn tour(cluster: &mut Cluster, proxy: &Proxy, bootstrap: &str, topic: &str, halfway: impl FnOnce(&mut Cluster)) {
-    let mut tour = Process::spawn(tools::java("Tour").args([bootstrap, topic]), &cluster.folder().join(topic));
+    let readers: &[&str] = if tools::is_kafka_3() { &["group"] } else { &["group", "share"] };
+    let mut tour =
+        Process::spawn(tools::java("Tour").args([bootstrap, topic, &readers.join(",")]), &cluster.folder().join(topic));
     wait_until("the first half of the tour", || tour.exited().is_some() || tour.stdout().contains("pause"));
     for partition in 0..3 {
         let leader = cluster.operator.describe(topic)[partition].leader;
@@ -24,15 +26,13 @@ fn tour(cluster: &mut Cluster, proxy: &Proxy, bootstrap: &str, topic: &str, half
     writeln!(tour.take_stdin()).unwrap();
     assert!(tour.wait().success());
     let brokers = cluster.operator.brokers().len();
-    assert_eq!(
-        tour.stdout(),
-        format!("pause\nwrote 120, group read 120, share read 120\nbrokers {brokers}, committed 3\n")
-    );
+    let read: String = readers.iter().map(|reader| format!("{reader} read 120\n")).collect();
+    assert_eq!(tour.stdout(), format!("pause\nwrote 120\n{read}brokers {brokers}, committed 3\n"));
 
     let scrape = proxy.scrape();
-    for client in ["tour-producer", "tour-transactions", "tour-group", "tour-share"] {
+    for client in ["producer", "transactions"].iter().chain(readers).map(|name| format!("tour-{name}")) {
         let errors = |error: &str| {
-            scrape.sum("partition_errors_total", &[("client_id", client), ("topic", topic), ("error", error)])
+            scrape.sum("partition_errors_total", &[("client_id", &client), ("topic", topic), ("error", error)])
         };
         assert!(errors("NOT_LEADER_OR_FOLLOWER") + errors("FENCED_LEADER_EPOCH") > 0.0, "{client} saw no leader move");
     }

@@ -71,7 +71,13 @@ impl Process {
     }
 
     pub fn open_files(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+        self.descriptors().len()
+    }
+
+    /// What each descriptor is, such as `socket:[1234]` or a path.
+    pub fn descriptors(&self) -> Vec<String> {
+        let entries = fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap();
+        entries.filter_map(|entry| Some(fs::read_link(entry.ok()?.path()).ok()?.display().to_string())).collect()
     }
 }
 

@@ -49,6 +49,7 @@ impl Library {
 /// When a producer is handed messages.
 #[derive(Debug, Clone, Copy)]
 pub struct Pace {
+    pub first_partition: i32,
     pub partitions: i32,
     /// Between rounds. A round is `burst` messages for each partition.
     pub interval: Duration,
@@ -59,7 +60,13 @@ pub struct Pace {
 
 impl Pace {
     pub fn steady(partitions: i32, interval_ms: u64) -> Self {
-        Self { partitions, interval: Duration::from_millis(interval_ms), burst: 1, event_time_lag: None }
+        Self {
+            first_partition: 0,
+            partitions,
+            interval: Duration::from_millis(interval_ms),
+            burst: 1,
+            event_time_lag: None,
+        }
     }
 }
 
@@ -89,12 +96,12 @@ impl Client<'_> {
         let (feeding, stopped) = mpsc::channel();
         let (input, output) = (process.take_stdin(), self.folder.join(format!("{}.out", self.id)));
         std::thread::spawn(move || feed(input, &output, pace, &stopped));
-        Driver { process, feeding: Some(feeding) }
+        Driver { process, feeding: Some(feeding), first_partition: pace.first_partition }
     }
 
     /// Reads every partition from its beginning.
     pub fn consume(&self) -> Driver {
-        Driver { process: self.spawn("consume"), feeding: None }
+        Driver { process: self.spawn("consume"), feeding: None, first_partition: 0 }
     }
 
     fn spawn(&self, role: &str) -> Process {
@@ -117,7 +124,11 @@ fn feed(mut input: ChildStdin, output: &Path, pace: Pace, stopped: &mpsc::Receiv
         for _ in 0..pace.burst {
             let timestamp =
                 pace.event_time_lag.map_or(0, |lag| unix_micros() / 1000 - random.i64(0..lag.as_millis() as i64));
-            lines.extend((0..pace.partitions).map(|partition| format!("{partition} {number} {timestamp}\n")));
+            lines.extend(
+                (pace.first_partition..)
+                    .take(pace.partitions as usize)
+                    .map(|partition| format!("{partition} {number} {timestamp}\n")),
+            );
             number += 1;
         }
         if input.write_all(lines.as_bytes()).is_err() {
@@ -129,6 +140,7 @@ fn feed(mut input: ChildStdin, output: &Path, pace: Pace, stopped: &mpsc::Receiv
 pub struct Driver {
     pub process: Process,
     feeding: Option<Sender<()>>,
+    first_partition: i32,
 }
 
 impl Driver {
@@ -149,7 +161,7 @@ impl Driver {
         let output = self.process.stdout();
         let tail = output.get(output.len().saturating_sub(20_000)..).filter(|tail| tail.len() < output.len());
         let messages = parse_messages(tail.and_then(|tail| tail.split_once('\n')).map_or(&output, |(_cut, rest)| rest));
-        (0..partitions).all(|partition| {
+        (self.first_partition..self.first_partition + partitions).all(|partition| {
             messages.iter().any(|message| message.partition == partition && message.ok && message.sent >= since)
         })
     }

@@ -7,5 +7,6 @@ pub mod faults;
 pub mod namespace;
 pub mod operator;
 pub mod pauses;
+pub mod soak;
 pub mod tools;
 pub mod undisturbed;

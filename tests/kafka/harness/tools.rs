@@ -45,7 +45,7 @@ pub fn kafka_version() -> Option<String> {
     env::var("KAFKA_VERSION").ok()
 }
 
-/// Kafka 3 has no share groups, which the tour of all clients needs.
+/// Kafka 3 has no share groups.
 pub fn is_kafka_3() -> bool {
     kafka_version().is_some_and(|version| version.starts_with("3."))
 }
@@ -63,9 +63,9 @@ pub fn classpath() -> &'static str {
         });
         let jars = format!("{}/*", jars.display());
         let classes = built(&format!("classes{version}"), &files_in("java"), |folder| {
-            let java = files_in("java")
-                .into_iter()
-                .filter(|file| file.extension().unwrap() == "java" && !(is_kafka_3() && file.ends_with("Tour.java")));
+            let java = files_in("java").into_iter().filter(|file| {
+                file.extension().unwrap() == "java" && !(is_kafka_3() && file.ends_with("ShareReader.java"))
+            });
             run(Command::new("javac")
                 .args(["-proc:none", "-Xlint:all,-path,-classfile", "-Werror", "-cp", &jars, "-d"])
                 .arg(folder)

@@ -15,12 +15,18 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** The Java client as a driver. `driver.rs` describes the arguments and the lines. */
+/**
+ * The Java client as a driver. `driver.rs` describes the arguments and the lines. With the setting
+ * driver.pad.every=N, each Nth record of a partition is large.
+ */
 public final class Driver {
+  /** Makes a record long enough to be spliced, and to be held under the rewriting route's budget. */
+  private static final String PADDING = " record-contents".repeat(20_000);
+
   private Driver() {}
 
   public static void main(String[] args) throws Exception {
-    Map<String, Object> config = settings(args, 4);
+    Map<String, Object> config = settings(args);
     config.put("bootstrap.servers", args[1]);
     config.put("client.id", args[3]);
     if (args[0].equals("produce")) {
@@ -30,21 +36,31 @@ public final class Driver {
     }
   }
 
-  static Map<String, Object> settings(String[] args, int first) {
+  private static Map<String, Object> settings(String[] args) {
     Map<String, Object> config = new HashMap<>();
-    Arrays.stream(args).skip(first).map(pair -> pair.split("=", 2)).forEach(pair -> config.put(pair[0], pair[1]));
+    Arrays.stream(args).skip(4).map(pair -> pair.split("=", 2)).forEach(pair -> config.put(pair[0], pair[1]));
     return config;
   }
 
   private static void produce(Map<String, Object> config, String topic) throws Exception {
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+    long padEvery = Long.parseLong((String) config.getOrDefault("driver.pad.every", "0"));
     try (var producer = new KafkaProducer<>(config, new StringSerializer(), new StringSerializer())) {
+      Transactions transactions = config.containsKey("transactional.id") ? new Transactions(producer) : null;
       for (String line = input.readLine(); line != null; line = input.readLine()) {
         String[] order = line.split(" ");
         long sent = now();
         Long timestamp = order[2].equals("0") ? null : Long.valueOf(order[2]);
-        producer.send(new ProducerRecord<>(topic, Integer.valueOf(order[0]), timestamp, null, order[1]),
-            (metadata, error) -> report(order[0], order[1], sent, error == null));
+        String value = padEvery > 0 && Long.parseLong(order[1]) % padEvery == 0 ? order[1] + PADDING : order[1];
+        var record = new ProducerRecord<String, String>(topic, Integer.valueOf(order[0]), timestamp, null, value);
+        if (transactions == null) {
+          producer.send(record, (metadata, error) -> report(order[0], order[1], sent, error == null));
+        } else {
+          transactions.add(record, committed -> report(order[0], order[1], sent, committed));
+        }
+      }
+      if (transactions != null) {
+        transactions.write();
       }
     }
   }
@@ -60,7 +76,7 @@ public final class Driver {
       }
       while (true) {
         for (ConsumerRecord<String, String> record : consumer.poll(Duration.ofSeconds(1))) {
-          report(String.valueOf(record.partition()), record.value(), record.timestamp() * 1000, true);
+          report(String.valueOf(record.partition()), record.value().split(" ", 2)[0], record.timestamp() * 1000, true);
         }
       }
     }
