@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::clock::Clock;
 use crate::diagnose::{Diagnosis, Filter, Thresholds};
 use crate::event::{Origin, Run};
-use crate::export::{EventLog, EventLogSettings, Exporter, Sources};
+use crate::export::{AdminSettings, EventLog, EventLogSettings, Exporter, Sources};
 use crate::relay::{self, Listening, Relay};
 use crate::stats::RelayStats;
 use crate::text::counted;
@@ -22,8 +22,7 @@ pub struct Settings {
     pub relay: relay::Settings,
     pub track: track::Settings,
     pub thresholds: Thresholds,
-    pub admin: SocketAddr,
-    pub admin_token: Option<String>,
+    pub admin: AdminSettings,
     pub events: Option<EventLogSettings>,
     pub instance: String,
 }
@@ -44,7 +43,7 @@ impl Proxy {
         let (tracker, stats) = (Arc::new(Tracker::new(settings.track, wall)), Arc::new(RelayStats::default()));
         let log = settings.events.as_ref().map(EventLog::open).transpose()?;
         let (relay, routes) = Relay::start(settings.relay, Arc::clone(&tracker), clock, Arc::clone(&stats)).await?;
-        let listener = relay::listen(settings.admin, "--admin")?;
+        let listener = relay::listen(settings.admin.address, "--admin")?;
         let admin = listener.local_addr()?;
 
         let origin = Origin { instance: settings.instance.into(), run_id: format!("{:08x}", fastrand::u32(..)).into() };
@@ -60,7 +59,7 @@ impl Proxy {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             routes: routes.iter().map(|route| route.description.clone()).collect(),
         };
-        let exporter = Exporter::start(Arc::clone(&sources), listener, settings.admin_token, log, run)?;
+        let exporter = Exporter::start(Arc::clone(&sources), listener, settings.admin, log, run)?;
         Ok(Self { routes, admin, sources, relay, exporter })
     }
 

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::run_flags::{RouteFlags, RunFlags, TlsFlags};
-use crate::export::EventLogSettings;
+use super::values::joined;
+use crate::export::{AdminSettings, EventLogSettings};
 use crate::relay::{self, BrokerTls, ClientTls, DEFAULT_MARK, Identity, Rewrite, Transparent};
 use crate::wire::HostPort;
 use crate::{proxy, track};
 
 pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
-    let RunFlags { output, tuning, limits, .. } = flags;
+    let RunFlags { output, labels, tuning, limits, .. } = flags;
     let track = track::Settings {
         slow_after: tuning.slow_after,
         stall_expiry: tuning.stall_expiry,
@@ -24,6 +25,13 @@ pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
         max_series: limits.max_series,
         max_open_stalls: limits.max_open_stalls,
         max_pending_requests: limits.max_pending_requests,
+        max_metadata_bytes: limits.max_metadata_size,
+        partition_label: labels.partition_label,
+        topics: track::TopicFilter { only: joined(&labels.topics), except: joined(&labels.ignore_topics) },
+        client_ids: track::IdFolding {
+            patterns: joined(&labels.fold_client_ids),
+            generated: labels.fold_generated_ids,
+        },
     };
     let events = output.events.clone().map(|path| EventLogSettings {
         path,
@@ -41,8 +49,7 @@ pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
         relay: relay_settings(flags)?,
         track,
         thresholds: flags.thresholds.thresholds(),
-        admin: output.admin,
-        admin_token,
+        admin: AdminSettings { address: output.admin, token: admin_token, max_requests: limits.max_admin_requests },
         events,
         instance,
     })
@@ -52,7 +59,7 @@ fn relay_settings(flags: &RunFlags) -> Result<relay::Settings> {
     let routes = &flags.routes;
     let (broker_tls, client_tls) = tls(&flags.tls)?;
     let settings = relay::Settings {
-        forwards: routes.forward.iter().flat_map(|list| list.0.clone()).collect(),
+        forwards: joined(&routes.forward),
         transparent: transparent(routes)?,
         rewrite: rewrite(flags)?,
         broker_tls,

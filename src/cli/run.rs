@@ -42,7 +42,7 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
     let edits_addresses = settings.relay.rewrite.is_some();
     let forgot_tls =
         settings.relay.broker_tls.is_none() && flags.routes.bootstrap.as_ref().is_some_and(|list| list.mentions_tls);
-    let unguarded = settings.admin_token.is_none() && !settings.admin.ip().is_loopback();
+    let unguarded = settings.admin.token.is_none() && !settings.admin.address.ip().is_loopback();
     let proxy = Proxy::start(settings).await?;
     for route in &proxy.routes {
         tracing::info!("listening: {}", route.description);

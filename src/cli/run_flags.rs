@@ -12,7 +12,7 @@ use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List};
 use crate::logging::LogFormat;
 use crate::relay::Forward;
-use crate::track;
+use crate::track::{self, Pattern};
 
 pub const DEFAULT_ADMIN: &str = "127.0.0.1:9892";
 
@@ -35,6 +35,8 @@ pub struct RunFlags {
     pub tls: TlsFlags,
     #[command(flatten, next_help_heading = "Output")]
     pub output: OutputFlags,
+    #[command(flatten, next_help_heading = "Fewer series")]
+    pub labels: LabelFlags,
     #[command(flatten, next_help_heading = "Tuning")]
     pub tuning: TuningFlags,
     #[command(flatten, next_help_heading = "Findings")]
@@ -150,6 +152,25 @@ pub struct OutputFlags {
     pub log_level: LevelFilter,
 }
 
+#[derive(Args)]
+pub struct LabelFlags {
+    /// With false, metrics count errors per topic. Events and the page still name partitions
+    #[arg(long, default_value = "true")]
+    pub partition_label: bool,
+    /// Follow only these topics, such as 'orders,billing-*'. Errors of others count as __other__
+    #[arg(long, value_name = "PATTERNS", value_parser = values::patterns)]
+    pub topics: Vec<List<Pattern>>,
+    /// Do not follow these topics, even if --topics matches them
+    #[arg(long, value_name = "PATTERNS", value_parser = values::patterns)]
+    pub ignore_topics: Vec<List<Pattern>>,
+    /// Count all client ids that match a pattern, such as 'producer-*', as one client of that name
+    #[arg(long, value_name = "PATTERNS", value_parser = values::patterns)]
+    pub fold_client_ids: Vec<List<Pattern>>,
+    /// In other client ids, replace each UUID and a final -NUMBER with *
+    #[arg(long, default_value = "false", hide_default_value = true)]
+    pub fold_generated_ids: bool,
+}
+
 fn default_duration(pick: fn(track::Settings) -> Duration) -> String {
     humantime::format_duration(pick(track::Settings::default())).to_string()
 }
@@ -205,6 +226,12 @@ pub struct LimitFlags {
     /// Further stalls are not measured; their errors are still counted
     #[arg(long, value_name = "COUNT", default_value_t = track::Settings::default().max_open_stalls, value_parser = values::count)]
     pub max_open_stalls: usize,
+    /// A larger Metadata response is relayed unobserved
+    #[arg(long, value_name = "SIZE", default_value = bytesize::ByteSize(track::Settings::default().max_metadata_bytes as u64).to_string(), value_parser = values::size)]
+    pub max_metadata_size: usize,
+    /// Past this many open requests to the admin port, the oldest is closed
+    #[arg(long, value_name = "COUNT", default_value_t = 32, value_parser = values::count)]
+    pub max_admin_requests: usize,
     /// With --bootstrap, a larger response that must be patched closes its connection
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = values::size)]
     pub max_held_frame: usize,

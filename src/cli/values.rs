@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use crate::relay::Forward;
+use crate::track::Pattern;
 use crate::wire::HostPort;
 
 /// Longer than any run, and short enough that no sum of times overflows.
@@ -13,12 +14,21 @@ const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 #[derive(Debug, Clone)]
 pub struct List<T>(pub Vec<T>);
 
+/// The items of a flag that may be repeated.
+pub fn joined<T: Clone>(lists: &[List<T>]) -> Vec<T> {
+    lists.iter().flat_map(|list| list.0.clone()).collect()
+}
+
 fn list<T>(text: &str, item: impl Fn(&str) -> Result<T, String>) -> Result<List<T>, String> {
     let items: Vec<T> = text
         .split(|letter: char| letter == ',' || letter.is_whitespace())
         .filter(|item| !item.is_empty())
         .map(item)
         .collect::<Result<_, _>>()?;
+    not_empty(items)
+}
+
+fn not_empty<T>(items: Vec<T>) -> Result<List<T>, String> {
     if items.is_empty() { Err("the list is empty".to_owned()) } else { Ok(List(items)) }
 }
 
@@ -48,6 +58,19 @@ pub fn forwards(text: &str) -> Result<List<Forward>, String> {
             item.split_once('=').ok_or("expected LISTEN=BROKER, such as 127.0.0.1:19092=kafka-1:9092")?;
         Ok(Forward { listen: listen_address(listen)?, broker: broker(target)? })
     })
+}
+
+/// Split at commas and line ends only, because a client id may hold a space.
+pub fn patterns(text: &str) -> Result<List<Pattern>, String> {
+    let items =
+        text.split([',', '\n']).map(|item| item.trim().trim_matches(['"', '\''])).filter(|item| !item.is_empty());
+    let pattern = |item: &str| match item.chars().find(|letter| "\\^$|+()[]{}".contains(*letter)) {
+        Some(letter) => Err(format!(
+            "'{item}' has a '{letter}', but a pattern is no regular expression; write * for any text and ? for any one character, and separate patterns with commas"
+        )),
+        None => Ok(Pattern::new(item)),
+    };
+    not_empty(items.map(pattern).collect::<Result<_, _>>()?)
 }
 
 pub fn broker(text: &str) -> Result<HostPort, String> {
@@ -172,6 +195,14 @@ mod tests {
             assert_eq!(listen_address(text).unwrap().to_string(), "127.0.0.1:9092");
         }
         assert_eq!(listen_address("[::1]:1").unwrap().to_string(), "[::1]:1");
+    }
+
+    #[test]
+    fn patterns_are_not_regular_expressions() {
+        let list = patterns(" my app-*, 'b?',\r\n").unwrap().0;
+        assert_eq!(list.iter().map(Pattern::pattern).collect::<Vec<_>>(), ["my app-*", "b?"]);
+        assert!(patterns(r"producer-\d+").unwrap_err().contains("no regular expression"));
+        assert_eq!(patterns("").unwrap_err(), "the list is empty");
     }
 
     #[test]

@@ -32,7 +32,10 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
     use BlindReason::*;
     match reason {
         UnknownApi | UnknownVersion => "Upgrade leaderlens, or pin the client to an older protocol version.",
-        Corrupt | TooLarge | Unpaired | NotKafka | Http => {
+        TooLarge => {
+            "If it is Metadata, raise --max-metadata-size; otherwise have the client ask for fewer partitions at once."
+        }
+        Corrupt | Unpaired | NotKafka | Http => {
             "Check that both ends speak Kafka on this port; if they do, report it as a bug."
         }
         AcksZero => "Use acks=1 or acks=all to make this producer observable.",
@@ -41,6 +44,7 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
         Fault => "Reconnect the client, and report it as a bug with the proxy's log.",
         Bypass => "Make the broker advertise the proxy's address, or use --bootstrap or --transparent.",
         Limit => "Raise that limit.",
+        Filtered => "Check those patterns: each matches a whole name, and * stands for any text.",
         DroppedEvents => "Give the event log a disk with room and speed. Metrics are unaffected.",
     }
 }

@@ -93,6 +93,7 @@ labels!(
         Bypass = "bypass",
         Limit = "limit",
         DroppedEvents = "dropped_events",
+        Filtered = "filtered",
     }
 );
 

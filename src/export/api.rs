@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 
-use super::Sources;
+use super::{Sources, packed};
 use crate::diagnose::Filter;
 use crate::event::Timestamp;
 
@@ -22,6 +22,7 @@ pub async fn answer(
     State(sources): State<Arc<Sources>>,
     Path(name): Path<String>,
     Query(query): Query<Vec<(String, String)>>,
+    request: HeaderMap,
 ) -> Response {
     let (filter, limit) = match read_query(query, sources.tracker.timestamp(sources.clock.now())) {
         Ok(read) => read,
@@ -30,14 +31,14 @@ pub async fn answer(
     let diagnosis = sources.diagnosis.lock();
     let view = diagnosis.view(&filter, limit);
     match name.as_str() {
-        "overview" => Json(view.overview()).into_response(),
-        "summary" => Json(view.summary()).into_response(),
-        "clients" => Json(view.clients()).into_response(),
-        "partitions" => Json(view.partitions()).into_response(),
-        "brokers" => Json(view.brokers()).into_response(),
-        "stalls" => Json(view.stalls()).into_response(),
-        "incidents" => Json(view.incidents()).into_response(),
-        "findings" => Json(view.findings()).into_response(),
+        "overview" => json(&request, &view.overview()),
+        "summary" => json(&request, &view.summary()),
+        "clients" => json(&request, &view.clients()),
+        "partitions" => json(&request, &view.partitions()),
+        "brokers" => json(&request, &view.brokers()),
+        "stalls" => json(&request, &view.stalls()),
+        "incidents" => json(&request, &view.incidents()),
+        "findings" => json(&request, &view.findings()),
         _ => refusal(
             StatusCode::NOT_FOUND,
             format!(
@@ -45,6 +46,10 @@ pub async fn answer(
             ),
         ),
     }
+}
+
+fn json(request: &HeaderMap, value: &impl serde::Serialize) -> Response {
+    packed::answer(request, "application/json", |out| Ok(serde_json::to_writer(out, value)?))
 }
 
 /// A misspelt filter is refused: ignoring it would show everything as if it had matched.

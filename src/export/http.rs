@@ -1,14 +1,15 @@
 //! The admin port.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::from_fn_with_state;
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{Html, Response};
 use axum::routing::get;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -16,15 +17,22 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::guard::{self, Guard};
-use super::{Sources, api, metrics};
+use super::{Sources, api, metrics, packed};
 
-/// Past this many, the oldest connection is closed: stuck scrapers must not fail a health check.
-const MAX_CONNECTIONS: usize = 32;
 /// Each connection serves one request, which has this long.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 
-pub async fn serve(listener: TcpListener, guard: Guard, sources: Arc<Sources>) {
+#[derive(Debug, Clone)]
+pub struct AdminSettings {
+    pub address: SocketAddr,
+    pub token: Option<String>,
+    /// Past this many, the oldest is closed: stuck scrapers must not fail a health check.
+    pub max_requests: usize,
+}
+
+pub async fn serve(listener: TcpListener, settings: AdminSettings, sources: Arc<Sources>) {
+    let guard = Guard { on_loopback: settings.address.ip().is_loopback(), token: settings.token };
     let router = Router::new()
         .route("/metrics", get(scrape))
         .route("/healthz", get(async || "ok\n"))
@@ -42,7 +50,7 @@ pub async fn serve(listener: TcpListener, guard: Guard, sources: Arc<Sources>) {
         };
         while connections.try_join_next().is_some() {}
         by_age.retain(|connection| !connection.is_finished());
-        by_age.drain(..by_age.len().saturating_sub(MAX_CONNECTIONS - 1)).for_each(|oldest| oldest.abort());
+        by_age.drain(..by_age.len().saturating_sub(settings.max_requests - 1)).for_each(|oldest| oldest.abort());
         let service = TowerToHyperService::new(router.clone());
         let connection = hyper::server::conn::http1::Builder::new()
             .keep_alive(false)
@@ -53,11 +61,8 @@ pub async fn serve(listener: TcpListener, guard: Guard, sources: Arc<Sources>) {
     }
 }
 
-async fn scrape(State(sources): State<Arc<Sources>>) -> Response {
-    match metrics::render(&sources) {
-        Ok(text) => ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
-        Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded\n").into_response(),
-    }
+async fn scrape(State(sources): State<Arc<Sources>>, request: HeaderMap) -> Response {
+    packed::answer(&request, metrics::CONTENT_TYPE, |out| Ok(metrics::render(&sources, out)?))
 }
 
 async fn page() -> Result<Html<String>, StatusCode> {

@@ -14,7 +14,7 @@ use crate::track::{ClientSnapshot, ClusterSnapshot, Histogram, RoleSnapshot, buc
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn render(sources: &Sources) -> Result<String, fmt::Error> {
+pub fn render(sources: &Sources, out: &mut impl fmt::Write) -> fmt::Result {
     let now = sources.clock.now();
     let scrape = Scrape {
         clients: sources.tracker.client_snapshots(now),
@@ -24,8 +24,7 @@ pub fn render(sources: &Sources) -> Result<String, fmt::Error> {
     };
     let mut registry = Registry::with_prefix("leaderlens");
     registry.register_collector(Box::new(scrape));
-    let mut text = String::new();
-    text::encode(&mut text, &registry).map(|()| text)
+    text::encode(out, &registry)
 }
 
 struct Scrape {
@@ -148,15 +147,10 @@ impl Scrape {
             "Partition entries that a response gave an error.",
             |series, client| {
                 client.partition_errors.iter().try_for_each(|row| {
-                    series.count(
-                        &[
-                            ("topic", &row.topic),
-                            ("partition", &row.partition),
-                            ("api", &row.api),
-                            ("error", &row.error),
-                        ],
-                        row.count,
-                    )
+                    let partition = row.partition.as_deref().map(|partition| ("partition", partition));
+                    let labels =
+                        [&[("topic", &*row.topic)], partition.as_slice(), &[("api", &row.api), ("error", &row.error)]];
+                    series.count(&labels.concat(), row.count)
                 })
             },
         )?;

@@ -6,6 +6,7 @@ mod guard;
 mod http;
 mod log_lines;
 mod metrics;
+mod packed;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -14,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 pub use event_log::{EventLog, EventLogSettings};
+pub use http::AdminSettings;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -46,7 +48,7 @@ impl Exporter {
     pub fn start(
         sources: Arc<Sources>,
         admin: std::net::TcpListener,
-        token: Option<String>,
+        settings: AdminSettings,
         log: Option<EventLog>,
         run: Run,
     ) -> Result<Self> {
@@ -54,14 +56,13 @@ impl Exporter {
             .enable_all()
             .build()
             .context("cannot start the export runtime")?;
-        let guard = guard::Guard { on_loopback: admin.local_addr()?.ip().is_loopback(), token };
         let admin = {
             let _inside = runtime.enter();
             tokio::net::TcpListener::from_std(admin)?
         };
         let (stop, mut stopped) = oneshot::channel();
         let work = async move {
-            tokio::spawn(http::serve(admin, guard, Arc::clone(&sources)));
+            tokio::spawn(http::serve(admin, settings, Arc::clone(&sources)));
             let mut publisher = Publisher { sources: &sources, log, lines: LogLines::default() };
             publisher.publish_own(Body::RunStarted(run.clone()));
             while tokio::time::timeout(TICK, &mut stopped).await.is_err() {

@@ -214,7 +214,12 @@ impl Connection {
             Some((id, client)) if *id == request.client_id => Arc::clone(client),
             _ => {
                 let name = ClientName {
-                    client_id: String::from_utf8_lossy(&request.client_id).into(),
+                    client_id: self
+                        .tracker
+                        .settings
+                        .client_ids
+                        .fold(&String::from_utf8_lossy(&request.client_id))
+                        .into(),
                     client_host: self.host.clone(),
                 };
                 Arc::clone(&self.current.insert((request.client_id.clone(), self.tracker.client(name, now))).1)
@@ -240,9 +245,15 @@ impl Connection {
         // Brokers answer in order. What came before was of an unknown kind that gets no answer.
         self.pending.drain(..index).for_each(|pending| forget(Some(pending)));
         self.answering = self.pending.pop_front();
-        if let Some(Pending { version, owner: Some((_, ticket)), .. }) = &self.answering {
+        if let Some(Pending { version, owner: Some((_, ticket)), .. }) = &self.answering
+            && !self.is_oversized(ticket.api)
+        {
             self.responses.expect(ticket.api, *version);
         }
+    }
+
+    fn is_oversized(&self, api: Api) -> bool {
+        api == Api::METADATA && self.responses.response().bytes > self.tracker.settings.max_metadata_bytes
     }
 
     fn response_ended(&mut self, result: Result<(), Flaw>, now: Time) {
@@ -256,6 +267,10 @@ impl Connection {
         };
         let Some((client, ticket)) = pending.owner else { return };
         match result {
+            _ if self.is_oversized(ticket.api) => self.unobserved(BlindReason::TooLarge, now, || {
+                let (bytes, limit) = (self.responses.response().bytes, self.tracker.settings.max_metadata_bytes);
+                format!("a Metadata response of {bytes} bytes is over the {limit} set by --max-metadata-size")
+            }),
             Ok(()) => self.observe_response(&client, ticket, now),
             // Nothing is taken from it, and librdkafka's mock broker always gets it wrong.
             Err(_) if ticket.api == Api::API_VERSIONS => {}

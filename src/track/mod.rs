@@ -13,6 +13,7 @@ mod cluster;
 mod connection;
 mod context;
 mod histogram;
+mod naming;
 mod outbox;
 mod settings;
 mod snapshot;
@@ -35,6 +36,7 @@ pub use cluster::EndpointId;
 pub use connection::Connection;
 use dashmap::DashMap;
 pub use histogram::{Histogram, bucket_bounds};
+pub use naming::{IdFolding, Pattern, TopicFilter};
 use parking_lot::Mutex;
 pub use settings::Settings;
 pub use snapshot::{BrokerSnapshot, ClientSnapshot, ClusterSnapshot, RoleSnapshot};
@@ -81,7 +83,7 @@ impl Tracker {
             overflow_client: Arc::new(Mutex::new(Client::counting_only(other))),
             cluster: Mutex::new(Cluster::new(Arc::clone(&trouble))),
             trouble,
-            topics: TopicTable::new(settings.max_topics),
+            topics: TopicTable::new(settings.max_topics, settings.topics.clone()),
             outbox: Outbox::default(),
             blind: BlindSpots::default(),
             client_budget: Budget::new("--max-clients", settings.max_clients),
@@ -138,6 +140,7 @@ impl Tracker {
         });
         if self.blind.reminder_due(now) {
             self.blind.remind(self.stamp(now));
+            self.topics.remind_if_all_are_filtered(self.stamp(now));
             self.cluster.lock().brokers.remind_of_bypasses(self.stamp(now));
         }
         self.outbox.flush_signs(now, self.timestamp(now), false);

@@ -1,6 +1,8 @@
-//! The tracker's thresholds and limits.
+//! The tracker's thresholds, limits and labels.
 
 use std::time::Duration;
+
+use super::{IdFolding, TopicFilter};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -19,6 +21,11 @@ pub struct Settings {
     pub max_series: usize,
     pub max_open_stalls: usize,
     pub max_pending_requests: usize,
+    pub max_metadata_bytes: usize,
+    /// Whether error series are per partition, or per topic. Events always name the partition.
+    pub partition_label: bool,
+    pub topics: TopicFilter,
+    pub client_ids: IdFolding,
 }
 
 impl Default for Settings {
@@ -34,6 +41,10 @@ impl Default for Settings {
             max_series: 50_000,
             max_open_stalls: 50_000,
             max_pending_requests: 16_384,
+            max_metadata_bytes: 32 << 20,
+            partition_label: true,
+            topics: TopicFilter::default(),
+            client_ids: IdFolding::default(),
         }
     }
 }

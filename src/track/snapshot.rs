@@ -10,8 +10,8 @@ use crate::wire::{Api, BrokerId, ErrorCode};
 
 pub struct PartitionErrors {
     pub topic: Name,
-    /// A number, empty for a topic-level error, or `__other__`.
-    pub partition: String,
+    /// A number, empty for a topic-level error, or `__other__`. `None` if the label is dropped.
+    pub partition: Option<String>,
     pub api: String,
     pub error: String,
     pub count: u64,
@@ -114,7 +114,13 @@ impl Tracker {
             Scope::Partition(key) => (self.topics.name(key.topic), key.partition.to_string()),
             Scope::Folded => (OTHER.into(), OTHER.to_owned()),
         };
-        Some(PartitionErrors { topic, partition, api: api_label(api), error: error_label(error), count })
+        Some(PartitionErrors {
+            topic,
+            partition: self.settings.partition_label.then_some(partition),
+            api: api_label(api),
+            error: error_label(error),
+            count,
+        })
     }
 
     pub fn cluster_snapshot(&self, now: Time) -> ClusterSnapshot {

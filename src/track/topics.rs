@@ -4,16 +4,17 @@ use base64::Engine;
 use dashmap::DashMap;
 use parking_lot::RwLock;
 
+use super::TopicFilter;
 use super::context::report_limit;
 use super::outbox::Stamp;
-use crate::event::{Name, OTHER};
+use crate::event::{BlindReason, Name, OTHER};
 use crate::wire::{TopicRef, Topics};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TopicKey(u32);
 
 impl TopicKey {
-    /// Every topic past the limit. Its errors are counted, and nothing else is followed.
+    /// Every topic that is past the limit or filtered out. Its errors are counted, and no more.
     pub const OTHER: Self = Self(0);
 }
 
@@ -45,12 +46,13 @@ pub struct TopicTable {
     /// Indexed by key. Its write lock also orders changes to the two maps.
     names: RwLock<Vec<Name>>,
     limit: usize,
+    filter: TopicFilter,
 }
 
 impl TopicTable {
-    pub fn new(limit: usize) -> Self {
+    pub fn new(limit: usize, filter: TopicFilter) -> Self {
         let by_name = DashMap::from_iter([(Name::from(OTHER), TopicKey::OTHER)]);
-        Self { by_name, by_id: DashMap::default(), names: RwLock::new(vec![OTHER.into()]), limit }
+        Self { by_name, by_id: DashMap::default(), names: RwLock::new(vec![OTHER.into()]), limit, filter }
     }
 
     pub fn name(&self, key: TopicKey) -> Name {
@@ -60,6 +62,20 @@ impl TopicTable {
     pub fn resolve(&self, topics: &Topics, keys: &mut Vec<TopicKey>, stamp: Stamp<'_>) {
         keys.clear();
         keys.extend(topics.iter().map(|topic| self.known(topic).unwrap_or_else(|| self.learn(topic, stamp))));
+    }
+
+    /// A misspelt filter would otherwise look like a healthy cluster.
+    pub fn remind_if_all_are_filtered(&self, stamp: Stamp<'_>) {
+        if self.names.read().len() > 1 {
+            return;
+        }
+        if let Some(example) =
+            self.by_name.iter().map(|entry| entry.key().clone()).filter(|name| &**name != OTHER).min()
+        {
+            stamp.blind(BlindReason::Filtered, None, || {
+                format!("--topics and --ignore-topics leave out every topic seen so far, such as {example}")
+            });
+        }
     }
 
     fn known(&self, topic: TopicRef<'_>) -> Option<TopicKey> {
@@ -75,6 +91,10 @@ impl TopicTable {
     #[cold]
     fn learn(&self, topic: TopicRef<'_>, stamp: Stamp<'_>) -> TopicKey {
         let mut names = self.names.write();
+        if self.filter.is_set() && (topic.name.is_empty() || !self.filter.follows(&String::from_utf8_lossy(topic.name)))
+        {
+            return self.leave_out(topic);
+        }
         let stand_in = topic.id.map(|id| base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(id));
         let name: Name = match &stand_in {
             Some(id) if topic.name.is_empty() => id.as_str().into(),
@@ -97,13 +117,29 @@ impl TopicTable {
             *entry = name.clone();
         }
         self.by_name.insert(name, key);
-        if let Some(id) = topic.id {
-            // A topic that is deleted and made again keeps its name and leaves an old id behind.
-            if self.by_id.len() >= self.limit.saturating_mul(2) {
-                self.by_id.retain(|_, owner| *owner != key);
-            }
-            self.by_id.insert(id, key);
-        }
+        self.note_id(topic, key);
         key
+    }
+
+    /// A filter cannot judge a bare id, so that is left out too until Metadata gives its name.
+    fn leave_out(&self, topic: TopicRef<'_>) -> TopicKey {
+        if let Some(key) = self.known(topic) {
+            return key; // Another worker has just learned the name.
+        }
+        // Only a cache, so that the next frame need not come this way.
+        if !topic.name.is_empty() && self.by_name.len() <= self.limit.saturating_mul(2) {
+            self.by_name.insert(String::from_utf8_lossy(topic.name).into(), TopicKey::OTHER);
+        }
+        self.note_id(topic, TopicKey::OTHER);
+        TopicKey::OTHER
+    }
+
+    fn note_id(&self, topic: TopicRef<'_>, key: TopicKey) {
+        let Some(id) = topic.id else { return };
+        // A topic that is deleted and made again keeps its name and leaves an old id behind.
+        if self.by_id.len() >= self.limit.saturating_mul(3) {
+            self.by_id.retain(|_, owner| *owner != key);
+        }
+        self.by_id.insert(id, key);
     }
 }

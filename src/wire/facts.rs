@@ -10,6 +10,8 @@ use super::{Api, Batch, ErrorCode};
 
 /// The most partitions in one frame. Each topic and broker list has a fifth of it.
 const MAX_ENTRIES: usize = 500_000;
+/// Less than any real partition takes in Metadata.
+const BYTES_PER_METADATA_ENTRY: usize = 16;
 /// Kafka allows 249 characters; a longer name can only be a request that will be refused.
 const MAX_NAME_BYTES: usize = 255;
 
@@ -66,11 +68,13 @@ pub struct TopicRef<'a> {
 pub struct Topics {
     names: Vec<u8>,
     entries: Vec<(Range<usize>, Option<[u8; 16]>, ErrorCode)>,
+    /// Room beyond the usual limit.
+    extra_room: usize,
 }
 
 impl Topics {
     pub(super) fn push(&mut self, topic: TopicRef<'_>) -> Parse<()> {
-        if self.entries.len() >= MAX_ENTRIES / 5 {
+        if self.entries.len() >= MAX_ENTRIES / 5 + self.extra_room {
             return Err(Stop::TooLarge);
         }
         let start = self.names.len();
@@ -96,6 +100,7 @@ impl Topics {
     fn clear(&mut self) {
         self.names.clear();
         self.entries.clear();
+        self.extra_room = 0;
     }
 }
 
@@ -222,6 +227,7 @@ pub struct Response {
     pub(super) endpoints_tag: Option<[usize; 3]>,
     /// Each API that an ApiVersions response offers, with the offset of its version range.
     pub(super) offers: Vec<(Api, usize)>,
+    max_answers: usize,
 }
 
 impl Response {
@@ -235,11 +241,22 @@ impl Response {
         self.replica_ids.clear();
         self.endpoints_tag = None;
         self.offers.clear();
+        self.max_answers = MAX_ENTRIES;
+    }
+
+    /// Metadata grows with the cluster, so its size is limited by a setting, and its entries by its size.
+    pub(super) fn allow_entries_by_size(&mut self) {
+        self.max_answers = MAX_ENTRIES.max(self.bytes / BYTES_PER_METADATA_ENTRY);
+        self.topics.extra_room = self.bytes / BYTES_PER_METADATA_ENTRY / 2;
     }
 
     #[inline]
     pub(super) fn push(&mut self, partition: i32, error: i16, base_offset: i64) -> Parse<()> {
-        push_bounded(&mut self.answers, Answer::new(self.topics.current(), partition, error, base_offset))
+        if self.answers.len() >= self.max_answers {
+            return Err(Stop::TooLarge);
+        }
+        self.answers.push(Answer::new(self.topics.current(), partition, error, base_offset));
+        Ok(())
     }
 
     #[inline]
@@ -262,7 +279,7 @@ impl Response {
             *end = self.replica_ids.len() as u32;
         }
         self.replica_bounds.push(bounds);
-        if self.replica_ids.len() > MAX_ENTRIES * 10 { Err(Stop::TooLarge) } else { Ok(()) }
+        if self.replica_ids.len() > self.max_answers * 10 { Err(Stop::TooLarge) } else { Ok(()) }
     }
 
     /// The replicas, the ISR and the offline replicas of a Metadata answer.

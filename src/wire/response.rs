@@ -14,6 +14,11 @@ pub struct ResponseScanner {
 }
 
 impl ResponseScanner {
+    /// A scanner that stops at the end of Metadata's list of brokers.
+    pub(super) fn addresses_only() -> Self {
+        Self { grammar: ResponseGrammar { addresses_only: true, ..ResponseGrammar::default() }, ..Self::default() }
+    }
+
     /// Consumes `input` up to a correlation id or the end of a frame at most.
     pub fn feed(&mut self, input: &mut &[u8]) -> Progress {
         self.framer.feed(input, &mut self.grammar)
@@ -22,6 +27,9 @@ impl ResponseScanner {
     pub fn expect(&mut self, api: Api, version: i16) {
         if api.is_scanned(version) {
             self.grammar.state = State::HeaderTags(api, version);
+        }
+        if api == Api::METADATA {
+            self.grammar.response.allow_entries_by_size();
         }
     }
 
@@ -67,6 +75,7 @@ struct ResponseGrammar {
     response: Response,
     state: State,
     cursor: Cursor,
+    addresses_only: bool,
 }
 
 impl Grammar for ResponseGrammar {
@@ -97,7 +106,7 @@ impl Grammar for ResponseGrammar {
                 }
                 State::Body { api, version, flexible } => {
                     reader.flexible = flexible;
-                    layouts::response(api, version, reader, &mut self.cursor, &mut self.response)?;
+                    layouts::response(api, version, reader, &mut self.cursor, &mut self.response, self.addresses_only)?;
                     return Ok(Pause::Done);
                 }
             }

@@ -66,7 +66,7 @@ impl Rewriter {
     pub fn new(max_frame_bytes: usize, cluster: Option<String>) -> Self {
         Self {
             requests: RequestScanner::headers_only(),
-            responses: ResponseScanner::default(),
+            responses: ResponseScanner::addresses_only(),
             awaited: VecDeque::new(),
             position: Position::default(),
             seen_a_response: false,

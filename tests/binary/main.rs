@@ -6,6 +6,7 @@ mod support;
 
 mod command_line;
 mod librdkafka;
+mod limits;
 mod observing;
 mod relaying;
 mod reporting;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{LaneId, Ticket};
 use crate::event::{Activity, Body, ClientName, Errors};
-use crate::track::context::Budget;
+use crate::track::context::{Budget, Context};
 use crate::track::outbox::Stamp;
 use crate::track::topics::{PartitionKey, TopicKey, TopicTable};
 use crate::track::{EndpointId, Histogram, Time};
@@ -31,19 +31,18 @@ const ALERTED_ERRORS: [(Api, ErrorCode); 5] = [
 ];
 
 /// What an error was about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Scope {
     Response,
     Topic(TopicKey),
     Partition(PartitionKey),
-    /// A topic or partition past a limit.
+    /// A topic or partition that is past a limit, or filtered out.
     Folded,
 }
 
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Count {
     pub total: u64,
-    reported: u64,
     last: Time,
 }
 
@@ -66,11 +65,13 @@ impl Traffic {
 }
 
 pub struct Ledger {
+    /// The scrape's series.
     pub errors: HashMap<(Scope, Api, ErrorCode), Count>,
     pub totals: BTreeMap<(Api, ErrorCode), u64>,
     pub traffic: HashMap<(EndpointId, Api), Traffic>,
     pub retries: u64,
-    unreported: Vec<(Scope, Api, ErrorCode)>,
+    /// Counts since the last `errors` events.
+    unreported: HashMap<(Scope, Api, ErrorCode), u64>,
     next_errors_report: Time,
     /// Requests, Metadata requests and retries as of the last `activity` event, and its time.
     reported_activity: ([u64; 3], Time),
@@ -84,7 +85,7 @@ impl Ledger {
             totals,
             traffic: HashMap::default(),
             retries: 0,
-            unreported: Vec::new(),
+            unreported: HashMap::default(),
             next_errors_report: now,
             reported_activity: ([0; 3], now),
         }
@@ -117,11 +118,11 @@ impl Ledger {
             && (ticket.api, response.error) != (Api::API_VERSIONS, ErrorCode::UNSUPPORTED_VERSION)
         {
             let error = self.count_total(ticket.api, response.error);
-            self.count_series((Scope::Response, ticket.api, error), stamp.now);
+            self.count([Scope::Response; 2], ticket.api, error, stamp.now);
         }
     }
 
-    pub fn count_error(&mut self, scope: Scope, api: Api, error: ErrorCode, stamp: Stamp<'_>, series: &Budget) {
+    pub fn count_error(&mut self, scope: Scope, api: Api, error: ErrorCode, cx: &Context<'_>) {
         if !error.is_error() {
             return;
         }
@@ -130,8 +131,16 @@ impl Ledger {
             scope,
             Scope::Topic(TopicKey::OTHER) | Scope::Partition(PartitionKey { topic: TopicKey::OTHER, .. })
         );
-        let detailed = !unnamed && (self.errors.contains_key(&(scope, api, error)) || series.claim(stamp));
-        self.count_series((if detailed { scope } else { Scope::Folded }, api, error), stamp.now);
+        let settings = &cx.tracker.settings;
+        let labelled = match scope {
+            Scope::Partition(key) if !settings.partition_label => Scope::Topic(key.topic),
+            scope => scope,
+        };
+        let has_series = !unnamed
+            && (self.errors.contains_key(&(labelled, api, error)) || cx.tracker.series_budget.claim(cx.stamp()));
+        let series = if has_series { labelled } else { Scope::Folded };
+        let event = if has_series && self.unreported.len() < settings.max_partitions { scope } else { series };
+        self.count([series, event], api, error, cx.now);
     }
 
     /// Emits what has been counted since the last report, if one is due.
@@ -167,9 +176,7 @@ impl Ledger {
 
     /// Drops the per-partition series that have not moved since `idle_since`.
     pub fn expire(&mut self, idle_since: Time, series: &Budget) {
-        let expired = self.errors.extract_if(|(scope, ..), count| {
-            is_budgeted(*scope) && count.last < idle_since && count.reported == count.total
-        });
+        let expired = self.errors.extract_if(|(scope, ..), count| is_budgeted(*scope) && count.last < idle_since);
         series.release(expired.count());
     }
 
@@ -188,18 +195,16 @@ impl Ledger {
         error
     }
 
-    fn count_series(&mut self, key: (Scope, Api, ErrorCode), now: Time) {
-        let count = self.errors.entry(key).or_default();
-        if count.total == count.reported {
-            self.unreported.push(key);
-        }
-        count.total += 1;
-        count.last = now;
+    fn count(&mut self, [series, event]: [Scope; 2], api: Api, error: ErrorCode, now: Time) {
+        let count = self.errors.entry((series, api, error)).or_default();
+        (count.total, count.last) = (count.total + 1, now);
+        *self.unreported.entry((event, api, error)).or_default() += 1;
     }
 
     fn report_errors(&mut self, client: &ClientName, topics: &TopicTable, stamp: Stamp<'_>) {
-        for key @ (scope, api, error) in std::mem::take(&mut self.unreported) {
-            let Some(count) = self.errors.get_mut(&key) else { continue };
+        let mut counts = Vec::from_iter(std::mem::take(&mut self.unreported));
+        counts.sort_unstable();
+        for ((scope, api, error), count) in counts {
             let (topic, partition) = match scope {
                 Scope::Response => (None, None),
                 Scope::Topic(topic) => (Some(topic), None),
@@ -207,7 +212,6 @@ impl Ledger {
                 Scope::Folded => (Some(TopicKey::OTHER), None),
             };
             let topic = topic.map(|topic| topics.name(topic));
-            let count = count.total - std::mem::replace(&mut count.reported, count.total);
             stamp.emit(Body::Errors(Errors {
                 client: client.clone(),
                 topic,

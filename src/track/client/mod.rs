@@ -158,14 +158,14 @@ impl Client {
         }
         self.ledger.count_response(&ticket, response, cx.stamp());
         for (topic, key) in response.topics.iter().zip(topics).filter(|(topic, _)| topic.error.is_error()) {
-            self.ledger.count_error(Scope::Topic(*key), ticket.api, topic.error, cx.stamp(), &tracker.series_budget);
+            self.ledger.count_error(Scope::Topic(*key), ticket.api, topic.error, cx);
         }
         for answer in
             response.answers.iter().filter(|answer| answer.error.is_error() || answer.acknowledge_error.is_error())
         {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             for (api, error) in [(ticket.api, answer.error), (Api::SHARE_ACKNOWLEDGE, answer.acknowledge_error)] {
-                self.ledger.count_error(Scope::Partition(key), api, error, cx.stamp(), &tracker.series_budget);
+                self.ledger.count_error(Scope::Partition(key), api, error, cx);
             }
             if let Some(hint) = answer.leader.filter(|_| ticket.api != Api::METADATA) {
                 cx.cluster().hint(tracker, endpoint, key, hint, now);

@@ -112,7 +112,7 @@ impl Cluster {
             return false;
         }
         self.brokers.list(response, true, stamp);
-        for (topic, key) in response.topics.iter().zip(topics) {
+        for (topic, key) in response.topics.iter().zip(topics).filter(|(_, key)| **key != TopicKey::OTHER) {
             let known = self.topics.entry(*key).or_default();
             let replaced = topic.id.is_some() && known.id.is_some() && topic.id != known.id;
             if replaced || (topic.error == UNKNOWN_TOPIC && topic.id.or(known.id).is_none()) {

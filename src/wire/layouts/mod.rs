@@ -39,10 +39,14 @@ pub(super) fn response(
     reader: &mut Reader<'_>,
     cursor: &mut Cursor,
     response: &mut Response,
+    addresses_only: bool,
 ) -> Parse<()> {
     match api {
         Api::PRODUCE => walk(&produce::ProduceResponse(version), reader, cursor, response),
         Api::FETCH => walk(&fetch::FetchResponse(version), reader, cursor, response),
+        Api::METADATA if addresses_only => {
+            metadata::MetadataResponse(version).prelude(reader, &mut cursor.stage, response)
+        }
         Api::METADATA => walk(&metadata::MetadataResponse(version), reader, cursor, response),
         Api::LIST_OFFSETS => walk(&offsets::ListOffsetsResponse(version), reader, cursor, response),
         Api::OFFSET_FOR_LEADER_EPOCH => walk(&offsets::OffsetForLeaderEpochResponse(version), reader, cursor, response),
