@@ -7,6 +7,7 @@ mod habits;
 mod lane;
 mod lateness;
 mod ledger;
+mod offsets;
 mod produce;
 mod side;
 mod upkeep;

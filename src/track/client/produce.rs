@@ -6,12 +6,12 @@ use super::closing::UNUSUAL_WAIT;
 use super::lane::InFlight;
 use super::side::Slot;
 use super::{Client, LaneId};
-use crate::event::{BlindReason, Bound, Cause, Evidence, Outcome, Role, SignKind, StepKind};
+use crate::event::{BlindReason, Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::Time;
 use crate::track::context::Context;
 use crate::track::stall::{Sent, Stall, Standing};
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::wire::{Answer, Batch, ErrorCode, Payload, Response};
+use crate::wire::{Batch, ErrorCode, Payload, Response};
 
 const ROLE: Role = Role::Produce;
 /// Other records that come this long after the last attempt show that the client gave up.
@@ -205,7 +205,7 @@ impl Client {
             let before = side.succeeded(key, sent.endpoint, answer.base_offset, !in_trouble, cx);
             let stalled = !side.stalls.is_empty() && side.stalls.contains_key(&key);
             if let Some(before) = before.filter(|before| answer.base_offset < before.offset) {
-                self.check_offsets(key, before, sent, answer, cx);
+                self.check_offsets(key, before, flight, answer.base_offset, cx);
             }
             if (stalled || late)
                 && let Some(payload) = flight.payload_for(key)
@@ -268,21 +268,6 @@ impl Client {
         self.close(ROLE, stall, outcome, now, Some(sent.endpoint), cx);
         self.side(ROLE).settle(key, before, now);
         outcome == Outcome::Recovered
-    }
-
-    /// A batch sent after another was acknowledged must land behind it, unless the log was cut.
-    #[cold]
-    fn check_offsets(&mut self, key: PartitionKey, before: Slot, sent: Sent, answer: &Answer, cx: &mut Context<'_>) {
-        let maybe_duplicate = self.side(ROLE).is_shared(cx.now) && self.side(ROLE).stalls.contains_key(&key);
-        let recreated =
-            cx.cluster().topics.get(&key.topic).is_some_and(|topic| topic.recreated >= Some(before.last_success));
-        if answer.base_offset >= 0 && sent.at > before.last_success && !maybe_duplicate && !recreated {
-            let detail = format!(
-                "a batch was acknowledged at offset {} after one at offset {}",
-                answer.base_offset, before.offset
-            );
-            self.sign(SignKind::OffsetRegression, cx.cluster().brokers.id_of(sent.endpoint), key, detail, cx);
-        }
     }
 }
 

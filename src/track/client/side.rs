@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::offsets::Resends;
 use crate::event::{self, Cause, Evidence, Outcome, StalledTime};
 use crate::track::context::Context;
 use crate::track::stall::Stall;
@@ -65,6 +66,8 @@ pub struct Side {
     /// More than one to a partition only where producer ids tell processes apart.
     pub stalls: HashMap<PartitionKey, Vec<Stall>>,
     pub(super) slots: HashMap<PartitionKey, Slot>,
+    /// Only for partitions that have a slot.
+    pub(super) resends: HashMap<PartitionKey, Resends>,
     pub(super) shared_until: Time,
 }
 

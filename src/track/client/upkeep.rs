@@ -135,6 +135,7 @@ impl Client {
         self.ledger.expire(idle_since, &cx.tracker.series_budget);
         for side in &mut self.sides {
             cx.tracker.slot_budget.release(side.slots.extract_if(|_, slot| slot.last_success < idle_since).count());
+            side.resends.retain(|key, _| side.slots.contains_key(key));
             if side.stalls.is_empty() {
                 side.stalls.shrink_to_fit();
             }

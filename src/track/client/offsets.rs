@@ -1,0 +1,64 @@
+//! Acknowledgements whose offsets go backwards: a cut log, or only a batch that was sent twice.
+
+use super::Client;
+use super::lane::InFlight;
+use super::side::Slot;
+use crate::event::{Role, SignKind};
+use crate::track::Time;
+use crate::track::context::Context;
+use crate::track::topics::PartitionKey;
+use crate::wire::Payload;
+
+/// A broker remembers this many batches of an idempotent producer, and answers a second copy of one
+/// with the first copy's offset and no error.
+const REMEMBERED_BATCHES: u8 = 5;
+
+/// Acknowledgements below a partition's highest offset that may all have been second copies.
+#[derive(Clone, Copy)]
+pub struct Resends {
+    highest_offset: i64,
+    acknowledged: Time,
+    count: u8,
+}
+
+impl Client {
+    /// A batch sent after another was acknowledged must land behind it, unless the log was cut.
+    #[cold]
+    pub(super) fn check_offsets(
+        &mut self,
+        key: PartitionKey,
+        before: Slot,
+        flight: &mut InFlight,
+        offset: i64,
+        cx: &mut Context<'_>,
+    ) {
+        let side = self.side(Role::Produce);
+        let maybe_anothers = side.is_shared(cx.now) && side.stalls.contains_key(&key);
+        let recreated =
+            cx.cluster().topics.get(&key.topic).is_some_and(|topic| topic.recreated >= Some(before.last_success));
+        if offset < 0 || flight.sent.at <= before.last_success || maybe_anothers || recreated {
+            return;
+        }
+        if self.may_be_resent(key, before, flight.payload_for(key), cx) {
+            // The next new batch must still get past the highest offset.
+            self.side(Role::Produce).slots.entry(key).and_modify(|slot| slot.offset = before.offset);
+            return;
+        }
+        let detail = format!("a batch was acknowledged at offset {offset} after one at offset {}", before.offset);
+        self.sign(SignKind::OffsetRegression, cx.cluster().brokers.id_of(flight.sent.endpoint), key, detail, cx);
+    }
+
+    fn may_be_resent(&mut self, key: PartitionKey, before: Slot, payload: Option<Payload>, cx: &Context<'_>) -> bool {
+        let Some(Payload::Batch(batch)) = payload else { return false };
+        let first = Resends { highest_offset: before.offset, acknowledged: before.last_success, count: 0 };
+        let earlier = self.side(Role::Produce).resends.remove(&key);
+        let resends = earlier.filter(|earlier| earlier.highest_offset == before.offset).unwrap_or(first);
+        let begun_since =
+            self.habits.usual_age().is_some() && cx.tracker.time_of(batch.base_timestamp) > resends.acknowledged;
+        let possible = batch.producer().is_some() && !begun_since && resends.count < REMEMBERED_BATCHES;
+        if possible {
+            self.side(Role::Produce).resends.insert(key, Resends { count: resends.count + 1, ..resends });
+        }
+        possible
+    }
+}
