@@ -24,7 +24,7 @@ impl Client {
     /// The connection has ended for this client, with whatever was still out on it.
     pub fn lane_closed(&mut self, id: LaneId, closer: Closer, cx: &mut Context<'_>) {
         let Some(mut lane) = self.lanes.remove(&id) else { return };
-        let hung = lane.is_hung();
+        let (hung, was_idle) = (lane.is_hung(), lane.in_flight.is_empty());
         for flight in std::mem::take(&mut lane.in_flight) {
             for (key, payload) in self.at_stake(&lane, &flight) {
                 self.request_lost(&flight, key, payload, closer, hung, cx);
@@ -33,6 +33,9 @@ impl Client {
         if closer == Closer::Broker {
             self.consumer_cut_off(&lane, cx);
             self.check_for_misrouted_writes(&lane, cx);
+        }
+        if was_idle && lane.fetches {
+            self.parked_sessions.insert(lane.endpoint, lane.session);
         }
     }
 

@@ -14,7 +14,10 @@ const ROLE: Role = Role::Fetch;
 impl Client {
     pub(super) fn fetch_sent(&mut self, lane_id: LaneId, flight: InFlight, cx: &mut Context<'_>) {
         let Some(lane) = self.lanes.get_mut(&lane_id) else { return };
-        lane.fetches = true;
+        if !std::mem::replace(&mut lane.fetches, true) {
+            // A session belongs to the broker, so a client may carry it on over a new connection.
+            lane.session = self.parked_sessions.remove(&lane.endpoint).unwrap_or_default();
+        }
         if !flight.incremental {
             lane.session.clear();
         }

@@ -26,11 +26,13 @@ pub enum Closer {
     Broker,
 }
 
+/// The partitions that the newest Fetch covers, listed or not, and their offsets.
+pub type Session = HashMap<PartitionKey, i64>;
+
 pub struct Lane {
     pub endpoint: EndpointId,
     pub in_flight: VecDeque<InFlight>,
-    /// The partitions that the newest Fetch covers, listed or not, and their offsets.
-    pub session: HashMap<PartitionKey, i64>,
+    pub session: Session,
     pub fetches: bool,
     /// When each partition was last written with acks=0.
     pub unacknowledged: HashMap<PartitionKey, Time>,

@@ -21,7 +21,7 @@ pub use side::{Figures, Side};
 
 use self::closing::Settling;
 use self::habits::Habits;
-use self::lane::{InFlight, Lane, Spares};
+use self::lane::{InFlight, Lane, Session, Spares};
 use self::lateness::Candidate;
 use super::context::Context;
 use super::stall::Sent;
@@ -55,6 +55,8 @@ pub struct Client {
     last_seen: Time,
     requests: u64,
     lanes: HashMap<LaneId, Lane>,
+    /// The fetch session of each broker's last connection, if that was lost between two fetches.
+    parked_sessions: HashMap<EndpointId, Session>,
     spares: Spares,
     habits: Habits,
     /// When Metadata last told this client about each topic.
@@ -81,6 +83,7 @@ impl Client {
             last_seen: now,
             requests: 0,
             lanes: HashMap::default(),
+            parked_sessions: HashMap::default(),
             spares: Spares::default(),
             habits: Habits::default(),
             refreshed: HashMap::default(),

@@ -157,3 +157,17 @@ fn an_idle_consumer_that_polls_and_then_leaves_never_stalls() {
     sim.at(100_000);
     assert_eq!(sim.stalls(), []);
 }
+
+#[test]
+fn a_session_that_goes_on_over_a_new_connection_still_covers_its_idle_partitions() {
+    let sim = Sim::new();
+    let [mut old, _] = consumer(&sim);
+    old.fetched(&[(0, 0), (1, 0)]);
+    sim.at(100);
+    old.broker_closes();
+    sim.at(300);
+    let mut again = sim.connect("reader", 1);
+    again.fetch(2, &[(0, 42)], &[]);
+    again.fetched(&[(0, 0)]);
+    assert_eq!(sim.stalls().iter().map(gist).collect::<Vec<_>>(), ["200 connection recovered retry estimate"; 2]);
+}
