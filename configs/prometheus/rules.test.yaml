@@ -108,6 +108,22 @@ tests:
       - { eval_time: 4m, alertname: KafkaStallsDuringRecovery }
       - { eval_time: 4m, alertname: KafkaStallsFromClientOrNetwork }
 
+  - name: every controller is down, so none reports
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+        values: 0 5 65 125 185
+      - series: 'kafka_server_replicamanager_underreplicatedpartitions'
+        values: 3+0x4
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: KafkaStallsFromControllerOutage
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "Clients are stalled, and not exactly one controller is active"
+              runbook_url: "docs/runbook.md#controller-outage"
+
   - name: controller backlog, and none of the other three
     interval: 1m
     input_series:

@@ -55,8 +55,11 @@ groups:
   # exporter, configured as in jmx-exporter.yaml, and stay silent without it.
   - name: leaderlens-with-brokers
     rules:
+      # Only controllers have this series, so with all of them down the brokers' presence gives the 0.
       - record: kafka:active_controllers:sum
-        expr: sum by (kafka_cluster) (kafka_controller_kafkacontroller_activecontrollercount)
+        expr: >
+          sum by (kafka_cluster) (kafka_controller_kafkacontroller_activecontrollercount)
+          or 0 * sum by (kafka_cluster) (kafka_server_replicamanager_underreplicatedpartitions)
       # KRaft has no EventQueueSize; only ZooKeeper-mode controllers do. It times the queue instead.
       - record: kafka:controller_backlog:max
         expr: >

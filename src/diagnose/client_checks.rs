@@ -36,7 +36,7 @@ struct Client {
 #[derive(Default)]
 pub struct ClientChecks {
     clients: HashMap<ClientKey, Client>,
-    /// The first and last of an unbroken run of leadership errors.
+    /// The first and last of an unbroken run of refusals.
     streaks: HashMap<(ClientKey, Place), (Timestamp, Timestamp)>,
 }
 
@@ -147,7 +147,15 @@ impl ClientChecks {
     ) {
         let (Some(place), code) = (errors.topic.clone().zip(errors.partition), ErrorCode(errors.code)) else { return };
         let (topic, partition, client_id) = (&place.0, place.1, &errors.client.client_id);
+        let client = ClientKey::new(&origin.instance, &errors.client);
         if code.is_too_few_replicas() {
+            // A broker also answers 19 while it cannot check a transaction with its coordinator.
+            let ambiguous = errors.transactional
+                && code == ErrorCode::NOT_ENOUGH_REPLICAS
+                && !picture.under_replicated.contains(&place);
+            if ambiguous && self.extend_streak(&client, &place, time) < thresholds.settle_time {
+                return;
+            }
             let evidence = format!("Client {client_id} was refused on {topic}/{partition} with {}.", errors.error);
             return findings.raise(
                 Subject { topic: Some(topic.clone()), ..Subject::of(FindingKind::IsrShrink) },
@@ -160,13 +168,7 @@ impl ClientChecks {
         if !code.is_leadership() || &*errors.api == "Metadata" || picture.leaderless.contains_key(&place) {
             return;
         }
-        if self.streaks.len() >= MAX_STREAKS {
-            self.streaks.retain(|_, (first, last)| time.since(*last) <= LINGER && last.since(*first) > LINGER);
-        }
-        let client = ClientKey::new(&origin.instance, &errors.client);
-        let (first, last) = self.streaks.entry((client.clone(), place.clone())).or_insert((time, time));
-        (*first, *last) = (if time.since(*last) > LINGER { time } else { *first }, time);
-        let lasted = time.since(*first);
+        let lasted = self.extend_streak(&client, &place, time);
         if lasted <= thresholds.metadata_lag_after
             || self.clients.get(&client).is_none_or(|client| time.since(client.last_refresh) > LINGER)
         {
@@ -214,6 +216,16 @@ impl ClientChecks {
             time + linger,
             (evidence, next_step.unwrap_or_else(|| advice::next_step(kind))),
         );
+    }
+
+    /// Returns how long it has lasted.
+    fn extend_streak(&mut self, client: &ClientKey, place: &Place, time: Timestamp) -> Duration {
+        if self.streaks.len() >= MAX_STREAKS {
+            self.streaks.retain(|_, (first, last)| time.since(*last) <= LINGER && last.since(*first) > LINGER);
+        }
+        let (first, last) = self.streaks.entry((client.clone(), place.clone())).or_insert((time, time));
+        (*first, *last) = (if time.since(*last) > LINGER { time } else { *first }, time);
+        time.since(*first)
     }
 
     fn settings(&self, client: &ClientKey) -> Settings {

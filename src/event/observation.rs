@@ -74,6 +74,9 @@ pub struct Errors {
     pub error: Name,
     pub code: i16,
     pub count: u64,
+    /// Whether the client writes in transactions.
+    #[serde(default)]
+    pub transactional: bool,
 }
 
 labels!(

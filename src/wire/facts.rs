@@ -133,6 +133,8 @@ pub struct Request {
     pub client_id: Vec<u8>,
     /// False for a Produce with acks=0.
     pub expects_response: bool,
+    /// Whether a Produce names a transactional id.
+    pub transactional: bool,
     pub max_wait_ms: i32,
     /// Whether a Fetch lists only the changes to its session.
     pub incremental: bool,
@@ -145,7 +147,7 @@ pub struct Request {
 impl Request {
     pub(super) fn reset(&mut self, size: usize) {
         self.bytes = size + 4;
-        (self.expects_response, self.max_wait_ms, self.incremental) = (true, 0, false);
+        (self.expects_response, self.transactional, self.max_wait_ms, self.incremental) = (true, false, 0, false);
         self.client_id.clear();
         self.topics.clear();
         self.parts.clear();

@@ -338,3 +338,17 @@ fn an_incident_is_told_with_its_clients_side_by_side() {
         (story, &[BrokerLoss, SlowRetry][..], 34)
     );
 }
+
+#[test]
+fn a_transaction_whose_coordinator_is_moving_is_no_isr_shrink() {
+    check(IsrShrink, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        let request =
+            frames::produce(TOPIC, -1, &[(0, sim.batch())]).with_transactional_id(Some(frames::text("t").into()));
+        while sim.ms() < if real { 32_000 } else { 20_000 } {
+            link.send(11, &request);
+            link.reply(&frames::produced(TOPIC, &[(0, 19)]));
+            sim.wait(1000);
+        }
+    });
+}

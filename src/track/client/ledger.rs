@@ -70,6 +70,7 @@ pub struct Ledger {
     pub totals: BTreeMap<(Api, ErrorCode), u64>,
     pub traffic: HashMap<(EndpointId, Api), Traffic>,
     pub retries: u64,
+    pub transactional: bool,
     /// Counts since the last `errors` events.
     unreported: HashMap<(Scope, Api, ErrorCode), u64>,
     next_errors_report: Time,
@@ -85,6 +86,7 @@ impl Ledger {
             totals,
             traffic: HashMap::default(),
             retries: 0,
+            transactional: false,
             unreported: HashMap::default(),
             next_errors_report: now,
             reported_activity: ([0; 3], now),
@@ -220,6 +222,7 @@ impl Ledger {
                 error: error.to_string().into(),
                 code: error.0,
                 count,
+                transactional: self.transactional,
             }));
         }
     }

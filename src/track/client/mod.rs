@@ -119,6 +119,7 @@ impl Client {
         let sent = Sent { number: self.requests, at: first_byte, endpoint };
         let ticket = Ticket { lane, api: request.api, sent };
         let second_process = self.ledger.count_request(&ticket, request.bytes, cx.stamp(), &cx.tracker.series_budget);
+        self.ledger.transactional |= request.transactional;
         if !self.follows_stalls {
             return ticket;
         }

@@ -14,7 +14,7 @@ impl Layout for ProduceRequest {
 
     fn prelude(&self, reader: &mut Reader<'_>, _: &mut Stage, request: &mut Request) -> Parse<()> {
         if self.0 >= 3 {
-            let _transactional_id = reader.string()?;
+            request.transactional = !reader.string()?.is_empty();
         }
         request.expects_response = reader.i16()? != 0;
         let _timeout = reader.i32()?;

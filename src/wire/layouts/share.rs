@@ -35,7 +35,8 @@ impl Layout for ShareResponse {
             let answer = response.newest()?;
             answer.acknowledge_error = ErrorCode(acknowledge_error);
             // The field is always there, and reads as broker 0 at epoch 0 when it was not set.
-            answer.leader = hint.filter(|_| [error, acknowledge_error].iter().any(|code| matches!(code, 6 | 74)));
+            // An acknowledgement's error in a ShareFetch does not set it.
+            answer.leader = hint.filter(|_| matches!(error, 6 | 74));
             stage.advance(reader);
             reader.skip_opaque(records)?;
         }
