@@ -20,6 +20,13 @@ impl Authority {
         Self { file, issuer }
     }
 
+    /// The authority's own key and certificate, as a self-signed server has them.
+    pub fn as_identity(&self) -> PathBuf {
+        let file = self.file.with_extension("identity.pem");
+        std::fs::write(&file, self.issuer.key().serialize_pem() + &self.issuer.pem()).unwrap();
+        file
+    }
+
     /// Writes a key and its certificate to one PEM file.
     pub fn issue(&self, name: &str, hosts: &[&str]) -> PathBuf {
         self.issue_until(name, hosts, 2100)

@@ -8,7 +8,11 @@ use tokio_rustls::rustls::{AlertDescription as Alert, CertificateError, Error};
 pub fn explain(error: &io::Error, with_broker: bool, own_has_expired: impl Fn() -> bool) -> Option<String> {
     let (ca_flag, own_flag) =
         if with_broker { ("--broker-tls-ca", "--broker-tls-cert") } else { ("--client-tls-ca", "--client-tls-cert") };
-    Some(match error.get_ref()?.downcast_ref::<Error>()? {
+    let error = error.get_ref()?.downcast_ref::<Error>()?;
+    if let Some(flaw) = flaw_that_java_allows(error) {
+        return Some(format!("its certificate {flaw}"));
+    }
+    Some(match error {
         Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
             format!("its certificate is from an unknown authority (CA); give the one that issued it with {ca_flag}")
         }
@@ -44,4 +48,23 @@ pub fn explain(error: &io::Error, with_broker: bool, own_has_expired: impl Fn() 
         Error::InvalidMessage(_) => "it does not speak TLS on this port; check its security protocol".to_owned(),
         other => other.to_string(),
     })
+}
+
+/// Java accepts these certificates, so working clusters have them.
+pub fn flaw_that_java_allows(error: &Error) -> Option<String> {
+    // rustls passes the last two on from its verifier with no type of its own.
+    let flaw = match error {
+        Error::InvalidCertificate(CertificateError::NotValidForNameContext { presented, .. })
+            if presented.is_empty() =>
+        {
+            "has no subject alternative name"
+        }
+        Error::InvalidCertificate(CertificateError::Other(cause)) => match format!("{cause:?}") {
+            cause if cause.contains("CaUsedAsEndEntity") => "is marked as an authority (CA:TRUE)",
+            cause if cause.contains("UnsupportedCertVersion") => "is X.509 version 1",
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(format!("{flaw}; reissue it with the extensions basicConstraints=CA:FALSE and subjectAltName=DNS:HOST"))
 }

@@ -121,7 +121,8 @@ fn unusable(identity: &Identity, error: &rustls::Error) -> anyhow::Error {
     let cause = if let rustls::Error::InconsistentKeys(_) = error {
         "the key does not belong to the certificate; give the pair that was issued together".to_owned()
     } else {
-        error.to_string()
+        explain::flaw_that_java_allows(error)
+            .map_or_else(|| error.to_string(), |flaw| format!("the certificate {flaw}"))
     };
     anyhow!(
         "cannot use the certificate {} with the key {}: {cause}",
