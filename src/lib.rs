@@ -21,9 +21,10 @@ mod track;
 mod wire;
 
 #[cfg(test)]
-#[path = "../tests/support/frames.rs"]
-#[allow(dead_code, reason = "shared with the other test targets")]
-mod frames;
+#[path = "../tests/support/mod.rs"]
+mod support;
+#[cfg(test)]
+use support::frames;
 
 pub use cli::main;
 

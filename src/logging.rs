@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
+use std::panic::PanicHookInfo;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -31,7 +32,18 @@ pub fn start(format: LogFormat, level: LevelFilter) -> WorkerGuard {
         LogFormat::Text => logs.with_ansi(wants_colour(&std::io::stderr())).try_init(),
         LogFormat::Json => logs.json().flatten_event(true).try_init(),
     };
+    // The default hook writes straight to stderr, so a contained panic could still block a worker.
+    std::panic::set_hook(Box::new(log_panic));
     guard
+}
+
+/// Apart from `warn_limited`, whose lock the panicking thread may hold.
+fn log_panic(panic: &PanicHookInfo<'_>) {
+    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+    if let Some(mut last) = LAST.try_lock().filter(|last| last.is_none_or(|at| at.elapsed() >= REPEAT_AFTER)) {
+        *last = Some(Instant::now());
+        tracing::error!("{}; please report this as a bug", printable(&panic.to_string()));
+    }
 }
 
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {

@@ -43,5 +43,4 @@ pub struct RelayStats {
     pub bytes_copied: Counter,
     pub bytes_spliced: Counter,
     pub bytes_held: Counter,
-    pub observer_faults: Counter,
 }

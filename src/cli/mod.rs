@@ -11,6 +11,9 @@ mod status;
 mod threshold_flags;
 mod values;
 
+#[cfg(test)]
+mod tests;
+
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -218,6 +218,15 @@ impl ClientChecks {
         );
     }
 
+    pub fn redate(&mut self, millis: i64) {
+        let refreshes = self.clients.values_mut().map(|client| &mut client.last_refresh);
+        self.streaks
+            .values_mut()
+            .flat_map(|(first, last)| [first, last])
+            .chain(refreshes)
+            .for_each(|time| time.redate(millis));
+    }
+
     /// Returns how long it has lasted.
     fn extend_streak(&mut self, client: &ClientKey, place: &Place, time: Timestamp) -> Duration {
         if self.streaks.len() >= MAX_STREAKS {

@@ -1,6 +1,6 @@
 //! Findings about the cluster that need no incident: lasting states, rates and signs.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -10,6 +10,7 @@ use super::advice::{next_step, to_regain_sight};
 use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
 use super::findings::{Findings, Subject};
 use super::picture::{News, Picture, Place};
+use super::rate::Rate;
 use super::story::ids;
 use crate::event::FindingKind::{self, *};
 use crate::event::{BlindReason, LeaderChange, Name, Sign, SignKind, Timestamp};
@@ -19,60 +20,6 @@ use crate::wire::BrokerId;
 /// A broker normally learns of an election within a second; this long is lagging.
 const STALE_FOR: Duration = Duration::from_secs(15);
 const MAX_STALE_ANSWERS: usize = 1000;
-/// A storm must show in each of this many parts of its window.
-const STORM_PARTS: usize = 5;
-
-/// Counts by the second, with the broker that each count is held against.
-#[derive(Default)]
-struct Rate {
-    seconds: VecDeque<(Timestamp, Option<BrokerId>, u64)>,
-    total: u64,
-}
-
-impl Rate {
-    fn add(&mut self, time: Timestamp, broker: Option<BrokerId>) {
-        self.total += 1;
-        match self
-            .seconds
-            .iter_mut()
-            .rev()
-            .take_while(|(second, ..)| time.since(*second).as_secs() < 1)
-            .find(|(_, against, _)| *against == broker)
-        {
-            Some((.., count)) => *count += 1,
-            None => self.seconds.push_back((time, broker, 1)),
-        }
-    }
-
-    /// Whether it has stayed over `limit` a second for the whole window. Each part counts for at
-    /// most twice its share, so that one mass move is not enough.
-    fn is_storm(&mut self, now: Timestamp, window: Duration, limit: f64) -> bool {
-        while let Some((.., count)) = self.seconds.front().filter(|(time, ..)| now.since(*time) >= window) {
-            self.total -= count;
-            self.seconds.pop_front();
-        }
-        let needed = limit * window.as_secs_f64();
-        if self.total as f64 <= needed {
-            return false;
-        }
-        let mut parts = [0.0; STORM_PARTS];
-        for (time, _, count) in &self.seconds {
-            parts[((now.since(*time).div_duration_f64(window) * STORM_PARTS as f64) as usize).min(STORM_PARTS - 1)] +=
-                *count as f64;
-        }
-        parts.iter().all(|part| *part > 0.0)
-            && parts.iter().map(|part| part.min(needed * 2.0 / STORM_PARTS as f64)).sum::<f64>() > needed
-    }
-
-    fn worst_broker(&self) -> Option<(BrokerId, u64)> {
-        let mut counts = BTreeMap::new();
-        self.seconds
-            .iter()
-            .filter_map(|(_, broker, count)| Some(((*broker)?, count)))
-            .for_each(|(broker, count)| *counts.entry(broker).or_default() += count);
-        counts.into_iter().max_by_key(|(_, count)| *count)
-    }
-}
 
 #[derive(Default)]
 pub struct ClusterChecks {
@@ -185,6 +132,17 @@ impl ClusterChecks {
         };
         let wording = (evidence, next_step(subject.kind));
         findings.raise(subject, time, time + linger, wording);
+    }
+
+    pub fn redate(&mut self, millis: i64) {
+        self.elections.redate(millis);
+        self.shrinks.redate(millis);
+        let stale_answers = self.stale_answers.values_mut().flat_map(|(first, last)| [first, last]);
+        stale_answers
+            .chain(self.flapping.values_mut().map(|(_, until)| until))
+            .chain(&mut self.under_replicated_since)
+            .chain(self.displaced_since.values_mut())
+            .for_each(|time| time.redate(millis));
     }
 
     /// Returns whether something is being watched that time alone could turn into a finding.

@@ -120,6 +120,13 @@ impl Findings {
         }
     }
 
+    pub fn redate(&mut self, millis: i64) {
+        for Active { finding, until } in self.active.values_mut() {
+            finding.raised.redate(millis);
+            until.redate(millis);
+        }
+    }
+
     pub fn any_active(&self) -> bool {
         !self.active.is_empty()
     }

@@ -113,6 +113,13 @@ impl History {
         Some(open)
     }
 
+    pub fn redate(&mut self, origin: &Origin, millis: i64) {
+        if let Some(run) = self.runs.get_mut(origin) {
+            run.last_heard.redate(millis);
+            run.open.values_mut().for_each(|open| open.opened.head.start.redate(millis));
+        }
+    }
+
     pub fn open_in(&self, incident: u64) -> usize {
         self.open_in.get(&incident).copied().unwrap_or(0)
     }

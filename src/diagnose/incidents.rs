@@ -171,6 +171,18 @@ impl Incidents {
         incident.id
     }
 
+    pub fn redate(&mut self, millis: i64) {
+        let open = self.all.iter_mut().filter(|incident| !incident.closed);
+        open.flat_map(|Incident { start, end, moving, lost, .. }| {
+            [start, end]
+                .into_iter()
+                .chain(moving.iter_mut().flat_map(|(first, last)| [first, last]))
+                .chain(lost.values_mut())
+        })
+        .chain(self.missing.values_mut().map(|(since, _)| since))
+        .for_each(|time| time.redate(millis));
+    }
+
     pub fn judge(
         &mut self,
         now: Timestamp,

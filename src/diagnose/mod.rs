@@ -12,6 +12,7 @@ mod history;
 mod incident;
 mod incidents;
 mod picture;
+mod rate;
 mod story;
 mod tally;
 mod thresholds;
@@ -78,6 +79,9 @@ impl Diagnosis {
 
     pub fn feed(&mut self, origin: &Origin, event: &Event) {
         let (time, body) = (event.time, &event.body);
+        if let Body::ClockStep(step) = body {
+            self.clock_stepped(origin, step.by_ms);
+        }
         self.first = Some(self.first.map_or(time, |first| first.min(time)));
         self.advance(time);
         let moves_leaders = matches!(body, Body::LeaderChange(_) | Body::Partitions(_));
@@ -136,7 +140,7 @@ impl Diagnosis {
                 self.cluster_checks.sign(sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
             }
             // A duplicate from another sidecar; and findings, which are worked out afresh.
-            Body::LeaderChange(_) | Body::Finding(_) => {}
+            Body::LeaderChange(_) | Body::Finding(_) | Body::ClockStep(_) => {}
         }
         if moves_leaders {
             self.picture.sample_leaders(time);
@@ -147,10 +151,13 @@ impl Diagnosis {
     pub fn advance(&mut self, to: Timestamp) {
         let give_up = self.next_judgement + LONGEST_WAIT;
         while self.next_judgement <= to {
-            self.now = self.now.max(self.next_judgement);
-            let busy = self.judge(false) && self.next_judgement < give_up;
-            self.next_judgement =
-                if busy { self.next_judgement } else { Timestamp(to.0 - to.0.rem_euclid(1000)) } + JUDGE_EVERY;
+            // Moved on first, so that a judgement which panics is not tried again for ever.
+            let due =
+                std::mem::replace(&mut self.next_judgement, Timestamp(to.0 - to.0.rem_euclid(1000)) + JUDGE_EVERY);
+            self.now = self.now.max(due);
+            if self.judge(false) && due < give_up {
+                self.next_judgement = due + JUDGE_EVERY;
+            }
         }
         self.now = self.now.max(to);
     }
@@ -172,6 +179,23 @@ impl Diagnosis {
     /// The findings that were raised or cleared since the last call.
     pub fn take_finding_events(&mut self) -> Vec<Event> {
         self.findings.take_events()
+    }
+
+    /// What is still going on is dated anew, so that it neither ages nor freezes by the step. What
+    /// is over keeps the times that the log gave it.
+    fn clock_stepped(&mut self, origin: &Origin, millis: i64) {
+        self.history.redate(origin, millis);
+        // Among many sidecars' logs, one stepped clock is not everybody's.
+        if self.history.runs.keys().any(|other| other.instance != origin.instance) {
+            return;
+        }
+        self.now.redate(millis);
+        self.next_judgement = Timestamp(self.now.0 - self.now.0.rem_euclid(1000)) + JUDGE_EVERY;
+        self.picture.redate(millis);
+        self.incidents.redate(millis);
+        self.findings.redate(millis);
+        self.cluster_checks.redate(millis);
+        self.client_checks.redate(millis);
     }
 
     fn stall(&mut self, origin: &Origin, stall: Stall) {

@@ -233,6 +233,22 @@ impl Picture {
         change.broker
     }
 
+    /// All of it, history too: a timeline must stay in order.
+    pub fn redate(&mut self, millis: i64) {
+        let partitions = self.partitions.values_mut().flat_map(|Partition { spans, last_isr, reported, .. }| {
+            let known_starts =
+                spans.iter_mut().map(|span| &mut span.since).filter(|since| **since != Timestamp::default());
+            known_starts.chain([&mut last_isr.1, &mut reported.1])
+        });
+        let outages = self.brokers.values_mut().flat_map(|broker| &mut broker.outages);
+        partitions
+            .chain(outages.flat_map(|(went, back)| [went].into_iter().chain(back)))
+            .chain(self.leaderless.values_mut())
+            .chain(self.topics.values_mut())
+            .chain(self.samples.iter_mut().map(|(time, _)| time))
+            .for_each(|time| time.redate(millis));
+    }
+
     /// Changes within a moment of one another make one sample.
     pub fn sample_leaders(&mut self, time: Timestamp) {
         let counts = self.brokers.iter().map(|(id, broker)| (*id, broker.leads));

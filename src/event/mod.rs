@@ -59,6 +59,7 @@ pub enum Body {
     Errors(Errors),
     Sign(Box<Sign>),
     Finding(Box<Finding>),
+    ClockStep(ClockStep),
 }
 
 impl Body {
@@ -77,6 +78,7 @@ impl Body {
             Self::Errors(_) => "errors",
             Self::Sign(_) => "sign",
             Self::Finding(_) => "finding",
+            Self::ClockStep(_) => "clock_step",
         }
     }
 }
@@ -86,6 +88,13 @@ impl Body {
 pub struct Run {
     pub version: String,
     pub routes: Vec<String>,
+}
+
+/// The wall clock was set. The event's own time is already by the new clock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClockStep {
+    /// Negative if it went back.
+    pub by_ms: i64,
 }
 
 /// Which process wrote an event.

@@ -16,6 +16,11 @@ const END_OF_YEAR_9999: i64 = 253_402_300_799_999;
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// The same moment, by a clock that has since been set forward by `millis`.
+    pub fn redate(&mut self, millis: i64) {
+        self.0 = self.0.saturating_add(millis).clamp(0, END_OF_YEAR_9999);
+    }
+
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).cast_unsigned())

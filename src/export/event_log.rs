@@ -16,7 +16,7 @@ use crate::event::{Event, Line, Origin};
 
 /// Room for every event of 10,000 partitions moving at once.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
-/// Lines are handed over, and rotation is decided, in batches of about this size.
+/// Lines are handed over in batches of about this size.
 const BATCH_BYTES: usize = 16 << 10;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -64,7 +64,7 @@ impl EventLog {
         let writer_shared = Arc::clone(&shared);
         std::thread::Builder::new().name("event-log".into()).spawn(move || {
             for (bytes, count) in queue {
-                if let Err(error) = writer.write(&bytes) {
+                if let Err(error) = writer.write_lines(&bytes) {
                     writer_shared.lose(
                         count,
                         format!(
@@ -123,6 +123,14 @@ struct Writer {
 }
 
 impl Writer {
+    /// A small file could not take a whole batch.
+    fn write_lines(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.len() as u64 <= self.settings.max_file_bytes {
+            return self.write(bytes);
+        }
+        bytes.split_inclusive(|byte| *byte == b'\n').try_for_each(|line| self.write(line))
+    }
+
     /// A failure leaves no file open, so the next write reopens it and mends a line cut short.
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let path = &self.settings.path;

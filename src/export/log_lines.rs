@@ -68,6 +68,14 @@ impl LogLines {
                     );
                 }
                 Body::Sign(sign) => warn_of(sign),
+                Body::ClockStep(step) => warn_limited(
+                    "clock",
+                    format_args!(
+                        "the wall clock was set {} by {}; durations are unaffected",
+                        if step.by_ms < 0 { "back" } else { "forward" },
+                        span(step.by_ms.unsigned_abs() as f64)
+                    ),
+                ),
                 _ => {}
             }
         }

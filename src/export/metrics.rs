@@ -358,7 +358,7 @@ impl Scrape {
             (Counter, "copied_bytes", "Bytes relayed through user space.", relay.bytes_copied.get()),
             (Counter, "spliced_bytes", "Bytes relayed inside the kernel.", relay.bytes_spliced.get()),
             (Gauge, "held_bytes", "The rewriting route's budget that is in use.", relay.bytes_held.get()),
-            (Counter, "observer_faults", "Panics while observing. Relaying went on.", relay.observer_faults.get()),
+            (Counter, "observer_faults", "Panics while observing. Relaying went on.", cluster.observer_faults),
             (Counter, "dropped_events", "Events that a full queue or a failing disk lost.", cluster.dropped_events),
         ] {
             metric(out, kind, name, help, |series| series.count(&[], value))?;

@@ -71,7 +71,7 @@ impl Exporter {
             sources.tracker.finish(sources.clock.now());
             publisher.publish(&sources.tracker.take_events());
             publisher.publish_own(Body::RunStopped(run));
-            sources.diagnosis.lock().conclude();
+            sources.tracker.contain(|| sources.diagnosis.lock().conclude());
             publisher.publish(&[]);
             publisher.log.into_iter().for_each(EventLog::close);
         };
@@ -93,16 +93,10 @@ struct Publisher<'a> {
 }
 
 impl Publisher<'_> {
-    /// A fault here costs one tick's observations; the health checks must go on.
     fn tick(&mut self) {
-        let Sources { tracker, clock, stats, .. } = self.sources;
-        let tick = std::panic::AssertUnwindSafe(|| {
-            tracker.tick(clock.now(), SystemTime::now());
-            self.publish(&tracker.take_events());
-        });
-        if std::panic::catch_unwind(tick).is_err() {
-            stats.observer_faults.add(1);
-        }
+        let Sources { tracker, clock, .. } = self.sources;
+        tracker.tick(clock.now(), SystemTime::now());
+        self.publish(&tracker.take_events());
     }
 
     fn publish_own(&mut self, body: Body) {
@@ -110,13 +104,16 @@ impl Publisher<'_> {
     }
 
     /// Findings are logged after the events that led to them, as a replay of the log finds them.
+    /// A fault costs one event: this thread also answers the health checks.
     fn publish(&mut self, events: &[Event]) {
         let Sources { tracker, clock, origin, diagnosis, .. } = self.sources;
-        self.write(events);
+        tracker.contain(|| self.write(events));
         let mut diagnosis = diagnosis.lock();
-        events.iter().for_each(|event| diagnosis.feed(origin, event));
-        diagnosis.advance(tracker.timestamp(clock.now()));
-        self.write(&diagnosis.take_finding_events());
+        for event in events {
+            tracker.contain(|| diagnosis.feed(origin, event));
+        }
+        tracker.contain(|| diagnosis.advance(tracker.timestamp(clock.now())));
+        tracker.contain(|| self.write(&diagnosis.take_finding_events()));
     }
 
     fn write(&mut self, events: &[Event]) {

@@ -53,6 +53,7 @@ pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, Stri
         "errors" => from_str(line).map(Body::Errors),
         "sign" => from_str(line).map(Body::Sign),
         "finding" => from_str(line).map(Body::Finding),
+        "clock_step" => from_str(line).map(Body::ClockStep),
         other if other.contains(char::is_uppercase) => {
             return Err(format!("its type '{other}' is not in lower case, so the file has been edited"));
         }

@@ -19,12 +19,21 @@ const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
 pub struct BlindSpots {
     frames: [AtomicU64; BlindReason::ALL.len()],
     connections: [AtomicU64; BlindReason::ALL.len()],
+    faults: AtomicU64,
     next_reminder: Mutex<Time>,
 }
 
 impl BlindSpots {
     pub fn frame(&self, reason: BlindReason) {
         self.frames[reason as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn fault(&self) {
+        self.faults.fetch_add(1, Relaxed);
+    }
+
+    pub fn faults(&self) -> u64 {
+        self.faults.load(Relaxed)
     }
 
     pub fn connection_lost_to(&self, reason: BlindReason) {

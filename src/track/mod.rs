@@ -12,6 +12,7 @@ mod client;
 mod cluster;
 mod connection;
 mod context;
+mod faults;
 mod histogram;
 mod naming;
 mod outbox;
@@ -20,6 +21,7 @@ mod snapshot;
 mod stall;
 mod time;
 mod topics;
+mod wall_clock;
 
 #[cfg(test)]
 pub mod sim;
@@ -28,8 +30,8 @@ mod tests;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
 
 pub use client::Traffic;
 pub use cluster::EndpointId;
@@ -69,8 +71,6 @@ pub struct Tracker {
     stall_budget: Budget,
     next_stall_id: AtomicU64,
     next_connection_id: AtomicU64,
-    /// The wall clock at `Time::ZERO`, in nanoseconds since the Unix epoch.
-    wall_origin: AtomicI64,
 }
 
 impl Tracker {
@@ -84,7 +84,7 @@ impl Tracker {
             cluster: Mutex::new(Cluster::new(Arc::clone(&trouble))),
             trouble,
             topics: TopicTable::new(settings.max_topics, settings.topics.clone()),
-            outbox: Outbox::default(),
+            outbox: Outbox::new(wall),
             blind: BlindSpots::default(),
             client_budget: Budget::new("--max-clients", settings.max_clients),
             series_budget: Budget::new("--max-series", settings.max_series),
@@ -92,7 +92,6 @@ impl Tracker {
             stall_budget: Budget::new("--max-open-stalls", settings.max_open_stalls),
             next_stall_id: AtomicU64::new(1),
             next_connection_id: AtomicU64::new(1),
-            wall_origin: AtomicI64::new(unix_nanos(wall)),
             settings,
         }
     }
@@ -100,58 +99,43 @@ impl Tracker {
     /// The handle for an address that the proxy dials. `front` is the listener that leads to it,
     /// on routes where brokers advertise that instead.
     pub fn endpoint(&self, address: &HostPort, front: Option<&HostPort>) -> EndpointId {
-        self.cluster.lock().brokers.endpoint(address, front)
+        self.contain(|| self.cluster.lock().brokers.endpoint(address, front)).unwrap_or(EndpointId::OTHER)
     }
 
     /// Reports how a dial that began at `started` went.
     pub fn dialled(&self, endpoint: EndpointId, reachable: bool, started: Time, now: Time) {
-        let stamp = self.stamp(now);
-        self.cluster.lock().brokers.dialled(endpoint, reachable, started, stamp);
+        self.contain(|| self.cluster.lock().brokers.dialled(endpoint, reachable, started, self.stamp(now)));
     }
 
     /// The brokers that Metadata lists, at the addresses it gives.
     pub fn advertised(&self) -> Vec<(BrokerId, HostPort)> {
-        self.cluster.lock().brokers.advertised()
+        self.contain(|| self.cluster.lock().brokers.advertised()).unwrap_or_default()
     }
 
     /// The address under which Metadata knows the broker behind an endpoint.
     pub fn advertised_for(&self, endpoint: EndpointId) -> Option<HostPort> {
-        self.cluster.lock().brokers.advertised_for(endpoint)
+        self.contain(|| self.cluster.lock().brokers.advertised_for(endpoint))?
     }
 
     /// Says what a broker's advertised name resolves to, and whether it leads past the proxy.
     pub fn resolved(&self, broker: BrokerId, addresses: Vec<IpAddr>, bypass: Option<String>, now: Time) {
-        let stamp = self.stamp(now);
-        self.cluster.lock().brokers.resolved(broker, addresses, bypass, stamp);
+        self.contain(|| self.cluster.lock().brokers.resolved(broker, addresses, bypass, self.stamp(now)));
     }
 
     /// Call about ten times a second.
     pub fn tick(&self, now: Time, wall: SystemTime) {
-        self.follow_wall_clock(now, wall);
-        self.cluster.lock().brokers.prolong_trouble(now);
-        for client in self.all_clients() {
-            client.lock().tick(&mut Context::new(self, now));
-        }
-        // A client that a connection still refers to is not idle, however quiet.
-        self.clients.retain(|_, client| {
-            let expired = Arc::strong_count(client) == 1 && client.lock().retire_if_idle(self, now);
-            self.client_budget.release(expired.into());
-            !expired
-        });
-        if self.blind.reminder_due(now) {
-            self.blind.remind(self.stamp(now));
-            self.topics.remind_if_all_are_filtered(self.stamp(now));
-            self.cluster.lock().brokers.remind_of_bypasses(self.stamp(now));
-        }
-        self.outbox.flush_signs(now, self.timestamp(now), false);
+        self.outbox.follow_wall_clock(now, wall);
+        self.contain(|| self.cluster.lock().brokers.prolong_trouble(now));
+        self.for_each_client(now, Client::tick);
+        self.contain(|| self.retire_idle_clients(now));
+        self.contain(|| self.remind_of_blind_spots(now));
+        self.outbox.flush_signs(now, false);
     }
 
     /// Ends every open stall and reports whatever was waiting for its turn.
     pub fn finish(&self, now: Time) {
-        for client in self.all_clients() {
-            client.lock().finish(&mut Context::new(self, now));
-        }
-        self.outbox.flush_signs(now, self.timestamp(now), true);
+        self.for_each_client(now, Client::finish);
+        self.outbox.flush_signs(now, true);
     }
 
     pub fn take_events(&self) -> Vec<Event> {
@@ -164,28 +148,20 @@ impl Tracker {
     }
 
     pub fn has_confirmed_stalls(&self) -> bool {
-        self.all_clients().iter().any(|client| client.lock().has_confirmed_stalls())
+        self.contain(|| self.all_clients().iter().any(|client| client.lock().has_confirmed_stalls())).unwrap_or(false)
     }
 
     pub fn timestamp(&self, time: Time) -> Timestamp {
-        Timestamp(self.wall_origin.load(Relaxed).saturating_add(time.nanos()).div_euclid(1_000_000))
+        self.outbox.wall.timestamp(time)
     }
 
     /// When, on our own clock, a client stamped a batch.
     fn time_of(&self, unix_millis: i64) -> Time {
-        Time::from_nanos(unix_millis.saturating_mul(1_000_000).saturating_sub(self.wall_origin.load(Relaxed)))
-    }
-
-    /// Reading two clocks jitters, so only a real step or drift moves the origin.
-    fn follow_wall_clock(&self, now: Time, wall: SystemTime) {
-        let origin = unix_nanos(wall) - now.nanos();
-        if Duration::from_nanos(origin.abs_diff(self.wall_origin.load(Relaxed))) > Duration::from_millis(2) {
-            self.wall_origin.store(origin, Relaxed);
-        }
+        self.outbox.wall.time_of(unix_millis)
     }
 
     fn stamp(&self, now: Time) -> outbox::Stamp<'_> {
-        outbox::Stamp { outbox: &self.outbox, now, wall: self.timestamp(now) }
+        outbox::Stamp { outbox: &self.outbox, now }
     }
 
     fn client(&self, name: ClientName, now: Time) -> SharedClient {
@@ -202,12 +178,34 @@ impl Tracker {
         }
     }
 
+    /// A client that faults loses what it had open, so that it does not fault at every tick.
+    fn for_each_client(&self, now: Time, work: fn(&mut Client, &mut Context<'_>)) {
+        for client in self.all_clients() {
+            if self.contain(|| work(&mut client.lock(), &mut Context::new(self, now))).is_none() {
+                self.contain(|| client.lock().start_afresh(&Context::new(self, now)));
+            }
+        }
+    }
+
+    /// A client that a connection still refers to is not idle, however quiet.
+    fn retire_idle_clients(&self, now: Time) {
+        self.clients.retain(|_, client| {
+            let expired = Arc::strong_count(client) == 1 && client.lock().retire_if_idle(self, now);
+            self.client_budget.release(expired.into());
+            !expired
+        });
+    }
+
+    fn remind_of_blind_spots(&self, now: Time) {
+        if self.blind.reminder_due(now) {
+            self.blind.remind(self.stamp(now));
+            self.topics.remind_if_all_are_filtered(self.stamp(now));
+            self.cluster.lock().brokers.remind_of_bypasses(self.stamp(now));
+        }
+    }
+
     /// Handles rather than guards, so that no shard stays locked while a client is worked on.
     fn all_clients(&self) -> Vec<SharedClient> {
         self.clients.iter().map(|entry| Arc::clone(entry.value())).chain([Arc::clone(&self.overflow_client)]).collect()
     }
-}
-
-fn unix_nanos(wall: SystemTime) -> i64 {
-    wall.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos().try_into().unwrap_or(i64::MAX))
 }

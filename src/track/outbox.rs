@@ -2,29 +2,50 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
 use super::Time;
-use crate::event::{BlindReason, Body, ClientName, Event, Sign, SignKind, Timestamp};
+use super::wall_clock::WallClock;
+use crate::event::{BlindReason, Body, ClientName, ClockStep, Event, Sign, SignKind};
 use crate::wire::BrokerId;
 
 /// Room for every event of 20,000 partitions moving at once.
 const MAX_QUEUED_EVENTS: usize = 100_000;
 const MAX_DISTINCT_SIGNS: usize = 1000;
+/// A smaller step changes no finding, since those are judged once a second.
+const REPORTED_STEP_MILLIS: i64 = 1000;
 const SIGN_INTERVAL: Duration = Duration::from_millis(500);
 
 type SignKey = (SignKind, Option<BlindReason>, Option<ClientName>, Option<BrokerId>, bool);
 
-#[derive(Default)]
 pub struct Outbox {
+    /// Moved and read for events only under their lock, so that none is dated by the wrong side of a step.
+    pub wall: WallClock,
     events: Mutex<Vec<Event>>,
     signs: Mutex<(BTreeMap<SignKey, Sign>, Time)>,
     dropped: AtomicU64,
 }
 
 impl Outbox {
+    pub fn new(wall: SystemTime) -> Self {
+        Self {
+            wall: WallClock::new(wall),
+            events: Mutex::default(),
+            signs: Mutex::default(),
+            dropped: AtomicU64::new(0),
+        }
+    }
+
+    pub fn follow_wall_clock(&self, now: Time, wall: SystemTime) {
+        let mut events = self.events.lock();
+        let by_ms = self.wall.follow(now, wall);
+        if by_ms.abs() >= REPORTED_STEP_MILLIS {
+            events.push(Event { time: self.wall.timestamp(now), body: Body::ClockStep(ClockStep { by_ms }) });
+        }
+    }
+
     pub fn take(&self) -> Vec<Event> {
         std::mem::take(&mut self.events.lock())
     }
@@ -38,7 +59,7 @@ impl Outbox {
         stamp.blind(BlindReason::DroppedEvents, None, || detail);
     }
 
-    pub fn flush_signs(&self, now: Time, wall: Timestamp, force: bool) {
+    pub fn flush_signs(&self, now: Time, force: bool) {
         let signs = {
             let (signs, next_flush) = &mut *self.signs.lock();
             if signs.is_empty() || (now < *next_flush && !force) {
@@ -48,9 +69,9 @@ impl Outbox {
             std::mem::take(signs)
         };
         // Signs are few, and one of them may be the report that the queue is full.
-        self.events
-            .lock()
-            .extend(signs.into_values().map(|sign| Event { time: wall, body: Body::Sign(Box::new(sign)) }));
+        self.events.lock().extend(
+            signs.into_values().map(|sign| Event { time: self.wall.timestamp(now), body: Body::Sign(Box::new(sign)) }),
+        );
     }
 }
 
@@ -59,18 +80,17 @@ impl Outbox {
 pub struct Stamp<'a> {
     pub outbox: &'a Outbox,
     pub now: Time,
-    pub wall: Timestamp,
 }
 
 impl Stamp<'_> {
     pub fn emit(self, body: Body) {
-        self.emit_event(Event { time: self.wall, body });
+        self.emit_at(self.now, body);
     }
 
-    pub fn emit_event(self, event: Event) {
+    pub fn emit_at(self, time: Time, body: Body) {
         let mut events = self.outbox.events.lock();
         if events.len() < MAX_QUEUED_EVENTS {
-            return events.push(event);
+            return events.push(Event { time: self.outbox.wall.timestamp(time), body });
         }
         drop(events);
         self.outbox.lost(1, format!("over {MAX_QUEUED_EVENTS} events were waiting; metrics are unaffected"), self);

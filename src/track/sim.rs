@@ -25,6 +25,9 @@ pub struct Sim {
     now_ms: Cell<i64>,
     events: RefCell<Vec<Event>>,
     next_crc: Cell<u32>,
+    /// How far the wall clock has been set forward.
+    wall_step_ms: Cell<i64>,
+    pub expected_faults: Cell<u64>,
 }
 
 impl Sim {
@@ -38,6 +41,8 @@ impl Sim {
             now_ms: Cell::new(-WARM_UP_MS),
             events: RefCell::default(),
             next_crc: Cell::new(0),
+            wall_step_ms: Cell::new(0),
+            expected_faults: Cell::new(0),
         }
     }
 
@@ -54,7 +59,7 @@ impl Sim {
         assert!(ms >= self.ms(), "{ms} is in the past");
         for tick in self.ms().div_euclid(100) + 1..=ms.div_euclid(100) {
             self.now_ms.set(tick * 100);
-            self.tracker.tick(self.now(), wall(self.ms()));
+            self.tracker.tick(self.now(), wall(self.ms() + self.wall_step_ms.get()));
         }
         self.now_ms.set(ms);
     }
@@ -63,13 +68,21 @@ impl Sim {
         self.at(self.ms() + ms);
     }
 
+    pub fn step_wall_clock(&self, ms: i64) {
+        self.wall_step_ms.set(self.wall_step_ms.get() + ms);
+    }
+
     /// A new batch of one record, begun now.
     pub fn batch(&self) -> Records {
         self.batch_from(self.ms())
     }
 
     pub fn batch_from(&self, ms: i64) -> Records {
-        Records { crc: self.next_crc.replace(self.next_crc.get() + 1), timestamp: ZERO_MS + ms, ..Records::default() }
+        Records {
+            crc: self.next_crc.replace(self.next_crc.get() + 1),
+            timestamp: ZERO_MS + ms + self.wall_step_ms.get(),
+            ..Records::default()
+        }
     }
 
     pub fn connect(&self, client: &str, broker: i32) -> Link<'_> {
@@ -151,6 +164,16 @@ impl Sim {
             .flat_map(|client| &client.errors)
             .map(|(.., count)| count)
             .sum()
+    }
+}
+
+/// The tracker contains its panics, which must not hide them from the tests.
+impl Drop for Sim {
+    fn drop(&mut self) {
+        assert!(
+            std::thread::panicking() || self.tracker.blind.faults() == self.expected_faults.get(),
+            "the tracker panicked"
+        );
     }
 }
 

@@ -53,6 +53,7 @@ pub struct ClusterSnapshot {
     pub unobserved_frames: Vec<(BlindReason, u64)>,
     pub unobserved_connections: Vec<(BlindReason, u64)>,
     pub dropped_events: u64,
+    pub observer_faults: u64,
 }
 
 impl Tracker {
@@ -148,6 +149,7 @@ impl Tracker {
             unobserved_frames: self.blind.frames(),
             unobserved_connections: self.blind.connections(),
             dropped_events: self.outbox.dropped(),
+            observer_faults: self.blind.faults(),
         }
     }
 }

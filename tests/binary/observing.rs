@@ -154,7 +154,7 @@ fn the_series_that_alerts_use_exist_at_zero_from_the_first_request() {
 
 #[test]
 fn the_event_log_survives_deletion_a_cut_line_and_rotation() {
-    let mut setup = Forwarded::start("--events-max-size 20KiB --events-keep 2");
+    let mut setup = Forwarded::start("--events-max-size 4KiB --events-keep 2");
     let file = setup.proxy.events_file();
     setup.proxy.wait_for_event("run_started", |_| true);
     std::fs::remove_file(&file).unwrap();
@@ -172,9 +172,8 @@ fn the_event_log_survives_deletion_a_cut_line_and_rotation() {
     let mut link = setup.link();
     (0..500).for_each(|number| refuse(&mut link, &format!("client-{number}")));
     setup.proxy.stop();
-    let sizes = ["", ".1", ".2", ".3"].map(|suffix| {
-        std::fs::metadata(format!("{}{suffix}", file.display())).ok().map(|file| file.len() <= 20 * 1024)
-    });
+    let sizes = ["", ".1", ".2", ".3"]
+        .map(|suffix| std::fs::metadata(format!("{}{suffix}", file.display())).ok().map(|file| file.len() <= 4 * 1024));
     assert_eq!(sizes, [Some(true), Some(true), Some(true), None]);
 }
 
@@ -203,10 +202,7 @@ fn a_blocked_stderr_and_a_blocked_event_log_hold_up_nothing() {
     let fifo = folder.path().join("events");
     crate::support::process::run(Command::new("mkfifo").arg(&fifo));
     let _never_read = std::fs::File::options().read(true).write(true).open(&fifo).unwrap();
-    let (full, _unread) = std::os::unix::net::UnixStream::pair().unwrap();
-    full.set_nonblocking(true).unwrap();
-    while (&full).write(&[b'.'; 4096]).is_ok() {}
-    full.set_nonblocking(false).unwrap();
+    let (full, _unread) = crate::support::process::blocked_stream();
 
     let mut command = Command::new(BINARY);
     command
@@ -219,7 +215,7 @@ fn a_blocked_stderr_and_a_blocked_event_log_hold_up_nothing() {
             "--events",
         ])
         .arg(&fifo);
-    let mut child = command.stdout(Stdio::null()).stderr(std::os::fd::OwnedFd::from(full)).spawn().unwrap();
+    let mut child = command.stdout(Stdio::null()).stderr(full).spawn().unwrap();
     let relayed = std::panic::catch_unwind(|| {
         let mut link = Link {
             client: Peer::new(wait_for("the listener", || TcpStream::connect(("127.0.0.1", port)).ok())),

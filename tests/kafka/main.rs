@@ -5,6 +5,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod clock;
 mod leader_moves;
 mod names;
 mod prometheus;

@@ -1,6 +1,9 @@
 //! A child process whose output goes to files, and which never outlives its owner.
 
 use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 
@@ -105,4 +108,13 @@ pub fn run(command: &mut Command) -> String {
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     assert!(output.status.success(), "{command:?} failed:\n{stdout}{}", String::from_utf8_lossy(&output.stderr));
     stdout
+}
+
+/// A stream on which every write blocks, for as long as the second end is kept.
+pub fn blocked_stream() -> (OwnedFd, UnixStream) {
+    let (full, unread) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while (&full).write(&[b'.'; 4096]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    (full.into(), unread)
 }

@@ -70,3 +70,25 @@ fn a_rotated_log_still_says_which_library_a_client_uses() {
     link.succeed(sim.batch(), 10);
     assert_eq!(sim.events().iter().filter(|event| matches!(event.body, Body::Client(_))).count(), 2);
 }
+
+#[test]
+fn a_step_of_the_wall_clock_neither_ages_nor_freezes_what_is_going_on() {
+    let after = |step: i64, seconds: i64| {
+        let sim = Sim::new();
+        let [mut link, _] = sim.producer("c");
+        link.produce(sim.batch());
+        link.answer(6);
+        link.metadata(&[(-1, 2)]);
+        sim.at(5000);
+        sim.step_wall_clock(step);
+        sim.at(seconds * 1000);
+        let overview = super::overview(&sim);
+        let findings: Vec<String> = overview.findings.items.into_iter().map(|finding| finding.evidence).collect();
+        (overview.summary.oldest_open_stall_ms, overview.summary.incidents, findings)
+    };
+    assert_eq!(after(0, 10), (Some(21_000.0), 1, vec![]));
+    assert!(after(0, 70).2[0].contains("no leader for 81.0 s"));
+    for (step, seconds) in [(-3_600_000, 10), (-3_600_000, 70), (3_600_000, 10), (3_600_000, 70)] {
+        assert_eq!(after(step, seconds), after(0, seconds), "{step}");
+    }
+}

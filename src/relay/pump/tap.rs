@@ -1,9 +1,8 @@
-//! Shows a connection's bytes to the observer, and keeps the observer's faults from the relay.
+//! Shows a connection's bytes to the observer and the rewriter, and holds what its two flows share.
 
 use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -94,14 +93,8 @@ impl<'r> Tap<'r> {
         });
     }
 
-    fn observe<T: Default>(&self, work: impl FnOnce(&mut Connection, Time) -> T) -> T {
-        let (mut observer, now) = (self.observer.lock(), self.relay.clock.now());
-        catch_unwind(AssertUnwindSafe(|| work(&mut observer, now))).unwrap_or_else(|_| {
-            self.relay.stats.observer_faults.add(1);
-            // The connection is marked blind before anything else that could fail again.
-            let _ = catch_unwind(AssertUnwindSafe(|| observer.faulted(now)));
-            T::default()
-        })
+    fn observe<T>(&self, work: impl FnOnce(&mut Connection, Time) -> T) -> T {
+        work(&mut self.observer.lock(), self.relay.clock.now())
     }
 
     pub(super) fn read_failed(&self, side: Side, error: &io::Error) -> End {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Client;
 use super::side::Slot;
-use crate::event::{self, Body, Bound, Cause, Event, Evidence, Outcome, Role, SignKind, StallDismissed};
+use crate::event::{self, Body, Bound, Cause, Evidence, Outcome, Role, SignKind, StallDismissed};
 use crate::track::context::Context;
 use crate::track::stall::{Ending, Failure, Sent, Stall, Standing, Subject};
 use crate::track::topics::PartitionKey;
@@ -228,6 +228,6 @@ impl Client {
 
     fn emit_stall(&mut self, Settling { event, end }: Settling, cx: &Context<'_>) {
         self.side(event.head.role).figures.records_delayed += event.records_delayed.unwrap_or(0);
-        cx.stamp().emit_event(Event { time: cx.tracker.timestamp(end), body: Body::Stall(Box::new(event)) });
+        cx.stamp().emit_at(end, Body::Stall(Box::new(event)));
     }
 }

@@ -114,6 +114,7 @@ impl Client {
         first_byte: Time,
         cx: &mut Context<'_>,
     ) -> Ticket {
+        super::faults::tripwire(&self.name.client_id, "request");
         self.requests += 1;
         self.last_seen = cx.now;
         let sent = Sent { number: self.requests, at: first_byte, endpoint };

@@ -6,6 +6,7 @@ use super::Client;
 use super::lane::Spares;
 use crate::event::{Body, Cause, Outcome, Role, SignKind, StallDismissed, StallOpened};
 use crate::track::context::Context;
+use crate::track::faults::tripwire;
 use crate::track::stall::{Phase, Stall, Standing, Subject};
 use crate::track::{EndpointId, Time, Tracker};
 
@@ -21,6 +22,7 @@ impl Client {
         self.notice_overdue(cx);
         for role in [Role::Produce, Role::Fetch] {
             if !self.side(role).stalls.is_empty() {
+                tripwire(&self.name.client_id, "tick");
                 self.age_stalls(role, cx);
             }
         }
@@ -52,6 +54,16 @@ impl Client {
         }
         self.release_settled(true, cx);
         self.ledger.report(&self.name, &cx.tracker.topics, cx.stamp(), true);
+    }
+
+    /// Gives up every stall and request that it was following, and keeps its counters.
+    pub fn start_afresh(&mut self, cx: &Context<'_>) {
+        self.lanes.values_mut().for_each(|lane| lane.in_flight.clear());
+        cx.tracker.stall_budget.release(std::mem::take(&mut self.candidates).len());
+        for role in [Role::Produce, Role::Fetch] {
+            self.side(role).take_if(|_| true).into_iter().for_each(|stall| self.dismiss(stall, cx));
+        }
+        self.release_settled(true, cx);
     }
 
     pub fn has_confirmed_stalls(&self) -> bool {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::Trouble;
 use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER};
 use crate::track::Time;
+use crate::track::faults::tripwire;
 use crate::track::outbox::Stamp;
 use crate::wire::{BrokerId, HostPort, Response};
 
@@ -168,6 +169,7 @@ impl Brokers {
     pub fn dialled(&mut self, id: EndpointId, reachable: bool, started: Time, stamp: Stamp<'_>) {
         let was_reachable = self.down_since(id).is_none();
         let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
+        tripwire(&endpoint.address.host, "dial");
         endpoint.last_dial = stamp.now;
         if let Some(broker) =
             endpoint.broker.and_then(|broker| self.brokers.get_mut(&broker)).filter(|broker| broker.is_behind(endpoint))

@@ -1,6 +1,7 @@
 mod cluster_view;
 mod consumers;
 mod counting;
+mod faults;
 mod interleavings;
 mod retries;
 mod silent;

@@ -1,16 +1,18 @@
 //! Watches one connection: scans both directions and pairs responses with requests.
 
+mod unobserved;
+
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::client::{Closer, LaneId, Ticket};
-use super::context::Context;
+use super::context::{Context, report_limit};
 use super::topics::TopicKey;
 use super::{EndpointId, SharedClient, Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name};
-use crate::wire::{Api, Flaw, Foreign, Progress, RequestKind, RequestScanner, ResponseScanner};
+use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, ResponseScanner};
 
 /// The lists of a response with more entries than this are freed rather than kept for the next.
 const KEPT_ANSWERS: usize = 4096;
@@ -72,30 +74,34 @@ impl Connection {
 
     /// Takes the client's bytes: `skipped` that went by unseen, then `bytes`.
     pub fn client_sent(&mut self, skipped: usize, mut bytes: &[u8], now: Time) {
-        self.requests.skipped(skipped);
-        while self.blind.is_none() {
-            if self.requests.between_frames() {
-                self.request_began = now;
+        self.guarded(now, |this| {
+            this.requests.skipped(skipped);
+            while this.blind.is_none() {
+                if this.requests.between_frames() {
+                    this.request_began = now;
+                }
+                match this.requests.feed(&mut bytes) {
+                    Progress::Frame(result) => this.request_ended(result, now),
+                    Progress::Foreign(protocol) => this.not_kafka(protocol, "client", now),
+                    Progress::NeedMore | Progress::Correlation(_) => break,
+                }
             }
-            match self.requests.feed(&mut bytes) {
-                Progress::Frame(result) => self.request_ended(result, now),
-                Progress::Foreign(protocol) => self.not_kafka(protocol, "client", now),
-                Progress::NeedMore | Progress::Correlation(_) => break,
-            }
-        }
+        });
     }
 
     /// Takes the broker's bytes: `skipped` that went by unseen, then `bytes`.
     pub fn broker_sent(&mut self, skipped: usize, mut bytes: &[u8], now: Time) {
-        self.responses.skipped(skipped);
-        while self.blind.is_none() {
-            match self.responses.feed(&mut bytes) {
-                Progress::Correlation(correlation) => self.pair(correlation),
-                Progress::Frame(result) => self.response_ended(result, now),
-                Progress::Foreign(protocol) => self.not_kafka(protocol, "broker", now),
-                Progress::NeedMore => break,
+        self.guarded(now, |this| {
+            this.responses.skipped(skipped);
+            while this.blind.is_none() {
+                match this.responses.feed(&mut bytes) {
+                    Progress::Correlation(correlation) => this.pair(correlation),
+                    Progress::Frame(result) => this.response_ended(result, now),
+                    Progress::Foreign(protocol) => this.not_kafka(protocol, "broker", now),
+                    Progress::NeedMore => break,
+                }
             }
-        }
+        });
     }
 
     /// How many of the client's next bytes need not be seen.
@@ -120,23 +126,16 @@ impl Connection {
     }
 
     pub fn client_closed(&mut self, now: Time) {
-        self.closed(Closer::Client, now);
+        self.guarded(now, |this| this.closed(Closer::Client, now));
     }
 
     pub fn broker_closed(&mut self, now: Time) {
-        if self.closed_by.is_none() {
-            self.tracker.cluster.lock().brokers.dropped(self.endpoint, now);
-        }
-        self.closed(Closer::Broker, now);
-    }
-
-    /// Stops observing after a fault in the observer itself.
-    pub fn faulted(&mut self, now: Time) {
-        self.go_blind(
-            BlindReason::Fault,
-            "observing a connection failed, which is a bug in leaderlens; the connection is still relayed".to_owned(),
-            now,
-        );
+        self.guarded(now, |this| {
+            if this.closed_by.is_none() {
+                this.tracker.cluster.lock().brokers.dropped(this.endpoint, now);
+            }
+            this.closed(Closer::Broker, now);
+        });
     }
 
     fn closed(&mut self, closer: Closer, now: Time) {
@@ -194,7 +193,7 @@ impl Connection {
         if expects_response {
             if self.pending.len() >= self.tracker.settings.max_pending_requests {
                 forget(self.pending.pop_front());
-                super::context::report_limit(
+                report_limit(
                     "--max-pending-requests",
                     self.tracker.settings.max_pending_requests,
                     self.tracker.stamp(now),
@@ -300,77 +299,10 @@ impl Connection {
             self.leads_elsewhere(now);
         }
     }
-
-    fn flawed(&self, flaw: Flaw, api: Api, version: i16, direction: &str, now: Time) {
-        let (reason, what) = match flaw {
-            Flaw::Corrupt => (BlindReason::Corrupt, "is malformed"),
-            Flaw::TooLarge => (BlindReason::TooLarge, "has more entries than can be followed"),
-        };
-        self.unobserved(reason, now, || format!("a {api} v{version} {direction} {what}"));
-    }
-
-    fn unobserved(&self, reason: BlindReason, now: Time, what: impl FnOnce() -> String) {
-        self.tracker.blind.frame(reason);
-        self.tracker
-            .stamp(now)
-            .blind(reason, None, || format!("{} (client host {}); it was relayed unobserved", what(), self.host));
-    }
-
-    fn not_kafka(&mut self, protocol: Foreign, side: &str, now: Time) {
-        let (reason, what, fix) = match protocol {
-            Foreign::Tls => (
-                BlindReason::Tls,
-                "speaks TLS",
-                "to see inside, set --broker-tls and have the client speak plaintext, or set --client-tls-cert too",
-            ),
-            Foreign::Http => (BlindReason::Http, "speaks HTTP", "check the port"),
-            Foreign::Unframed => {
-                (BlindReason::NotKafka, "sent a negative frame size", "check that both ends speak Kafka")
-            }
-        };
-        let broker = self.tracker.cluster.lock().brokers.address_of(self.endpoint);
-        self.go_blind(
-            reason,
-            format!(
-                "the {side} {what} on a connection from {} to {broker}, which is relayed unobserved; {fix}",
-                self.host
-            ),
-            now,
-        );
-    }
-
-    fn leads_elsewhere(&mut self, now: Time) {
-        self.tracker.blind.frame(BlindReason::OtherCluster);
-        self.go_blind(
-            BlindReason::OtherCluster,
-            "a connection to a second cluster is relayed unobserved; run one proxy per cluster".to_owned(),
-            now,
-        );
-    }
-
-    fn go_blind(&mut self, reason: BlindReason, detail: String, now: Time) {
-        if self.blind.is_some() {
-            return;
-        }
-        self.blind = Some(reason);
-        self.tracker.blind.connection_lost_to(reason);
-        self.tracker.stamp(now).blind(reason, None, || detail);
-        (self.requests, self.responses) = Default::default();
-        self.pending.drain(..).chain(self.answering.take()).for_each(|pending| forget(Some(pending)));
-        self.leave_lanes(Closer::Client, now);
-    }
 }
 
 fn forget(pending: Option<Pending>) {
     if let Some((client, ticket)) = pending.and_then(|pending| pending.owner) {
         client.lock().forget(ticket);
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        if let Some(reason) = self.blind {
-            self.tracker.blind.connection_ended(reason);
-        }
     }
 }

@@ -1,0 +1,90 @@
+//! What a connection counts and says when a frame, or all the rest of it, cannot be observed.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::{Connection, forget};
+use crate::event::BlindReason;
+use crate::track::Time;
+use crate::track::client::Closer;
+use crate::wire::{Api, Flaw, Foreign};
+
+impl Connection {
+    /// A panic in `work` blinds this connection, and goes no further.
+    #[inline]
+    pub(super) fn guarded(&mut self, now: Time, work: impl FnOnce(&mut Self)) {
+        if catch_unwind(AssertUnwindSafe(|| work(self))).is_err() {
+            let tracker = Arc::clone(&self.tracker);
+            tracker.note_fault();
+            tracker.contain(|| self.go_blind(BlindReason::Fault, "observing a connection failed".to_owned(), now));
+        }
+    }
+
+    pub(super) fn flawed(&self, flaw: Flaw, api: Api, version: i16, direction: &str, now: Time) {
+        let (reason, what) = match flaw {
+            Flaw::Corrupt => (BlindReason::Corrupt, "is malformed"),
+            Flaw::TooLarge => (BlindReason::TooLarge, "has more entries than can be followed"),
+        };
+        self.unobserved(reason, now, || format!("a {api} v{version} {direction} {what}"));
+    }
+
+    pub(super) fn unobserved(&self, reason: BlindReason, now: Time, what: impl FnOnce() -> String) {
+        self.tracker.blind.frame(reason);
+        self.tracker
+            .stamp(now)
+            .blind(reason, None, || format!("{} (client host {}); it was relayed unobserved", what(), self.host));
+    }
+
+    pub(super) fn not_kafka(&mut self, protocol: Foreign, side: &str, now: Time) {
+        let (reason, what, fix) = match protocol {
+            Foreign::Tls => (
+                BlindReason::Tls,
+                "speaks TLS",
+                "to see inside, set --broker-tls and have the client speak plaintext, or set --client-tls-cert too",
+            ),
+            Foreign::Http => (BlindReason::Http, "speaks HTTP", "check the port"),
+            Foreign::Unframed => {
+                (BlindReason::NotKafka, "sent a negative frame size", "check that both ends speak Kafka")
+            }
+        };
+        let broker = self.tracker.cluster.lock().brokers.address_of(self.endpoint);
+        self.go_blind(
+            reason,
+            format!(
+                "the {side} {what} on a connection from {} to {broker}, which is relayed unobserved; {fix}",
+                self.host
+            ),
+            now,
+        );
+    }
+
+    pub(super) fn leads_elsewhere(&mut self, now: Time) {
+        self.tracker.blind.frame(BlindReason::OtherCluster);
+        self.go_blind(
+            BlindReason::OtherCluster,
+            "a connection to a second cluster is relayed unobserved; run one proxy per cluster".to_owned(),
+            now,
+        );
+    }
+
+    /// It is marked blind first, since the rest could panic again.
+    fn go_blind(&mut self, reason: BlindReason, detail: String, now: Time) {
+        if self.blind.is_some() {
+            return;
+        }
+        self.blind = Some(reason);
+        self.tracker.blind.connection_lost_to(reason);
+        self.tracker.stamp(now).blind(reason, None, || detail);
+        (self.requests, self.responses) = Default::default();
+        self.pending.drain(..).chain(self.answering.take()).for_each(|pending| forget(Some(pending)));
+        self.leave_lanes(Closer::Client, now);
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if let Some(reason) = self.blind {
+            self.tracker.blind.connection_ended(reason);
+        }
+    }
+}
