@@ -20,6 +20,11 @@ mod text;
 mod track;
 mod wire;
 
+/// For this package's own fuzz targets. It may change in any release.
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
+
 #[cfg(test)]
 #[path = "../tests/support/mod.rs"]
 mod support;

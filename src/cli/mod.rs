@@ -9,7 +9,7 @@ mod run;
 mod run_flags;
 mod status;
 mod threshold_flags;
-mod values;
+pub mod values;
 
 #[cfg(test)]
 mod tests;

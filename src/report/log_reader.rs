@@ -38,16 +38,26 @@ impl Read for Counting {
     }
 }
 
+fn unreadable(name: &str) -> String {
+    format!("cannot read the event log {name}")
+}
+
 impl LogReader {
     /// `-` is standard input.
     pub fn open(path: &Path, bytes_read: &Arc<AtomicU64>) -> Result<Self> {
         let from_stdin = path == Path::new("-");
         let name = if from_stdin { "standard input".to_owned() } else { path.display().to_string() };
-        let unreadable = || format!("cannot read the event log {name}");
-        let source: Box<dyn Read + Send> =
-            if from_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path).with_context(unreadable)?) };
-        let mut raw = BufReader::new(Counting(source, Arc::clone(bytes_read)));
-        let plain: Box<dyn Read + Send> = match raw.fill_buf().with_context(unreadable)? {
+        let source: Box<dyn Read + Send> = if from_stdin {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path).with_context(|| unreadable(&name))?)
+        };
+        Self::new(name, Counting(source, Arc::clone(bytes_read)))
+    }
+
+    pub fn new(name: String, source: impl Read + Send + 'static) -> Result<Self> {
+        let mut raw = BufReader::new(source);
+        let plain: Box<dyn Read + Send> = match raw.fill_buf().with_context(|| unreadable(&name))? {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(raw)),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => {
                 bail!("{name} is compressed, but not with gzip; unpack it first, or pipe it in as -")

@@ -13,6 +13,8 @@ mod table;
 pub use exit_summary::exit_summary;
 pub use gates::Gates;
 pub use html::{content_security_policy, page};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use log_reader::LogReader;
 pub use replay::replay;
 pub use screen::{Screen, wrapped};
 #[cfg(feature = "demo")]

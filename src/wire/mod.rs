@@ -16,7 +16,7 @@ mod response;
 mod rewriter;
 
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use api::Api;
 pub use batch::Batch;

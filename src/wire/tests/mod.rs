@@ -1,7 +1,7 @@
 mod by_hand;
 mod oracle;
 mod rewriting;
-mod samples;
+pub mod samples;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

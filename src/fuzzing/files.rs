@@ -1,0 +1,59 @@
+//! What users hand in: event logs, the port map, and the values of flags and filters.
+
+use std::io::Cursor;
+use std::time::Duration;
+
+use crate::cli::values;
+use crate::diagnose::view::Overview;
+use crate::diagnose::{Diagnosis, Filter, Thresholds};
+use crate::event::Timestamp;
+use crate::relay::PortMap;
+use crate::report::{Gates, LogReader, Screen, exit_summary, page};
+
+pub fn event_log(input: &[u8]) {
+    report(input.to_vec());
+}
+
+/// Goes all the way to each form of output. Returns how many events were read, or `None` if the log
+/// was refused.
+pub fn report(log: Vec<u8>) -> Option<usize> {
+    let mut reader = LogReader::new("log".to_owned(), Cursor::new(log)).ok()?;
+    let (mut diagnosis, mut count) = (Diagnosis::new(Thresholds::default(), Filter::default()), 0);
+    while let Some((origin, event)) = reader.next_event().ok()? {
+        diagnosis.feed(&origin, &event);
+        count += 1;
+    }
+    diagnosis.conclude();
+    let overview = diagnosis.view(&Filter::default(), 100).overview();
+    diagnosis.view(&Filter { since: Some(Timestamp(0)), ..Filter::default() }, 100).summary();
+    Gates { max_stall: Some(Duration::ZERO), max_errors: Some(0), ..Gates::default() }.exceeded(&overview);
+
+    let text = Screen { paragraphs: 5, rows: 5, live: false, colour: false }.render(&overview)
+        + &exit_summary(&diagnosis.tally);
+    assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
+    let json = serde_json::to_string(&overview).expect("an overview is JSON");
+    assert!(serde_json::from_str::<Overview>(&json).is_ok(), "{json}");
+    let tags = |overview| page(overview).expect("an overview is JSON").bytes().filter(|byte| *byte == b'<').count();
+    if json.contains('<') {
+        assert_eq!(tags(Some(&overview)), tags(None));
+    }
+    Some(count)
+}
+
+pub fn port_map(input: &[u8]) {
+    if let Ok(map) = PortMap::parse(input) {
+        let saved = serde_json::to_vec_pretty(&map).expect("a port map is JSON");
+        assert_eq!(PortMap::parse(&saved).ok(), Some(map));
+    }
+}
+
+/// The parsers of listeners are left out, because they look names up.
+pub fn flag_values(input: &[u8]) {
+    let text = &*String::from_utf8_lossy(input);
+    for broker in values::bootstrap(text).into_iter().flat_map(|list| list.brokers) {
+        assert_eq!(values::broker(&broker.to_string()), Ok(broker));
+    }
+    let _any_verdict = (values::ports(text), values::duration(text), values::size(text), values::count(text));
+    let _any_verdict = (values::number(text), values::mark(text), values::patterns(text), Filter::parse_error(text));
+    let _any_verdict = Filter::parse_time(text, Timestamp(0)).map(|time| time.to_string());
+}
