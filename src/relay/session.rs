@@ -18,13 +18,13 @@ use crate::wire::HostPort;
 
 pub fn start(relay: &Arc<Relay>, door: &Arc<Door>, client: TcpStream, peer: SocketAddr) {
     relay.stats.accepted.add(1);
-    let limit = relay.settings.max_connections;
-    if relay.stats.open.get() >= limit as u64 {
-        relay.refuse(
-            Refusal::ConnectionLimit,
-            "",
-            format_args!("refused a connection from {peer}: {limit} are open; raise --max-connections"),
-        );
+    let open = relay.stats.open.get();
+    let limits = [
+        (relay.settings.max_connections as u64, Refusal::ConnectionLimit, "--max-connections"),
+        (socket::connections_that_fit(), Refusal::OutOfResources, "the limit of open files (ulimit -n)"),
+    ];
+    if let Some((limit, refusal, setting)) = limits.into_iter().find(|(limit, ..)| open >= *limit) {
+        relay.refuse(refusal, "", format_args!("refused a connection from {peer}: {limit} are open; raise {setting}"));
         return socket::reset(&client);
     }
     socket::tune(&client);

@@ -13,6 +13,7 @@ use tokio::net::TcpStream;
 use crate::wire::HostPort;
 
 const BACKLOG: i32 = 4096;
+const MAX_SPARE_FILES: u64 = 256;
 /// How long a reset waits for the peer to take what was written before it.
 const FLUSH_BEFORE_RESET: Duration = Duration::from_secs(5);
 
@@ -93,6 +94,12 @@ fn has_unsent_bytes(_: &TcpStream) -> bool {
 /// Whether an error is this process's own shortage, and so says nothing about the peer.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
+}
+
+/// How many connections fit the limit of open files, with a share left for the health checks, name
+/// lookups, pipes and the event log.
+pub fn connections_that_fit() -> u64 {
+    getrlimit(Resource::Nofile).current.map_or(u64::MAX, |files| (files - (files / 8).min(MAX_SPARE_FILES)) / 2)
 }
 
 /// Each connection takes two descriptors, and the usual soft limit is 1,024.

@@ -209,6 +209,23 @@ fn running_out_of_descriptors_spares_open_connections_and_blames_no_broker() {
 }
 
 #[test]
+fn connections_never_take_the_descriptors_that_health_checks_need() {
+    let (port, broker) = (free_ports(1), Broker::start());
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "ulimit -n 240 && exec \"$0\" \"$@\"", BINARY]);
+    let proxy = Proxy::start_with(limited, &format!("--forward {port}={}", broker.address));
+    let _crowd: Vec<Link> = (0..105).map(|_| broker.link(port)).collect();
+    assert_eq!(
+        TcpStream::connect(("127.0.0.1", port))
+            .map_err(|error| error.kind())
+            .and_then(|one_more| Peer::new(one_more).ending()),
+        Err(ErrorKind::ConnectionReset)
+    );
+    assert_eq!(proxy.get("/healthz").0, 200);
+    proxy.wait_for_log("105 are open; raise the limit of open files");
+}
+
+#[test]
 fn other_protocols_are_relayed_and_named() {
     for (bytes, from_client, reason, message) in [
         (&b"\x16\x03\x01\x02\x00\x01"[..], true, "tls", "the client speaks TLS"),
