@@ -160,5 +160,21 @@ fn log_seeds() -> Vec<Vec<u8>> {
     ];
     let others = others.map(|rest| format!("{head}{rest}\n").into_bytes());
     let pieces = lines.chunks(1).chain(lines.chunks(8)).map(|piece| piece.concat().into_bytes());
-    pieces.chain(others).chain([gzip.finish().unwrap(), utf16]).collect()
+    pieces.chain(others).chain(extreme_numbers(&lines)).chain([gzip.finish().unwrap(), utf16]).collect()
+}
+
+/// The fuzzer changes digits, but seldom writes a number as long as these.
+fn extreme_numbers(lines: &[&str]) -> Vec<Vec<u8>> {
+    let mut logs = Vec::new();
+    for field in ["count", "duration_ms", "overhead_ms", "records_delayed", "cluster", "partition", "epoch"] {
+        let key = format!("\"{field}\":");
+        for number in ["1e308", "-1e308", "18446744073709551615", "2147483647", "-2147483648"] {
+            let with_number = |line: &&str| {
+                let (before, after) = line.split_once(&key)?;
+                Some([before, &key, number, &after[after.find([',', '}'])?..]].concat())
+            };
+            logs.push(lines.iter().filter_map(with_number).take(5).collect::<String>().into_bytes());
+        }
+    }
+    logs
 }

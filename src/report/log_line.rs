@@ -8,6 +8,10 @@ use serde_json::from_str;
 use super::stall_line::StallLine;
 use crate::event::{Body, Event, FORMAT_VERSION, Name, Origin, Stall, Timestamp};
 
+/// Errors in half a second, and the milliseconds of thirty years.
+const MAX_COUNT: f64 = 1e10;
+const MAX_MILLIS: f64 = 1e12;
+
 #[derive(Deserialize)]
 struct Envelope<'a> {
     v: u32,
@@ -23,6 +27,33 @@ struct Envelope<'a> {
 /// `None` for a type that this release does not know. `origin` is updated to the line's own; it is
 /// nearly always that of the line before.
 pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, String> {
+    read(line, origin)?.map(|event| check_figures(&event.body).map(|()| event)).transpose()
+}
+
+/// Figures are added up later, so one that no run could have written must not get in.
+fn check_figures(body: &Body) -> Result<(), String> {
+    let check = |field: &str, figure: f64, most: f64| {
+        if (0.0..=most).contains(&figure) {
+            Ok(())
+        } else {
+            Err(format!("its {field} of {figure:?} is impossible, so the file is damaged"))
+        }
+    };
+    match body {
+        Body::Errors(errors) => check("count", errors.count as f64, MAX_COUNT),
+        Body::Stall(stall) => {
+            let blame = stall.blame_ms;
+            check("duration_ms", stall.duration_ms, MAX_MILLIS)?;
+            check("overhead_ms", stall.overhead_ms.unwrap_or(0.0), MAX_MILLIS)?;
+            [blame.cluster, blame.client, blame.unknown]
+                .into_iter()
+                .try_for_each(|share| check("blame_ms", share, MAX_MILLIS))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, String> {
     if line.contains("\"type\":\"stall\"")
         && let Ok(flat) = from_str::<StallLine<'_>>(line)
         && (flat.v, flat.r#type) == (FORMAT_VERSION, "stall")
@@ -76,4 +107,20 @@ fn with_whole_blame(mut stall: Box<Stall>) -> Box<Stall> {
         stall.blame_ms.unknown = stall.duration_ms;
     }
     stall
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_impossible_figure_is_named_and_not_added_up() {
+        let stall = include_str!("../../tests/fixtures/events-v1.jsonl")
+            .lines()
+            .find(|line| line.contains(r#""type":"stall""#));
+        let mut line: serde_json::Value = from_str(stall.unwrap()).unwrap();
+        line["duration_ms"] = (-5.0).into();
+        let read = parse_line(&line.to_string(), &mut Origin { instance: "".into(), run_id: "".into() });
+        assert_eq!(read.unwrap_err(), "its duration_ms of -5.0 is impossible, so the file is damaged");
+    }
 }
