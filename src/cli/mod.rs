@@ -1,6 +1,7 @@
 //! Flags, environment and file, resolved once into validated settings.
 
 mod config_file;
+mod demo;
 mod filter_flags;
 mod redirect;
 mod report;
@@ -42,17 +43,7 @@ enum Cli {
     /// Print the firewall rules for --transparent
     Redirect(redirect::Flags),
     /// Watch real producers stall on a mock cluster (needs the cargo feature `demo`)
-    Demo {
-        /// Keep moving leaders until interrupted
-        #[arg(long)]
-        keep_running: bool,
-        /// Where to serve the page and the metrics; a free port if the default is taken
-        #[arg(long, value_name = "ADDR", value_parser = values::listen_address)]
-        admin: Option<std::net::SocketAddr>,
-        /// Write the event log here
-        #[arg(long, value_name = "FILE")]
-        events: Option<std::path::PathBuf>,
-    },
+    Demo(demo::Flags),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -80,7 +71,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Status(flags) => status::run(flags)?,
         Cli::Report(flags) => return report::run(*flags),
         Cli::Redirect(flags) => print(&flags.rules())?,
-        Cli::Demo { keep_running, admin, events } => demo(keep_running, admin, events)?,
+        Cli::Demo(flags) => demo::run(flags)?,
         Cli::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "leaderlens", &mut script);
@@ -88,40 +79,6 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-#[cfg(feature = "demo")]
-fn demo(keep_running: bool, admin: Option<std::net::SocketAddr>, events: Option<std::path::PathBuf>) -> Result<()> {
-    let default_is_free = || std::net::TcpListener::bind(run_flags::DEFAULT_ADMIN).is_ok();
-    let admin = admin.map_or_else(
-        || if default_is_free() { run_flags::DEFAULT_ADMIN } else { "127.0.0.1:0" }.to_owned(),
-        |admin| admin.to_string(),
-    );
-    crate::demo::run(keep_running, |bootstrap| {
-        let flags = [
-            "run",
-            "--listen",
-            "0",
-            "--bootstrap",
-            bootstrap,
-            "--admin",
-            &admin,
-            "--instance",
-            "demo",
-            "--incident-gap",
-            "2500ms",
-        ]
-        .map(OsString::from);
-        let events = events.iter().flat_map(|file| ["--events".into(), file.into()]);
-        // Without the environment: the demo must not pick up a real deployment's settings.
-        let command = <RunFlags as clap::Args>::augment_args(Command::new("run"));
-        resolve::settings(&RunFlags::from_arg_matches(&command.try_get_matches_from(flags.into_iter().chain(events))?)?)
-    })
-}
-
-#[cfg(not(feature = "demo"))]
-fn demo(_: bool, _: Option<std::net::SocketAddr>, _: Option<std::path::PathBuf>) -> Result<()> {
-    Err(anyhow!("this build has no demo, which links librdkafka; build with: cargo run --features demo -- demo"))
 }
 
 /// Every flag of `run` can also be set as `LEADERLENS_ITS_NAME`.

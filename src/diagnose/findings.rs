@@ -145,3 +145,19 @@ impl Findings {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frequent_findings_do_not_push_out_a_rare_one() {
+        let mut findings = Findings::default();
+        for (time, kind) in (0..).zip([FindingKind::SuspectedDataLoss].into_iter().chain([FindingKind::SlowRetry; 150]))
+        {
+            findings.raise(Subject::of(kind), Timestamp(time), Timestamp(time), Wording::default());
+            findings.clear_lapsed(Timestamp(time + 1));
+        }
+        assert!(findings.cleared.iter().map(|finding| finding.finding_id).eq([1].into_iter().chain(52..=151)));
+    }
+}

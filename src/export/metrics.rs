@@ -3,14 +3,15 @@
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
-use prometheus_client::metrics::MetricType;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::Sources;
+use super::series::{Series, metric};
 use crate::event::{Cause, FindingKind, OpenState, Role};
 use crate::stats::{Refusal, RelayStats};
-use crate::track::{ClientSnapshot, ClusterSnapshot, Histogram, RoleSnapshot, bucket_bounds};
+use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -57,55 +58,6 @@ impl Collector for Scrape {
     }
 }
 
-type Labels<'a> = &'a [(&'a str, &'a str)];
-
-/// One metric's series, all under the labels in `scope`.
-struct Series<'a, 'e> {
-    encoder: &'a mut MetricEncoder<'e>,
-    kind: MetricType,
-    scope: Labels<'a>,
-}
-
-impl Series<'_, '_> {
-    fn put(&mut self, labels: Labels<'_>, value: f64) -> fmt::Result {
-        let (labels, kind) = ([self.scope, labels].concat(), self.kind);
-        let write = |encoder: &mut MetricEncoder<'_>| match (kind, value.fract() == 0.0) {
-            (MetricType::Counter, true) => encoder.encode_counter::<NoLabelSet, _, u64>(&(value as u64), None),
-            (MetricType::Counter, false) => encoder.encode_counter::<NoLabelSet, _, u64>(&value, None),
-            (_, true) => encoder.encode_gauge(&(value as i64)),
-            (_, false) => encoder.encode_gauge(&value),
-        };
-        if labels.is_empty() { write(self.encoder) } else { write(&mut self.encoder.encode_family(&labels)?) }
-    }
-
-    fn count(&mut self, labels: Labels<'_>, count: u64) -> fmt::Result {
-        self.put(labels, count as f64)
-    }
-
-    fn histogram(&mut self, labels: Labels<'_>, histogram: &Histogram) -> fmt::Result {
-        let buckets: Vec<(f64, u64)> = bucket_bounds().chain([f64::INFINITY]).zip(histogram.buckets).collect();
-        self.encoder.encode_family(&[self.scope, labels].concat())?.encode_histogram::<NoLabelSet>(
-            histogram.sum.as_secs_f64(),
-            histogram.count(),
-            &buckets,
-            None,
-        )
-    }
-}
-
-/// A counter's name is given without its `_total`.
-fn metric(
-    out: &mut DescriptorEncoder<'_>,
-    kind: MetricType,
-    name: &str,
-    help: &str,
-    write: impl FnOnce(&mut Series<'_, '_>) -> fmt::Result,
-) -> fmt::Result {
-    write(&mut Series { encoder: &mut out.encode_descriptor(name, help, None, kind)?, kind, scope: &[] })
-}
-
-use MetricType::{Counter, Gauge};
-
 impl Scrape {
     fn per_client(
         &self,
@@ -118,7 +70,7 @@ impl Scrape {
         metric(out, kind, name, help, |all| {
             self.clients.iter().try_for_each(|client| {
                 let scope = [("client_id", &*client.name.client_id), ("client_host", &*client.name.client_host)];
-                write(&mut Series { encoder: all.encoder, kind, scope: &scope }, client)
+                all.within(&scope, |series| write(series, client))
             })
         })
     }
@@ -132,10 +84,10 @@ impl Scrape {
         write: impl Fn(&mut Series<'_, '_>, &RoleSnapshot) -> fmt::Result,
     ) -> fmt::Result {
         self.per_client(out, kind, name, help, |series, client| {
-            client.roles.iter().try_for_each(|role| {
-                let scope = [series.scope, &[("role", role.role.label())]].concat();
-                write(&mut Series { encoder: series.encoder, kind, scope: &scope }, role)
-            })
+            client
+                .roles
+                .iter()
+                .try_for_each(|role| series.within(&[("role", role.role.label())], |series| write(series, role)))
         })
     }
 

@@ -7,6 +7,7 @@ mod http;
 mod log_lines;
 mod metrics;
 mod packed;
+mod series;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::support::certificates::Authority;
+use crate::support::free_ports;
 use crate::support::peer::Broker;
 use crate::support::process::run;
 use crate::support::proxy::{BINARY, Proxy};
@@ -153,4 +154,10 @@ fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(run(&mut leaderlens(&format!("completions {shell}"))).contains("broker-tls-ca"));
     }
+}
+
+#[test]
+fn an_ssl_prefix_without_broker_tls_is_warned_of() {
+    let proxy = Proxy::start(&format!("--bootstrap SASL_SSL://127.0.0.1:{} --listen 0", free_ports(1)));
+    assert!(proxy.log().contains("if the brokers expect TLS, set --broker-tls"));
 }

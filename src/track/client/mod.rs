@@ -10,6 +10,7 @@ mod ledger;
 mod offsets;
 mod produce;
 mod side;
+mod suspicion;
 mod upkeep;
 
 use std::time::Duration;

@@ -1,5 +1,7 @@
 //! Builds the views from a diagnosis.
 
+mod cluster;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -11,7 +13,7 @@ use super::incident::Incident;
 use super::tally::ClientFigures;
 use super::view::*;
 use super::{ClientKey, Diagnosis, Filter, Tally, story};
-use crate::event::{Blame, Finding, FindingKind, Name, Timestamp};
+use crate::event::{Blame, Finding, FindingKind};
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
@@ -185,124 +187,6 @@ impl Viewer<'_> {
             (!open.contains_key(key), most(figures.stalled.millis()), most(figures.longest_gap_ms.unwrap_or(0.0)), *key)
         });
         page(clients, self.limit, |(key, figures)| self.client(key, figures, open.get(key).copied().unwrap_or(0)))
-    }
-
-    /// Worst first: open stalls and no leader, then stalled time, errors and leader changes.
-    pub fn partitions(&self) -> Page<PartitionView> {
-        #[derive(Default)]
-        struct Trouble<'a> {
-            rows: Vec<(&'a ClientKey, &'a super::tally::RowFigures)>,
-            open: usize,
-            error_times: Vec<(Timestamp, Name, u64)>,
-        }
-        let picture = &self.diagnosis.picture;
-        let mut troubles: HashMap<(&Name, Option<i32>), Trouble<'_>> = HashMap::default();
-        self.tally.rows.iter().for_each(|((client, topic, partition), row)| {
-            troubles.entry((topic, *partition)).or_default().rows.push((client, row))
-        });
-        self.open().for_each(|(_, open)| {
-            troubles.entry((&open.opened.head.topic, Some(open.opened.head.partition))).or_default().open += 1
-        });
-        for (_, errors, time) in self
-            .diagnosis
-            .history
-            .errors
-            .iter()
-            .rev()
-            .filter(|(_, errors, time)| self.filter.admits_errors(errors, *time))
-        {
-            if let Some(trouble) = errors
-                .topic
-                .as_ref()
-                .and_then(|topic| troubles.get_mut(&(topic, errors.partition)))
-                .filter(|trouble| trouble.error_times.len() < MAX_INNER)
-            {
-                trouble.error_times.push((*time, errors.error.clone(), errors.count));
-            }
-        }
-        // The log does not say which healthy partitions a client uses, so its filter leaves them out.
-        let everything = self.filter.client.is_none() && self.filter.error.is_none();
-        let calm = picture
-            .partitions
-            .keys()
-            .filter(|(topic, _)| everything && self.filter.admits_topic(topic))
-            .map(|(topic, partition)| (topic, Some(*partition)));
-        let mut places: Vec<_> =
-            calm.filter(|place| !troubles.contains_key(place)).chain(troubles.keys().copied()).collect();
-
-        let none = Trouble::default();
-        let facts = |(topic, index)| {
-            let trouble = troubles.get(&(topic, index)).unwrap_or(&none);
-            let topic: &Name = topic;
-            let stalled: f64 = trouble.rows.iter().map(|(_, row)| row.stalled_ms).sum();
-            let errors: u64 = trouble
-                .rows
-                .iter()
-                .flat_map(|(_, row)| row.figures.errors.values())
-                .fold(0, |sum, count| sum.saturating_add(*count));
-            (index.and_then(|index| picture.partitions.get(&(topic.clone(), index))), trouble, tidy(stalled), errors)
-        };
-        places.sort_by_cached_key(|place| {
-            let (known, trouble, stalled, errors) = facts(*place);
-            (
-                trouble.open == 0 && known.is_none_or(|known| known.leader().is_some()),
-                most(stalled),
-                Reverse(errors),
-                Reverse(known.map_or(0, |known| known.leader_changes)),
-                *place,
-            )
-        });
-        page(places, self.limit, |place| {
-            let (known, trouble, stalled_ms, errors) = facts(place);
-            let mut rows = trouble.rows.clone();
-            rows.sort_by_key(|(client, row)| (most(row.stalled_ms), *client));
-            let client = |(key, row): (&ClientKey, &super::tally::RowFigures)| PartitionClient {
-                key: key.clone(),
-                stalled_ms: tidy(row.stalled_ms),
-                stalls: row.figures.stalls,
-                overhead_ms: row.figures.overheads.percentiles(),
-                errors: row.figures.errors.clone(),
-            };
-            PartitionView {
-                topic: place.0.clone(),
-                partition: place.1,
-                leader: known.and_then(|known| known.leader()),
-                epoch: known.and_then(|known| known.epoch),
-                replicas: known.map_or(Vec::new(), |known| known.replicas.clone()),
-                isr: known.map_or(Vec::new(), |known| known.isr.clone()),
-                leader_changes: known.map_or(0, |known| known.leader_changes),
-                stalled_ms,
-                stalls: rows.iter().map(|(_, row)| row.figures.stalls).sum(),
-                open_stalls: trouble.open,
-                errors,
-                clients: rows.into_iter().take(MAX_INNER).map(client).collect(),
-                leaders: known.iter().flat_map(|known| &known.spans).map(|span| (span.since, span.leader)).collect(),
-                error_times: trouble.error_times.iter().rev().cloned().collect(),
-            }
-        })
-    }
-
-    pub fn brokers(&self) -> Page<BrokerView> {
-        let picture = &self.diagnosis.picture;
-        page(picture.brokers.iter().collect(), self.limit, |(id, broker)| {
-            let mut leaders_over_time: Vec<_> = picture
-                .samples
-                .iter()
-                .filter_map(|(time, counts)| Some((*time, counts.iter().find(|(other, _)| other == id)?.1)))
-                .collect();
-            leaders_over_time.dedup_by_key(|(_, count)| *count);
-            BrokerView {
-                broker: *id,
-                address: broker.address.clone(),
-                listed: !broker.unlisted,
-                reachable: !broker.unreachable,
-                leaders: broker.leads,
-                preferred: broker.preferred,
-                preferred_led_elsewhere: broker.displaced,
-                outages: broker.outages.iter().copied().collect(),
-                leaders_over_time,
-            }
-        })
     }
 
     /// Open ones first, then the longest.
