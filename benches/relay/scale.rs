@@ -1,5 +1,6 @@
 //! A storm, idle connections, and ten times as much of everything.
 
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::MetadataRequest;
@@ -8,6 +9,7 @@ use crate::contender::{Contender, HAPROXY_COPYING};
 use crate::load::{Load, ROUND, exchange};
 use crate::support::frames::{metadata, request, response};
 use crate::support::free_ports;
+use crate::support::peer::Peer;
 use crate::workload::{Workload, producing};
 use crate::{Samples, against};
 
@@ -73,16 +75,24 @@ pub fn memory(_: usize) {
     contender.round(&load, &Workload::new("huge", 1, 1, vec![producing(0, "bench", 0..1, 100 << 20, 0)]));
     println!("Peak before and after 100 MiB frames: {before:.1} and {:.1} MB", megabytes(&contender, "VmHWM"));
 
-    let mut contender = Contender::forwarding(&load, "");
-    let refused = Workload::new(
-        "refused",
-        1,
-        100,
-        (0..100_000).map(|index| producing(index, &format!("client-{index}"), 0..1, 100, 6)).collect(),
-    );
-    let requests = contender.round_of(&load, &refused, ROUND * 5).round_trips.0.len();
-    assert!(requests > 100_000 && contender.proxy().metric("partition_errors_total", &[]) == requests as f64 + 1.0);
-    println!("Peak with 100,000 client ids all refused: {:.1} MB (target 128)", megabytes(&contender, "VmHWM"));
+    for (id_bytes, stuck_scrapers) in [(16, 0), (512, 31)] {
+        let mut contender = Contender::forwarding(&load, "");
+        let exchanges = (0..100_000).map(|index| producing(index, &format!("{index:c>id_bytes$}"), 0..1, 100, 6));
+        let refused = Workload::new("refused", 1, 100, exchanges.collect());
+        let requests = contender.round_of(&load, &refused, ROUND * 5).round_trips.0.len();
+        let stuck = (0..stuck_scrapers).map(|_| {
+            let mut scraper = Peer::new(TcpStream::connect(&contender.proxy().admin).unwrap());
+            scraper.send(b"GET /metrics HTTP/1.0\r\n\r\n");
+            assert_eq!(scraper.receive(12), b"HTTP/1.0 200");
+            scraper
+        });
+        let _stuck: Vec<Peer> = stuck.collect();
+        assert!(requests > 100_000 && contender.proxy().metric("partition_errors_total", &[]) == requests as f64 + 1.0);
+        println!(
+            "Peak with 100,000 client ids of {id_bytes} bytes all refused, and {stuck_scrapers} stuck scrapers: {:.1} MB (target 128)",
+            megabytes(&contender, "VmHWM")
+        );
+    }
 }
 
 pub fn growth(rounds: usize) {
