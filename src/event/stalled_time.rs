@@ -43,7 +43,7 @@ impl StalledTime {
             self.nanos = self.nanos.saturating_add(added);
             self.blame_ms.cluster += blame.cluster * share;
             self.blame_ms.client += blame.client * share;
-            self.blame_ms.unknown += added as f64 / 1e6 - (blame.cluster + blame.client) * share;
+            self.blame_ms.unknown += (added as f64 / 1e6 - (blame.cluster + blame.client) * share).max(0.0);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::{Html, Response};
 use axum::routing::get;
@@ -16,7 +16,9 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use super::accept::weight;
 use super::guard::{self, Guard};
+use super::metrics::Format;
 use super::{Sources, api, metrics, packed};
 
 /// Each connection serves one request, which has this long.
@@ -62,7 +64,10 @@ pub async fn serve(listener: TcpListener, settings: AdminSettings, sources: Arc<
 }
 
 async fn scrape(State(sources): State<Arc<Sources>>, request: HeaderMap) -> Response {
-    packed::answer(&request, metrics::CONTENT_TYPE, |out| Ok(metrics::render(&sources, out)?))
+    let wants = |media_type: &str| weight(&request, header::ACCEPT, media_type);
+    let format =
+        if wants("text/plain") > wants("application/openmetrics-text") { Format::Text } else { Format::OpenMetrics };
+    packed::answer(&request, format.content_type(), |out| Ok(metrics::render(&sources, format, out)?))
 }
 
 async fn page() -> Result<Html<String>, StatusCode> {

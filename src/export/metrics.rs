@@ -3,7 +3,7 @@
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
@@ -13,9 +13,23 @@ use crate::event::{Cause, FindingKind, OpenState, Role};
 use crate::stats::{Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+#[derive(Clone, Copy)]
+pub enum Format {
+    OpenMetrics,
+    /// Prometheus's older format. Its readers would take OpenMetrics' counters as untyped.
+    Text,
+}
 
-pub fn render(sources: &Sources, out: &mut impl fmt::Write) -> fmt::Result {
+impl Format {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            Self::Text => prometheus_text::CONTENT_TYPE,
+        }
+    }
+}
+
+pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> fmt::Result {
     let now = sources.clock.now();
     let scrape = Scrape {
         clients: sources.tracker.client_snapshots(now),
@@ -25,7 +39,10 @@ pub fn render(sources: &Sources, out: &mut impl fmt::Write) -> fmt::Result {
     };
     let mut registry = Registry::with_prefix("leaderlens");
     registry.register_collector(Box::new(scrape));
-    text::encode(out, &registry)
+    match format {
+        Format::OpenMetrics => text::encode(out, &registry),
+        Format::Text => prometheus_text::encode(out, &registry),
+    }
 }
 
 struct Scrape {

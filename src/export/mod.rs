@@ -1,5 +1,6 @@
 //! Metrics, the event log and the HTTP API, on a thread apart from the data path.
 
+mod accept;
 mod api;
 mod event_log;
 mod guard;

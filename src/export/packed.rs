@@ -11,6 +11,8 @@ use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 
+use super::accept::weight;
+
 const CHUNK_BYTES: usize = 32 << 10;
 
 pub struct Packer {
@@ -43,8 +45,8 @@ pub fn answer(
     let Ok((gzip, plain_bytes)) = pack(write) else {
         return (StatusCode::INTERNAL_SERVER_ERROR, "the answer could not be encoded\n").into_response();
     };
-    let headers = [(header::CONTENT_TYPE, content_type), (header::VARY, "accept-encoding")];
-    if takes_gzip(request) {
+    let headers = [(header::CONTENT_TYPE, content_type), (header::VARY, "accept, accept-encoding")];
+    if weight(request, header::ACCEPT_ENCODING, "gzip") > 0.0 {
         return (headers, [(header::CONTENT_ENCODING, "gzip")], gzip).into_response();
     }
     let mut plain = GzDecoder::new(Cursor::new(gzip));
@@ -62,17 +64,4 @@ fn pack(write: impl FnOnce(&mut Packer) -> anyhow::Result<()>) -> anyhow::Result
     let mut packer = Packer { gzip, plain_bytes: 0 };
     write(&mut packer)?;
     Ok((packer.gzip.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?, packer.plain_bytes))
-}
-
-fn takes_gzip(request: &HeaderMap) -> bool {
-    let mut offers =
-        request.get_all(header::ACCEPT_ENCODING).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
-    offers.any(|offer| {
-        let (coding, weight) = offer.split_once(';').unwrap_or((offer, "q=1"));
-        let wanted = weight
-            .split_once('=')
-            .and_then(|(_, weight)| weight.trim().parse::<f32>().ok())
-            .is_some_and(|weight| weight > 0.0);
-        coding.trim().eq_ignore_ascii_case("gzip") && wanted
-    })
 }

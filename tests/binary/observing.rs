@@ -8,7 +8,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, SaslHandshakeRequest, SaslHan
 
 use crate::support::frames::{Records, framed, metadata, produce, raw_request, request, response, text};
 use crate::support::peer::{Broker, Link, Peer};
-use crate::support::proxy::{BINARY, Proxy};
+use crate::support::proxy::{BINARY, Proxy, Scrape, http_get};
 use crate::support::{free_ports, wait_for, wait_until};
 use crate::{Forwarded, REFUSALS, produce_request, produce_response};
 
@@ -227,9 +227,7 @@ fn a_blocked_stderr_and_a_blocked_event_log_hold_up_nothing() {
         }
         let admin = format!("127.0.0.1:{}", port + 1);
         wait_until("the stalls to be reported", || {
-            crate::support::proxy::http_get(&admin, "/api/v1/stalls?client=client-899", "Host: localhost")
-                .2
-                .contains("recovered")
+            http_get(&admin, "/api/v1/stalls?client=client-899", "Host: localhost").2.contains("recovered")
         });
     });
     rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
@@ -249,4 +247,37 @@ fn a_broker_that_advertises_its_own_address_is_reported_as_a_bypass() {
     assert!(proxy.wait_for_log("bypass: broker 2").contains("advertised.listeners"));
     assert_eq!(["1", "2"].map(|broker| proxy.metric("broker_bypassed", &[("broker", broker)])), [0.0, 1.0]);
     assert_eq!(proxy.metric("requests_total", &[("broker", "1")]), 1.0);
+}
+
+#[test]
+fn a_scraper_gets_the_format_that_it_prefers_with_the_same_series() {
+    let setup = Forwarded::start("");
+    let mut link = setup.link();
+    link.exchange(&produce_request("a\"b\\c\nd", 100), &produce_response(0));
+    let series = |text: &str| {
+        Scrape::parse(text)
+            .0
+            .into_iter()
+            .map(|(name, labels, _)| (name, labels.get("client_id").cloned()))
+            .collect::<Vec<_>>()
+    };
+    let usual = series(&setup.proxy.get("/metrics").1);
+    for (accept, content_type, counter) in [
+        ("*/*", "application/openmetrics-text", "requests"),
+        (
+            "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.4",
+            "application/openmetrics-text",
+            "requests",
+        ),
+        (
+            "application/vnd.google.protobuf;q=0.7, text/plain;version=0.0.4;q=0.3",
+            "text/plain; version=0.0.4",
+            "requests_total",
+        ),
+    ] {
+        let (_, head, body) = http_get(&setup.proxy.admin, "/metrics", &format!("Accept: {accept}"));
+        assert!(head.contains(&format!("content-type: {content_type}")), "{head}");
+        assert!(body.contains(&format!("# TYPE leaderlens_{counter} counter\n")));
+        assert_eq!(series(&body), usual);
+    }
 }
