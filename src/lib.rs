@@ -9,6 +9,7 @@ mod clock;
 #[cfg(feature = "demo")]
 mod demo;
 mod diagnose;
+mod disk;
 mod event;
 mod export;
 mod logging;

@@ -1,9 +1,11 @@
 //! The `run` command: start the proxy, wait for a signal, drain, print the summary.
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use rustix::process::Signal;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -39,6 +41,7 @@ fn runtime(workers: usize) -> std::io::Result<Runtime> {
 async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
     // Before the first bind, so that a signal sent on seeing a port open is already handled.
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    ignore_stray_signals()?;
     let edits_addresses = settings.relay.rewrite.is_some();
     let forgot_tls =
         settings.relay.broker_tls.is_none() && flags.routes.bootstrap.as_ref().is_some_and(|list| list.mentions_tls);
@@ -77,6 +80,16 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
         _ = interrupt.recv() => {}
     }
     Ok(proxy)
+}
+
+/// A log rotator's SIGHUP and the SIGXFSZ of a file at its size limit would each end the process.
+/// A handler stays for good once it is set. On a terminal, SIGHUP keeps its own meaning.
+fn ignore_stray_signals() -> std::io::Result<()> {
+    let hang_up = (!std::io::stderr().is_terminal()).then_some(Signal::HUP);
+    hang_up
+        .into_iter()
+        .chain([Signal::XFSZ])
+        .try_for_each(|stray| signal(SignalKind::from_raw(stray.as_raw())).map(drop))
 }
 
 /// Binds and writes nothing, so that it can run beside a live proxy.

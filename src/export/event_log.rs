@@ -2,16 +2,17 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
+use crate::disk;
 use crate::event::{Event, Line, Origin};
 
 /// Room for every event of 10,000 partitions moving at once.
@@ -55,10 +56,15 @@ pub struct EventLog {
 impl EventLog {
     pub fn open(settings: &EventLogSettings) -> Result<Self> {
         let path = settings.path.clone();
-        let file = open(&path).map_err(|error| {
-            anyhow!("cannot write the event log {}: {error}; choose another file with --events", path.display())
-        })?;
-        let mut writer = Writer { settings: settings.clone(), file: Some(file) };
+        // Opening a pipe waits for its reader, so that is left to the writer's thread.
+        let is_pipe = fs::metadata(&path).is_ok_and(|metadata| metadata.file_type().is_fifo());
+        let file = match (!is_pipe).then(|| open(&path)) {
+            Some(Err(error)) if !disk::is_full(&error) => {
+                bail!("cannot write the event log {}: {error}; choose another file with --events", path.display())
+            }
+            opened => opened.and_then(Result::ok),
+        };
+        let mut writer = Writer { settings: settings.clone(), file };
         let ((batches, queue), (finished, done)) = (mpsc::channel::<Batch>(), mpsc::channel());
         let shared = Arc::new(Shared::default());
         let writer_shared = Arc::clone(&shared);

@@ -6,6 +6,7 @@ mod support;
 
 mod architecture;
 mod command_line;
+mod failing_outputs;
 mod librdkafka;
 mod limits;
 mod observing;
@@ -47,5 +48,16 @@ fn produce_response(error: i16) -> Vec<u8> {
     response(9, 1, &produced("orders", &[(0, error)]))
 }
 
+fn refuse(link: &mut Link, client: &str) {
+    link.exchange(&produce_request(client, 100), &produce_response(6));
+}
+
 const REFUSALS: &[(&str, &str)] =
     &[("topic", "orders"), ("partition", "0"), ("api", "Produce"), ("error", "NOT_LEADER_OR_FOLLOWER")];
+
+/// The binary under a `ulimit`, such as `-n 40`.
+fn limited(ulimit: &str) -> std::process::Command {
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &format!("ulimit {ulimit} && exec \"$0\" \"$@\""), support::proxy::BINARY]);
+    shell
+}

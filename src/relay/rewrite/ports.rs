@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::port_map::{Entry, PortMap};
+use crate::disk;
 use crate::logging::warn_limited;
 use crate::relay::door::{Door, Target};
 use crate::relay::{Relay, Rewrite, leads_to};
@@ -18,7 +19,7 @@ use crate::wire::{BrokerId, HostPort};
 
 /// How long a response waits for the port map to reach the disk.
 const SAVE_PATIENCE: Duration = Duration::from_secs(1);
-/// After a write failed, responses go unwaited for this long before the next try.
+/// After a write failed, it is tried again this often, and no response waits for it.
 const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Ports {
@@ -34,7 +35,7 @@ struct FileState {
     changes: AtomicU64,
     saved_changes: AtomicU64,
     writing: Mutex<()>,
-    /// When a write last failed or took too long.
+    /// While writes fail or take too long: when one was last tried.
     troubled: Mutex<Option<Instant>>,
 }
 
@@ -44,12 +45,13 @@ impl Ports {
         let mut map = PortMap::default();
         if let Some(path) = &settings.port_map {
             map = PortMap::load(path)?;
-            map.save(path).map_err(|error| {
-                anyhow::anyhow!(
+            // Written now, so that a folder which cannot take it is found before a client depends on that.
+            if let Some(error) = map.save(path).err().filter(|error| !disk::is_full(error)) {
+                bail!(
                     "cannot write the port map {}: {error}; choose a writable folder with --state-dir",
                     path.display()
-                )
-            })?;
+                );
+            }
         }
         let bind = |entry: &Entry| {
             Door::bind(SocketAddr::new(settings.listen.ip(), entry.port), "--listen", Target::Broker(entry.broker))
@@ -106,9 +108,10 @@ impl Ports {
     pub(super) async fn save(&self) {
         let unsaved = |_: &_| self.file.changes.load(SeqCst) != self.file.saved_changes.load(SeqCst);
         let Some(path) = self.settings.port_map.as_ref().filter(unsaved).cloned() else { return };
-        if self.file.troubled.lock().is_some_and(|at| at.elapsed() < SAVE_AGAIN_AFTER) {
-            return;
-        }
+        let is_retry = match &mut *self.file.troubled.lock() {
+            Some(tried) if tried.elapsed() < SAVE_AGAIN_AFTER => return,
+            troubled => troubled.as_mut().map(|tried| *tried = Instant::now()).is_some(),
+        };
         let (map, file) = (Arc::clone(&self.map), Arc::clone(&self.file));
         let write = tokio::task::spawn_blocking(move || {
             // A stuck disk must not take up every thread that name lookups need.
@@ -116,7 +119,10 @@ impl Ports {
             let (changes, map) = (file.changes.load(SeqCst), map.lock().clone());
             let saved = if changes == file.saved_changes.load(SeqCst) { Ok(()) } else { map.save(&path) };
             match &saved {
-                Ok(()) => file.saved_changes.store(changes, SeqCst),
+                Ok(()) => {
+                    file.saved_changes.store(changes, SeqCst);
+                    *file.troubled.lock() = None;
+                }
                 Err(error) => warn_limited(
                     "port map",
                     format_args!(
@@ -127,7 +133,7 @@ impl Ports {
             }
             saved.is_ok()
         });
-        if !matches!(tokio::time::timeout(SAVE_PATIENCE, write).await, Ok(Ok(true))) {
+        if !is_retry && !matches!(tokio::time::timeout(SAVE_PATIENCE, write).await, Ok(Ok(true))) {
             *self.file.troubled.lock() = Some(Instant::now());
         }
     }
