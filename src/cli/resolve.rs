@@ -67,6 +67,7 @@ fn relay_settings(flags: &RunFlags) -> Result<relay::Settings> {
         check_bypass: routes.bypass_check,
         dial_timeout: flags.tuning.dial_timeout,
         max_connections: flags.limits.max_connections,
+        max_admin_requests: flags.limits.max_admin_requests,
         splice: flags.tuning.splice,
         mark: routes.mark.or(routes.redirect_ports.as_ref().map(|_| DEFAULT_MARK)),
     };

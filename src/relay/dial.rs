@@ -47,7 +47,9 @@ impl Relay {
         let timed_out = |what: &str| io::Error::new(io::ErrorKind::TimedOut, format!("{what} within {limit:?}"));
         let resolved = timeout(limit, lookup_host((address.host.as_str(), address.port)))
             .await
-            .map_err(|_| timed_out("its name did not resolve"))??;
+            .map_err(|_| timed_out("its name did not resolve"))?
+            // A resolver that is out of descriptors says something else.
+            .map_err(|error| TcpSocket::new_v4().err().filter(socket::is_shortage).unwrap_or(error))?;
         let mut failure = io::Error::other("its name has no address");
         for candidate in resolved {
             match timeout(limit, self.connect_to(candidate)).await {

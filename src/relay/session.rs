@@ -21,7 +21,11 @@ pub fn start(relay: &Arc<Relay>, door: &Arc<Door>, client: TcpStream, peer: Sock
     let open = relay.stats.open.get();
     let limits = [
         (relay.settings.max_connections as u64, Refusal::ConnectionLimit, "--max-connections"),
-        (socket::connections_that_fit(), Refusal::OutOfResources, "the limit of open files (ulimit -n)"),
+        (
+            socket::connections_that_fit(relay.settings.spare_descriptors()),
+            Refusal::OutOfResources,
+            "the limit of open files (ulimit -n)",
+        ),
     ];
     if let Some((limit, refusal, setting)) = limits.into_iter().find(|(limit, ..)| open >= *limit) {
         relay.refuse(refusal, "", format_args!("refused a connection from {peer}: {limit} are open; raise {setting}"));

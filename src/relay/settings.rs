@@ -16,9 +16,22 @@ pub struct Settings {
     pub check_bypass: bool,
     pub dial_timeout: Duration,
     pub max_connections: usize,
+    /// Descriptors that the admin port may take.
+    pub max_admin_requests: usize,
     pub splice: bool,
     /// Set on connections to brokers, so that firewall rules can tell them from the app's.
     pub mark: Option<u32>,
+}
+
+impl Settings {
+    /// The most descriptors that all but the relayed connections may take.
+    pub(super) fn spare_descriptors(&self) -> u64 {
+        // The runtimes, the standard streams, the files, name lookups and probes.
+        const FOR_THE_PROCESS: usize = 48;
+        const FOR_PIPES: usize = 64;
+        let listeners = self.forwards.len() + self.rewrite.as_ref().map_or(0, |rewrite| rewrite.broker_ports.into());
+        (FOR_THE_PROCESS + FOR_PIPES + listeners + self.max_admin_requests) as u64
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

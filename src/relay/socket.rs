@@ -13,7 +13,6 @@ use tokio::net::TcpStream;
 use crate::wire::HostPort;
 
 const BACKLOG: i32 = 4096;
-const MAX_SPARE_FILES: u64 = 256;
 /// How long a reset waits for the peer to take what was written before it.
 const FLUSH_BEFORE_RESET: Duration = Duration::from_secs(5);
 
@@ -96,10 +95,10 @@ pub fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
 }
 
-/// How many connections fit the limit of open files, with a share left for the health checks, name
-/// lookups, pipes and the event log.
-pub fn connections_that_fit() -> u64 {
-    getrlimit(Resource::Nofile).current.map_or(u64::MAX, |files| (files - (files / 8).min(MAX_SPARE_FILES)) / 2)
+/// How many connections fit the limit of open files, with `spare` of those kept back if that is
+/// no more than half.
+pub fn connections_that_fit(spare: u64) -> u64 {
+    getrlimit(Resource::Nofile).current.map_or(u64::MAX, |files| (files - spare.min(files / 2)) / 2)
 }
 
 /// Each connection takes two descriptors, and the usual soft limit is 1,024.

@@ -2,16 +2,15 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
-use std::process::Command;
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
 use crate::support::frames::{Records, fetch, fetched, framed, produce, request, response};
 use crate::support::peer::{Broker, Link, Peer};
-use crate::support::proxy::{BINARY, Proxy};
+use crate::support::proxy::Proxy;
 use crate::support::{free_ports, sleep_ms, wait_for, wait_until};
-use crate::{Forwarded, REFUSALS, produce_request, produce_response};
+use crate::{Forwarded, REFUSALS, limited, produce_request, produce_response};
 
 fn noise(seed: u64, size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
@@ -193,36 +192,38 @@ fn connections_past_the_limit_are_reset() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn running_out_of_descriptors_spares_open_connections_and_blames_no_broker() {
     let (port, broker) = (free_ports(1), Broker::start());
-    let mut limited = Command::new("sh");
-    limited.args(["-c", "ulimit -n 40 && exec \"$0\" \"$@\"", BINARY]);
-    let proxy = Proxy::start_with(limited, &format!("--forward {port}={}", broker.address));
+    let proxy = Proxy::start_with(limited("-n 40"), &format!("--forward {port}=localhost:{}", broker.port()));
     let mut link = broker.link(port);
-    let crowd: Vec<Peer> = (0..40).map(|_| Peer::connect(port)).collect();
+    // Scrapers take all but the one descriptor that accepting the next client needs.
+    let scrapers: Vec<TcpStream> =
+        (proxy.process.open_files()..39).map(|_| TcpStream::connect(&proxy.admin).unwrap()).collect();
+    wait_until("the scrapers to be accepted", || proxy.process.open_files() == 39);
+    assert_eq!(reset_on_connecting(port), Err(ErrorKind::ConnectionReset));
     proxy.wait_for_log("raise the limit of open files");
     link.exchange(&produce_request("c", 1 << 20), &produce_response(0));
 
-    crowd.into_iter().for_each(Peer::reset);
-    proxy.wait_for_metric("open_connections", &[], 1.0);
+    drop(scrapers);
     assert_eq!(proxy.metric("connections_refused_total", &[("reason", "broker_unreachable")]), 0.0);
+    broker.link(port).exchange(&produce_request("c", 100), &produce_response(0));
+}
+
+/// The reset can be so quick that connecting already reports it.
+fn reset_on_connecting(port: u16) -> Result<(), ErrorKind> {
+    Peer::new(TcpStream::connect(("127.0.0.1", port)).map_err(|error| error.kind())?).ending()
 }
 
 #[test]
 fn connections_never_take_the_descriptors_that_health_checks_need() {
     let (port, broker) = (free_ports(1), Broker::start());
-    let mut limited = Command::new("sh");
-    limited.args(["-c", "ulimit -n 240 && exec \"$0\" \"$@\"", BINARY]);
-    let proxy = Proxy::start_with(limited, &format!("--forward {port}={}", broker.address));
-    let _crowd: Vec<Link> = (0..105).map(|_| broker.link(port)).collect();
-    assert_eq!(
-        TcpStream::connect(("127.0.0.1", port))
-            .map_err(|error| error.kind())
-            .and_then(|one_more| Peer::new(one_more).ending()),
-        Err(ErrorKind::ConnectionReset)
-    );
+    let proxy = Proxy::start_with(limited("-n 300"), &format!("--forward {port}={}", broker.address));
+    let _scrapers: Vec<TcpStream> = (0..31).map(|_| TcpStream::connect(&proxy.admin).unwrap()).collect();
+    let _crowd: Vec<Link> = (0..77).map(|_| broker.link(port)).collect();
+    assert_eq!(reset_on_connecting(port), Err(ErrorKind::ConnectionReset));
     assert_eq!(proxy.get("/healthz").0, 200);
-    proxy.wait_for_log("105 are open; raise the limit of open files");
+    proxy.wait_for_log("77 are open; raise the limit of open files");
 }
 
 #[test]
