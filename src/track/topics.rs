@@ -69,8 +69,9 @@ impl TopicTable {
         if self.names.read().len() > 1 {
             return;
         }
+        let named = self.by_name.iter().map(|entry| entry.key().clone()).filter(|name| &**name != OTHER).min();
         if let Some(example) =
-            self.by_name.iter().map(|entry| entry.key().clone()).filter(|name| &**name != OTHER).min()
+            named.or_else(|| (!self.by_id.is_empty()).then(|| "one that no Metadata has named".into()))
         {
             stamp.blind(BlindReason::Filtered, None, || {
                 format!("--topics and --ignore-topics leave out every topic seen so far, such as {example}")

@@ -138,6 +138,8 @@ pub struct Request {
     pub max_wait_ms: i32,
     /// Whether a Fetch lists only the changes to its session.
     pub incremental: bool,
+    /// Of a Fetch; 0 for none.
+    pub session_id: i32,
     pub topics: Topics,
     pub parts: Vec<Part>,
     /// The client library's name and version, from ApiVersions.
@@ -151,7 +153,7 @@ impl Request {
         self.client_id.clear();
         self.topics.clear();
         self.parts.clear();
-        self.software = None;
+        (self.software, self.session_id) = (None, 0);
     }
 
     #[inline]
@@ -218,6 +220,8 @@ pub struct Response {
     pub bytes: usize,
     pub error: ErrorCode,
     pub throttle_ms: i32,
+    /// Of a Fetch; 0 for none.
+    pub session_id: i32,
     pub topics: Topics,
     pub answers: Vec<Answer>,
     pub brokers: Vec<Advertised>,
@@ -238,7 +242,7 @@ impl Response {
         self.topics.clear();
         self.answers.clear();
         self.brokers.clear();
-        self.cluster_id = None;
+        (self.cluster_id, self.session_id) = (None, 0);
         self.replica_bounds.clear();
         self.replica_ids.clear();
         self.endpoints_tag = None;

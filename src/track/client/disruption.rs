@@ -31,8 +31,8 @@ impl Client {
             self.consumer_cut_off(&lane, cx);
             self.check_for_misrouted_writes(&lane, cx);
         }
-        if was_idle && lane.fetches {
-            self.parked_sessions.insert(lane.endpoint, lane.session);
+        if was_idle {
+            self.parked_sessions.park(lane, cx.now);
         }
     }
 

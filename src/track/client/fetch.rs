@@ -12,11 +12,10 @@ use crate::wire::{Payload, Response};
 const ROLE: Role = Role::Fetch;
 
 impl Client {
-    pub(super) fn fetch_sent(&mut self, lane_id: LaneId, flight: InFlight, cx: &mut Context<'_>) {
+    pub(super) fn fetch_sent(&mut self, lane_id: LaneId, session_id: i32, flight: InFlight, cx: &mut Context<'_>) {
         let Some(lane) = self.lanes.get_mut(&lane_id) else { return };
         if !std::mem::replace(&mut lane.fetches, true) {
-            // A session belongs to the broker, so a client may carry it on over a new connection.
-            lane.session = self.parked_sessions.remove(&lane.endpoint).unwrap_or_default();
+            lane.session = self.parked_sessions.resume(lane.endpoint, session_id);
         }
         if !flight.incremental {
             lane.session.clear();
@@ -64,6 +63,7 @@ impl Client {
         cx: &mut Context<'_>,
     ) {
         let (sent, now) = (flight.sent, cx.now);
+        self.lanes.entry(lane).and_modify(|lane| lane.session_id = response.session_id);
         for answer in &response.answers {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             if key.topic == TopicKey::OTHER {

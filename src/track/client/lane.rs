@@ -14,6 +14,9 @@ use crate::wire::{Part, Payload, Request};
 
 /// Lists kept for reuse per client: more than a busy producer has in flight.
 const MAX_SPARES: usize = 256;
+const MAX_PARKED_SESSIONS: usize = 256;
+/// Longer than a client waits before it dials again.
+const PARKED_FOR: Duration = Duration::from_secs(60);
 
 /// Later connections have higher ids.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -33,6 +36,8 @@ pub struct Lane {
     pub endpoint: EndpointId,
     pub in_flight: VecDeque<InFlight>,
     pub session: Session,
+    /// As the broker last gave it.
+    pub session_id: i32,
     pub fetches: bool,
     /// When each partition was last written with acks=0.
     pub unacknowledged: HashMap<PartitionKey, Time>,
@@ -44,6 +49,7 @@ impl Lane {
             endpoint,
             in_flight: VecDeque::new(),
             session: HashMap::default(),
+            session_id: 0,
             fetches: false,
             unacknowledged: HashMap::default(),
         }
@@ -59,6 +65,27 @@ impl Lane {
 
     pub fn is_hung(&self) -> bool {
         self.in_flight.front().is_some_and(|flight| flight.overdue)
+    }
+}
+
+/// The sessions of connections that were lost between two fetches. A session belongs to the broker,
+/// so a client may carry it on over a new connection.
+#[derive(Default)]
+pub struct ParkedSessions(HashMap<(EndpointId, i32), (Session, Time)>);
+
+impl ParkedSessions {
+    pub fn park(&mut self, lane: Lane, now: Time) {
+        if lane.session_id != 0 && self.0.len() < MAX_PARKED_SESSIONS {
+            self.0.insert((lane.endpoint, lane.session_id), (lane.session, now));
+        }
+    }
+
+    pub fn resume(&mut self, endpoint: EndpointId, session_id: i32) -> Session {
+        self.0.remove(&(endpoint, session_id)).unwrap_or_default().0
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        self.0.retain(|_, (_, parked)| now.since(*parked) < PARKED_FOR);
     }
 }
 

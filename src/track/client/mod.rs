@@ -22,8 +22,9 @@ pub use side::{Figures, Side};
 
 use self::closing::Settling;
 use self::habits::Habits;
-use self::lane::{InFlight, Lane, Session, Spares};
+use self::lane::{InFlight, Lane, ParkedSessions, Spares};
 use self::lateness::Candidate;
+use self::offsets::Numberings;
 use super::context::Context;
 use super::stall::Sent;
 use super::topics::{PartitionKey, TopicKey};
@@ -56,10 +57,10 @@ pub struct Client {
     last_seen: Time,
     requests: u64,
     lanes: HashMap<LaneId, Lane>,
-    /// The fetch session of each broker's last connection, if that was lost between two fetches.
-    parked_sessions: HashMap<EndpointId, Session>,
+    parked_sessions: ParkedSessions,
     spares: Spares,
     habits: Habits,
+    numberings: Numberings,
     /// When Metadata last told this client about each topic.
     refreshed: HashMap<TopicKey, Time>,
     /// The cluster's trouble generation that its suspicions reflect.
@@ -84,9 +85,10 @@ impl Client {
             last_seen: now,
             requests: 0,
             lanes: HashMap::default(),
-            parked_sessions: HashMap::default(),
+            parked_sessions: ParkedSessions::default(),
             spares: Spares::default(),
             habits: Habits::default(),
+            numberings: Numberings::default(),
             refreshed: HashMap::default(),
             suspected_at: 0,
             last_trouble: Time::LONG_AGO,
@@ -146,7 +148,7 @@ impl Client {
         match role {
             Role::Produce if !request.expects_response => self.sent_unacknowledged(lane, flight, cx),
             Role::Produce => self.produce_sent(lane, flight, cx),
-            Role::Fetch => self.fetch_sent(lane, flight, cx),
+            Role::Fetch => self.fetch_sent(lane, request.session_id, flight, cx),
         }
         ticket
     }

@@ -1,5 +1,7 @@
 //! Acknowledgements whose offsets go backwards: a cut log, or only a batch that was sent twice.
 
+use foldhash::HashMap;
+
 use super::Client;
 use super::lane::InFlight;
 use super::side::Slot;
@@ -7,11 +9,12 @@ use crate::event::{Role, SignKind};
 use crate::track::Time;
 use crate::track::context::Context;
 use crate::track::topics::PartitionKey;
-use crate::wire::Payload;
+use crate::wire::{Batch, Payload};
 
 /// A broker remembers this many batches of an idempotent producer, and answers a second copy of one
 /// with the first copy's offset and no error.
 const REMEMBERED_BATCHES: u8 = 5;
+const MAX_NUMBERINGS: usize = 256;
 
 /// Acknowledgements below a partition's highest offset that may all have been second copies.
 #[derive(Clone, Copy)]
@@ -19,6 +22,31 @@ pub struct Resends {
     highest_offset: i64,
     acknowledged: Time,
     count: u8,
+}
+
+/// When each producer id and epoch of a client was first used.
+#[derive(Default)]
+pub struct Numberings {
+    newest: Option<(i64, i16)>,
+    since: HashMap<(i64, i16), Time>,
+}
+
+impl Numberings {
+    #[inline]
+    pub fn note(&mut self, flight: &InFlight) {
+        let Some((_, Payload::Batch(batch))) = flight.parts().next() else { return };
+        let numbering = (batch.producer_id, batch.producer_epoch);
+        if self.newest.replace(numbering) != Some(numbering) {
+            if self.since.len() >= MAX_NUMBERINGS {
+                self.since.clear();
+            }
+            self.since.entry(numbering).or_insert(flight.sent.at);
+        }
+    }
+
+    fn began_after(&self, batch: &Batch, time: Time) -> bool {
+        self.since.get(&(batch.producer_id, batch.producer_epoch)).is_some_and(|since| *since > time)
+    }
 }
 
 impl Client {
@@ -55,7 +83,9 @@ impl Client {
         let resends = earlier.filter(|earlier| earlier.highest_offset == before.offset).unwrap_or(first);
         let begun_since =
             self.habits.usual_age().is_some() && cx.tracker.time_of(batch.base_timestamp) > resends.acknowledged;
-        let possible = batch.producer().is_some() && !begun_since && resends.count < REMEMBERED_BATCHES;
+        // A cut log makes the producer start a new epoch, whereas a copy keeps its own.
+        let renumbered = self.numberings.began_after(&batch, resends.acknowledged);
+        let possible = batch.producer().is_some() && !begun_since && !renumbered && resends.count < REMEMBERED_BATCHES;
         if possible {
             self.side(Role::Produce).resends.insert(key, Resends { count: resends.count + 1, ..resends });
         }

@@ -29,6 +29,7 @@ const MAX_UNACKNOWLEDGED: usize = 4096;
 
 impl Client {
     pub(super) fn produce_sent(&mut self, lane: LaneId, flight: InFlight, cx: &mut Context<'_>) {
+        self.numberings.note(&flight);
         if !self.side(ROLE).stalls.is_empty() || !self.settling.is_empty() {
             let oldest_here =
                 self.lanes.get(&lane).and_then(|lane| lane.in_flight.front()).map(|oldest| oldest.sent.number);
@@ -55,7 +56,7 @@ impl Client {
 
     pub(super) fn sent_unacknowledged(&mut self, lane: LaneId, flight: InFlight, cx: &Context<'_>) {
         cx.tracker.blind.frame(BlindReason::AcksZero);
-        if let Some(lane) = self.lanes.get_mut(&lane) {
+        if let Some(lane) = self.lanes.get_mut(&lane).filter(|_| flight.parts().next().is_some()) {
             if lane.unacknowledged.is_empty() {
                 let client = &self.name.client_id;
                 cx.stamp().blind(BlindReason::AcksZero, None, || format!("client {client} produces with acks=0: brokers do not answer, so its errors and stalls cannot be seen"));

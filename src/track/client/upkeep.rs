@@ -153,6 +153,7 @@ impl Client {
             }
         }
         self.settling.shrink_to_fit();
+        self.parked_sessions.expire(cx.now);
         if cx.now.since(self.last_seen) >= UPKEEP_INTERVAL {
             self.spares = Spares::default();
         }

@@ -162,12 +162,17 @@ fn an_idle_consumer_that_polls_and_then_leaves_never_stalls() {
 fn a_session_that_goes_on_over_a_new_connection_still_covers_its_idle_partitions() {
     let sim = Sim::new();
     let [mut old, _] = consumer(&sim);
-    old.fetched(&[(0, 0), (1, 0)]);
+    old.reply(&frames::fetched(TOPIC, &[(0, 0), (1, 0)], 100).with_session_id(7));
     sim.at(100);
     old.broker_closes();
+    // Another process under the same id leaves a session of its own behind.
+    let mut twin = sim.connect("reader", 1);
+    twin.fetch(0, &[(2, 0)], &[]);
+    twin.reply(&frames::fetched(TOPIC, &[(2, 0)], 100).with_session_id(8));
+    twin.client_closes();
     sim.at(300);
     let mut again = sim.connect("reader", 1);
-    again.fetch(2, &[(0, 42)], &[]);
+    again.send(17, &frames::fetch(TOPIC, 2, &[(0, 42)], &[]).with_session_id(7));
     again.fetched(&[(0, 0)]);
     assert_eq!(sim.stalls().iter().map(gist).collect::<Vec<_>>(), ["200 connection recovered retry estimate"; 2]);
 }

@@ -150,3 +150,19 @@ fn folded_ids_are_one_client_whose_producers_are_still_told_apart() {
     let stalls: Vec<_> = sim.stalls().into_iter().map(|stall| (stall.head.producer_id, stall.duration_ms)).collect();
     assert_eq!(stalls, [(Some(1), 100.0), (Some(2), 200.0)]);
 }
+
+#[test]
+fn a_filter_that_sees_only_bare_ids_is_a_blind_spot() {
+    let sim = filtering(&[TOPIC], &[]);
+    sim.connect("c", 1).fetch(0, &[(0, 0)], &[]);
+    assert!(sim.signs(SignKind::Blind)[0].detail.ends_with("no Metadata has named"));
+}
+
+#[test]
+fn unacknowledged_writes_to_a_filtered_topic_are_no_blind_spot() {
+    let sim = filtering(&[], &[TOPIC]);
+    let mut link = sim.connect("c", 1);
+    link.metadata_says(&frames::metadata(&BROKERS, "followed", &[(1, 1)]));
+    link.produce_unacknowledged();
+    assert_eq!(sim.signs(SignKind::Blind), []);
+}

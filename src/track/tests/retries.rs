@@ -318,18 +318,24 @@ fn a_slow_first_request_does_not_stay_the_baseline_of_a_client_that_is_never_cal
 #[test]
 fn a_second_copy_is_acknowledged_at_its_old_offset_and_that_is_no_loss() {
     // Each batch's offset, and whether it was begun only after offset 501 was acknowledged.
-    let regressions = |resent: &[(i64, bool)]| {
+    let under_epoch = |epoch: i16, resent: &[(i64, bool)]| {
         let sim = Sim::new();
         let [mut link, _] = sim.producer("c");
-        for (offset, is_new) in [(500, false), (501, false)].iter().chain(resent) {
+        for (index, (offset, is_new)) in [(500, false), (501, false)].iter().chain(resent).enumerate() {
             sim.wait(10);
-            link.produce(Records { producer: 7, ..sim.batch_from(if *is_new { sim.ms() } else { 0 }) });
+            link.produce(Records {
+                producer: 7,
+                epoch: if index < 2 { 0 } else { epoch },
+                ..sim.batch_from(if *is_new { sim.ms() } else { 0 })
+            });
             let mut response = link.answer_with(0);
             response.responses[0].partition_responses[0].base_offset = *offset;
             link.reply(&response);
         }
         sim.signs(SignKind::OffsetRegression).into_iter().map(|sign| sign.detail).collect::<Vec<_>>()
     };
+    assert_eq!(under_epoch(1, &[(500, false)]), ["a batch was acknowledged at offset 500 after one at offset 501"]);
+    let regressions = |resent: &[(i64, bool)]| under_epoch(0, resent);
     assert_eq!(regressions(&[(500, false), (501, false), (502, true)]), [""; 0]);
     assert_eq!(
         regressions(&[(90, false), (91, true), (92, true)]),

@@ -17,8 +17,7 @@ impl Layout for FetchRequest {
         reader.pass_if(self.0 >= 3, 4)?; // max bytes
         reader.pass_if(self.0 >= 4, 1)?; // isolation level
         if self.0 >= 7 {
-            let (_session_id, session_epoch) = (reader.i32()?, reader.i32()?);
-            request.incremental = session_epoch > 0;
+            (request.session_id, request.incremental) = (reader.i32()?, reader.i32()? > 0);
         }
         Ok(())
     }
@@ -62,7 +61,7 @@ impl Layout for FetchResponse {
         }
         if self.0 >= 7 {
             response.error = ErrorCode(reader.i16()?);
-            let _session_id = reader.i32()?;
+            response.session_id = reader.i32()?;
         }
         Ok(())
     }
