@@ -164,8 +164,10 @@ fn a_scraper_gets_the_format_that_it_prefers_with_the_same_series() {
         Scrape::parse(text)
             .0
             .into_iter()
-            .map(|(name, labels, _)| (name, labels.get("client_id").cloned()))
-            .collect::<Vec<_>>()
+            .map(|(name, mut labels, _)| {
+                (labels.remove("le").map(|bound| bound.parse::<f64>().unwrap().to_bits()), name, labels)
+            })
+            .collect::<std::collections::BTreeSet<_>>()
     };
     let usual = series(&setup.proxy.get("/metrics").1);
     for (accept, content_type, counter) in [
@@ -184,6 +186,6 @@ fn a_scraper_gets_the_format_that_it_prefers_with_the_same_series() {
         let (_, head, body) = http_get(&setup.proxy.admin, "/metrics", &format!("Accept: {accept}"));
         assert!(head.contains(&format!("content-type: {content_type}")), "{head}");
         assert!(body.contains(&format!("# TYPE leaderlens_{counter} counter\n")));
-        assert_eq!(series(&body), usual);
+        assert_eq!(series(&body).symmetric_difference(&usual).next(), None);
     }
 }

@@ -198,9 +198,10 @@ fn running_out_of_descriptors_spares_open_connections_and_blames_no_broker() {
     let proxy = Proxy::start_with(limited("-n 40"), &format!("--forward {port}=localhost:{}", broker.port()));
     let mut link = broker.link(port);
     // Scrapers take all but the one descriptor that accepting the next client needs.
-    let scrapers: Vec<TcpStream> =
-        (proxy.process.open_files()..39).map(|_| TcpStream::connect(&proxy.admin).unwrap()).collect();
-    wait_until("the scrapers to be accepted", || proxy.process.open_files() == 39);
+    let free =
+        || (0..40).filter(|fd| std::fs::read_link(format!("/proc/{}/fd/{fd}", proxy.process.id())).is_err()).count();
+    let scrapers: Vec<TcpStream> = (1..free()).map(|_| TcpStream::connect(&proxy.admin).unwrap()).collect();
+    wait_until("the scrapers to be accepted", || free() == 1);
     assert_eq!(reset_on_connecting(port), Err(ErrorKind::ConnectionReset));
     proxy.wait_for_log("raise the limit of open files");
     link.exchange(&produce_request("c", 1 << 20), &produce_response(0));

@@ -250,3 +250,30 @@ fn a_token_guards_the_data_and_its_absence_off_loopback_is_warned_of() {
     assert!(!setup.proxy.log().contains("WARN"));
     Forwarded::start("--admin 0.0.0.0:0").proxy.wait_for_log("set --admin-token");
 }
+
+#[test]
+fn rotated_files_are_read_in_their_order_though_the_clock_was_set_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let line =
+        |time: &str, rest: &str| format!("{{\"v\":1,\"time\":\"2026-01-05T{time}Z\",\"run_id\":\"r\",{rest}}}\n");
+    let stall = r#""stall_id":1,"client_id":"c","client_host":"h","role":"produce","topic":"t","partition":0,"cause":"connection""#;
+    let opened = format!(r#""type":"stall_opened",{stall},"start":"2026-01-05T10:00:00Z","state":"confirmed""#);
+    let ended = format!(
+        r#""type":"stall",{stall},"start":"2026-01-05T09:00:00Z","duration_ms":3000,"outcome":"recovered","evidence":"retry","bound":"exact""#
+    );
+    let files = [
+        ("log", line("09:00:02", r#""type":"clock_step","by_ms":-3600000"#) + &line("09:00:03", &ended)),
+        ("log.1", line("10:00:01", &opened)),
+    ];
+    let mut report = std::process::Command::new(BINARY);
+    report.args(["report", "--format=json"]);
+    for (name, text) in files {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        report.arg(folder.path().join(name));
+    }
+    let overview: serde_json::Value = serde_json::from_str(&crate::support::process::run(&mut report)).unwrap();
+    assert_eq!(
+        ["stalls", "open_stalls", "incidents"].map(|figure| overview["summary"][figure].as_u64().unwrap()),
+        [1, 0, 1]
+    );
+}

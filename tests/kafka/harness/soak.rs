@@ -126,6 +126,7 @@ impl Route {
     }
 
     fn kill_proxy(&mut self) {
+        self.check_for_faults();
         self.proxy.restart();
         self.outcome.proxy_kills += 1;
         self.outcome.resident_kib.clear();
@@ -179,11 +180,17 @@ impl Route {
         assert!(numbers(&first_deliveries()) == numbers(acknowledged), "the group of {} read otherwise", self.topic());
     }
 
-    fn check_the_proxy(&mut self) {
+    /// Before each kill too, which resets the counters.
+    fn check_for_faults(&self) {
         let scrape = self.proxy.scrape();
-        for name in ["observer_faults_total", "dropped_events_total", "unobserved_frames_total", "held_bytes"] {
+        for name in ["observer_faults_total", "dropped_events_total", "unobserved_frames_total"] {
             assert_eq!(scrape.sum(name, &[]), 0.0, "{name}");
         }
+    }
+
+    fn check_the_proxy(&mut self) {
+        self.check_for_faults();
+        assert_eq!(self.proxy.metric("held_bytes", &[]), 0.0);
         // The scrape's own socket may take a moment to close.
         wait_until("the descriptors to be as at the start", || {
             let [others, pipes] = descriptors(&self.proxy);
