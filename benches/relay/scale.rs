@@ -79,7 +79,7 @@ pub fn memory(_: usize) {
         let mut contender = Contender::forwarding(&load, "");
         let exchanges = (0..100_000).map(|index| producing(index, &format!("{index:c>id_bytes$}"), 0..1, 100, 6));
         let refused = Workload::new("refused", 1, 100, exchanges.collect());
-        let requests = contender.round_of(&load, &refused, ROUND * 5).round_trips.0.len();
+        let requests = contender.round_of(&load, &refused, ROUND * 10).round_trips.0.len();
         let stuck = (0..stuck_scrapers).map(|_| {
             let mut scraper = Peer::new(TcpStream::connect(&contender.proxy().admin).unwrap());
             scraper.send(b"GET /metrics HTTP/1.0\r\n\r\n");
@@ -87,7 +87,8 @@ pub fn memory(_: usize) {
             scraper
         });
         let _stuck: Vec<Peer> = stuck.collect();
-        assert!(requests > 100_000 && contender.proxy().metric("partition_errors_total", &[]) == requests as f64 + 1.0);
+        assert!(requests > 100_000, "only {requests} requests fitted the time; the machine is too busy");
+        assert_eq!(contender.proxy().metric("partition_errors_total", &[]), requests as f64 + 1.0);
         println!(
             "Peak with 100,000 client ids of {id_bytes} bytes all refused, and {stuck_scrapers} stuck scrapers: {:.1} MB (target 128)",
             megabytes(&contender, "VmHWM")
