@@ -2,6 +2,7 @@
 
 mod config_file;
 mod demo;
+mod environment;
 mod filter_flags;
 mod redirect;
 mod report;
@@ -20,7 +21,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Command, CommandFactory, FromArgMatches, Parser};
 
 use self::run_flags::RunFlags;
@@ -81,20 +82,8 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Every flag of `run` can also be set as `LEADERLENS_ITS_NAME`.
 fn command() -> Command {
-    Cli::command().mut_subcommand("run", |run| {
-        run.mut_args(|arg| {
-            match arg
-                .get_long()
-                .filter(|name| *name != "check")
-                .map(|name| format!("LEADERLENS_{}", name.to_uppercase().replace('-', "_")))
-            {
-                Some(variable) => arg.env(variable).hide_env(true),
-                None => arg,
-            }
-        })
-    })
+    Cli::command().mut_subcommand("run", |run| run.mut_args(environment::with_variable))
 }
 
 /// The config file's values become the flags' defaults, which puts them below the environment.
@@ -118,7 +107,16 @@ fn explain(error: clap::Error) -> anyhow::Error {
     ) {
         error.exit();
     }
-    anyhow!("{}; see --help", one_line(&error))
+    let context = |kind: ContextKind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let argument = context(ContextKind::InvalidArg);
+    let hint = match error.kind() {
+        ErrorKind::UnknownArgument if matches!(&*argument, "true" | "false") => {
+            format!("; join it to its flag, as in --splice={argument}")
+        }
+        _ => environment::holding(&argument, &context(ContextKind::InvalidValue))
+            .map_or(String::new(), |variable| format!("; it comes from {variable}")),
+    };
+    anyhow!("{}{hint}; see --help", one_line(&error))
 }
 
 fn one_line(error: &clap::Error) -> String {

@@ -91,6 +91,10 @@ pub fn run(Flags { files, format, limit, filter, gates, thresholds }: Flags) -> 
             everything.summary.clients > 0,
             "no client appears in these events, so the thresholds prove nothing; check that traffic went through the proxy, and the filters"
         );
+        ensure!(
+            !diagnosis.followed_no_topic(),
+            "the thresholds prove nothing, as the run's --topics and --ignore-topics left out every topic"
+        );
         if let Some(reason) = diagnosis.rules_out(&filter) {
             bail!("the thresholds prove nothing, so check the filters. {reason}");
         }

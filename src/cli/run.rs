@@ -10,10 +10,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::run_flags::RunFlags;
-use super::{print, resolve};
+use super::{environment, print, resolve, warn};
 use crate::proxy::{Proxy, Settings};
 use crate::relay::{PortMap, Tls};
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::{logging, report};
 
 /// Name lookups and file reads, which must not block a worker.
@@ -22,6 +22,7 @@ const MAX_BLOCKING_THREADS: usize = 16;
 pub fn run(flags: &RunFlags) -> Result<()> {
     let settings = resolve::settings(flags)?;
     if flags.check {
+        environment::misspellings().iter().for_each(|line| warn(line));
         return check(&settings);
     }
     let logs = logging::start(flags.output.log_format, flags.output.log_level);
@@ -50,6 +51,10 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
     for route in &proxy.routes {
         tracing::info!("listening: {}", route.description);
     }
+    if let Some(ports) = &flags.routes.redirect_ports {
+        tracing::info!("redirecting new connections to the ports {:?} here", ports.0);
+    }
+    environment::misspellings().iter().for_each(|line| tracing::warn!("{}", printable(line)));
     if forgot_tls {
         tracing::warn!(
             "--bootstrap has an SSL:// prefix, but the proxy dials in plaintext; if the brokers expect TLS, set --broker-tls"
@@ -73,7 +78,8 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
         _ = terminate.recv() => flags.tuning.grace_period,
         _ = interrupt.recv() => Duration::ZERO,
     };
-    tracing::info!("shutting down; serving for up to {grace:?} more. A second signal exits at once");
+    let serving = if grace.is_zero() { String::new() } else { format!("; serving for up to {grace:?} more") };
+    tracing::info!("shutting down{serving}. A second signal exits at once");
     tokio::select! {
         () = proxy.drain(grace) => {}
         _ = terminate.recv() => {}

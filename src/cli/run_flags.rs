@@ -158,10 +158,10 @@ pub struct LabelFlags {
     #[arg(long, default_value = "true")]
     pub partition_label: bool,
     /// Follow only these topics, such as 'orders,billing-*'. Errors of others count as __other__
-    #[arg(long, value_name = "PATTERNS", value_parser = values::patterns)]
+    #[arg(long, value_name = "PATTERNS", value_parser = values::topic_patterns)]
     pub topics: Vec<List<Pattern>>,
     /// Do not follow these topics, even if --topics matches them
-    #[arg(long, value_name = "PATTERNS", value_parser = values::patterns)]
+    #[arg(long, value_name = "PATTERNS", value_parser = values::topic_patterns)]
     pub ignore_topics: Vec<List<Pattern>>,
     /// Count all client ids that match a pattern, such as 'producer-*', as one client of that name
     #[arg(long, value_name = "PATTERNS", value_parser = values::patterns)]

@@ -68,9 +68,25 @@ pub fn patterns(text: &str) -> Result<List<Pattern>, String> {
         Some(letter) => Err(format!(
             "'{item}' has a '{letter}', but a pattern is no regular expression; write * for any text and ? for any one character, and separate patterns with commas"
         )),
+        None if item.starts_with(".*") || item.contains("-.*") || item.contains("_.*") => Err(format!(
+            "'{item}' looks like a regular expression, but a dot is only a dot; write {}",
+            item.replace(".*", "*")
+        )),
+        None if matches!(item, "true" | "false") => {
+            Err("it takes patterns, such as 'billing-*', and is not a switch".to_owned())
+        }
         None => Ok(Pattern::new(item)),
     };
     not_empty(items.map(pattern).collect::<Result<_, _>>()?)
+}
+
+pub fn topic_patterns(text: &str) -> Result<List<Pattern>, String> {
+    let patterns = patterns(text)?;
+    let mut letters = patterns.0.iter().flat_map(Pattern::pattern_chars);
+    match letters.find(|letter| !letter.is_ascii_alphanumeric() && !"._-*?".contains(**letter)) {
+        Some(letter) => Err(format!("no topic name holds {letter:?}; separate patterns with commas")),
+        None => Ok(patterns),
+    }
 }
 
 pub fn broker(text: &str) -> Result<HostPort, String> {
@@ -202,6 +218,10 @@ mod tests {
         let list = patterns(" my app-*, 'b?',\r\n").unwrap().0;
         assert_eq!(list.iter().map(Pattern::pattern).collect::<Vec<_>>(), ["my app-*", "b?"]);
         assert!(patterns(r"producer-\d+").unwrap_err().contains("no regular expression"));
+        assert!(patterns("player-.*").unwrap_err().ends_with("write player-*"));
+        assert!(patterns("true").unwrap_err().contains("not a switch"));
+        assert!(topic_patterns("orders.*").is_ok());
+        assert_eq!(topic_patterns("play tmp").unwrap_err(), "no topic name holds ' '; separate patterns with commas");
         assert_eq!(patterns("").unwrap_err(), "the list is empty");
     }
 

@@ -63,6 +63,8 @@ pub struct ClientView {
     pub blame_ms: Blame,
     pub stalls: u64,
     pub open_stalls: usize,
+    /// Not yet in `stalled_ms`.
+    pub oldest_open_stall_ms: Option<f64>,
     pub longest_stall_ms: Option<f64>,
     /// Its longest stall with only `gap` evidence, which no other figure includes.
     pub longest_gap_ms: Option<f64>,

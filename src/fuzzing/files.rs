@@ -54,6 +54,7 @@ pub fn flag_values(input: &[u8]) {
         assert_eq!(values::broker(&broker.to_string()), Ok(broker));
     }
     let _any_verdict = (values::ports(text), values::duration(text), values::size(text), values::count(text));
-    let _any_verdict = (values::number(text), values::mark(text), values::patterns(text), Filter::parse_error(text));
+    let _any_verdict =
+        (values::number(text), values::mark(text), values::topic_patterns(text), Filter::parse_error(text));
     let _any_verdict = Filter::parse_time(text, Timestamp(0)).map(|time| time.to_string());
 }

@@ -4,7 +4,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::table::table;
 use crate::diagnose::view::{Health, Overview, Page};
-use crate::event::Finding;
+use crate::event::{Finding, OTHER};
 use crate::text::{counted, printable, span};
 
 const WIDTH: usize = 80;
@@ -138,7 +138,16 @@ impl Screen {
                 .longest_gap_ms
                 .filter(|_| client.stalled_ms == 0.0)
                 .map_or_else(|| span(client.stalled_ms), |gap| format!("<{}", span(gap)));
-            let name = fit(&if twins() { format!("{id}@{place}") } else { id.to_string() }, 20);
+            let stalled = match client.oldest_open_stall_ms {
+                Some(age) => format!("{stalled}+{}", span(age)),
+                // Clients past the limit have no stalls because none are followed.
+                None if &**id == OTHER && client.stalls == 0 => "-".to_owned(),
+                None => stalled,
+            };
+            let name = fit(
+                &if twins() { format!("{id}@{place}") } else { id.to_string() },
+                if summary.open_stalls > 0 { 16 } else { 20 },
+            );
             [
                 name,
                 stalled,

@@ -135,6 +135,7 @@ impl Tracker {
     /// Ends every open stall and reports whatever was waiting for its turn.
     pub fn finish(&self, now: Time) {
         self.for_each_client(now, Client::finish);
+        self.contain(|| self.topics.remind_if_all_are_filtered(self.stamp(now)));
         self.outbox.flush_signs(now, true);
     }
 

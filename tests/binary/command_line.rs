@@ -161,3 +161,18 @@ fn an_ssl_prefix_without_broker_tls_is_warned_of() {
     let proxy = Proxy::start(&format!("--bootstrap SASL_SSL://127.0.0.1:{} --listen 0", free_ports(1)));
     assert!(proxy.log().contains("if the brokers expect TLS, set --broker-tls"));
 }
+
+#[test]
+fn a_variable_that_is_misspelt_or_wrong_is_named() {
+    let stderr = |variable: &str, value: &str| {
+        let output = leaderlens("run --check --forward 1=a:2").env(variable, value).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    };
+    let ignored = "the variable LEADERLENS_IGNORE_TOPIC is ignored; the nearest valid one is LEADERLENS_IGNORE_TOPICS";
+    assert_eq!(stderr("LEADERLENS_IGNORE_TOPIC", "a"), (0, format!("leaderlens: {ignored}\n")));
+    assert_eq!(stderr("LEADERLENS_PORT", "tcp://a:1"), (0, String::new()));
+    let (code, message) = stderr("LEADERLENS_MAX_CLIENTS", "many");
+    assert!(code == 2 && message.contains("it comes from LEADERLENS_MAX_CLIENTS"), "{message}");
+    let output = leaderlens("run --partition-label false").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("join it to its flag"));
+}

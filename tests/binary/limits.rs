@@ -2,12 +2,13 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 
 use crate::support::frames::{Records, metadata, produce, produced, request, response};
 use crate::support::free_ports;
 use crate::support::peer::{Broker, Peer};
-use crate::support::proxy::{Proxy, Scrape};
-use crate::{Forwarded, produce_request, produce_response};
+use crate::support::proxy::{BINARY, Proxy, Scrape};
+use crate::{Forwarded, refuse};
 
 #[test]
 fn a_config_file_drops_the_partition_label_filters_topics_and_folds_client_ids() {
@@ -63,7 +64,7 @@ fn an_admin_request_past_the_limit_closes_the_oldest() {
 fn a_scrape_is_gzipped_only_for_those_who_ask() {
     let setup = Forwarded::start("");
     let mut link = setup.link();
-    (0..20).for_each(|number| link.exchange(&produce_request(&format!("c{number}"), 100), &produce_response(6)));
+    (0..20).for_each(|number| refuse(&mut link, &format!("c{number}")));
     for (offer, gzipped) in [("gzip", true), ("br, GZIP;q=0.5", true), ("gzip; q=0", false), ("identity", false)] {
         let (mut stream, mut answer) = (TcpStream::connect(&setup.proxy.admin).unwrap(), Vec::new());
         write!(stream, "GET /metrics HTTP/1.1\r\nHost: localhost\r\nAccept-Encoding: {offer}\r\n\r\n").unwrap();
@@ -81,4 +82,15 @@ fn a_scrape_is_gzipped_only_for_those_who_ask() {
         assert!(text.ends_with("# EOF\n"));
         assert_eq!(Scrape::parse(&text).sum("partition_errors_total", &[]), 20.0);
     }
+}
+
+#[test]
+fn a_drill_cannot_pass_on_a_filter_that_left_out_every_topic() {
+    let mut setup = Forwarded::start("--topics odres");
+    refuse(&mut setup.link(), "c");
+    setup.proxy.stop();
+    let gate =
+        Command::new(BINARY).args(["report", "--max-stall=1ms"]).arg(setup.proxy.events_file()).output().unwrap();
+    assert_eq!(gate.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&gate.stderr).contains("left out every topic"));
 }

@@ -92,3 +92,13 @@ fn a_step_of_the_wall_clock_neither_ages_nor_freezes_what_is_going_on() {
         assert_eq!(after(step, seconds), after(0, seconds), "{step}");
     }
 }
+
+#[test]
+fn a_client_shows_the_age_of_its_open_stall_beside_its_total() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    link.produce(sim.batch());
+    link.answer(6);
+    let client = super::overview(&sim).clients.items.remove(0);
+    assert_eq!((client.stalled_ms, client.open_stalls, client.oldest_open_stall_ms), (0.0, 1, Some(11_000.0)));
+}

@@ -13,7 +13,7 @@ use super::incident::Incident;
 use super::tally::ClientFigures;
 use super::view::*;
 use super::{ClientKey, Diagnosis, Filter, Tally, story};
-use crate::event::{Blame, Finding, FindingKind};
+use crate::event::{Blame, BlindReason, Finding, FindingKind, Timestamp};
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
@@ -68,6 +68,12 @@ impl Diagnosis {
             .as_ref()
             .filter(|topic| !has_topic(topic))
             .map(|topic| format!("No topic is called '{topic}' in these events."))
+    }
+
+    /// Whether the run's topic filters left it nothing to measure.
+    pub fn followed_no_topic(&self) -> bool {
+        self.picture.partitions.is_empty()
+            && self.findings.active.keys().any(|subject| subject.reason == Some(BlindReason::Filtered))
     }
 
     /// How many findings of a kind are raised now, and how many ever were.
@@ -175,9 +181,11 @@ impl Viewer<'_> {
 
     /// Those stalled now first, then by stalled time.
     pub fn clients(&self) -> Page<ClientView> {
-        let mut open: HashMap<ClientKey, usize> = HashMap::default();
+        let mut open: HashMap<ClientKey, Vec<Timestamp>> = HashMap::default();
         self.open().for_each(|(origin, stall)| {
-            *open.entry(ClientKey::new(&origin.instance, &stall.opened.head.client)).or_default() += 1
+            open.entry(ClientKey::new(&origin.instance, &stall.opened.head.client))
+                .or_default()
+                .push(stall.opened.head.start)
         });
         let (unknown, mut clients) = (ClientFigures::default(), Vec::from_iter(&self.tally.clients));
         clients.extend(
@@ -186,7 +194,7 @@ impl Viewer<'_> {
         clients.sort_by_key(|(key, figures)| {
             (!open.contains_key(key), most(figures.stalled.millis()), most(figures.longest_gap_ms.unwrap_or(0.0)), *key)
         });
-        page(clients, self.limit, |(key, figures)| self.client(key, figures, open.get(key).copied().unwrap_or(0)))
+        page(clients, self.limit, |(key, figures)| self.client(key, figures, open.get(key).map_or(&[], Vec::as_slice)))
     }
 
     /// Open ones first, then the longest.
@@ -258,10 +266,16 @@ impl Viewer<'_> {
                 .iter()
                 .filter(|(origin, _)| incident.unresolved && origin.instance == key.instance)
                 .flat_map(|(_, run)| run.open.values());
-            stalls.filter(|open| open.incident == Some(incident.id) && open.opened.head.client == key.name).count()
+            stalls
+                .filter(|open| open.incident == Some(incident.id) && open.opened.head.client == key.name)
+                .map(|open| open.opened.head.start)
+                .collect::<Vec<_>>()
         };
-        let clients: Vec<ClientView> =
-            clients.into_iter().take(MAX_INNER).map(|(key, figures)| self.client(key, figures, open_of(key))).collect();
+        let clients: Vec<ClientView> = clients
+            .into_iter()
+            .take(MAX_INNER)
+            .map(|(key, figures)| self.client(key, figures, &open_of(key)))
+            .collect();
         let (evidence, next_step) =
             incident.verdict().map_or_else(|| story::unexplained(incident), |(_, wording)| wording.clone());
         let kinds: BTreeSet<FindingKind> = incident
@@ -291,7 +305,8 @@ impl Viewer<'_> {
         }
     }
 
-    fn client(&self, key: &ClientKey, client: &ClientFigures, open_stalls: usize) -> ClientView {
+    /// `open` holds the start of each of its open stalls.
+    fn client(&self, key: &ClientKey, client: &ClientFigures, open: &[Timestamp]) -> ClientView {
         let (figures, blame) = (&client.figures, client.stalled.blame_ms);
         ClientView {
             key: key.clone(),
@@ -299,7 +314,8 @@ impl Viewer<'_> {
             stalled_ms: client.stalled.millis(),
             blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
             stalls: figures.stalls,
-            open_stalls,
+            open_stalls: open.len(),
+            oldest_open_stall_ms: open.iter().min().map(|start| self.diagnosis.now.since(*start).as_millis() as f64),
             longest_stall_ms: figures.longest_ms,
             longest_gap_ms: client.longest_gap_ms,
             baseline_ms: client.baseline_ms,

@@ -18,9 +18,10 @@ function clientTable(clients, brief) {
     const place = twins.some((other) => other.instance !== client.instance) ? client.instance : client.client_host;
     const who = el("span", { title: client.software ?? "" }, link({ client: client.client_id, incident: "" }, named(client.client_id)), twins.length > 1 && el("small", {}, " ", named(place)));
     const stalled = client.stalled_ms === 0 && client.longest_gap_ms ? `≤ ${span(client.longest_gap_ms)}` : span(client.stalled_ms);
+    const open = client.oldest_open_stall_ms ? ` + ${span(client.oldest_open_stall_ms)}` : "";
     const stalls = client.open_stalls ? `${client.stalls} + ${client.open_stalls} open` : String(client.stalls);
     const { blame_ms: blame, overhead_ms: overhead } = client;
-    const row = [who, el("b", {}, stalled), blameBar(blame, longest), span(blame.cluster), span(blame.client), span(blame.unknown), stalls];
+    const row = [who, el("b", {}, stalled, open), blameBar(blame, longest), span(blame.cluster), span(blame.client), span(blame.unknown), stalls];
     return brief ? row : [...row, String(total(client.errors)), span(client.baseline_ms), span(overhead?.p50), span(overhead?.p99), span(overhead?.max)];
   });
   const headings = ["Client", ">Stalled", "Whose time", ">Cluster", ">Own", ">Unknown", ">Stalls"];

@@ -42,6 +42,7 @@ interface Client {
   blame_ms: Blame;
   stalls: number;
   open_stalls: number;
+  oldest_open_stall_ms: number | null;
   longest_gap_ms: number | null;
   baseline_ms: number | null;
   overhead_ms: Percentiles | null;

@@ -19,6 +19,7 @@ pub const UNUSUAL_WAIT: Duration = Duration::from_millis(10);
 /// A finished stall whose backlog is still being counted.
 pub struct Settling {
     pub event: event::Stall,
+    start: Time,
     pub end: Time,
 }
 
@@ -209,8 +210,8 @@ impl Client {
         }
         let end = ending.at.max(stall.start);
         let event = stall.report(Subject { client: &self.name, role }, ending, cx);
-        self.side(role).bill(&event, stall.start..end);
-        let settling = Settling { event, end };
+        self.side(role).bill(&event, end.since(stall.start));
+        let settling = Settling { event, start: stall.start, end };
         let backlog_follows = role == Role::Produce && ending.served_by.is_some() && cx.now.since(end) < BACKLOG_WAIT;
         let ready = if backlog_follows { self.settling.insert(stall.key, settling) } else { Some(settling) };
         ready.into_iter().for_each(|settling| self.emit_stall(settling, cx));
@@ -226,8 +227,13 @@ impl Client {
         ready.into_iter().for_each(|settling| self.emit_stall(settling, cx));
     }
 
-    fn emit_stall(&mut self, Settling { event, end }: Settling, cx: &Context<'_>) {
-        self.side(event.head.role).figures.records_delayed += event.records_delayed.unwrap_or(0);
+    /// The blame of overlapping stalls depends on their order, so it is added in that of the events.
+    fn emit_stall(&mut self, Settling { event, start, end }: Settling, cx: &Context<'_>) {
+        let figures = &mut self.side(event.head.role).figures;
+        figures.records_delayed += event.records_delayed.unwrap_or(0);
+        if event.is_billed() {
+            figures.stalled.add(start.nanos()..end.nanos(), &event.blame_ms);
+        }
         cx.stamp().emit_at(end, Body::Stall(Box::new(event)));
     }
 }

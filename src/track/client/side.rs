@@ -1,7 +1,6 @@
 //! A client in one role: the partitions it uses, its open stalls, and the figures of past ones.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -159,16 +158,15 @@ impl Side {
         self.stalls.entry(stall.key).or_insert_with(|| Vec::with_capacity(1)).push(stall);
     }
 
-    pub(super) fn bill(&mut self, stall: &event::Stall, span: Range<Time>) {
+    pub(super) fn bill(&mut self, stall: &event::Stall, duration: Duration) {
         *self.figures.counts.entry((stall.head.cause, stall.outcome, stall.evidence)).or_default() += 1;
         if !stall.is_billed() {
             return;
         }
-        let (cause, duration) = (stall.head.cause as usize, span.end.since(span.start));
+        let cause = stall.head.cause as usize;
         self.figures.durations[cause].record(duration);
         if let Some(overhead) = stall.overhead_ms {
             self.figures.overheads[cause].record(Duration::from_secs_f64(overhead / 1000.0));
         }
-        self.figures.stalled.add(span.start.nanos()..span.end.nanos(), &stall.blame_ms);
     }
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{blame, phases};
-use crate::event::{Body, Role};
+use crate::event::{Body, Role, StalledTime};
 use crate::frames::Records;
 use crate::track::sim::Sim;
 
@@ -68,6 +68,9 @@ proptest! {
         prop_assert_eq!((announced.len(), sim.errors(), reported_errors), (0, errors_sent, errors_sent));
         for role in sim.tracker.client_snapshots(sim.now()).iter().flat_map(|client| &client.roles) {
             let durations = || stalls.iter().filter(|stall| stall.head.role == role.role && stall.is_billed()).map(|stall| stall.duration_ms);
+            let mut replayed = StalledTime::default();
+            stalls.iter().filter(|stall| stall.head.role == role.role && stall.is_billed()).for_each(|stall| replayed.add_stall(stall));
+            prop_assert_eq!(replayed.blame_ms, role.figures.stalled.blame_ms);
             prop_assert!((durations().fold(0.0, f64::max)..=durations().sum()).contains(&role.figures.stalled.millis()));
         }
     }
