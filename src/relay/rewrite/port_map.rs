@@ -46,18 +46,17 @@ impl PortMap {
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         const REPAIR: &str = "repair it, or delete it and restart the clients, which may remember its ports";
-        #[derive(Deserialize)]
-        struct Version {
-            v: u32,
-        }
         let text = text::decode_all(bytes)?;
-        if let Ok(Version { v }) = serde_json::from_str(&text) {
+        let parsed = serde_json::from_str::<Self>(&text);
+        // Another version may have any shape.
+        let stated = || serde_json::from_str::<serde_json::Value>(&text).ok()?.get("v")?.as_u64();
+        if let Some(v) = parsed.as_ref().map_or_else(|_| stated(), |map| Some(map.v.into())) {
             ensure!(
-                v == FORMAT_VERSION,
+                v == u64::from(FORMAT_VERSION),
                 "it has format version {v} and this release reads version {FORMAT_VERSION}; upgrade leaderlens"
             );
         }
-        let map: Self = serde_json::from_str(&text).or_else(|error| bail!("{error}; {REPAIR}"))?;
+        let map = parsed.or_else(|error| bail!("{error}; {REPAIR}"))?;
         let mut seen = std::collections::HashSet::new();
         if let Some(entry) = map.ports.iter().find(|entry| entry.port == 0 || !seen.insert(entry.port)) {
             bail!("port {} is invalid or listed twice; {REPAIR}", entry.port);
@@ -155,6 +154,7 @@ mod tests {
     fn a_damaged_or_newer_file_is_explained() {
         let error = |text: &str| PortMap::parse(text.as_bytes()).unwrap_err().to_string();
         assert!(error(r#"{"v":2,"brokers":{}}"#).contains("format version 2"));
+        assert!(error("[6,[]]").contains("format version 6"));
         assert!(error(r#"{"v":1,"ports":["#).contains("line 1"));
         assert!(error(r#"{"v":1,"ports":[{"port":1,"broker":1},{"port":1,"broker":2}]}"#).contains("listed twice"));
     }
