@@ -38,6 +38,12 @@ fn main() -> ExitCode {
             route.name, route.proxy_kills, route.acknowledged, route.aborted, route.stalls
         );
     }
+    for route in &outcome.routes {
+        println!(
+            "\n{}: {} acknowledgements were overtaken; false alarms of data loss: {:?}",
+            route.name, route.overtaken_acknowledgements, route.false_alarms
+        );
+    }
     println!(
         "\nEvery acknowledged record was read once and in order. Memory {}.",
         if level { "is level" } else { "GREW" }

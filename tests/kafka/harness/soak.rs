@@ -30,7 +30,10 @@ pub struct RouteOutcome {
     pub proxy_kills: u32,
     pub acknowledged: usize,
     pub aborted: usize,
+    pub overtaken_acknowledgements: usize,
     pub stalls: u64,
+    /// The evidence of each `suspected_data_loss` finding. Nothing is lost, so each is a false alarm.
+    pub false_alarms: Vec<String>,
     /// After each round of the proxy's last life.
     pub resident_kib: Vec<u64>,
     /// Apart from pipes and with no client connected: before the first round, and after the last.
@@ -139,10 +142,17 @@ impl Route {
     fn finish(mut self, cluster: &Cluster) -> RouteOutcome {
         let [idempotent, transactional] = self.producers.each_mut().map(Driver::finish);
         assert!(idempotent.iter().all(|message| message.ok), "an idempotent send failed");
-        let (acknowledged, aborted): (Vec<Message>, Vec<Message>) =
+        let (mut acknowledged, aborted): (Vec<Message>, Vec<Message>) =
             idempotent.into_iter().chain(transactional).partition(|message| message.ok);
         assert!(!aborted.is_empty(), "no transaction was aborted, so read_committed was not put to the test");
         (self.outcome.acknowledged, self.outcome.aborted) = (acknowledged.len(), aborted.len());
+        // The order that counts is that of sending. A batch that was refused after it had been appended
+        // is acknowledged on its retry, which may be after the batch behind it.
+        let overtaken = numbers(&acknowledged)
+            .into_values()
+            .map(|numbers| numbers.windows(2).filter(|pair| pair[0] > pair[1]).count());
+        self.outcome.overtaken_acknowledgements = overtaken.sum();
+        acknowledged.sort_by_key(|message| message.number);
         self.check_the_topic(cluster, &acknowledged);
         self.check_the_group(&acknowledged);
 
@@ -163,7 +173,6 @@ impl Route {
                 .iter()
                 .all(|(partition, wanted)| read.get(partition).is_some_and(|read| read.last() >= wanted.last()))
         });
-        assert!(wanted.values().all(|numbers| numbers.is_sorted()), "records were acknowledged out of order");
         assert!(numbers(&auditor.messages()) == wanted, "{} differs from what was acknowledged", self.topic());
     }
 
@@ -204,7 +213,10 @@ impl Route {
 
         // With a threshold, `report` fails if the kills left a line that it cannot read.
         let report = run(Command::new(BINARY).args(["report", "--format=json", "--max-stall=10m"]).arg(events));
-        let summary = &serde_json::from_str::<serde_json::Value>(&report).unwrap()["summary"];
+        let overview: serde_json::Value = serde_json::from_str(&report).unwrap();
+        let (summary, findings) = (&overview["summary"], overview["findings"]["items"].as_array().unwrap());
+        let alarms = findings.iter().filter(|finding| finding["kind"] == "suspected_data_loss");
+        self.outcome.false_alarms = alarms.map(|finding| finding["evidence"].to_string()).collect();
         self.outcome.stalls = summary["stalls"].as_u64().unwrap();
         assert!(self.outcome.stalls > 0 && summary["open_stalls"] == 0, "{summary}");
     }
