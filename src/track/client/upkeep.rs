@@ -7,8 +7,8 @@ use super::lane::Spares;
 use crate::event::{Body, Cause, Outcome, Role, SignKind, StallDismissed, StallOpened};
 use crate::track::context::Context;
 use crate::track::faults::tripwire;
-use crate::track::stall::{Phase, Stall, Standing, Subject};
-use crate::track::{EndpointId, Time, Tracker};
+use crate::track::stall::{Phase, Sent, Stall, Standing, Subject};
+use crate::track::{Time, Tracker};
 
 /// A stall still open after this long is written to the log, so that it outlives a kill.
 const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
@@ -90,16 +90,26 @@ impl Client {
         let present = now.since(self.last_seen) < settings.idle_expiry;
         let oldest_out =
             self.lanes.values().filter_map(|lane| lane.in_flight.front()).map(|flight| flight.sent.number).min();
-        let hung: Vec<EndpointId> =
-            self.lanes.values().filter(|lane| lane.is_hung()).map(|lane| lane.endpoint).collect();
+        let hung: Vec<Sent> = self
+            .lanes
+            .values()
+            .filter(|lane| lane.is_hung())
+            .filter_map(|lane| Some(lane.in_flight.front()?.sent))
+            .collect();
         let subject = Subject { client: &self.name, role };
         let expired = self.sides[role as usize].take_if(|stall| {
             let waiting_for_answer =
                 stall.has_request_out() && oldest_out.is_some_and(|oldest| oldest <= stall.newest_request);
             let cluster = cx.cluster();
+            let leader = stall.told.and_then(|(told, _)| told.id).filter(|_| stall.phase().1 == Phase::Backoff);
+            if let Some(overdue) =
+                hung.iter().find(|sent| leader.is_some() && cluster.brokers.id_of(sent.endpoint) == leader)
+            {
+                stall.blocked.get_or_insert(overdue.at..now).end = now;
+            }
             let unaware = stall.told.is_none() && cluster.leader(stall.key).is_none();
             let broker_gone = stall.from.is_some_and(|from| {
-                (stall.payload.is_none() && hung.contains(&from))
+                (stall.payload.is_none() && hung.iter().any(|sent| sent.endpoint == from))
                     || (unaware && cluster.brokers.down_since(from).is_some())
             });
             if waiting_for_answer || (present && (broker_gone || cluster.lacks_leader(stall.key, now))) {
@@ -131,7 +141,9 @@ impl Client {
         };
         let stalls = self.sides[Role::Produce as usize].stalls.values().flatten();
         let longest = stalls
-            .filter(|stall| stall.standing == Standing::Confirmed && stall.cause != Cause::Slow)
+            .filter(|stall| {
+                stall.standing == Standing::Confirmed && stall.cause != Cause::Slow && stall.blocked.is_none()
+            })
             .max_by_key(|stall| waited(stall));
         if let Some(stall) =
             longest.filter(|stall| waited(stall) >= cx.tracker.settings.stale_client_after && !self.lanes.is_empty())

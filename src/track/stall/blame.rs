@@ -26,6 +26,7 @@ pub struct History<'a> {
     pub reigns: &'a [Reign],
     pub brokers: &'a Brokers,
     pub attempts: &'a [Attempt],
+    pub blocked: Option<Range<Time>>,
     pub served_by: Option<BrokerId>,
 }
 
@@ -38,6 +39,7 @@ impl History<'_> {
         let mut edges: Vec<Time> = reigns
             .chain(attempts)
             .chain(outages)
+            .chain(self.blocked.iter().flat_map(|blocked| [blocked.start, blocked.end]))
             .filter(|edge| span.contains(edge))
             .chain([span.start, span.end])
             .collect();
@@ -63,7 +65,8 @@ impl History<'_> {
         let to_leader =
             || self.attempts.iter().filter(move |attempt| attempt.broker.is_none_or(|broker| broker == leader));
         let sending = to_leader().any(|attempt| (attempt.sent..attempt.ended).contains(&time));
-        let while_usable = if sending { Party::Unknown } else { Party::Client };
+        let blocked = self.blocked.as_ref().is_some_and(|blocked| blocked.contains(&time));
+        let while_usable = if sending || blocked { Party::Unknown } else { Party::Client };
         // A refusal that comes with the news of a new epoch belongs to the reign before it.
         let failures = || {
             to_leader().filter(|attempt| {

@@ -4,6 +4,8 @@ mod blame;
 mod phases;
 mod report;
 
+use std::ops::Range;
+
 pub use phases::Phase;
 pub use report::{Ending, Subject};
 
@@ -80,6 +82,8 @@ pub struct Stall {
     pub told: Option<(Leader, Time)>,
     pub announced: Option<OpenState>,
     pub rebalanced: bool,
+    /// While the client's connection to the leader was full of overdue requests, so that it could not send.
+    pub blocked: Option<Range<Time>>,
     failed_attempts: u32,
     phases: PhaseLog,
     attempts: Vec<Attempt>,
@@ -109,6 +113,7 @@ impl Stall {
             told: None,
             announced: None,
             rebalanced: false,
+            blocked: None,
             failed_attempts: 0,
             phases: PhaseLog::new(Phase::Discover, start),
             attempts: Vec::new(),

@@ -60,7 +60,14 @@ impl Stall {
                 .map_or(Duration::ZERO, |sent| sent.min(end).since(start));
             Blame { cluster: millis(duration - held), client: 0.0, unknown: millis(held) }
         } else {
-            History { reigns, brokers: &cluster.brokers, attempts: &self.attempts, served_by }.blame(start..end)
+            History {
+                reigns,
+                brokers: &cluster.brokers,
+                attempts: &self.attempts,
+                blocked: self.blocked.clone(),
+                served_by,
+            }
+            .blame(start..end)
         };
         let retried = ending.outcome == Outcome::Recovered
             && self.evidence != Evidence::Gap

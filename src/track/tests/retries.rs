@@ -346,3 +346,18 @@ fn a_second_copy_is_acknowledged_at_its_old_offset_and_that_is_no_loss() {
         ["a batch was acknowledged at offset 95 after one at offset 501"]
     );
 }
+
+#[test]
+fn waiting_behind_overdue_requests_to_the_new_leader_is_not_the_clients_fault() {
+    let sim = Sim::new();
+    let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
+    new.produce_to(&[(1, sim.batch())]);
+    old.produce(batch);
+    old.refuse_with_hint(2, 2);
+    sim.at(6000);
+    new.answer(0);
+    sim.at(6030);
+    new.succeed(batch, 20);
+    let stall = sim.stalls().into_iter().find(|stall| stall.head.partition == 0).unwrap();
+    assert_eq!(blame(&stall), [0.0, 30.0, 6020.0]);
+}
