@@ -33,8 +33,11 @@ pub fn misspellings() -> Vec<String> {
     let known: Vec<String> = command.get_arguments().filter_map(Arg::get_long).map(variable_of).collect();
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| !known.contains(name));
     let warning = |name: String| {
-        let typos = |known: &&String| strsim::damerau_levenshtein(known, &name.to_uppercase());
-        let nearest = known.iter().min_by_key(typos).filter(|nearest| typos(nearest) <= MAX_TYPOS)?;
+        let typed = name.to_uppercase();
+        // A pod can have thousands of variables, and their length rules most of them out.
+        let candidates = known.iter().filter(|known| known.len().abs_diff(typed.chars().count()) <= MAX_TYPOS);
+        let by_typos = candidates.map(|known| (strsim::damerau_levenshtein(known, &typed), known));
+        let (_, nearest) = by_typos.filter(|(typos, _)| *typos <= MAX_TYPOS).min_by_key(|(typos, _)| *typos)?;
         Some(format!("the variable {name} is ignored; the nearest valid one is {nearest}"))
     };
     names.filter_map(warning).collect()

@@ -152,8 +152,7 @@ impl Diagnosis {
         let give_up = self.next_judgement + LONGEST_WAIT;
         while self.next_judgement <= to {
             // Moved on first, so that a judgement which panics is not tried again for ever.
-            let due =
-                std::mem::replace(&mut self.next_judgement, Timestamp(to.0 - to.0.rem_euclid(1000)) + JUDGE_EVERY);
+            let due = std::mem::replace(&mut self.next_judgement, judgement_after(to));
             self.now = self.now.max(due);
             if self.judge(false) && due < give_up {
                 self.next_judgement = due + JUDGE_EVERY;
@@ -190,7 +189,7 @@ impl Diagnosis {
             return;
         }
         self.now.redate(millis);
-        self.next_judgement = Timestamp(self.now.0 - self.now.0.rem_euclid(1000)) + JUDGE_EVERY;
+        self.next_judgement = judgement_after(self.now);
         self.picture.redate(millis);
         self.incidents.redate(millis);
         self.findings.redate(millis);
@@ -217,4 +216,8 @@ impl Diagnosis {
         self.findings.clear_lapsed(now);
         watching || self.incidents.any_open() || self.findings.any_active()
     }
+}
+
+fn judgement_after(time: Timestamp) -> Timestamp {
+    Timestamp(time.0 - time.0.rem_euclid(1000)) + JUDGE_EVERY
 }

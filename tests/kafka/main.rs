@@ -17,18 +17,13 @@ mod verdicts;
 
 use std::sync::{Mutex, MutexGuard};
 
-use harness::cluster::Cluster;
-use harness::driver::{Client, Library, Message};
+use harness::driver::{Client, Message, java};
 use support::wait_until;
 
 /// One cluster at a time: each takes all the cores of a small machine.
 fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-}
-
-fn java<'a>(cluster: &'a Cluster, id: &'a str, bootstrap: &'a str, topic: &'a str) -> Client<'a> {
-    Client { library: Library::Java, id, bootstrap, topic, settings: &[], folder: cluster.folder() }
 }
 
 /// Reads the topic back, and checks that it holds every message once and in order.

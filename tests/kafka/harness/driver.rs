@@ -11,6 +11,7 @@ use std::process::{ChildStdin, Command};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use super::cluster::Cluster;
 use super::tools;
 use crate::support::process::Process;
 use crate::support::{unix_micros, wait_until};
@@ -88,6 +89,11 @@ pub struct Client<'a> {
     pub settings: &'a [&'a str],
     /// For its output.
     pub folder: &'a Path,
+}
+
+/// The Java client with its default settings.
+pub fn java<'a>(cluster: &'a Cluster, id: &'a str, bootstrap: &'a str, topic: &'a str) -> Client<'a> {
+    Client { library: Library::Java, id, bootstrap, topic, settings: &[], folder: cluster.folder() }
 }
 
 impl Client<'_> {

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::cluster::{Cluster, Listener, NODES};
-use super::driver::{Client, Driver, Library, Message, Pace};
+use super::driver::{Client, Driver, Message, Pace, java};
 use crate::support::process::run;
 use crate::support::proxy::{BINARY, Proxy};
 use crate::support::{free_ports, sleep_ms, wait_until};
@@ -103,7 +103,7 @@ impl Route {
         let at_rest = descriptors(&proxy)[0] + if name == "rewriting" { NODES.len() } else { 0 };
         let start = |role: &str, settings: &[&str], first_partition: Option<i32>| {
             let id = format!("{name}-{role}");
-            let client = java(cluster, &id, bootstrap, name, settings);
+            let client = Client { settings, ..java(cluster, &id, bootstrap, name) };
             first_partition.map_or_else(
                 || client.consume(),
                 |first_partition| client.produce(Pace { first_partition, burst: 10, ..Pace::steady(PARTITIONS, 250) }),
@@ -165,7 +165,9 @@ impl Route {
     /// Reads straight from the brokers, so that no fault of the proxy can hide another.
     fn check_the_topic(&self, cluster: &Cluster, acknowledged: &[Message]) {
         let (id, direct) = (format!("{}-auditor", self.topic()), cluster.bootstrap(Listener::Direct));
-        let auditor = java(cluster, &id, &direct, self.topic(), &["isolation.level=read_committed"]).consume();
+        let auditor =
+            Client { settings: &["isolation.level=read_committed"], ..java(cluster, &id, &direct, self.topic()) }
+                .consume();
         let wanted = numbers(acknowledged);
         wait_until("the last record of each partition to be read back", || {
             let read = numbers(&auditor.messages());
@@ -220,10 +222,6 @@ impl Route {
         self.outcome.stalls = summary["stalls"].as_u64().unwrap();
         assert!(self.outcome.stalls > 0 && summary["open_stalls"] == 0, "{summary}");
     }
-}
-
-fn java<'a>(cluster: &'a Cluster, id: &'a str, bootstrap: &'a str, topic: &'a str, settings: &'a [&str]) -> Client<'a> {
-    Client { library: Library::Java, id, bootstrap, topic, settings, folder: cluster.folder() }
 }
 
 /// Each partition's record numbers, in the order given.
