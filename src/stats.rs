@@ -16,6 +16,8 @@ labels!(
     }
 );
 
+labels!(PortUse { Listed = "listed", Retired = "retired", Free = "free", });
+
 #[derive(Debug, Default)]
 pub struct Counter(AtomicU64);
 
@@ -27,6 +29,10 @@ impl Counter {
 
     pub fn subtract(&self, count: usize) {
         self.0.fetch_sub(count as u64, Relaxed);
+    }
+
+    pub fn set(&self, count: usize) {
+        self.0.store(count as u64, Relaxed);
     }
 
     pub fn get(&self) -> u64 {
@@ -43,4 +49,6 @@ pub struct RelayStats {
     pub bytes_copied: Counter,
     pub bytes_spliced: Counter,
     pub bytes_held: Counter,
+    /// Indexed by use. All are zero without the rewriting route.
+    pub broker_ports: [Counter; PortUse::ALL.len()],
 }

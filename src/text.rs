@@ -22,12 +22,26 @@ pub fn decode_all(bytes: &[u8]) -> io::Result<String> {
     Ok(text.into_owned())
 }
 
-/// Escapes what a terminal or a log reader would act on rather than show.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |letter: char| {
-        letter.is_control()
-            || matches!(letter, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// Whether a terminal or a log reader would act on it rather than show it.
+fn acts(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes what would act, for a metric's label. The format has its own escape for a line feed.
+/// Two names never get one label, so text that already reads like an escape is escaped too.
+pub fn label_value(text: &str) -> Cow<'_, str> {
+    let hidden = |letter: char| letter != '\n' && acts(letter);
+    if !text.contains(hidden) && !text.contains("\\u{") {
+        return text.into();
+    }
+    let escape = |letter: char| {
+        if hidden(letter) || letter == '\\' { letter.escape_unicode().to_string() } else { letter.to_string() }
     };
+    text.chars().map(escape).collect::<String>().into()
+}
+
+/// Escapes what would act, for a screen or a log.
+pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(acts) {
         return text.into();
     }
@@ -60,6 +74,11 @@ mod tests {
     #[test]
     fn escapes_what_a_terminal_would_obey() {
         assert_eq!(printable("pay\u{1b}[2J\nments\u{202e}é\""), "pay\\u{1b}[2J\\nments\\u{202e}é\"");
+    }
+
+    #[test]
+    fn labels_of_different_names_differ() {
+        assert_eq!(["a\u{1b}", "a\\u{1b}", "a\\b\n"].map(label_value), ["a\\u{1b}", "a\\u{5c}u{1b}", "a\\b\n"]);
     }
 
     #[test]

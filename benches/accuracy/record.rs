@@ -87,7 +87,7 @@ fn run_faults(faults: &[Fault], rounds: usize, flipped: bool) -> Vec<Recording> 
     .produce(Pace::steady(1, if flipped { 1000 } else { 10 }));
 
     let producers = Library::ALL.map(|library| (library, false));
-    let consumers = [Library::Java, Library::Librdkafka, Library::FranzGo].map(|library| (library, true));
+    let consumers = Library::CONSUMERS.map(|library| (library, true));
     let cast = producers.into_iter().chain(consumers.into_iter().filter(|_| !flipped));
     let mut subjects: Vec<Subject> = cast
         .flat_map(|(library, consumes)| {

@@ -75,6 +75,12 @@ pub fn memory(_: usize) {
     contender.round(&load, &Workload::new("huge", 1, 1, vec![producing(0, "bench", 0..1, 100 << 20, 0)]));
     println!("Peak before and after 100 MiB frames: {before:.1} and {:.1} MB", megabytes(&contender, "VmHWM"));
 
+    let mut contender = Contender::rewriting(&load);
+    contender.round(&load, &Workload::all()[4]);
+    let before = megabytes(&contender, "VmHWM");
+    contender.round(&load, &Workload::fetch(1, 60 << 20));
+    println!("Rewriting, before and after 60 MiB fetches: {before:.1} and {:.1} MB", megabytes(&contender, "VmHWM"));
+
     for (id_bytes, stuck_scrapers) in [(16, 0), (512, 31)] {
         let mut contender = Contender::forwarding(&load, "");
         let exchanges = (0..100_000).map(|index| producing(index, &format!("{index:c>id_bytes$}"), 0..1, 100, 6));

@@ -77,7 +77,7 @@ pub fn plaintext(rounds: usize) {
     ];
     let rows = compare(&load, &mut contenders, &Workload::all(), rounds * SHORT_ROUNDS, SHORT_ROUND);
     print_ratios("leaderlens ÷ better HAProxy", &rows[4], &rows[1..3], &[1.1, 1.05, 1.15, 1.05, 1.05, 1.1, 1.1]);
-    print_ratios("rewriting ÷ better HAProxy", &rows[5], &rows[1..3], &[1.1, 1.05, 1.15, 1.05, 1.5, 1.1, 1.1]);
+    print_ratios("rewriting ÷ better HAProxy", &rows[5], &rows[1..3], &[1.1, 1.05, 1.15, 1.05, 1.1, 1.1, 1.1]);
 }
 
 pub fn tls(rounds: usize) {

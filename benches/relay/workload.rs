@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::support::frames::{Records, fetch, fetched, produce, produced, request, response};
 
-/// Both have addresses to patch, so the rewriting route holds their responses.
+/// Both have addresses to patch, so the rewriting route scans their responses.
 const PRODUCE_VERSION: i16 = 12;
 const FETCH_VERSION: i16 = 16;
 
@@ -47,18 +47,23 @@ impl Workload {
         Self::new("typical", 8, 5, vec![producing(0, "bench", 0..1, 16 << 10, 0)])
     }
 
-    pub fn all() -> [Self; 5] {
-        let (offsets, answers): (Vec<_>, Vec<_>) = (0..8).map(|partition| ((partition, 0), (partition, 0))).unzip();
+    pub fn fetch(partitions: i32, size: usize) -> Self {
+        let (offsets, answers): (Vec<_>, Vec<_>) =
+            (0..partitions).map(|partition| ((partition, 0), (partition, 0))).unzip();
         let fetching = (
             request(FETCH_VERSION, 0, "bench", &fetch("bench", -1, &offsets, &[])),
-            response(FETCH_VERSION, 0, &fetched("bench", &answers, 512 << 10)),
+            response(FETCH_VERSION, 0, &fetched("bench", &answers, size)),
         );
+        Self::new("fetch", 4, 1, vec![fetching])
+    }
+
+    pub fn all() -> [Self; 5] {
         [
             Self::ping(),
             Self::typical(),
             Self::new("wide", 8, 5, vec![producing(0, "bench", 0..200, 256, 0)]),
             Self::new("bulk", 4, 2, vec![producing(0, "bench", 0..1, 1_000_000, 0)]),
-            Self::new("fetch", 4, 1, vec![fetching]),
+            Self::fetch(8, 512 << 10),
         ]
     }
 }

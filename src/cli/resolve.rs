@@ -134,12 +134,6 @@ fn rewrite(flags: &RunFlags) -> Result<Option<Rewrite>> {
         (None, Some(_)) => bail!("--listen needs --bootstrap, the brokers to relay to, such as --bootstrap kafka:9092"),
         (None, None) => return Ok(None),
     };
-    ensure!(
-        limits.max_held_frame <= limits.max_held_bytes,
-        "--max-held-frame ({} bytes) exceeds --max-held-bytes ({}), so such a frame could never be held; raise the second or lower the first",
-        limits.max_held_frame,
-        limits.max_held_bytes
-    );
     ensure!(listen.port() < u16::MAX, "--listen {listen} leaves no port above it for the brokers; choose a lower one");
     if let Some(host) =
         routes.advertise.as_ref().filter(|host| host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_unspecified()))

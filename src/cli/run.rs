@@ -16,7 +16,7 @@ use crate::relay::{PortMap, Tls};
 use crate::text::{counted, printable};
 use crate::{logging, report};
 
-/// Name lookups and file reads, which must not block a worker.
+/// File reads, which must not block a worker.
 const MAX_BLOCKING_THREADS: usize = 16;
 
 pub fn run(flags: &RunFlags) -> Result<()> {

@@ -24,7 +24,7 @@ pub const DEFAULT_ADMIN: &str = "127.0.0.1:9892";
 )]
 pub struct RunFlags {
     /// Read settings from this TOML file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub config: Option<PathBuf>,
     /// Validate the settings and the files they name, then exit
     #[arg(long)]
@@ -80,7 +80,7 @@ pub struct RouteFlags {
     #[arg(long, value_name = "COUNT", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
     pub broker_ports: u16,
     /// Where the port map is kept [default: $XDG_STATE_HOME/leaderlens]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = values::path())]
     pub state_dir: Option<PathBuf>,
     /// With --transparent, redirect these broker ports through an nftables table that goes when the proxy does
     #[arg(long, value_name = "PORTS", value_parser = values::ports)]
@@ -99,25 +99,25 @@ pub struct TlsFlags {
     #[arg(long, default_value = "false", hide_default_value = true)]
     pub broker_tls: bool,
     /// Trust this authority for the brokers [default: the system's roots]
-    #[arg(long, value_name = "PEM")]
+    #[arg(long, value_name = "PEM", value_parser = values::path())]
     pub broker_tls_ca: Option<PathBuf>,
     /// Present this client certificate to the brokers
-    #[arg(long, value_name = "PEM")]
+    #[arg(long, value_name = "PEM", value_parser = values::path())]
     pub broker_tls_cert: Option<PathBuf>,
     /// Its key [default: in the certificate's file]
-    #[arg(long, value_name = "PEM")]
+    #[arg(long, value_name = "PEM", value_parser = values::path())]
     pub broker_tls_key: Option<PathBuf>,
     /// The host name to expect of a broker that is known only by its IP address
     #[arg(long, value_name = "HOST", value_parser = values::host)]
     pub broker_tls_name: Option<String>,
     /// Speak TLS to clients, with this certificate
-    #[arg(long, value_name = "PEM")]
+    #[arg(long, value_name = "PEM", value_parser = values::path())]
     pub client_tls_cert: Option<PathBuf>,
     /// Its key [default: in the certificate's file]
-    #[arg(long, value_name = "PEM")]
+    #[arg(long, value_name = "PEM", value_parser = values::path())]
     pub client_tls_key: Option<PathBuf>,
     /// Require of clients a certificate from this authority
-    #[arg(long, value_name = "PEM")]
+    #[arg(long, value_name = "PEM", value_parser = values::path())]
     pub client_tls_ca: Option<PathBuf>,
     /// Accept that anyone who reaches a non-loopback listener acts as --broker-tls-cert
     #[arg(long, default_value = "false", hide_default_value = true)]
@@ -133,7 +133,7 @@ pub struct OutputFlags {
     #[arg(long, value_name = "TOKEN")]
     pub admin_token: Option<String>,
     /// Append events to this file, as JSON Lines
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub events: Option<PathBuf>,
     /// Rotate the event log at this size
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = values::size)]
@@ -232,10 +232,10 @@ pub struct LimitFlags {
     /// Past this many open requests to the admin port, the oldest is closed
     #[arg(long, value_name = "COUNT", default_value_t = 32, value_parser = values::count)]
     pub max_admin_requests: usize,
-    /// With --bootstrap, a larger response that must be patched closes its connection
+    /// With --bootstrap, a response of which more must be held to patch it closes its connection
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = values::size)]
     pub max_held_frame: usize,
-    /// With --bootstrap, responses wait while this much is held for patching
+    /// With --bootstrap, a connection that holds over 64 KiB for patching is closed once all hold this much
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = values::size)]
     pub max_held_bytes: usize,
 }

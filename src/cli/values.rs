@@ -1,7 +1,10 @@
-//! Parsers for flag values, as people type and paste them.
+//! Parsers for flag values, as people type and paste them. No error repeats the value.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::relay::Forward;
 use crate::track::Pattern;
@@ -9,6 +12,8 @@ use crate::wire::HostPort;
 
 /// Longer than any run, and short enough that no sum of times overflows.
 const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+const NOT_A_PORT: &str = "a port is a number from 1 to 65535";
 
 /// A comma-separated list that stays one flag value.
 #[derive(Debug, Clone)]
@@ -66,12 +71,11 @@ pub fn patterns(text: &str) -> Result<List<Pattern>, String> {
         text.split([',', '\n']).map(|item| item.trim().trim_matches(['"', '\''])).filter(|item| !item.is_empty());
     let pattern = |item: &str| match item.chars().find(|letter| "\\^$|+()[]{}".contains(*letter)) {
         Some(letter) => Err(format!(
-            "'{item}' has a '{letter}', but a pattern is no regular expression; write * for any text and ? for any one character, and separate patterns with commas"
+            "a pattern has a '{letter}', but is no regular expression; write * for any text and ? for any one character, and separate patterns with commas"
         )),
-        None if item.starts_with(".*") || item.contains("-.*") || item.contains("_.*") => Err(format!(
-            "'{item}' looks like a regular expression, but a dot is only a dot; write {}",
-            item.replace(".*", "*")
-        )),
+        None if item.starts_with(".*") || item.contains("-.*") || item.contains("_.*") => {
+            Err("a pattern looks like a regular expression, but a dot is only a dot; write * in place of .*".to_owned())
+        }
         None if matches!(item, "true" | "false") => {
             Err("it takes patterns, such as 'billing-*', and is not a switch".to_owned())
         }
@@ -102,8 +106,8 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     }
     let HostPort { host, port } = host_port(text)?;
     let resolved =
-        (host.as_str(), port).to_socket_addrs().map_err(|error| format!("cannot resolve {host}: {error}"))?;
-    resolved.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| format!("{host} has no address"))
+        (host.as_str(), port).to_socket_addrs().map_err(|error| format!("cannot resolve its host: {error}"))?;
+    resolved.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "its host has no address".to_owned())
 }
 
 pub fn host(text: &str) -> Result<String, String> {
@@ -113,7 +117,7 @@ pub fn host(text: &str) -> Result<String, String> {
     if is_name || host.parse::<IpAddr>().is_ok() {
         Ok(host.to_owned())
     } else {
-        Err(format!("'{host}' is neither a host name nor an IP address"))
+        Err("a host is neither a name nor an IP address".to_owned())
     }
 }
 
@@ -122,22 +126,29 @@ fn host_port(text: &str) -> Result<HostPort, String> {
     let text = text.split_once("://").map_or(text, |(_protocol, address)| address).trim_end_matches('/');
     match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((name, _)) if name.contains(':') && !name.starts_with('[') || text.parse::<Ipv6Addr>().is_ok() => {
-            Err(format!("'{text}' is ambiguous; write an IPv6 address in brackets, such as [::1]:9092"))
+            Err("an address is ambiguous; write an IPv6 address in brackets, such as [::1]:9092".to_owned())
         }
         Some((name, number)) => Ok(HostPort { host: host(name)?, port: port(number)? }),
-        None => Err(format!(
-            "'{text}' has no port; write HOST:PORT, such as {}:9092",
-            if text.is_empty() { "localhost" } else { text }
-        )),
+        None => Err("an address has no port; write HOST:PORT, such as kafka:9092".to_owned()),
     }
 }
 
 fn port(text: &str) -> Result<u16, String> {
-    text.parse().map_err(|_| format!("'{text}' is not a port from 1 to 65535"))
+    text.parse().map_err(|_| NOT_A_PORT.to_owned())
 }
 
 fn nonzero(port: u16) -> Result<u16, String> {
-    if port == 0 { Err("'0' is not a port from 1 to 65535".to_owned()) } else { Ok(port) }
+    if port == 0 { Err(NOT_A_PORT.to_owned()) } else { Ok(port) }
+}
+
+/// `~` is the home folder, since no shell expands it in a config file or after `=`.
+pub fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path.strip_prefix("~") {
+        // Errors name the file, so its contents must not get that far.
+        _ if path.to_string_lossy().contains("-----BEGIN") => Err("expected the name of a file, not its contents"),
+        Ok(below) => std::env::home_dir().map(|home| home.join(below)).ok_or("~ needs HOME to be set"),
+        Err(_) => Ok(path),
+    })
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -196,11 +207,11 @@ mod tests {
 
     #[test]
     fn a_bad_broker_names_the_fix() {
-        assert_eq!(brokers("kafka").unwrap_err(), "'kafka' has no port; write HOST:PORT, such as kafka:9092");
+        assert_eq!(brokers("kafka").unwrap_err(), "an address has no port; write HOST:PORT, such as kafka:9092");
         assert!(brokers("::1:9092").unwrap_err().contains("brackets"));
         assert!(brokers("[::1]").unwrap_err().contains("no port"));
-        assert!(brokers("a:99999").unwrap_err().contains("'99999' is not a port"));
-        assert!(brokers("a:0").unwrap_err().contains("'0' is not a port"));
+        assert!(brokers("a:99999").unwrap_err().contains(NOT_A_PORT));
+        assert!(brokers("a:0").unwrap_err().contains(NOT_A_PORT));
         assert!(brokers("a:1;b:2").is_err());
         assert_eq!(brokers(" , ").unwrap_err(), "the list is empty");
     }
@@ -218,7 +229,7 @@ mod tests {
         let list = patterns(" my app-*, 'b?',\r\n").unwrap().0;
         assert_eq!(list.iter().map(Pattern::pattern).collect::<Vec<_>>(), ["my app-*", "b?"]);
         assert!(patterns(r"producer-\d+").unwrap_err().contains("no regular expression"));
-        assert!(patterns("player-.*").unwrap_err().ends_with("write player-*"));
+        assert!(patterns("player-.*").unwrap_err().ends_with("write * in place of .*"));
         assert!(patterns("true").unwrap_err().contains("not a switch"));
         assert!(topic_patterns("orders.*").is_ok());
         assert_eq!(topic_patterns("play tmp").unwrap_err(), "no topic name holds ' '; separate patterns with commas");

@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 use super::Sources;
 use super::series::{Series, metric};
 use crate::event::{Cause, FindingKind, OpenState, Role};
-use crate::stats::{Refusal, RelayStats};
+use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
 
 #[derive(Clone, Copy)]
@@ -326,12 +326,18 @@ impl Scrape {
             (Gauge, "open_connections", "Client connections that are open.", relay.open.get()),
             (Counter, "copied_bytes", "Bytes relayed through user space.", relay.bytes_copied.get()),
             (Counter, "spliced_bytes", "Bytes relayed inside the kernel.", relay.bytes_spliced.get()),
-            (Gauge, "held_bytes", "The rewriting route's budget that is in use.", relay.bytes_held.get()),
+            (Gauge, "held_bytes", "Memory that holds bytes until they can be patched.", relay.bytes_held.get()),
             (Counter, "observer_faults", "Panics while observing. Relaying went on.", cluster.observer_faults),
             (Counter, "dropped_events", "Events that a full queue or a failing disk lost.", cluster.dropped_events),
         ] {
             metric(out, kind, name, help, |series| series.count(&[], value))?;
         }
+        metric(out, Gauge, "broker_ports", "The rewriting route's ports, by whom they lead to.", |series| {
+            PortUse::ALL
+                .iter()
+                .zip(&relay.broker_ports)
+                .try_for_each(|(state, count)| series.count(&[("state", state.label())], count.get()))
+        })?;
         metric(out, Gauge, "build_info", "The release that is running.", |series| {
             series.count(&[("version", env!("CARGO_PKG_VERSION"))], 1)
         })

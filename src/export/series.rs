@@ -1,10 +1,12 @@
 //! Writes one metric's series through prometheus-client, from figures that are kept elsewhere.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
+use crate::text::label_value;
 use crate::track::{Histogram, bucket_bounds};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
@@ -27,7 +29,7 @@ impl Series<'_, '_> {
     }
 
     pub fn put(&mut self, labels: Labels<'_>, value: f64) -> fmt::Result {
-        let (labels, kind) = ([self.scope, labels].concat(), self.kind);
+        let (labels, kind) = (escaped(self.scope, labels), self.kind);
         let write = |encoder: &mut MetricEncoder<'_>| match (kind, value.fract() == 0.0) {
             (MetricType::Counter, true) => encoder.encode_counter::<NoLabelSet, _, u64>(&(value as u64), None),
             (MetricType::Counter, false) => encoder.encode_counter::<NoLabelSet, _, u64>(&value, None),
@@ -43,13 +45,17 @@ impl Series<'_, '_> {
 
     pub fn histogram(&mut self, labels: Labels<'_>, histogram: &Histogram) -> fmt::Result {
         let buckets: Vec<(f64, u64)> = bucket_bounds().chain([f64::INFINITY]).zip(histogram.buckets).collect();
-        self.encoder.encode_family(&[self.scope, labels].concat())?.encode_histogram::<NoLabelSet>(
+        self.encoder.encode_family(&escaped(self.scope, labels))?.encode_histogram::<NoLabelSet>(
             histogram.sum.as_secs_f64(),
             histogram.count(),
             &buckets,
             None,
         )
     }
+}
+
+fn escaped<'a>(scope: Labels<'a>, labels: Labels<'a>) -> Vec<(&'a str, Cow<'a, str>)> {
+    scope.iter().chain(labels).map(|(name, value)| (*name, label_value(value))).collect()
 }
 
 /// A counter's name is given without its `_total`.

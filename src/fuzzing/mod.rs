@@ -9,6 +9,8 @@ mod tracking;
 mod tests;
 
 pub use files::{event_log, flag_values, port_map};
+#[cfg(test)]
+pub(crate) use patching::FixedBook;
 pub use patching::patcher;
 pub use scanning::{requests, responses};
 pub use tracking::connection;

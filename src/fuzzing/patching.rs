@@ -1,22 +1,23 @@
 //! Whatever the rewriter lets through must hold no real address and every other fact unchanged.
 
 use super::framed;
-use crate::wire::{AddressBook, Api, BrokerId, HostPort, Progress, ResponseScanner, Rewriter};
+use crate::wire::{AddressBook, Advertised, Api, HostPort, Progress, ResponseScanner, Rewriter};
 
 const CORRELATION: [u8; 4] = [0, 0, 0, 1];
-const LOCAL_PORT: u16 = 19093;
 
-struct Book(String);
+/// Gives each broker this host, and its id as the port.
+pub(crate) struct FixedBook {
+    pub host: String,
+    pub room: usize,
+}
 
-impl AddressBook for Book {
-    fn local_address(
-        &mut self,
-        _: Option<&str>,
-        _: BrokerId,
-        _: &HostPort,
-        _: &[&HostPort],
-    ) -> Result<HostPort, String> {
-        Ok(HostPort { host: self.0.clone(), port: LOCAL_PORT })
+impl AddressBook for FixedBook {
+    fn local_addresses(&mut self, _: Option<&str>, brokers: &[Advertised], _: bool) -> Result<Vec<HostPort>, String> {
+        Ok(brokers.iter().map(|broker| HostPort { host: self.host.clone(), port: broker.id.0 as u16 }).collect())
+    }
+
+    fn room_for_hints(&self) -> usize {
+        self.room
     }
 }
 
@@ -27,30 +28,37 @@ pub fn patcher(input: &[u8]) {
     let (host, frame) = ("p".repeat(usize::from(host).max(1)), framed(&[&CORRELATION, body].concat()));
     // No client id and no tags; then, if it is a Produce, no transactional id and acks other than 0.
     let request = framed(&[&[0, api, 0, version][..], &CORRELATION, &[0, 0, 0, 0, 1, 1, 1, 1, 1, 1]].concat());
-    let patch = |stream: &[u8], size: usize| {
-        let (mut rewriter, mut held, mut sent) = (Rewriter::new(1 << 20, None), Vec::new(), Vec::new());
+    let patch = |stream: &[u8], size: usize, room: usize| {
+        let (mut rewriter, mut sent) = (Rewriter::new(1 << 20), Vec::new());
         rewriter.client_sent(0, &request.repeat(2)).ok()?;
         for read in stream.chunks(size) {
-            held.extend_from_slice(read);
-            let ready = rewriter.patch(&mut held, &mut Book(host.clone())).ok()?;
-            sent.extend(held.drain(..ready));
+            let (skipped, read) = read.split_at(rewriter.broker_skippable().min(read.len()));
+            let patched =
+                rewriter.broker_sent(skipped.len(), read, &mut FixedBook { host: host.clone(), room }).ok()?;
+            sent.extend([skipped, &patched].concat());
         }
         Some(sent)
     };
-    let size = usize::from(size) + 1;
-    assert_eq!(patch(body, size), patch(body, usize::MAX));
-    let Some(patched) = patch(&frame, usize::MAX) else { return };
-    assert_eq!(patch(&frame.repeat(2), size), Some(patched.repeat(2)));
-    assert_eq!(framed(&patched[4..]), patched);
-
-    let (api, version) = (Api(api.into()), version.into());
-    let [before, after] = [&frame, &patched].map(|frame| scan(api, version, frame));
-    let (was, is) = (before.0.response(), after.0.response());
-    assert!(is.brokers.iter().all(|broker| broker.address == HostPort { host: host.clone(), port: LOCAL_PORT }));
-    assert!(was.brokers.iter().map(|broker| broker.id).eq(is.brokers.iter().map(|broker| broker.id)));
-    assert!(was.topics.iter().eq(is.topics.iter()));
-    assert_eq!((before.1, &was.answers, &was.cluster_id), (after.1, &is.answers, &is.cluster_id));
-    assert!(!was.brokers.is_empty() || api == Api::API_VERSIONS || patched == frame);
+    let (api, version, size) = (Api(api.into()), version.into(), usize::from(size) + 1);
+    patch(body, size, 0);
+    let (before, ample) = (scan(api, version, &frame), frame.len() * (host.len() + 2));
+    let was = before.0.response();
+    let is_refused = patch(&frame, usize::MAX, 0).is_none();
+    for (size, room) in [(usize::MAX, 0), (size, 0), (size, size - 1), (size, ample)] {
+        let Some(patched) = patch(&frame, size, room) else { continue };
+        assert!(!is_refused);
+        assert_eq!(framed(&patched[4..]), patched);
+        let after = scan(api, version, &patched);
+        let is = after.0.response();
+        assert!(
+            is.brokers.iter().all(|broker| broker.address == HostPort { host: host.clone(), port: broker.id.0 as u16 })
+        );
+        assert!(is.brokers.iter().zip(&was.brokers).all(|(is, was)| is.id == was.id));
+        assert!(is.brokers.len() == was.brokers.len() || (size < usize::MAX && room < ample));
+        assert!(was.topics.iter().eq(is.topics.iter()));
+        assert_eq!((before.1, &was.answers, &was.cluster_id), (after.1, &is.answers, &is.cluster_id));
+        assert!(!was.brokers.is_empty() || room > 0 || api == Api::API_VERSIONS || patched.len() == frame.len());
+    }
 }
 
 fn scan(api: Api, version: i16, mut frame: &[u8]) -> (ResponseScanner, Progress) {

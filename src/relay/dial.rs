@@ -1,26 +1,36 @@
-//! Connecting to brokers, and noticing when one that was down is back.
+//! Connecting to brokers, and telling their failures from our own.
 
 use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
-use tokio::time::{Instant, sleep, timeout};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::time::{Instant, timeout};
 
+use super::resolver::FRESH_FOR;
 use super::transparent::OwnDial;
 use super::{Relay, socket};
 use crate::track::EndpointId;
 use crate::wire::HostPort;
 
-/// A broker that is back is noticed this soon, which bounds what the proxy adds to a stall.
-const PROBE_INTERVAL: Duration = Duration::from_millis(100);
-/// One that has been down for long is probed less often; clients have backed off further by then.
-const LONG_OUTAGE: Duration = Duration::from_secs(60);
-const LONG_OUTAGE_PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// Addresses that no listener depends on are probed for this long, and this many at a time.
-const BACKGROUND_PROBE_TIME: Duration = Duration::from_secs(3600);
-const MAX_BACKGROUND_PROBES: usize = 256;
+/// An address that has not answered in this time is not waited for before the next is tried too.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone)]
+pub enum DialError {
+    Broker(String),
+    /// The cause and the fix of a failure on this machine, which says nothing about the broker.
+    Ours(String),
+}
+
+impl From<io::Error> for DialError {
+    fn from(error: io::Error) -> Self {
+        socket::shortage(&error)
+            .map_or_else(|| Self::Broker(error.to_string()), |fix| Self::Ours(format!("{error}; {fix}")))
+    }
+}
 
 pub struct Dialled {
     pub stream: TcpStream,
@@ -30,81 +40,92 @@ pub struct Dialled {
     pub own: Option<OwnDial>,
 }
 
+type Connected = (TcpStream, Option<OwnDial>);
+
+/// Starts the attempts in turn, each when the one before has failed or has had its head start.
+/// Returns the first success, and the failures until then.
+pub async fn first_to_succeed<T, E>(
+    attempts: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>,
+) -> (Option<T>, Vec<E>) {
+    let (mut waiting, mut running, mut failures) = (attempts.into_iter(), FuturesUnordered::new(), Vec::new());
+    loop {
+        running.extend(waiting.next());
+        match timeout(HEAD_START, running.next()).await {
+            Ok(Some(Ok(success))) => return (Some(success), failures),
+            Ok(Some(Err(failure))) => failures.push(failure),
+            Ok(None) => return (None, failures),
+            Err(_head_start_is_over) => {}
+        }
+    }
+}
+
 impl Relay {
     /// Dials one address and tells the tracker how it went. `front` is the listener that leads there.
-    pub(super) async fn dial(&self, address: &HostPort, front: Option<&HostPort>) -> io::Result<Dialled> {
+    pub(super) async fn dial(&self, address: &HostPort, front: Option<&HostPort>) -> Result<Dialled, DialError> {
         let (endpoint, started) = (self.tracker.endpoint(address, front), self.clock.now());
-        let result = self.connect(address).await;
-        if !result.as_ref().is_err_and(socket::is_shortage) {
+        let result = self.connect_anew_if_moved(address).await;
+        if !matches!(result, Err(DialError::Ours(_))) {
             self.tracker.dialled(endpoint, result.is_ok(), started, self.clock.now());
         }
         result.map(|(stream, own)| Dialled { stream, address: address.clone(), endpoint, own })
     }
 
-    /// The name is resolved each time, because a broker may come back at another address.
-    async fn connect(&self, address: &HostPort) -> io::Result<(TcpStream, Option<OwnDial>)> {
-        let limit = self.settings.dial_timeout;
-        let timed_out = |what: &str| io::Error::new(io::ErrorKind::TimedOut, format!("{what} within {limit:?}"));
-        let resolved = timeout(limit, lookup_host((address.host.as_str(), address.port)))
-            .await
-            .map_err(|_| timed_out("its name did not resolve"))?
-            // A resolver that is out of descriptors says something else.
-            .map_err(|error| TcpSocket::new_v4().err().filter(socket::is_shortage).unwrap_or(error))?;
-        let mut failure = io::Error::other("its name has no address");
-        for candidate in resolved {
-            match timeout(limit, self.connect_to(candidate)).await {
-                Ok(Ok(connected)) => return Ok(connected),
-                Ok(Err(error)) => failure = error,
-                Err(_) => failure = timed_out("no answer"),
+    /// A broker may come back at another address, so a cached one that fails is looked up again.
+    async fn connect_anew_if_moved(&self, address: &HostPort) -> Result<Connected, DialError> {
+        let (began, limit) = (Instant::now(), self.settings.dial_timeout);
+        let cached = self.resolver.resolve(&address.host, began - FRESH_FOR, limit).await?;
+        let failure = match self.connect(&cached, address.port, limit).await {
+            Err(failure @ DialError::Broker(_)) => failure,
+            outcome => return outcome,
+        };
+        match self.resolver.resolve(&address.host, began, limit).await {
+            Ok(current) if current.iter().any(|ip| !cached.contains(ip)) => {
+                self.connect(&current, address.port, limit).await
             }
+            _ => Err(failure),
         }
-        Err(failure)
     }
 
-    async fn connect_to(&self, address: SocketAddr) -> io::Result<(TcpStream, Option<OwnDial>)> {
+    pub(super) async fn connect(&self, ips: &[IpAddr], port: u16, limit: Duration) -> Result<Connected, DialError> {
+        let attempt = |address: SocketAddr| async move {
+            let no_answer = |_| Err(DialError::Broker(format!("no answer within {limit:?}")));
+            timeout(limit, self.connect_to(address)).await.unwrap_or_else(no_answer)
+        };
+        let attempts: Vec<_> = ips.iter().map(|ip| attempt(SocketAddr::new(*ip, port))).collect();
+        let (connected, failures) = first_to_succeed(attempts).await;
+        // An address that we could not try may be the one where the broker is.
+        let failure = failures.into_iter().max_by_key(|failure| matches!(failure, DialError::Ours(_)));
+        connected.ok_or_else(|| failure.unwrap_or_else(|| DialError::Broker("its name has no address".into())))
+    }
+
+    async fn connect_to(&self, address: SocketAddr) -> Result<Connected, DialError> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         #[cfg(target_os = "linux")]
         if let Some(mark) = self.settings.mark {
-            socket2::SockRef::from(&socket).set_mark(mark)?;
+            let unmarked = |error| DialError::Ours(format!("{error}; --mark needs CAP_NET_ADMIN or CAP_NET_RAW"));
+            socket2::SockRef::from(&socket).set_mark(mark).map_err(unmarked)?;
         }
         let own = self.interception.note_own_dial(&socket, address)?;
-        let stream = socket.connect(address).await?;
+        let stream = socket.connect(address).await.map_err(|error| {
+            if error.kind() == io::ErrorKind::AddrNotAvailable && lacks_source_address(address) {
+                DialError::Broker(format!("this machine has no address from which to reach {}", address.ip()))
+            } else {
+                error.into()
+            }
+        })?;
         // Redialling a closed local port can end with the kernel connecting the socket to itself.
         if stream.local_addr()? == address {
             socket::reset(&stream);
-            return Err(io::ErrorKind::ConnectionRefused.into());
+            return Err(io::Error::from(io::ErrorKind::ConnectionRefused).into());
         }
         socket::tune(&stream);
         Ok((stream, own))
     }
+}
 
-    /// Returns once a bare TCP connect to one of the addresses succeeds. Nothing is sent on it.
-    pub(super) async fn probe_until_up(&self, addresses: impl Fn() -> Vec<HostPort>) {
-        let began = Instant::now();
-        loop {
-            sleep(if began.elapsed() < LONG_OUTAGE { PROBE_INTERVAL } else { LONG_OUTAGE_PROBE_INTERVAL }).await;
-            for address in addresses() {
-                if self.dial(&address, None).await.is_ok() {
-                    return tracing::info!(
-                        "broker {} accepts connections again",
-                        crate::text::printable(&address.to_string())
-                    );
-                }
-            }
-        }
-    }
-
-    /// For an address whose listener also fronts live brokers, and so stays open.
-    pub(super) fn probe_in_background(self: &Arc<Self>, address: HostPort) {
-        if self.probed.len() >= MAX_BACKGROUND_PROBES || !self.probed.insert(address.clone()) {
-            return;
-        }
-        let relay = Arc::clone(self);
-        tokio::spawn(async move {
-            relay.interception.let_through(&address, true).await;
-            let _gave_up = timeout(BACKGROUND_PROBE_TIME, relay.probe_until_up(|| vec![address.clone()])).await;
-            relay.interception.let_through(&address, false).await;
-            relay.probed.remove(&address);
-        });
-    }
+/// The kernel gives one error for "no local port" and "no local address", as where IPv6 is off.
+/// UDP has ports of its own, and connecting it sends nothing.
+fn lacks_source_address(to: SocketAddr) -> bool {
+    let any: IpAddr = if to.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    UdpSocket::bind((any, 0)).is_ok_and(|socket| socket.connect(to).is_err())
 }

@@ -1,10 +1,12 @@
 //! Listeners, routes and the pump: everything that moves bytes. It knows no Kafka field layout.
 
 mod dial;
-mod door;
 mod drain;
 mod identify;
+mod listener;
+mod probe;
 mod pump;
+mod resolver;
 mod rewrite;
 mod session;
 mod settings;
@@ -23,8 +25,9 @@ pub use tls::Tls;
 use tokio::sync::Notify;
 pub use transparent::{DEFAULT_MARK, Exemption, Rules};
 
-use self::door::{Door, Target};
 use self::drain::Drain;
+use self::listener::{Listener, Target};
+use self::resolver::Resolver;
 use self::rewrite::Ports;
 use self::transparent::Interception;
 use crate::clock::Clock;
@@ -40,6 +43,7 @@ pub struct Relay {
     stats: Arc<RelayStats>,
     tls: Tls,
     drain: Drain,
+    resolver: Resolver,
     ports: Option<Ports>,
     interception: Interception,
     /// Addresses that are being probed apart from any listener.
@@ -63,27 +67,30 @@ impl Relay {
         stats: Arc<RelayStats>,
     ) -> Result<(Arc<Self>, Vec<Listening>)> {
         let tls = Tls::load(&settings)?;
-        let mut doors = Vec::new();
+        let mut listeners = Vec::new();
         for forward in &settings.forwards {
-            doors.push(Door::bind(forward.listen, "--forward", Target::Forward(forward.broker.clone()))?);
+            listeners.push(Listener::bind(forward.listen, "--forward", Target::Forward(forward.broker.clone()))?);
         }
         if let Some(transparent) = &settings.transparent {
-            doors.extend(transparent::bind(transparent.listen)?);
+            listeners.extend(transparent::bind(transparent.listen)?);
         }
         let mut ports = None;
         if let Some(rewrite) = &settings.rewrite {
-            let bootstrap = Door::bind(rewrite.listen, "--listen", Target::Bootstrap(rewrite.bootstrap.clone()))?;
-            let (opened, broker_doors) = Ports::open(rewrite)?;
+            let bootstrap = Listener::bind(rewrite.listen, "--listen", Target::Bootstrap(rewrite.bootstrap.clone()))?;
+            let (opened, broker_ports) = Ports::open(rewrite, &stats)?;
             ports = Some(opened);
-            doors.extend([bootstrap].into_iter().chain(broker_doors));
+            listeners.extend([bootstrap].into_iter().chain(broker_ports));
         }
-        let listening: Vec<Listening> =
-            doors.iter().map(|(door, _)| Listening { address: door.address, description: door.to_string() }).collect();
-        let forward_listeners = listening.iter().take(settings.forwards.len()).map(|route| route.address).collect();
-        let transparent_port = doors
+        let listening: Vec<Listening> = listeners
             .iter()
-            .find(|(door, _)| matches!(door.target, Target::Transparent))
-            .map(|(door, _)| door.address.port());
+            .filter(|listener| !listener.is_lost())
+            .map(|listener| Listening { address: listener.address, description: listener.to_string() })
+            .collect();
+        let forward_listeners = listening.iter().take(settings.forwards.len()).map(|route| route.address).collect();
+        let transparent_port = listeners
+            .iter()
+            .find(|listener| matches!(listener.target, Target::Transparent))
+            .map(|listener| listener.address.port());
         let interception = Interception::start(settings.transparent.as_ref().zip(transparent_port)).await?;
 
         let relay = Arc::new(Self {
@@ -93,14 +100,13 @@ impl Relay {
             stats,
             tls,
             drain: Drain::default(),
+            resolver: Resolver::default(),
             ports,
             interception,
             probed: dashmap::DashSet::new(),
             new_addresses: Notify::new(),
         });
-        for (door, listener) in doors {
-            door.open(listener, &relay);
-        }
+        listeners.iter().for_each(|listener| listener.open(&relay));
         tokio::spawn(identify::follow_advertised_addresses(Arc::clone(&relay), forward_listeners));
         tokio::spawn(tls::follow_files(Arc::clone(&relay)));
         tokio::spawn(transparent::keep_rules_alive(Arc::clone(&relay)));

@@ -1,22 +1,22 @@
-//! One client connection from accept to close: find its broker, dial, secure both legs, pump.
+//! One client connection from accept to close: find its broker, dial, secure both transports, pump.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
+use futures_util::TryFutureExt;
 use tokio::net::TcpStream;
 
-use super::dial::Dialled;
-use super::door::{Door, Target};
+use super::dial::{DialError, Dialled, first_to_succeed};
 use super::drain::Seat;
-use super::pump::{self, Leg, Tap};
-use super::rewrite::Holder;
+use super::listener::{Listener, Target};
+use super::pump::{self, SessionState};
+use super::rewrite::Patcher;
 use super::{Relay, socket};
 use crate::stats::Refusal;
 use crate::track::Connection;
 use crate::wire::HostPort;
 
-pub fn start(relay: &Arc<Relay>, door: &Arc<Door>, client: TcpStream, peer: SocketAddr) {
+pub fn start(relay: &Arc<Relay>, listener: &Arc<Listener>, client: TcpStream, peer: SocketAddr) {
     relay.stats.accepted.add(1);
     let open = relay.stats.open.get();
     let limits = [
@@ -32,65 +32,75 @@ pub fn start(relay: &Arc<Relay>, door: &Arc<Door>, client: TcpStream, peer: Sock
         return socket::reset(&client);
     }
     socket::tune(&client);
-    tokio::spawn(run(Seat::take(relay), Arc::clone(door), client, peer));
+    tokio::spawn(run(Seat::take(relay), Arc::clone(listener), client, peer));
 }
 
-async fn run(seat: Seat, door: Arc<Door>, client: TcpStream, peer: SocketAddr) {
+async fn run(seat: Seat, listener: Arc<Listener>, client: TcpStream, peer: SocketAddr) {
     let relay = seat.relay();
     // Boxed, because an idle connection would otherwise carry the handshakes' state for life.
     let Some(Dialled { stream, address, endpoint, own: _own }) =
-        Box::pin(reach_broker(relay, &door, &client, peer)).await
+        Box::pin(reach_broker(relay, &listener, &client, peer)).await
     else {
         return socket::reset(&client);
     };
-    let holder = Holder::for_connection(relay, &door, &client);
-    let Some((client, broker)) = Box::pin(relay.secure(client, peer, stream, &address, endpoint)).await else { return };
-    let tap = Tap::new(
-        relay,
-        Connection::new(Arc::clone(&relay.tracker), peer.ip(), endpoint),
-        holder.as_ref().map(Holder::rewriter),
-        peer,
-    );
-    let legs: [Leg; 2] = [client, broker];
-    pump::run(legs, &tap, holder, seat.closing()).await;
+    let patcher = Patcher::for_connection(relay, &listener, &client, &address);
+    let Some(transports) = Box::pin(relay.secure(client, peer, stream, &address, &listener.target)).await else {
+        return;
+    };
+    let state =
+        SessionState::new(relay, Connection::new(Arc::clone(&relay.tracker), peer.ip(), endpoint), patcher, peer);
+    pump::run(transports, &state, seat.closing()).await;
 }
 
-async fn reach_broker(relay: &Arc<Relay>, door: &Door, client: &TcpStream, peer: SocketAddr) -> Option<Dialled> {
-    let addresses = match door.target {
+async fn reach_broker(
+    relay: &Arc<Relay>,
+    listener: &Listener,
+    client: &TcpStream,
+    peer: SocketAddr,
+) -> Option<Dialled> {
+    let addresses = match listener.target {
         Target::Transparent => match relay.interception.destination(client, peer) {
             Ok(destination) => vec![HostPort::from(destination)],
             Err(reason) => {
                 relay.refuse(
                     Refusal::NotRedirected,
                     reason,
-                    format_args!("refused a connection from {peer} to {}: {reason}", door.address),
+                    format_args!("refused a connection from {peer} to {}: {reason}", listener.address),
                 );
                 return None;
             }
         },
-        _ => door.addresses(relay),
+        _ => listener.addresses(relay),
     };
-    let front = matches!(door.target, Target::Forward(_)).then(|| HostPort::from(door.address));
-    let mut failures = Vec::new();
-    for (skipped, address) in addresses.iter().enumerate() {
-        match relay.dial(address, front.as_ref()).await {
-            Ok(dialled) => {
-                door.preferred.store((door.preferred.load(Relaxed) + skipped) % addresses.len(), Relaxed);
-                addresses.iter().take(skipped).for_each(|down| relay.probe_in_background(down.clone()));
-                return Some(dialled);
+    let front = matches!(listener.target, Target::Forward(_)).then(|| HostPort::from(listener.address));
+    let attempts: Vec<_> = addresses
+        .iter()
+        .map(|address| relay.dial(address, front.as_ref()).map_err(move |error| (address, error)))
+        .collect();
+    let (dialled, errors) = first_to_succeed(attempts).await;
+    let (mut down, mut failures, mut our_failure) = (Vec::new(), Vec::new(), None);
+    for (address, error) in errors {
+        match error {
+            DialError::Ours(cause) => our_failure = Some(format!("cannot open a connection to {address}: {cause}")),
+            DialError::Broker(cause) => {
+                down.push(address.clone());
+                failures.push(format!("{address}: {cause}"));
             }
-            Err(error) if socket::is_shortage(&error) => {
-                relay.refuse(
-                    Refusal::OutOfResources,
-                    "dial",
-                    format_args!(
-                        "cannot open a connection to {address}: {error}; raise the limit of open files (ulimit -n)"
-                    ),
-                );
-                return None;
-            }
-            Err(error) => failures.push(format!("{address}: {error}")),
         }
+    }
+    if dialled.is_some() || our_failure.is_some() || matches!(listener.target, Target::Transparent) {
+        down.into_iter().for_each(|address| relay.probe_in_background(address));
+    } else if listener.addresses(relay).iter().all(|address| addresses.contains(address)) {
+        // Otherwise the broker has moved during the dial.
+        listener.refuse();
+    }
+    if let Some(dialled) = dialled {
+        listener.prefer(&dialled.address);
+        return Some(dialled);
+    }
+    if let Some(message) = our_failure {
+        relay.refuse(Refusal::OutOfResources, "dial", message);
+        return None;
     }
     let failures = if failures.is_empty() {
         "whose address now belongs to another broker".to_owned()
@@ -102,9 +112,5 @@ async fn reach_broker(relay: &Arc<Relay>, door: &Door, client: &TcpStream, peer:
         &failures,
         format_args!("cannot reach broker {failures}; clients are refused until it is back"),
     );
-    match door.target {
-        Target::Transparent => addresses.into_iter().for_each(|down| relay.probe_in_background(down)),
-        _ => door.report_dead(),
-    }
     None
 }

@@ -1,14 +1,15 @@
 //! Socket options, and the ways a socket is opened and ended.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::wire::HostPort;
 
@@ -16,24 +17,37 @@ const BACKLOG: i32 = 4096;
 /// How long a reset waits for the peer to take what was written before it.
 const FLUSH_BEFORE_RESET: Duration = Duration::from_secs(5);
 
-/// Holds a port without listening: connections are refused, and no outbound socket can take it.
-pub fn reserve(address: SocketAddr) -> io::Result<Socket> {
+fn bind(address: SocketAddr) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     // Without it, a restart fails for as long as old connections sit in TIME_WAIT.
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
-    Ok(socket)
+    // A port that the system chose is given up when the socket stops listening; one asked for by number is not.
+    match socket.local_addr()?.as_socket().filter(|_| address.port() == 0) {
+        Some(chosen) => bind(chosen),
+        None => Ok(socket),
+    }
 }
 
-pub fn start_listening(socket: Socket) -> io::Result<std::net::TcpListener> {
+/// Refuses connections and keeps the port. With SO_REUSEADDR left on, any other server could take it.
+/// Where the system cannot do this, the socket goes on listening.
+pub fn stop_listening(listener: &TcpListener) {
+    let socket = SockRef::from(listener);
+    let _ = (socket.set_reuse_address(false), socket.shutdown(Shutdown::Read));
+}
+
+/// Returns the same socket under a new descriptor, since the runtime remembers that the old one hung up.
+pub fn listen_again(listener: &TcpListener) -> io::Result<TcpListener> {
+    let socket = SockRef::from(listener).try_clone()?;
+    socket.set_reuse_address(true)?;
     socket.listen(BACKLOG)?;
-    Ok(socket.into())
+    TcpListener::from_std(socket.into())
 }
 
 /// `flag` is the setting that the address came from.
 pub fn listen(address: SocketAddr, flag: &str) -> Result<std::net::TcpListener> {
-    reserve(address).and_then(start_listening).map_err(|error| {
+    bind(address).and_then(|socket| socket.listen(BACKLOG).map(|()| socket.into())).map_err(|error| {
         let cause = match error.kind() {
             io::ErrorKind::AddrInUse => "address in use".to_owned(),
             io::ErrorKind::AddrNotAvailable => "this machine has no such address".to_owned(),
@@ -80,7 +94,6 @@ pub async fn flush_and_reset(stream: &TcpStream) {
 /// With a low-water mark of one byte, a socket polls as writable only once all is sent.
 #[cfg(target_os = "linux")]
 fn has_unsent_bytes(stream: &TcpStream) -> bool {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
     SockRef::from(stream).set_tcp_notsent_lowat(1).is_ok()
         && poll(&mut [PollFd::new(stream, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
 }
@@ -90,9 +103,36 @@ fn has_unsent_bytes(_: &TcpStream) -> bool {
     false
 }
 
-/// Whether an error is this process's own shortage, and so says nothing about the peer.
-pub fn is_shortage(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
+pub enum PeerState {
+    Connected,
+    HalfClosed,
+    Reset,
+}
+
+/// What the peer has done, even behind bytes that are still unread.
+pub fn peer_state(stream: &TcpStream) -> PeerState {
+    #[cfg(target_os = "linux")]
+    let half_closed = PollFlags::RDHUP;
+    #[cfg(not(target_os = "linux"))]
+    let half_closed = PollFlags::empty();
+    let mut polled = [PollFd::new(stream, half_closed)];
+    match poll(&mut polled, Some(&Timespec::default())).map(|_| polled[0].revents()) {
+        Ok(seen) if seen.intersects(PollFlags::ERR | PollFlags::HUP) => PeerState::Reset,
+        Ok(seen) if !seen.is_empty() => PeerState::HalfClosed,
+        _ => PeerState::Connected,
+    }
+}
+
+/// The fix for an error that is this machine's own shortage, and so says nothing about the peer.
+pub fn shortage(error: &io::Error) -> Option<&'static str> {
+    match Errno::from_io_error(error)? {
+        Errno::MFILE | Errno::NFILE => Some("raise the limit of open files (ulimit -n)"),
+        Errno::NOBUFS | Errno::NOMEM | Errno::NOSPC => Some("the kernel is short of memory for sockets"),
+        Errno::ADDRNOTAVAIL | Errno::ADDRINUSE | Errno::AGAIN => {
+            Some("this machine is out of local ports; widen net.ipv4.ip_local_port_range, or open fewer connections")
+        }
+        _ => None,
+    }
 }
 
 /// How many connections fit the limit of open files, with `spare` of those kept back if that is

@@ -112,11 +112,6 @@ impl Tracker {
         self.contain(|| self.cluster.lock().brokers.advertised()).unwrap_or_default()
     }
 
-    /// The address under which Metadata knows the broker behind an endpoint.
-    pub fn advertised_for(&self, endpoint: EndpointId) -> Option<HostPort> {
-        self.contain(|| self.cluster.lock().brokers.advertised_for(endpoint))?
-    }
-
     /// Says what a broker's advertised name resolves to, and whether it leads past the proxy.
     pub fn resolved(&self, broker: BrokerId, addresses: Vec<IpAddr>, bypass: Option<String>, now: Time) {
         self.contain(|| self.cluster.lock().brokers.resolved(broker, addresses, bypass, self.stamp(now)));

@@ -231,8 +231,10 @@ pub struct Response {
     pub(super) replica_ids: Vec<BrokerId>,
     /// Where the size and the data of the NodeEndpoints tag begin, and where the data ends.
     pub(super) endpoints_tag: Option<[usize; 3]>,
-    /// Each API that an ApiVersions response offers, with the offset of its version range.
-    pub(super) offers: Vec<(Api, usize)>,
+    /// Where the part that may hold NodeEndpoints begins, once the scanner has got there.
+    pub(super) tail_at: Option<usize>,
+    /// Each API that an ApiVersions response offers, its newest version, and where that stands.
+    pub(super) offers: Vec<(Api, i16, usize)>,
     max_answers: usize,
 }
 
@@ -245,7 +247,7 @@ impl Response {
         (self.cluster_id, self.session_id) = (None, 0);
         self.replica_bounds.clear();
         self.replica_ids.clear();
-        self.endpoints_tag = None;
+        (self.endpoints_tag, self.tail_at) = (None, None);
         self.offers.clear();
         self.max_answers = MAX_ENTRIES;
     }

@@ -86,6 +86,11 @@ impl Framer {
         matches!(self.state, State::Size) && self.prefix_len == 0
     }
 
+    /// How the frame will end, once the rest of it is only being passed over.
+    pub fn verdict(&self) -> Option<Result<(), Flaw>> {
+        if let State::Finishing(result) = self.state { Some(result) } else { None }
+    }
+
     pub fn feed(&mut self, input: &mut &[u8], grammar: &mut impl Grammar) -> Progress {
         loop {
             self.skipped(take(input, self.skip).len());

@@ -14,6 +14,7 @@ mod reader;
 mod request;
 mod response;
 mod rewriter;
+mod tail;
 
 #[cfg(test)]
 pub mod tests;
@@ -21,9 +22,10 @@ pub mod tests;
 pub use api::Api;
 pub use batch::Batch;
 pub use error_code::ErrorCode;
-pub use facts::{Answer, BrokerId, HostPort, Leader, Part, Payload, Request, Response, TopicRef, Topics};
+pub use facts::{Advertised, Answer, BrokerId, HostPort, Leader, Part, Payload, Request, Response, TopicRef, Topics};
 pub use framer::{Flaw, Foreign, Progress};
 pub use patch::AddressBook;
 pub use request::{RequestKind, RequestScanner};
 pub use response::ResponseScanner;
 pub use rewriter::Rewriter;
+pub use tail::room_for_hints;

@@ -1,7 +1,7 @@
 //! A bounds-checked reader over however much of a frame has arrived.
 
 /// Real structs carry at most a handful of tags. The limit keeps re-parsing a split unit cheap.
-const MAX_TAGS: u32 = 64;
+pub(super) const MAX_TAGS: u32 = 64;
 
 /// Why parsing cannot go on with the bytes at hand.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +45,17 @@ impl<'a> Reader<'a> {
     /// How many bytes at the end of the slice lie after the last commit.
     pub fn uncommitted(&self) -> usize {
         self.uncommitted
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// The bytes that `read` goes through.
+    pub fn raw(&mut self, read: impl FnOnce(&mut Self) -> Parse<()>) -> Parse<&'a [u8]> {
+        let before = self.rest;
+        read(self)?;
+        before.get(..before.len() - self.rest.len()).ok_or(Stop::Corrupt)
     }
 
     #[inline]

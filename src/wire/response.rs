@@ -1,9 +1,12 @@
 //! Scans the broker's side of a connection.
 
-use super::framer::{Framer, Grammar, Pause, Progress};
+use super::framer::{Flaw, Framer, Grammar, Pause, Progress};
 use super::layouts::{self, Cursor};
 use super::reader::{Parse, Reader};
 use super::{Api, Response};
+
+/// The lists of a response with more entries than this are freed rather than kept for the next.
+const KEPT_ANSWERS: usize = 4096;
 
 /// A response does not say what it answers. On [`Progress::Correlation`], call
 /// [`expect`](Self::expect) to have the body scanned; otherwise it is passed over.
@@ -51,9 +54,17 @@ impl ResponseScanner {
         &self.grammar.response
     }
 
-    /// Frees the memory of an unusually large response. Call it between frames.
-    pub fn release(&mut self) {
-        self.grammar.response = Response::default();
+    pub(super) fn verdict(&self) -> Option<Result<(), Flaw>> {
+        self.framer.verdict()
+    }
+
+    /// Frees the memory of a response that is large or rare. Call it between frames.
+    pub fn release_if_large(&mut self, api: Api) -> bool {
+        let large = self.response().answers.len() > KEPT_ANSWERS || matches!(api, Api::METADATA | Api::API_VERSIONS);
+        if large {
+            self.grammar.response = Response::default();
+        }
+        large
     }
 }
 

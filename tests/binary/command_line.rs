@@ -72,14 +72,64 @@ fn a_config_error_names_its_line_and_the_fix() {
             "# routes\n\nbootstrp = 'a:1'",
             "c.toml, line 3: unknown key 'bootstrp'; the nearest valid key is 'bootstrap'",
         ),
-        ("forward = '1=a:1'\nmax-clients = 'many'", "c.toml, line 2: invalid value 'many'"),
+        (
+            "forward = '1=a:1'\nmax-clients = 'many'",
+            "c.toml, line 2: the value of 'max-clients' is invalid: expected a whole",
+        ),
         ("admin = 127.0.0.1:1", "c.toml, line 1: "),
-        ("admin-token = s3cret", "in `admin-token = …`"),
+        ("admin-token = s3cret", "in the setting 'admin-token'"),
         ("[tls]\nca = 'x'", "line 1: this file has no sections"),
         ("max_clients = 1\nMax-Clients = 2", "line 2: 'Max-Clients' is set twice"),
     ] {
         assert_fails(&mut with_config(folder.path(), text), expected);
     }
+}
+
+#[test]
+fn a_config_error_never_shows_a_value() {
+    let folder = tempfile::tempdir().unwrap();
+    let keys = [
+        "bootstrap",
+        "listen",
+        "forward",
+        "advertise",
+        "topics",
+        "workers",
+        "splice",
+        "log-level",
+        "log-format",
+        "nokey",
+    ];
+    let typed = keys.map(|key| (format!("{key} = 'hunter2 (x'"), key));
+    let pasted = [
+        ("ssl.key.password=hunter2", "line 1: string values must be quoted in the setting 'ssl.key.password'"),
+        ("ssl.key.password='hunter2'", "dotted keys"),
+        ("sasl.jaas.config=PlainLoginModule required password=\"hunter2\";", "'sasl.jaas.config'"),
+        ("password: hunter2", "line 1"),
+        ("hunter2", "line 1"),
+        ("hunter2==", "line 1"),
+        ("instance = \"hunter2", "'instance'"),
+        ("workers = 24681357", "'workers'"),
+        ("workers = 2468135724681357246813572", "'workers'"),
+        ("broker-tls-key = '-----BEGIN PRIVATE KEY-----hunter2'", "not its contents"),
+    ];
+    for (text, expected) in typed.into_iter().chain(pasted.map(|(text, expected)| (text.to_owned(), expected))) {
+        let mut command = with_config(folder.path(), &text);
+        assert_fails(&mut command, expected);
+        let message = String::from_utf8(command.output().unwrap().stderr).unwrap();
+        assert!(!message.contains("hunter2") && !message.contains("24681357"), "{message}");
+    }
+}
+
+#[test]
+fn a_tilde_in_a_config_file_is_the_home_folder() {
+    let (home, listen) = (tempfile::tempdir().unwrap(), free_ports(1));
+    std::fs::write(home.path().join("c.toml"), "state-dir = '~/state'").unwrap();
+    let mut command = Command::new(BINARY);
+    command.env("HOME", home.path());
+    let _proxy = Proxy::start_with(command, &format!("--config=~/c.toml --bootstrap a:1 --listen {listen}"));
+    let file = home.path().join(format!("state/ports-127.0.0.1-{listen}.json"));
+    crate::support::wait_until("the port map", || file.exists());
 }
 
 #[test]

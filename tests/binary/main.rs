@@ -5,11 +5,13 @@
 mod support;
 
 mod architecture;
+mod bystanders;
 mod command_line;
 mod failing_outputs;
 mod librdkafka;
 mod limits;
 mod observing;
+mod ports;
 mod relaying;
 mod reporting;
 mod rewriting;

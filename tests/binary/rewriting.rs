@@ -1,4 +1,4 @@
-//! The rewriting route: ports, addresses and what it refuses to let through.
+//! The rewriting route: addresses, streaming, and what it refuses to let through.
 
 use std::io::ErrorKind;
 
@@ -15,15 +15,15 @@ use crate::support::free_ports;
 use crate::support::peer::{Broker, Link, Peer};
 use crate::support::proxy::Proxy;
 
-const HOST: &str = "127.0.0.1";
+pub const HOST: &str = "127.0.0.1";
 
-fn start(flags: &str) -> (Proxy, Broker, u16) {
+pub fn start(flags: &str) -> (Proxy, Broker, u16) {
     let (listen, seed) = (free_ports(8), Broker::start());
     (Proxy::start(&format!("--bootstrap {} --listen {listen} {flags}", seed.address)), seed, listen)
 }
 
 /// The ports that the client is told, for these brokers.
-fn told(link: &mut Link, brokers: &[(i32, &str, u16)]) -> Vec<u16> {
+pub fn told(link: &mut Link, brokers: &[(i32, &str, u16)]) -> Vec<u16> {
     let answer = link.metadata("c", &metadata(brokers, "t", &[]));
     assert!(answer.brokers.iter().all(|broker| broker.host.as_str() == HOST));
     answer.brokers.iter().map(|broker| broker.port as u16).collect()
@@ -79,32 +79,6 @@ fn a_version_that_could_leak_is_not_offered_and_not_relayed() {
 }
 
 #[test]
-fn any_node_id_gets_a_port_until_they_run_out() {
-    let (proxy, seed, listen) = start("--broker-ports 3");
-    let mut link = seed.link(listen);
-    assert_eq!(told(&mut link, &[(1001, "a", 1)]), [listen + 1]);
-    assert_eq!(
-        told(&mut link, &[(1, "b", 1), (1001, "a", 1), (i32::MAX, "c", 1)]),
-        [listen + 2, listen + 1, listen + 3]
-    );
-    link.client.pass(&request(12, 8, "c", &kafka_protocol::messages::MetadataRequest::default()), &mut link.broker);
-    link.broker.send(&response(12, 8, &metadata(&[(4, "d", 1)], "t", &[])));
-    assert_eq!(link.client.ending(), Err(ErrorKind::ConnectionReset));
-    assert!(proxy.wait_for_log("no port is left for broker 4").contains("raise --broker-ports"));
-}
-
-#[test]
-fn a_port_leads_to_its_broker_after_a_kill_and_after_the_broker_moves() {
-    let (mut proxy, seed, listen) = start("");
-    let (second, moved) = (Broker::start(), Broker::start_at(("::1", free_ports(1))));
-    let ports = told(&mut seed.link(listen), &[(1, HOST, seed.port()), (2, HOST, second.port())]);
-    proxy.restart();
-    let mut link = second.link(ports[1]);
-    assert_eq!(told(&mut link, &[(2, "::1", moved.port()), (1, HOST, seed.port())]), [ports[1], ports[0]]);
-    moved.link(ports[1]);
-}
-
-#[test]
 fn every_bootstrap_address_and_every_address_of_a_name_is_tried() {
     let (listen, dead) = (free_ports(8), free_ports(1));
     // Whichever address `localhost` gives first, one of these two refuses at it.
@@ -124,27 +98,75 @@ fn the_advertised_host_can_be_set() {
     );
 }
 
-#[test]
-fn held_frames_wait_for_the_budget_and_one_over_the_limit_is_refused() {
-    let (proxy, seed, listen) = start("--max-held-frame 1MiB --max-held-bytes 1MiB");
-    let ask = request(16, 1, "c", &fetch("t", 0, &[(0, 0)], &[]));
-    let (answer, mut links) =
-        (response(16, 1, &fetched("t", &[(0, 0)], 700_000)), [seed.link(listen), seed.link(listen)]);
-    let [first, second] = &mut links;
-    first.client.pass(&ask, &mut first.broker);
-    first.broker.send(&answer[..1000]);
-    proxy.wait_for_metric("held_bytes", &[], answer.len().next_multiple_of(1024) as f64);
-    std::thread::scope(|scope| {
-        scope.spawn(|| assert!(second.ask(&ask, &answer) == answer));
-        assert_eq!(told(&mut seed.link(listen), &[(1, "a", 1)]).len(), 1, "small responses do not wait");
-        first.broker.send(&answer[1000..]);
-        assert!(first.client.frame() == answer);
-    });
+fn fetch_request() -> Vec<u8> {
+    request(16, 1, "c", &fetch("t", 0, &[(0, 0)], &[]))
+}
 
+#[test]
+fn a_fetch_streams_and_keeps_its_hint_whether_the_real_host_is_shorter_or_longer() {
+    for (host, changes_without_a_hint) in [("b", true), ("localhost1", false), ("broker-2.kafka.example", false)] {
+        let (proxy, seed, listen) = start("--max-held-frame 1KiB --max-held-bytes 1KiB");
+        let mut link = seed.link(listen);
+        let port = told(&mut link, &[(1, HOST, seed.port()), (2, host, 1)])[1];
+        let plain = fetched("t", &[(0, 0), (1, 6)], 3 << 20);
+        let hinted = |host: &str, port: u16| {
+            let endpoint = fetch_response::NodeEndpoint::default().with_node_id(2.into()).with_host(text(host));
+            plain.clone().with_node_endpoints(vec![endpoint.with_port(port.into())])
+        };
+        for (real, expected) in [(plain.clone(), plain.clone()), (hinted(host, 1), hinted(HOST, port))] {
+            let real = response(16, 1, &real);
+            link.client.pass(&fetch_request(), &mut link.broker);
+            link.broker.send(&real[..1000]);
+            let mut sent = link.client.receive(1000);
+            assert_eq!(proxy.metric("held_bytes", &[]), 0.0);
+            let size = 4 + u32::from_be_bytes(sent[..4].try_into().unwrap()) as usize;
+            std::thread::scope(|scope| {
+                scope.spawn(|| link.broker.send(&real[1000..]));
+                sent.extend(link.client.receive(size - 1000));
+            });
+            assert_eq!(sent != real, changes_without_a_hint || expected != plain);
+            let mut body: FetchResponse = decode_response(16, &sent);
+            body.unknown_tagged_fields.clear();
+            assert!(response(16, 1, &body) == response(16, 1, &expected));
+        }
+        assert!(proxy.metric("spliced_bytes_total", &[]) > 0.0 || !cfg!(target_os = "linux"));
+    }
+}
+
+#[test]
+fn brokers_frozen_in_large_responses_hold_no_memory_and_nobody_up() {
+    let (proxy, seed, listen) = start("--max-held-bytes 1MiB");
+    let (huge, large) =
+        (response(16, 1, &fetched("t", &[(0, 0)], 50 << 20)), response(16, 1, &fetched("t", &[(0, 0)], 7 << 20)));
+    let _frozen = [(); 6].map(|()| {
+        let mut link = seed.link(listen);
+        link.client.pass(&fetch_request(), &mut link.broker);
+        link.broker.pass(&huge[..300_000], &mut link.client);
+        link
+    });
+    let mut bystander = seed.link(listen);
+    bystander.exchange(&fetch_request(), &large);
+    let listing = bystander.metadata("c", &metadata(&[(1, "a", 1)], "t", &[(1, 1); 20_000]));
+    assert_eq!((listing.topics[0].partitions.len(), proxy.metric("held_bytes", &[])), (20_000, 0.0));
+}
+
+#[test]
+fn what_is_held_is_charged_and_past_the_budget_only_the_large_holder_is_closed() {
+    let (proxy, seed, listen) = start("--max-held-bytes 200KiB");
+    let ask = request(12, 7, "c", &kafka_protocol::messages::MetadataRequest::default());
+    let host = "h".repeat(200);
+    let crowd = response(12, 7, &metadata(&(0..2000).map(|id| (id, &*host, 1)).collect::<Vec<_>>(), "t", &[]));
+    let [mut first, mut second] = [(); 2].map(|()| seed.link(listen));
     first.client.pass(&ask, &mut first.broker);
-    first.broker.send(&response(16, 1, &fetched("t", &[(0, 0)], 2 << 20))[..1000]);
-    assert_eq!(first.client.ending(), Err(ErrorKind::ConnectionReset));
-    proxy.wait_for_log("raise --max-held-frame");
+    first.broker.send(&crowd[..100_000]);
+    crate::support::wait_until("the charge", || proxy.metric("held_bytes", &[]) >= 100_000.0);
+    second.client.pass(&ask, &mut second.broker);
+    second.broker.send(&crowd[..110_000]);
+    assert_eq!(second.client.ending(), Err(ErrorKind::ConnectionReset));
+    proxy.wait_for_log("raise --max-held-bytes");
+    assert_eq!(told(&mut seed.link(listen), &[(1, "a", 1)]), [listen + 1]);
+    drop(first);
+    proxy.wait_for_metric("held_bytes", &[], 0.0);
 }
 
 #[test]
@@ -154,29 +176,4 @@ fn tls_from_the_client_is_refused_because_its_addresses_would_get_through() {
     client.send(b"\x16\x03\x01\x02\x00");
     assert_eq!(client.ending(), Err(ErrorKind::ConnectionReset));
     proxy.wait_for_log("set --broker-tls");
-}
-
-#[test]
-fn a_local_brokers_own_port_is_never_handed_out_even_while_it_is_down() {
-    let (proxy, seed, listen) = start("");
-    let mut link = seed.link(listen);
-    assert_eq!(told(&mut link, &[(1, HOST, seed.port()), (2, "localhost", listen + 1)]), [listen + 2, listen + 3]);
-    link.client.pass(&request(12, 8, "c", &kafka_protocol::messages::MetadataRequest::default()), &mut link.broker);
-    link.broker.send(&response(12, 8, &metadata(&[(3, HOST, listen + 2)], "t", &[])));
-    assert_eq!(link.client.ending(), Err(ErrorKind::ConnectionReset));
-    proxy.wait_for_log("one of the proxy's own ports");
-}
-
-#[test]
-fn a_port_map_that_could_not_be_written_is_written_later() {
-    let (proxy, seed, listen) = start("");
-    let file = proxy.folder.path().join(format!("leaderlens/ports-127.0.0.1-{listen}.json"));
-    std::fs::create_dir(file.with_extension("tmp")).unwrap();
-    let mut link = seed.link(listen);
-    told(&mut link, &[(1, "remembered", 1)]);
-    proxy.wait_for_log("cannot write the port map");
-    std::fs::remove_dir(file.with_extension("tmp")).unwrap();
-    crate::support::wait_until("the map to be written", || {
-        told(&mut link, &[]).is_empty() && std::fs::read_to_string(&file).unwrap().contains("remembered")
-    });
 }

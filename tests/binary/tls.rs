@@ -2,34 +2,17 @@
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::path::Path;
 use std::sync::Arc;
 
 use base64::Engine;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{
-    ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
-};
+use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
-use crate::support::certificates::Authority;
+use crate::support::certificates::{Authority, as_server};
 use crate::support::peer::{Link, read_frame};
 use crate::{Forwarded, REFUSALS, produce_request, produce_response};
-
-fn as_server(stream: TcpStream, identity: &Path) -> StreamOwned<ServerConnection, TcpStream> {
-    let builder = ServerConfig::builder_with_provider(default_provider().into())
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth();
-    let config = builder
-        .with_single_cert(
-            vec![CertificateDer::from_pem_file(identity).unwrap()],
-            PrivateKeyDer::from_pem_file(identity).unwrap(),
-        )
-        .unwrap();
-    StreamOwned::new(ServerConnection::new(Arc::new(config)).unwrap(), stream)
-}
 
 fn as_client(stream: TcpStream, authority: &Authority) -> StreamOwned<ClientConnection, TcpStream> {
     let mut roots = RootCertStore::empty();

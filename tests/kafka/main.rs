@@ -6,8 +6,9 @@ mod harness;
 mod support;
 
 mod clock;
+mod dials;
+mod large_fetches;
 mod leader_moves;
-mod names;
 mod prometheus;
 mod routes;
 mod security;

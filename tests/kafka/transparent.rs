@@ -6,11 +6,12 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::harness::namespace;
-use crate::support::frames::{Records, produce, produced, request, response};
+use crate::support::certificates::Authority;
+use crate::support::frames::{Records, metadata, produce, produced, request, response};
 use crate::support::peer::{Broker, Link, Peer};
 use crate::support::process::{Signal, run};
 use crate::support::proxy::{BINARY, Proxy};
-use crate::support::wait_until;
+use crate::support::{bystander, wait_until};
 
 fn load_rules(flags: &str) {
     let rules = run(Command::new(BINARY).arg("redirect").args(flags.split(' ')));
@@ -107,5 +108,41 @@ fn with_its_own_table_a_dead_broker_refuses_and_a_hung_or_stopped_proxy_is_gone_
         proxy.process.signal(Signal::CONT);
         proxy.stop();
         wait_until("the table to go", || run(Command::new("nft").args(["list", "tables"])).is_empty());
+    });
+}
+
+#[test]
+fn whatever_other_peers_do_a_bystanders_exchange_completes() {
+    namespace::inside(|| {
+        let (_proxy, broker) =
+            (Proxy::start("--transparent 15001 --redirect-ports 9092"), Broker::start_at("127.0.0.1:9092"));
+        bystander::always_completes(3, || broker.link(9092));
+    });
+}
+
+#[test]
+fn brokers_that_only_sni_tells_apart_are_refused_rather_than_mixed_up() {
+    namespace::inside(|| {
+        let _hosts = namespace::replace_file("/etc/hosts", "127.0.0.2 b1.test b2.test\n127.0.0.3 b3.test\n");
+        let folder = tempfile::tempdir().unwrap();
+        let authority = Authority::new(folder.path(), "ca");
+        let identity = authority.issue("brokers", &["seed.test", "b1.test", "b2.test", "b3.test"]);
+        let proxy = Proxy::start(&format!(
+            "--transparent 15001 --redirect-ports 9092 --broker-tls-name seed.test --broker-tls-ca {}",
+            authority.file.display()
+        ));
+        let (shared, lone) = (Broker::start_at("127.0.0.2:9092"), Broker::start_at("127.0.0.3:9092"));
+        let listing = metadata(&[(1, "b1.test", 9092), (2, "b2.test", 9092), (3, "b3.test", 9092)], "t", &[]);
+        for (broker, name) in [(&shared, "seed.test"), (&lone, "b3.test")] {
+            let mut client = Peer::new(TcpStream::connect(broker.address).unwrap());
+            let mut server = crate::support::certificates::as_server(broker.accept().0, &identity);
+            client.send(&request(12, 1, "app", &kafka_protocol::messages::MetadataRequest::default()));
+            crate::support::peer::read_frame(&mut server).unwrap();
+            std::io::Write::write_all(&mut server, &response(12, 1, &listing)).unwrap();
+            client.frame();
+            assert_eq!(server.conn.server_name(), Some(name));
+        }
+        assert_eq!(Peer::new(TcpStream::connect(shared.address).unwrap()).ending(), Err(ErrorKind::ConnectionReset));
+        assert!(proxy.wait_for_log("b1.test and b2.test share that address").contains("use --bootstrap"));
     });
 }

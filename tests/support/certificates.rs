@@ -1,8 +1,14 @@
 //! A throwaway certificate authority.
 
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub struct Authority {
     pub file: PathBuf,
@@ -42,4 +48,18 @@ impl Authority {
         std::fs::write(&file, key.serialize_pem() + &params.signed_by(&key, &self.issuer).unwrap().pem()).unwrap();
         file
     }
+}
+
+pub fn as_server(stream: TcpStream, identity: &Path) -> StreamOwned<ServerConnection, TcpStream> {
+    let builder = ServerConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let config = builder
+        .with_single_cert(
+            vec![CertificateDer::from_pem_file(identity).unwrap()],
+            PrivateKeyDer::from_pem_file(identity).unwrap(),
+        )
+        .unwrap();
+    StreamOwned::new(ServerConnection::new(Arc::new(config)).unwrap(), stream)
 }

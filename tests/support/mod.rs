@@ -1,6 +1,7 @@
 //! What the test suites and the benchmarks share.
 #![allow(dead_code, clippy::unwrap_used, reason = "each target uses a part of it, and fails by panicking")]
 
+pub mod bystander;
 pub mod certificates;
 pub mod frames;
 pub mod peer;

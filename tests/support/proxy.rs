@@ -139,6 +139,7 @@ impl Scrape {
     /// Strict: it panics on a line that is not a sample, and on a series that appears twice.
     pub fn parse(text: &str) -> Self {
         let mut seen = std::collections::HashSet::new();
+        assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "a raw control character");
         let sample = |line| {
             let (series, value) = str::rsplit_once(line, ' ').unwrap_or_else(|| panic!("not a sample: {line}"));
             assert!(seen.insert(series), "twice: {series}");

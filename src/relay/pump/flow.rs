@@ -1,8 +1,14 @@
 //! One direction of a connection.
 
-use super::leg::{Reader, Writer};
-use super::{Side, Tap};
-use crate::relay::rewrite::Holder;
+use std::borrow::Cow;
+use std::io;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::transport::{Reader, Writer};
+use super::{HALF_CLOSED_IDLE, SessionState, Side};
+use crate::relay::socket::PeerState;
 
 /// Shorter runs of records cost more to splice than to copy.
 #[cfg(target_os = "linux")]
@@ -11,6 +17,8 @@ const SPLICE_THRESHOLD: usize = 64 * 1024;
 /// run, which a full read would copy.
 const SMALL_READS_AFTER_SPLICE: u8 = 2;
 const SMALL_READ: usize = 1024;
+/// How often a client is looked at while its broker takes no more of its bytes.
+const CHECK_CLIENT_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum End {
@@ -19,27 +27,27 @@ pub enum End {
     ReadFailed,
     WriteFailed,
     Unpatchable,
+    /// The client went while the broker was not reading.
+    Abandoned,
 }
 
 pub struct Flow<'a, 'r> {
     pub side: Side,
     pub reader: Reader<'a>,
     pub writer: Writer<'a>,
-    pub tap: &'a Tap<'r>,
-    /// Set where responses are held and patched.
-    pub holder: Option<Holder<'r>>,
+    pub state: &'a SessionState<'r>,
 }
 
 impl Flow<'_, '_> {
     pub async fn run(&mut self) -> End {
         let Err(end) = self.relay().await;
         match end {
-            End::WriteFailed => self.tap.note_reset(),
-            End::Fin | End::ReadFailed => self.tap.closed(self.side),
+            End::WriteFailed => self.state.note_reset(),
+            End::Fin | End::ReadFailed | End::Abandoned => self.state.closed(self.side),
             End::Unpatchable => {}
         }
         // A failed write consumes the error, after which a reset reads like a FIN.
-        if end == End::Fin && (self.tap.saw_reset() || self.writer.shutdown().await.is_err()) {
+        if end == End::Fin && (self.state.saw_reset() || self.writer.shutdown().await.is_err()) {
             End::ReadFailed
         } else {
             end
@@ -47,48 +55,38 @@ impl Flow<'_, '_> {
     }
 
     async fn relay(&mut self) -> Result<std::convert::Infallible, End> {
-        let (mut skippable, mut small_reads) = (0, 0_u8);
+        let mut small_reads = 0_u8;
         loop {
-            small_reads = if self.splice_run(skippable).await? {
-                SMALL_READS_AFTER_SPLICE
-            } else {
-                small_reads.saturating_sub(1)
-            };
-            if self.holder.is_some() {
-                self.hold_once().await?;
-            } else {
-                skippable = self.copy_once(if small_reads > 0 { SMALL_READ } else { usize::MAX }).await?;
-            }
+            let skippable = self.copy_once(if small_reads > 0 { SMALL_READ } else { usize::MAX }).await?;
+            let spliced = self.splice_run(skippable).await?;
+            small_reads = if spliced { SMALL_READS_AFTER_SPLICE } else { small_reads.saturating_sub(1) };
         }
     }
 
     /// Returns how many of the next bytes need not be seen.
     async fn copy_once(&mut self, limit: usize) -> Result<usize, End> {
-        let chunk = self.reader.read(limit).await.map_err(|error| self.tap.read_failed(self.side, &error))?;
-        let (_busy, skippable) = self.tap.see_copied(self.side, &chunk)?;
+        let Self { side, reader, writer, state } = self;
+        let chunk = reader.read(limit).await.map_err(|error| state.read_failed(*side, &error))?;
+        if chunk.is_empty() {
+            return Err(End::Fin);
+        }
+        let _busy = state.busy();
+        state.stats().bytes_copied.add(chunk.len());
+        let (bytes, skippable) = state.see(*side, 0, &chunk)?;
+        if let Cow::Owned(_) = bytes {
+            state.until_ports_are_saved().await;
+        }
         // A read that stopped at its limit has more right behind it, so a header need not travel alone.
-        let queued = if chunk.len() == limit && skippable > 0 { self.writer.queue(&chunk) } else { Ok(0) };
-        let rest = chunk.get(queued.map_err(|_| End::WriteFailed)?..).unwrap_or_default();
-        self.writer.write_all(rest).await.map_err(|_| End::WriteFailed)?;
+        let queued = if chunk.len() == limit && skippable > 0 { writer.queue(&bytes) } else { Ok(0) };
+        let rest = bytes.get(queued.map_err(|_| End::WriteFailed)?..).unwrap_or_default();
+        watching_client(*side, reader, state, writer.write_all(rest)).await?;
         Ok(skippable)
-    }
-
-    async fn hold_once(&mut self) -> Result<(), End> {
-        let Self { side, reader, writer, tap, holder: Some(holder) } = self else { return Ok(()) };
-        let read = match holder.room() {
-            Some(room) => reader.read_into(room).await,
-            None => reader.read(usize::MAX).await.map(|chunk| holder.append(&chunk)),
-        };
-        let _busy = tap.see_copied(*side, holder.newest(read.map_err(|error| tap.read_failed(*side, &error))?))?;
-        let ready = holder.patch(tap).await.map_err(|reason| tap.unpatchable(reason))?;
-        writer.write_all(ready).await.map_err(|_| End::WriteFailed)?;
-        holder.advance(tap).await.map_err(|reason| tap.unpatchable(reason))
     }
 
     /// Moves a run of records from socket to socket. Returns whether it did.
     #[cfg(target_os = "linux")]
     async fn splice_run(&mut self, mut left: usize) -> Result<bool, End> {
-        let worthwhile = left >= SPLICE_THRESHOLD && self.tap.may_splice();
+        let worthwhile = left >= SPLICE_THRESHOLD && self.state.may_splice();
         let (true, Some(from), Some(to)) = (worthwhile, self.reader.plain(), self.writer.plain()) else {
             return Ok(false);
         };
@@ -99,11 +97,11 @@ impl Flow<'_, '_> {
             if pipe.is_empty() {
                 return Err(End::Fin);
             }
-            let _busy = self.tap.busy();
+            let _busy = self.state.busy();
             left -= pipe.len();
-            self.tap.stats().bytes_spliced.add(pipe.len());
-            self.tap.see(self.side, pipe.len(), &[])?;
-            pipe.drain_into(to).await.map_err(|_| End::WriteFailed)?;
+            self.state.stats().bytes_spliced.add(pipe.len());
+            self.state.see(self.side, pipe.len(), &[])?;
+            watching_client(self.side, &self.reader, self.state, pipe.drain_into(to)).await?;
         }
         Ok(true)
     }
@@ -111,5 +109,31 @@ impl Flow<'_, '_> {
     #[cfg(not(target_os = "linux"))]
     async fn splice_run(&mut self, _: usize) -> Result<bool, End> {
         Ok(false)
+    }
+}
+
+/// Nothing reads from a client while its broker takes no more, so its leaving has to be looked for.
+/// What a broker sent before it left is kept for as long as the client stays to read it.
+async fn watching_client(
+    side: Side,
+    reader: &Reader<'_>,
+    state: &SessionState<'_>,
+    write: impl Future<Output = io::Result<()>>,
+) -> Result<(), End> {
+    let client_left = async {
+        let blocked_since = Instant::now();
+        loop {
+            sleep(CHECK_CLIENT_EVERY).await;
+            match reader.peer_state() {
+                PeerState::Connected => {}
+                PeerState::HalfClosed if blocked_since.elapsed() < HALF_CLOSED_IDLE => state.closed(Side::Client),
+                PeerState::HalfClosed | PeerState::Reset => return,
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        written = write => written.map_err(|_| End::WriteFailed),
+        () = client_left, if side == Side::Client => Err(End::Abandoned),
     }
 }

@@ -2,22 +2,21 @@
 
 mod buffer;
 mod flow;
-mod leg;
 #[cfg(target_os = "linux")]
 mod splice;
-mod tap;
+mod state;
+mod transport;
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
-pub use leg::Leg;
-pub use tap::Tap;
+pub use state::SessionState;
 use tokio::time::timeout;
+pub use transport::Transport;
 
 use self::flow::{End, Flow};
-use super::rewrite::Holder;
 use super::socket;
 
 /// A half-closed connection that moves nothing for this long is ended. Connection tracking
@@ -31,52 +30,55 @@ enum Side {
     Broker,
 }
 
-/// `legs` are the client's and the broker's. Once `closing` is ready, the connection is closed at
+/// `transports` are the client's and the broker's. Once `closing` is ready, the connection is closed at
 /// the first moment when nothing is in flight.
-pub async fn run(mut legs: [Leg; 2], tap: &Tap<'_>, holder: Option<Holder<'_>>, closing: impl Future<Output = ()>) {
-    let [client, broker] = &mut legs;
-    let clean = {
+pub async fn run(mut transports: [Transport; 2], state: &SessionState<'_>, closing: impl Future<Output = ()>) {
+    let [client, broker] = &mut transports;
+    let end = {
         let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
-        let mut requests = Flow { side: Side::Client, reader: from_client, writer: to_broker, tap, holder: None };
-        let mut responses = Flow { side: Side::Broker, reader: from_broker, writer: to_client, tap, holder };
+        let mut requests = Flow { side: Side::Client, reader: from_client, writer: to_broker, state };
+        let mut responses = Flow { side: Side::Broker, reader: from_broker, writer: to_client, state };
         let (mut requests, mut responses) = (pin!(requests.run()), pin!(responses.run()));
         let drained = async {
             closing.await;
             // Needs no waker: only the two flows can make the connection quiet, and they share this task.
-            poll_fn(|_| if tap.is_quiet() { Poll::Ready(()) } else { Poll::Pending }).await;
+            poll_fn(|_| if state.is_quiet() { Poll::Ready(()) } else { Poll::Pending }).await;
         };
         let both = async {
             tokio::select! {
-                end = &mut requests => finish(end, responses, tap).await,
-                end = &mut responses => finish(end, requests, tap).await,
+                end = &mut requests => finish(end, responses, state).await,
+                end = &mut responses => finish(end, requests, state).await,
             }
         };
         tokio::select! {
             biased;
-            clean = both => clean,
-            () = drained => true,
+            end = both => end,
+            () = drained => End::Fin,
         }
     };
-    tap.closed(Side::Client);
-    if !clean {
-        Box::pin(async {
-            tokio::join!(socket::flush_and_reset(client.socket()), socket::flush_and_reset(broker.socket()))
-        })
-        .await;
+    state.closed(Side::Client);
+    let (client, broker) = (client.socket(), broker.socket());
+    match end {
+        End::Fin => {}
+        End::Abandoned => [client, broker].into_iter().for_each(socket::reset),
+        _ => drop(
+            Box::pin(async { tokio::join!(socket::flush_and_reset(client), socket::flush_and_reset(broker)) }).await,
+        ),
     }
 }
 
-/// Sees out the other direction after one has ended. Returns whether both ended with a FIN.
-async fn finish(first: End, mut other: Pin<&mut impl Future<Output = End>>, tap: &Tap<'_>) -> bool {
+/// Sees out the other direction after one has ended. Returns `End::Fin` only if both ended so.
+async fn finish(first: End, mut other: Pin<&mut impl Future<Output = End>>, state: &SessionState<'_>) -> End {
     // After a failed write, the peer that failed may still have left something to be read.
-    if matches!(first, End::ReadFailed | End::Unpatchable) {
-        return false;
+    if !matches!(first, End::Fin | End::WriteFailed) {
+        return first;
     }
     loop {
-        let moved = tap.slices_moved();
+        let moved = state.slices_moved();
         match timeout(HALF_CLOSED_IDLE, &mut other).await {
-            Ok(second) => return first == End::Fin && second == End::Fin,
-            Err(_) if tap.slices_moved() == moved => return false,
+            Ok(End::Fin) => return first,
+            Ok(second) => return second,
+            Err(_) if state.slices_moved() == moved => return End::ReadFailed,
             Err(_) => {}
         }
     }

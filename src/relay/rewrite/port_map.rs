@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::text;
-use crate::wire::{BrokerId, HostPort};
+use crate::wire::{Advertised, BrokerId, HostPort};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -19,9 +19,20 @@ pub struct Entry {
     pub broker: BrokerId,
     /// `None` once another broker has taken the address over.
     pub address: Option<HostPort>,
+    /// Set while Metadata does not list the broker. A lower number has been gone for longer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retired: Option<u64>,
 }
 
-/// A port is never given to a second broker: clients may remember it for as long as they run.
+impl Entry {
+    /// Brokers that give no cluster id are taken to be of the same cluster.
+    pub(super) fn is_of(&self, cluster: Option<&str>) -> bool {
+        self.cluster_id.as_deref().zip(cluster).is_none_or(|(known, given)| known == given)
+    }
+}
+
+/// Clients may remember a port for as long as they run. So it goes to another broker only when
+/// no other is free, and never to one of another cluster.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PortMap {
     v: u32,
@@ -80,23 +91,39 @@ impl PortMap {
     /// that cluster made anew, whereas at other addresses it is another cluster.
     pub(super) fn port_of(&self, cluster: Option<&str>, broker: BrokerId, address: &HostPort) -> Option<u16> {
         let entries = || self.ports.iter().filter(|entry| entry.broker == broker);
-        let same_cluster =
-            |entry: &&Entry| entry.cluster_id.as_deref().zip(cluster).is_none_or(|(known, given)| known == given);
         entries()
             .find(|entry| entry.address.as_ref() == Some(address))
-            .or_else(|| entries().rfind(same_cluster))
+            .or_else(|| entries().rfind(|entry| entry.is_of(cluster)))
             .map(|entry| entry.port)
+    }
+
+    /// The port of the cluster's broker that has been gone longest. A client that still dials it
+    /// reaches a broker of the same cluster, which refuses what it does not lead.
+    pub(super) fn longest_retired(&self, cluster: Option<&str>, usable: impl Fn(u16) -> bool) -> Option<u16> {
+        let candidates = self.ports.iter().filter(|entry| entry.is_of(cluster) && usable(entry.port));
+        candidates.filter_map(|entry| Some((entry.retired?, entry.port))).min().map(|(_, port)| port)
+    }
+
+    /// Notes which of a cluster's brokers its Metadata leaves out. Returns whether any is new to that.
+    pub(super) fn retire_unlisted(&mut self, cluster: Option<&str>, listed: &[Advertised]) -> bool {
+        let turn = self.ports.iter().filter_map(|entry| entry.retired).max().map_or(1, |last| last.saturating_add(1));
+        let gone = |entry: &&mut Entry| {
+            entry.retired.is_none() && entry.is_of(cluster) && listed.iter().all(|broker| broker.id != entry.broker)
+        };
+        self.ports.iter_mut().filter(gone).map(|entry| entry.retired = Some(turn)).count() > 0
     }
 
     /// Returns whether anything changed.
     pub(super) fn assign(&mut self, port: u16, cluster: Option<&str>, broker: BrokerId, address: &HostPort) -> bool {
         let known = self.ports.iter().position(|entry| entry.port == port);
         let cluster_id = cluster.map(str::to_owned).or_else(|| self.ports.get(known?)?.cluster_id.clone());
-        let entry = Entry { port, cluster_id, broker, address: Some(address.clone()) };
+        let entry = Entry { port, cluster_id, broker, address: Some(address.clone()), retired: None };
         if self.ports.contains(&entry) {
             return false;
         }
-        for displaced in self.ports.iter_mut().filter(|other| other.address == entry.address) {
+        // Live brokers of one cluster may share an address, as those of hosted clusters do.
+        let gone = |other: &Entry| other.retired.is_some() || !other.is_of(entry.cluster_id.as_deref());
+        for displaced in self.ports.iter_mut().filter(|other| other.address == entry.address && gone(other)) {
             displaced.address = None;
         }
         match known.and_then(|index| self.ports.get_mut(index)) {
@@ -140,9 +167,22 @@ mod tests {
     #[test]
     fn a_port_leads_nowhere_once_another_broker_has_its_address() {
         let mut map = two_brokers();
+        assert!(map.retire_unlisted(Some("main"), &[]));
         assert!(map.assign(9002, Some("main"), BrokerId(2), &at("a")));
         assert_eq!(map.ports.iter().map(|entry| entry.address.clone()).collect::<Vec<_>>(), [None, Some(at("a"))]);
         assert!(!map.assign(9002, None, BrokerId(2), &at("a")));
+    }
+
+    #[test]
+    fn only_a_retired_port_of_the_same_cluster_is_reclaimed_and_the_order_outlives_a_restart() {
+        let mut map = two_brokers();
+        assert_eq!(map.longest_retired(Some("main"), |_| true), None);
+        map.retire_unlisted(Some("main"), &[]);
+        map.assign(9001, Some("main"), BrokerId(1), &at("a"));
+        map.retire_unlisted(Some("main"), &[]);
+        let map = PortMap::parse(&serde_json::to_vec(&map).unwrap()).unwrap();
+        assert_eq!(map.longest_retired(Some("main"), |_| true), Some(9002));
+        assert_eq!(map.longest_retired(Some("other"), |_| true), None);
     }
 
     #[test]

@@ -1,172 +1,206 @@
-//! Hands out and binds the brokers' local ports.
+//! Hands out, binds and reclaims the brokers' local ports.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
+use super::map_file::MapFile;
 use super::port_map::{Entry, PortMap};
-use crate::disk;
 use crate::logging::warn_limited;
-use crate::relay::door::{Door, Target};
+use crate::relay::listener::{Listener, Target};
 use crate::relay::{Relay, Rewrite, leads_to};
+use crate::stats::RelayStats;
 use crate::text::printable;
-use crate::wire::{BrokerId, HostPort};
+use crate::wire::{Advertised, BrokerId, room_for_hints};
 
-/// How long a response waits for the port map to reach the disk.
-const SAVE_PATIENCE: Duration = Duration::from_secs(1);
-/// After a write failed, it is tried again this often, and no response waits for it.
-const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(5);
+/// The share of the range, in percent, from which each new broker brings a warning.
+const NEARLY_FULL: usize = 80;
 
 pub struct Ports {
     pub(super) settings: Rewrite,
-    /// One permit for each KiB of held frames.
-    pub(super) budget: Semaphore,
-    map: Arc<Mutex<PortMap>>,
-    file: Arc<FileState>,
+    table: Mutex<Table>,
+    file: Option<Arc<MapFile>>,
 }
 
-#[derive(Default)]
-struct FileState {
-    changes: AtomicU64,
-    saved_changes: AtomicU64,
-    writing: Mutex<()>,
-    /// While writes fail or take too long: when one was last tried.
-    troubled: Mutex<Option<Instant>>,
+struct Table {
+    map: PortMap,
+    /// One for each entry of the map.
+    listeners: HashMap<u16, Arc<Listener>>,
+}
+
+impl Table {
+    fn is_lost(&self, port: u16) -> bool {
+        self.listeners.get(&port).is_none_or(|listener| listener.is_lost())
+    }
+
+    fn remove(&mut self, port: u16) {
+        self.map.ports.retain(|entry| entry.port != port);
+        self.listeners.remove(&port).inspect(|listener| listener.close());
+    }
 }
 
 impl Ports {
     /// Binds the ports of the stored map, so that a client can redial one without bootstrapping.
-    pub fn open(settings: &Rewrite) -> Result<(Self, Vec<(Door, std::net::TcpListener)>)> {
-        let mut map = PortMap::default();
-        if let Some(path) = &settings.port_map {
-            map = PortMap::load(path)?;
-            // Written now, so that a folder which cannot take it is found before a client depends on that.
-            if let Some(error) = map.save(path).err().filter(|error| !disk::is_full(error)) {
-                bail!(
-                    "cannot write the port map {}: {error}; choose a writable folder with --state-dir",
-                    path.display()
-                );
-            }
-        }
+    pub fn open(settings: &Rewrite, stats: &RelayStats) -> Result<(Self, Vec<Arc<Listener>>)> {
+        let map = settings.port_map.as_deref().map(PortMap::load).transpose()?.unwrap_or_default();
+        let file = settings.port_map.clone().map(MapFile::start).transpose().context("cannot start a thread")?;
+        // Written now, so that a folder which cannot take it is reported before a client depends on it.
+        file.iter().for_each(|file| file.save(&map, false));
         let bind = |entry: &Entry| {
-            Door::bind(SocketAddr::new(settings.listen.ip(), entry.port), "--listen", Target::Broker(entry.broker))
-                .with_context(|| format!("the port map gives port {} to broker {}", entry.port, entry.broker))
+            let address = SocketAddr::new(settings.listen.ip(), entry.port);
+            Listener::bind(address, "--listen", Target::Broker(entry.broker)).unwrap_or_else(|error| {
+                tracing::warn!(
+                    "port {} of broker {} is not ours ({error}); still trying it, and clients that ask for Metadata get another",
+                    entry.port,
+                    entry.broker
+                );
+                Listener::lost(address, Target::Broker(entry.broker))
+            })
         };
-        let doors = map.ports.iter().map(bind).collect::<Result<_>>()?;
-        let budget = Semaphore::new(settings.max_held_bytes.div_ceil(1024));
-        Ok((Self { settings: settings.clone(), budget, map: Arc::new(Mutex::new(map)), file: Arc::default() }, doors))
+        let listeners: Vec<_> = map.ports.iter().map(bind).collect();
+        let by_port = listeners.iter().map(|listener| (listener.address.port(), Arc::clone(listener))).collect();
+        let ports = Self { settings: settings.clone(), table: Mutex::new(Table { map, listeners: by_port }), file };
+        ports.count(&ports.table.lock().map, stats);
+        Ok((ports, listeners))
     }
 
     pub fn entry(&self, port: u16) -> Option<Entry> {
-        self.map.lock().ports.iter().find(|entry| entry.port == port).cloned()
+        self.table.lock().map.ports.iter().find(|entry| entry.port == port).cloned()
     }
 
-    /// The broker's port, listening by the time this returns.
-    pub(super) fn port_for(
+    /// `None` while no broker of the cluster is known.
+    pub(super) fn room_for_hints(&self, cluster: Option<&str>, local_host: &str) -> Option<usize> {
+        let table = self.table.lock();
+        let entries = table.map.ports.iter().filter(|entry| entry.is_of(cluster));
+        let mut hosts = entries.filter_map(|entry| Some(entry.address.as_ref()?.host.as_str())).peekable();
+        hosts.peek().is_some().then(|| room_for_hints(local_host, hosts))
+    }
+
+    /// The brokers' ports, which are listening by the time this returns.
+    pub(super) fn ports_for(
         &self,
         relay: &Arc<Relay>,
         cluster: Option<&str>,
-        broker: BrokerId,
-        address: &HostPort,
-        listed: &[&HostPort],
+        brokers: &[Advertised],
+        complete: bool,
+    ) -> Result<Vec<u16>, String> {
+        let table = &mut *self.table.lock();
+        let (retired, mut assigned) = (complete && table.map.retire_unlisted(cluster, brokers), false);
+        // A broker that is back keeps its port, so those that have one go first.
+        let mut in_turn: Vec<_> = brokers.iter().enumerate().collect();
+        in_turn.sort_by_cached_key(|(_, broker)| table.map.port_of(cluster, broker.id, &broker.address).is_none());
+        let mut ports = vec![0; brokers.len()];
+        let outcome = in_turn.into_iter().try_for_each(|(index, broker)| {
+            let port = self.port_for(table, relay, cluster, broker, brokers)?;
+            if table.map.assign(port, cluster, broker.id, &broker.address) {
+                tracing::info!(
+                    "port {port} leads to broker {} at {}",
+                    broker.id,
+                    printable(&broker.address.to_string())
+                );
+                table.listeners.get(&port).inspect(|listener| listener.resume());
+                assigned = true;
+            }
+            ports[index] = port;
+            Ok(())
+        });
+        if retired || assigned {
+            self.file.iter().for_each(|file| file.save(&table.map, assigned));
+            self.count(&table.map, &relay.stats);
+        }
+        outcome.map(|()| ports)
+    }
+
+    pub async fn until_saved(&self) {
+        if let Some(file) = &self.file {
+            file.until_saved().await;
+        }
+    }
+
+    fn port_for(
+        &self,
+        table: &mut Table,
+        relay: &Arc<Relay>,
+        cluster: Option<&str>,
+        Advertised { id, address, .. }: &Advertised,
+        listed: &[Advertised],
     ) -> Result<u16, String> {
-        let mut map = self.map.lock();
-        let listen = self.settings.listen;
-        if map
-            .ports
-            .iter()
-            .map(|entry| entry.port)
-            .chain([listen.port()])
-            .any(|port| leads_to(address, SocketAddr::new(listen.ip(), port)))
-        {
+        let mut own_ports =
+            table.listeners.keys().copied().filter(|port| !table.is_lost(*port)).chain([self.settings.listen.port()]);
+        if own_ports.any(|port| leads_to(address, self.local(port))) {
             return Err(format!(
-                "broker {broker} advertises {address}, which is one of the proxy's own ports and would loop; choose a --listen port further from the brokers'"
+                "broker {id} advertises {address}, which is one of the proxy's own ports and would loop; choose a --listen port further from the brokers'"
             ));
         }
-        let port = match map.port_of(cluster, broker, address) {
-            Some(port) => port,
-            None => {
-                let (door, listener) = self.bind_free_port(&map, broker, listed)?;
-                let port = door.address.port();
-                door.open(listener, relay);
-                port
-            }
-        };
-        if map.assign(port, cluster, broker, address) {
-            tracing::info!("port {port} leads to broker {broker} at {}", printable(&address.to_string()));
-            self.file.changes.fetch_add(1, SeqCst);
+        match table.map.port_of(cluster, *id, address) {
+            Some(port) if table.is_lost(port) => table.remove(port),
+            Some(port) => return Ok(port),
+            None => {}
         }
+        if let Some(listener) = self.bind_free_port(&table.map, *id, listed) {
+            listener.open(relay);
+            self.warn_if_nearly_full(&table.map);
+            return Ok(table.listeners.entry(listener.address.port()).or_insert(listener).address.port());
+        }
+        let (first, last) = self.range().into_inner();
+        let port = table.map.longest_retired(cluster, |port| !table.is_lost(port)).ok_or_else(|| {
+            format!("no port is left for broker {id}: {first} to {last} are all taken; raise --broker-ports")
+        })?;
+        self.warn_if_nearly_full(&table.map);
         Ok(port)
     }
 
-    /// A client must not learn a port that a restart would forget. A slow disk is not waited for.
-    pub(super) async fn save(&self) {
-        let unsaved = |_: &_| self.file.changes.load(SeqCst) != self.file.saved_changes.load(SeqCst);
-        let Some(path) = self.settings.port_map.as_ref().filter(unsaved).cloned() else { return };
-        let is_retry = match &mut *self.file.troubled.lock() {
-            Some(tried) if tried.elapsed() < SAVE_AGAIN_AFTER => return,
-            troubled => troubled.as_mut().map(|tried| *tried = Instant::now()).is_some(),
+    fn bind_free_port(&self, map: &PortMap, broker: BrokerId, listed: &[Advertised]) -> Option<Arc<Listener>> {
+        // A local broker that is down has left its port free, and will want it back.
+        let real = || {
+            let stored = map.ports.iter().filter_map(|entry| entry.address.as_ref());
+            listed.iter().map(|broker| &broker.address).chain(&self.settings.bootstrap).chain(stored)
         };
-        let (map, file) = (Arc::clone(&self.map), Arc::clone(&self.file));
-        let write = tokio::task::spawn_blocking(move || {
-            // A stuck disk must not take up every thread that name lookups need.
-            let Some(_turn) = file.writing.try_lock_for(SAVE_PATIENCE) else { return false };
-            let (changes, map) = (file.changes.load(SeqCst), map.lock().clone());
-            let saved = if changes == file.saved_changes.load(SeqCst) { Ok(()) } else { map.save(&path) };
-            match &saved {
-                Ok(()) => {
-                    file.saved_changes.store(changes, SeqCst);
-                    *file.troubled.lock() = None;
-                }
-                Err(error) => warn_limited(
-                    "port map",
-                    format_args!(
-                        "cannot write the port map {}: {error}; still trying, since a restart would forget its ports",
-                        path.display()
-                    ),
-                ),
-            }
-            saved.is_ok()
+        let free = self.range().filter(|port| {
+            map.ports.len() < self.settings.broker_ports.into()
+                && map.ports.iter().all(|entry| entry.port != *port)
+                && !real().any(|address| leads_to(address, self.local(*port)))
         });
-        if !is_retry && !matches!(tokio::time::timeout(SAVE_PATIENCE, write).await, Ok(Ok(true))) {
-            *self.file.troubled.lock() = Some(Instant::now());
+        free.into_iter().find_map(|port| Listener::bind(self.local(port), "--listen", Target::Broker(broker)).ok())
+    }
+
+    fn warn_if_nearly_full(&self, map: &PortMap) {
+        let (limit, retired) = (usize::from(self.settings.broker_ports), count_retired(map));
+        let given = limit.min(map.ports.len() + 1);
+        if given * 100 >= limit * NEARLY_FULL {
+            warn_limited(
+                "broker ports",
+                format_args!(
+                    "{given} of {limit} broker ports are given out, {retired} of them to retired brokers; once none is \
+                     free those are reused, oldest first, and with none to reuse a new broker is cut off; raise --broker-ports"
+                ),
+            );
         }
     }
 
-    fn bind_free_port(
-        &self,
-        map: &PortMap,
-        broker: BrokerId,
-        listed: &[&HostPort],
-    ) -> Result<(Door, std::net::TcpListener), String> {
-        // A local broker that is down has left its port free, and will want it back.
-        let real = || {
-            listed
-                .iter()
-                .copied()
-                .chain(&self.settings.bootstrap)
-                .chain(map.ports.iter().filter_map(|entry| entry.address.as_ref()))
-        };
-        let (listen, count) = (self.settings.listen, self.settings.broker_ports);
-        let (first, last) = if listen.port() == 0 {
-            (0, 0)
-        } else {
-            (listen.port().saturating_add(1), listen.port().saturating_add(count))
-        };
-        let free = (first..=last).filter(|port| {
-            map.ports.len() < count.into()
-                && map.ports.iter().all(|entry| entry.port != *port)
-                && !real().any(|address| leads_to(address, SocketAddr::new(listen.ip(), *port)))
-        });
-        let mut bound = free
-            .filter_map(|port| Door::bind(SocketAddr::new(listen.ip(), port), "--listen", Target::Broker(broker)).ok());
-        bound.next().ok_or_else(|| {
-            format!("no port is left for broker {broker}: {first} to {last} are all taken; raise --broker-ports")
-        })
+    fn count(&self, map: &PortMap, stats: &RelayStats) {
+        let (given, retired) = (map.ports.len(), count_retired(map));
+        let free = usize::from(self.settings.broker_ports).saturating_sub(given);
+        stats.broker_ports.iter().zip([given - retired, retired, free]).for_each(|(gauge, count)| gauge.set(count));
     }
+
+    /// With a listen port of 0, the system chooses these too.
+    fn range(&self) -> RangeInclusive<u16> {
+        match self.settings.listen.port() {
+            0 => 0..=0,
+            listen => listen.saturating_add(1)..=listen.saturating_add(self.settings.broker_ports),
+        }
+    }
+
+    fn local(&self, port: u16) -> SocketAddr {
+        SocketAddr::new(self.settings.listen.ip(), port)
+    }
+}
+
+fn count_retired(map: &PortMap) -> usize {
+    map.ports.iter().filter(|entry| entry.retired.is_some()).count()
 }

@@ -17,11 +17,11 @@ use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{self, ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use super::pump::Leg;
+use super::listener::Target;
+use super::pump::Transport;
 use super::{BrokerTls, ClientTls, Identity, Relay, Settings, socket};
 use crate::logging::warn_limited;
 use crate::stats::Refusal;
-use crate::track::EndpointId;
 use crate::wire::HostPort;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -170,7 +170,7 @@ pub async fn follow_files(relay: Arc<Relay>) {
 }
 
 impl Relay {
-    /// Runs the handshakes that are configured, and returns the client's and the broker's legs.
+    /// Runs the handshakes that are configured, and returns the client's and the broker's transports.
     /// The client goes first, so that a stranger never gets as far as the proxy's own certificate.
     pub(super) async fn secure(
         &self,
@@ -178,35 +178,55 @@ impl Relay {
         peer: SocketAddr,
         broker: TcpStream,
         address: &HostPort,
-        endpoint: EndpointId,
-    ) -> Option<(Leg, Leg)> {
+        route: &Target,
+    ) -> Option<[Transport; 2]> {
         let Configs { connector, acceptor, .. } = self.tls.configs.read().clone();
-        let (client, asked_for) = match acceptor {
+        let (mut client, asked_for) = match acceptor {
             Some(acceptor) => {
                 let stream = self.handshake(acceptor.accept(client), &format!("client {}", peer.ip()), false).await?;
                 let asked_for = stream.get_ref().1.server_name().map(str::to_owned);
-                (Leg::Tls(Box::new(stream.into())), asked_for)
+                (Transport::tls(stream), asked_for)
             }
-            None => (Leg::Plain(client), None),
+            None => (Transport::Plain(client), None),
         };
-        let Some(connector) = connector else { return Some((client, Leg::Plain(broker))) };
-        let name = self.expected_name(address, endpoint, asked_for);
-        let connect =
-            async { connector.connect(ServerName::try_from(name).map_err(std::io::Error::other)?, broker).await };
-        let Some(stream) = self.handshake(connect, &format!("broker {address}"), true).await else {
+        let Some(connector) = connector else { return Some([client, Transport::Plain(broker)]) };
+        let secured = async {
+            let name = self.expected_name(address, route, asked_for).await?;
+            let connect =
+                async { connector.connect(ServerName::try_from(name).map_err(std::io::Error::other)?, broker).await };
+            self.handshake(connect, &format!("broker {address}"), true).await
+        };
+        let Some(stream) = secured.await else {
             socket::reset(client.socket());
             return None;
         };
-        Some((client, Leg::Tls(Box::new(stream.into()))))
+        Some([client, Transport::tls(stream)])
     }
 
     /// The transparent route learns only an IP address, so the name has to come from elsewhere.
-    fn expected_name(&self, address: &HostPort, endpoint: EndpointId, asked_for: Option<String>) -> String {
-        let by_ip = address.host.parse::<IpAddr>().is_ok();
-        let seen = || asked_for.or_else(|| Some(self.tracker.advertised_for(endpoint)?.host));
-        let seen = if by_ip && self.settings.transparent.is_some() { seen() } else { None };
-        let fallback = self.settings.broker_tls.as_ref().and_then(|tls| tls.fallback_name.clone()).filter(|_| by_ip);
-        seen.filter(|name| name.parse::<IpAddr>().is_err()).or(fallback).unwrap_or_else(|| address.host.clone())
+    /// `None` if nothing tells which of several brokers the client meant.
+    async fn expected_name(&self, address: &HostPort, route: &Target, asked_for: Option<String>) -> Option<String> {
+        let Ok(ip) = address.host.parse::<IpAddr>() else { return Some(address.host.clone()) };
+        let mut names = match (route, asked_for) {
+            (Target::Transparent, Some(name)) => vec![name],
+            (Target::Transparent, None) => self.names_of(ip, address.port).await,
+            _ => Vec::new(),
+        };
+        names.retain(|name| name.parse::<IpAddr>().is_err());
+        if let [first, second, ..] = &names[..] {
+            self.refuse(
+                Refusal::Tls,
+                format_args!("shared {address}"),
+                format_args!(
+                    "refused a connection to {address}: the brokers {first} and {second} share that address and are told \
+                     apart by SNI, and a plaintext client does not say which it means; use --bootstrap and --listen, or \
+                     have the client speak TLS to --client-tls-cert"
+                ),
+            );
+            return None;
+        }
+        let fallback = self.settings.broker_tls.as_ref().and_then(|tls| tls.fallback_name.clone());
+        Some(names.pop().or(fallback).unwrap_or_else(|| address.host.clone()))
     }
 
     async fn handshake<T>(

@@ -13,7 +13,7 @@ pub use rules::{DEFAULT_MARK, Exemption, Rules};
 use tokio::net::{TcpSocket, TcpStream};
 
 use self::owned_table::OwnedTable;
-use super::door::{Door, Target};
+use super::listener::{Listener, Target};
 use super::{Relay, Transparent};
 use crate::wire::HostPort;
 
@@ -21,12 +21,12 @@ use crate::wire::HostPort;
 type OwnDials = Arc<DashSet<(u16, SocketAddr)>>;
 
 /// Redirected IPv4 arrives at 127.0.0.1 and IPv6 at ::1, so a loopback address stands for both.
-pub fn bind(address: SocketAddr) -> Result<Vec<(Door, std::net::TcpListener)>> {
+pub fn bind(address: SocketAddr) -> Result<Vec<Arc<Listener>>> {
     anyhow::ensure!(
         cfg!(target_os = "linux"),
         "--transparent needs Linux's netfilter; use --bootstrap or --forward here"
     );
-    let first = Door::bind(address, "--transparent", Target::Transparent)?;
+    let first = Listener::bind(address, "--transparent", Target::Transparent)?;
     let twin: Option<IpAddr> = match address.ip() {
         IpAddr::V4(ip) if ip.is_loopback() || ip.is_unspecified() => Some(Ipv6Addr::LOCALHOST.into()),
         IpAddr::V6(ip) if ip.is_loopback() => Some(Ipv4Addr::LOCALHOST.into()),
@@ -35,7 +35,7 @@ pub fn bind(address: SocketAddr) -> Result<Vec<(Door, std::net::TcpListener)>> {
     // A machine that lacks the other family has no connections of it either.
     let twin = twin.filter(|ip| std::net::UdpSocket::bind((*ip, 0)).is_ok());
     let second = twin
-        .map(|ip| Door::bind(SocketAddr::new(ip, first.0.address.port()), "--transparent", Target::Transparent))
+        .map(|ip| Listener::bind(SocketAddr::new(ip, first.address.port()), "--transparent", Target::Transparent))
         .transpose()?;
     Ok([first].into_iter().chain(second).collect())
 }

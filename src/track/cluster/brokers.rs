@@ -135,10 +135,6 @@ impl Brokers {
             .collect()
     }
 
-    pub fn advertised_for(&self, endpoint: EndpointId) -> Option<HostPort> {
-        Some(self.brokers.get(&self.id_of(endpoint)?)?.address.clone())
-    }
-
     /// Each known broker, whether it is usable, and whether its address leads past the proxy.
     pub fn states(&self, now: Time) -> impl Iterator<Item = (BrokerId, bool, bool)> {
         self.brokers

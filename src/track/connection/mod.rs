@@ -14,9 +14,6 @@ use super::{EndpointId, SharedClient, Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name};
 use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, ResponseScanner};
 
-/// The lists of a response with more entries than this are freed rather than kept for the next.
-const KEPT_ANSWERS: usize = 4096;
-
 struct Pending {
     correlation: i32,
     version: i16,
@@ -278,10 +275,7 @@ impl Connection {
                 self.flawed(flaw, ticket.api, pending.version, "response", now);
             }
         }
-        if self.responses.response().answers.len() > KEPT_ANSWERS
-            || matches!(ticket.api, Api::METADATA | Api::API_VERSIONS)
-        {
-            self.responses.release();
+        if self.responses.release_if_large(ticket.api) {
             self.response_topics = Vec::new();
         }
     }

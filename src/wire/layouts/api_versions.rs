@@ -22,8 +22,8 @@ pub fn response(reader: &mut Reader<'_>, stage: &mut Stage, response: &mut Respo
         return Ok(());
     }
     stage.each(1, reader, |entry| {
-        let offer = (Api(entry.i16()?), entry.offset());
-        let (_oldest, _newest) = (entry.i16()?, entry.i16()?);
+        let (api, _oldest, offset) = (Api(entry.i16()?), entry.i16()?, entry.offset());
+        let offer = (api, entry.i16()?, offset);
         entry.skip_tags()?;
         push_bounded(&mut response.offers, offer)
     })

@@ -48,7 +48,7 @@ pub fn node_endpoint(reader: &mut Reader<'_>, response: &mut Response) -> Parse<
 /// The closing tags of a Produce or Fetch response, of which tag 0 is NodeEndpoints.
 pub fn closing_tags(reader: &mut Reader<'_>, has_endpoints: bool, response: &mut Response) -> Parse<()> {
     response.brokers.clear();
-    response.endpoints_tag = None;
+    (response.endpoints_tag, response.tail_at) = (None, Some(reader.offset()));
     reader.tags(|tag, size_offset, data| {
         if tag != 0 || !has_endpoints {
             return Ok(());

@@ -50,6 +50,7 @@ impl Layout for ShareResponse {
     }
 
     fn epilogue(&self, reader: &mut Reader<'_>, stage: &mut Stage, response: &mut Response) -> Parse<()> {
+        response.tail_at.get_or_insert(reader.offset());
         stage.each(0, reader, |entry| fields::node_endpoint(entry, response))?;
         reader.skip_tags()
     }

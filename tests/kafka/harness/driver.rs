@@ -27,6 +27,7 @@ pub enum Library {
 
 impl Library {
     pub const ALL: [Self; 5] = [Self::Java, Self::Librdkafka, Self::FranzGo, Self::Sarama, Self::KafkaPython];
+    pub const CONSUMERS: [Self; 3] = [Self::Java, Self::Librdkafka, Self::FranzGo];
 
     pub fn name(self) -> &'static str {
         ["java", "librdkafka", "franz-go", "sarama", "kafka-python"][self as usize]

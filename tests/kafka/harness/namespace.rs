@@ -1,4 +1,4 @@
-//! Runs a test in a network namespace of its own, where it may load firewall rules.
+//! Runs a test in network and mount namespaces of its own, where it may load firewall rules.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -17,7 +17,7 @@ pub fn inside(test: impl FnOnce()) {
     tools::classpath(); // Maven cannot be reached from inside.
     let (name, root) = (std::thread::current().name().unwrap().to_owned(), rustix::process::geteuid().is_root());
     let mut unshare = Command::new("unshare");
-    unshare.arg(if root { "-n" } else { "-Urn" }).arg(std::env::current_exe().unwrap()).args([
+    unshare.arg(if root { "-nm" } else { "-Urnm" }).arg(std::env::current_exe().unwrap()).args([
         "--exact",
         &name,
         "--nocapture",
@@ -37,4 +37,13 @@ pub fn load(command: &[&str], rules: &str) {
     let mut child = Command::new(command[0]).args(&command[1..]).stdin(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(rules.as_bytes()).unwrap();
     assert!(child.wait().unwrap().success(), "{command:?} refused:\n{rules}");
+}
+
+/// Puts `contents` in the place of a system file, for this test and what it starts.
+pub fn replace_file(path: &str, contents: &str) -> tempfile::NamedTempFile {
+    assert!(std::env::var_os(INSIDE).is_some(), "mounts belong in a namespace");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, contents).unwrap();
+    run(Command::new("mount").arg("--bind").arg(file.path()).arg(path));
+    file
 }

@@ -3,10 +3,12 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -25,11 +27,18 @@ type order struct {
 // linger is zero unless a linger.ms argument sets it.
 var linger time.Duration
 
-func main() {
-	for _, setting := range os.Args {
-		if millis, found := strings.CutPrefix(setting, "linger.ms="); found {
-			linger = must(time.ParseDuration(millis + "ms"))
+func setting(key string) (string, bool) {
+	for _, argument := range os.Args {
+		if value, found := strings.CutPrefix(argument, key+"="); found {
+			return value, true
 		}
+	}
+	return "", false
+}
+
+func main() {
+	if millis, found := setting("linger.ms"); found {
+		linger = must(time.ParseDuration(millis + "ms"))
 	}
 	library, role, bootstrap, topic, id := os.Args[1], os.Args[2], strings.Split(os.Args[3], ","), os.Args[4], os.Args[5]
 	switch {
@@ -59,10 +68,15 @@ func produceWithFranz(bootstrap []string, topic, id string) {
 }
 
 func consumeWithFranz(bootstrap []string, topic, id string) {
-	client := must(kgo.NewClient(kgo.SeedBrokers(bootstrap...), kgo.ClientID(id), kgo.ConsumeTopics(topic)))
+	options := []kgo.Opt{kgo.SeedBrokers(bootstrap...), kgo.ClientID(id), kgo.ConsumeTopics(topic)}
+	if limit, found := setting("max.partition.fetch.bytes"); found {
+		options = append(options, kgo.FetchMaxPartitionBytes(int32(must(strconv.Atoi(limit)))))
+	}
+	client := must(kgo.NewClient(options...))
 	for {
 		client.PollFetches(context.Background()).EachRecord(func(record *kgo.Record) {
-			report(order{partition: record.Partition, number: string(record.Value), sent: record.Timestamp.UnixMicro()}, nil)
+			number, _, _ := bytes.Cut(record.Value, []byte(" "))
+			report(order{partition: record.Partition, number: string(number), sent: record.Timestamp.UnixMicro()}, nil)
 		})
 	}
 }

@@ -20,7 +20,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
  * driver.pad.every=N, each Nth record of a partition is large.
  */
 public final class Driver {
-  /** Makes a record long enough to be spliced, and to be held under the rewriting route's budget. */
+  /** Makes a record long enough to be spliced. */
   private static final String PADDING = " record-contents".repeat(20_000);
 
   private Driver() {}

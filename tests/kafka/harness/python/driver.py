@@ -55,7 +55,7 @@ def consume_with_librdkafka(config: dict[str, Any], topic: str) -> None:
     while True:
         message = consumer.poll(1)
         if message is not None and (value := message.value()) and not message.error():
-            report((message.partition() or 0, value.decode(), message.timestamp()[1] * 1000))
+            report((message.partition() or 0, value.split(b" ", 1)[0].decode(), message.timestamp()[1] * 1000))
 
 
 def produce_with_kafka_python(config: dict[str, Any], topic: str) -> None:

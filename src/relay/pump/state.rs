@@ -1,5 +1,6 @@
 //! Shows a connection's bytes to the observer and the rewriter, and holds what its two flows share.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
@@ -10,16 +11,16 @@ use parking_lot::Mutex;
 use super::Side;
 use super::flow::End;
 use crate::relay::Relay;
-use crate::stats::Refusal;
+use crate::relay::rewrite::Patcher;
+use crate::stats::{Refusal, RelayStats};
 use crate::track::{Connection, Time};
-use crate::wire::Rewriter;
 
 /// Shared by a connection's two flows, which run in one task, so its locks are never contended.
-pub struct Tap<'r> {
+pub struct SessionState<'r> {
     relay: &'r Relay,
     peer: SocketAddr,
     observer: Mutex<Connection>,
-    rewriter: Option<Mutex<Box<Rewriter>>>,
+    patcher: Option<Mutex<Box<Patcher<'r>>>>,
     /// How many flows have read bytes that they have not written yet.
     busy: AtomicUsize,
     slices_moved: AtomicUsize,
@@ -34,25 +35,22 @@ impl Drop for Busy<'_> {
     }
 }
 
-impl<'r> Tap<'r> {
-    pub fn new(relay: &'r Relay, observer: Connection, rewriter: Option<Box<Rewriter>>, peer: SocketAddr) -> Self {
+impl<'r> SessionState<'r> {
+    pub fn new(relay: &'r Relay, observer: Connection, patcher: Option<Box<Patcher<'r>>>, peer: SocketAddr) -> Self {
         Self {
             relay,
             peer,
             observer: Mutex::new(observer),
-            rewriter: rewriter.map(Mutex::new),
+            patcher: patcher.map(Mutex::new),
             busy: AtomicUsize::new(0),
             slices_moved: AtomicUsize::new(0),
             reset: AtomicBool::new(false),
         }
     }
 
-    pub fn with_rewriter<T>(&self, work: impl FnOnce(&mut Rewriter) -> T) -> Option<T> {
-        self.rewriter.as_ref().map(|rewriter| work(&mut rewriter.lock()))
-    }
-
-    /// Takes `skipped` unseen bytes and then `bytes`. Returns how many of the next need not be seen.
-    pub(super) fn see(&self, side: Side, skipped: usize, bytes: &[u8]) -> Result<usize, End> {
+    /// Takes `skipped` unseen bytes and then `bytes`. Returns what to send for `bytes`, and how many
+    /// of the next need not be seen.
+    pub(super) fn see<'a>(&self, side: Side, skipped: usize, bytes: &'a [u8]) -> Result<(Cow<'a, [u8]>, usize), End> {
         let skippable = self.observe(|observer, now| match side {
             Side::Client => {
                 observer.client_sent(skipped, bytes, now);
@@ -66,24 +64,20 @@ impl<'r> Tap<'r> {
                 observer.broker_skippable()
             }
         });
-        if side == Side::Broker {
-            return Ok(skippable);
-        }
-        let rewriters_view =
-            self.with_rewriter(|rewriter| rewriter.client_sent(skipped, bytes).map(|()| rewriter.client_skippable()));
-        Ok(rewriters_view
-            .transpose()
-            .map_err(|error| self.unpatchable(error))?
-            .map_or(skippable, |limit| limit.min(skippable)))
+        let Some(patcher) = &self.patcher else { return Ok((bytes.into(), skippable)) };
+        let patched = match side {
+            Side::Client => patcher.lock().client_sent(skipped, bytes).map(|skippable| (bytes.into(), skippable)),
+            Side::Broker => patcher.lock().broker_sent(skipped, bytes),
+        };
+        let (bytes, patchers_skippable) = patched.map_err(|reason| self.unpatchable(reason))?;
+        Ok((bytes, skippable.min(patchers_skippable)))
     }
 
-    /// Takes what was just read, which is nothing at the end of the stream.
-    pub(super) fn see_copied(&self, side: Side, bytes: &[u8]) -> Result<(Busy<'_>, usize), End> {
-        if bytes.is_empty() {
-            return Err(End::Fin);
+    /// Returns at once unless the last response gave this client addresses.
+    pub(super) async fn until_ports_are_saved(&self) {
+        if let Some(ports) = self.patcher.as_ref().and_then(|patcher| patcher.lock().take_ports_named()) {
+            Box::pin(ports.until_saved()).await;
         }
-        self.relay.stats.bytes_copied.add(bytes.len());
-        Ok((self.busy(), self.see(side, 0, bytes)?))
     }
 
     pub(super) fn closed(&self, side: Side) {
@@ -110,7 +104,7 @@ impl<'r> Tap<'r> {
         End::ReadFailed
     }
 
-    pub(super) fn unpatchable(&self, reason: impl Display) -> End {
+    fn unpatchable(&self, reason: impl Display) -> End {
         let reason = reason.to_string();
         let kind: String = reason.chars().filter(|letter| !letter.is_ascii_digit()).collect();
         self.relay.refuse(
@@ -151,8 +145,7 @@ impl<'r> Tap<'r> {
         self.relay.settings.splice
     }
 
-    #[cfg(target_os = "linux")]
-    pub(super) fn stats(&self) -> &crate::stats::RelayStats {
+    pub(super) fn stats(&self) -> &RelayStats {
         &self.relay.stats
     }
 }

@@ -5,24 +5,31 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpStream, tcp};
 use tokio_rustls::TlsStream;
 
 use super::buffer::Chunk;
+use crate::relay::socket::{self, PeerState};
 
-type Tls = TlsStream<TcpStream>;
+/// Both directions use it from one task, so the lock is never contended.
+type Tls = Mutex<TlsStream<TcpStream>>;
 
-pub enum Leg {
+pub enum Transport {
     Plain(TcpStream),
     Tls(Box<Tls>),
 }
 
-impl Leg {
-    pub fn socket(&self) -> &TcpStream {
+impl Transport {
+    pub fn tls(stream: impl Into<TlsStream<TcpStream>>) -> Self {
+        Self::Tls(Box::new(Mutex::new(stream.into())))
+    }
+
+    pub fn socket(&mut self) -> &TcpStream {
         match self {
             Self::Plain(socket) => socket,
-            Self::Tls(stream) => stream.get_ref().0,
+            Self::Tls(stream) => stream.get_mut().get_ref().0,
         }
     }
 
@@ -32,17 +39,14 @@ impl Leg {
                 let (reader, writer) = socket.split();
                 (Reader::Plain(reader), Writer::Plain(writer))
             }
-            Self::Tls(stream) => {
-                let (reader, writer) = tokio::io::split(&mut **stream);
-                (Reader::Tls(reader), Writer::Tls(writer))
-            }
+            Self::Tls(stream) => (Reader::Tls(stream), Writer::Tls(stream)),
         }
     }
 }
 
 pub enum Reader<'a> {
     Plain(tcp::ReadHalf<'a>),
-    Tls(tokio::io::ReadHalf<&'a mut Tls>),
+    Tls(&'a Tls),
 }
 
 impl Reader<'_> {
@@ -56,7 +60,7 @@ impl Reader<'_> {
             let mut space = ReadBuf::new(chunk.space(limit));
             let result = match self {
                 Self::Plain(socket) => ready!(Pin::new(socket).poll_read(cx, &mut space)),
-                Self::Tls(stream) => ready!(Pin::new(stream).poll_read(cx, &mut space)),
+                Self::Tls(stream) => ready!(Pin::new(&mut *stream.lock()).poll_read(cx, &mut space)),
             };
             let filled = space.filled().len();
             chunk.set_filled(filled);
@@ -68,11 +72,10 @@ impl Reader<'_> {
         })
     }
 
-    /// Reads into a buffer's spare capacity, and returns how much: 0 at the end of the stream.
-    pub async fn read_into(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    pub fn peer_state(&self) -> PeerState {
         match self {
-            Self::Plain(socket) => socket.read_buf(buffer).await,
-            Self::Tls(stream) => stream.read_buf(buffer).await,
+            Self::Plain(socket) => socket::peer_state(socket.as_ref()),
+            Self::Tls(stream) => socket::peer_state(stream.lock().get_ref().0),
         }
     }
 
@@ -84,16 +87,19 @@ impl Reader<'_> {
 
 pub enum Writer<'a> {
     Plain(tcp::WriteHalf<'a>),
-    Tls(tokio::io::WriteHalf<&'a mut Tls>),
+    Tls(&'a Tls),
 }
 
 impl Writer<'_> {
-    pub async fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub async fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::Plain(socket) => socket.write_all(bytes).await,
             Self::Tls(stream) => {
-                stream.write_all(bytes).await?;
-                stream.flush().await
+                while !bytes.is_empty() {
+                    let written = poll_fn(|cx| Pin::new(&mut *stream.lock()).poll_write(cx, bytes)).await?;
+                    bytes = bytes.get(written..).filter(|_| written > 0).ok_or(io::ErrorKind::WriteZero)?;
+                }
+                poll_fn(|cx| Pin::new(&mut *stream.lock()).poll_flush(cx)).await
             }
         }
     }
@@ -116,7 +122,7 @@ impl Writer<'_> {
     pub async fn shutdown(&mut self) -> io::Result<()> {
         match self {
             Self::Plain(socket) => socket.shutdown().await,
-            Self::Tls(stream) => stream.shutdown().await,
+            Self::Tls(stream) => poll_fn(|cx| Pin::new(&mut *stream.lock()).poll_shutdown(cx)).await,
         }
     }
 
