@@ -6,6 +6,7 @@
 
 mod cli;
 mod clock;
+mod cluster;
 #[cfg(feature = "demo")]
 mod demo;
 mod diagnose;
@@ -13,9 +14,12 @@ mod disk;
 mod event;
 mod export;
 mod logging;
+mod pipeline;
 mod proxy;
 mod relay;
 mod report;
+#[cfg(test)]
+mod sim;
 mod stats;
 mod text;
 mod track;

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
-use parking_lot::Mutex;
 
 use crate::clock::Clock;
-use crate::diagnose::{Diagnosis, Filter, Thresholds};
+use crate::diagnose::Thresholds;
 use crate::event::{Origin, Run};
 use crate::export::{AdminSettings, EventLog, EventLogSettings, Exporter, Sources};
+use crate::pipeline::Pipeline;
 use crate::relay::{self, Listening, Relay};
 use crate::stats::RelayStats;
 use crate::text::counted;
@@ -47,14 +47,8 @@ impl Proxy {
         let admin = listener.local_addr()?;
 
         let origin = Origin { instance: settings.instance.into(), run_id: format!("{:08x}", fastrand::u32(..)).into() };
-        let sources = Arc::new(Sources {
-            tracker,
-            clock,
-            stats,
-            origin,
-            diagnosis: Mutex::new(Diagnosis::new(settings.thresholds, Filter::default())),
-            ready: true.into(),
-        });
+        let pipeline = Pipeline::new(tracker, origin, settings.thresholds);
+        let sources = Arc::new(Sources { pipeline, clock, stats, ready: true.into() });
         let run = Run {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             routes: routes.iter().map(|route| route.description.clone()).collect(),
@@ -73,7 +67,7 @@ impl Proxy {
         }
     }
 
-    /// Writes out what is still open, and returns the final picture.
+    /// Writes out what is still open, and returns the final state.
     pub fn finish(self) -> Result<Arc<Sources>> {
         self.exporter.finish().map(|()| self.sources)
     }

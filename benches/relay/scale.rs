@@ -86,6 +86,8 @@ pub fn memory(_: usize) {
         let exchanges = (0..100_000).map(|index| producing(index, &format!("{index:c>id_bytes$}"), 0..1, 100, 6));
         let refused = Workload::new("refused", 1, 100, exchanges.collect());
         let requests = contender.round_of(&load, &refused, ROUND * 10).round_trips.0.len();
+        // The stuck ones would leave the polling no connection.
+        contender.stop_polling();
         let stuck = (0..stuck_scrapers).map(|_| {
             let mut scraper = Peer::new(TcpStream::connect(&contender.proxy().admin).unwrap());
             scraper.send(b"GET /metrics HTTP/1.0\r\n\r\n");

@@ -31,7 +31,7 @@ pub fn run(flags: &RunFlags) -> Result<()> {
     runtime.shutdown_background();
     let sources = proxy.finish()?;
     drop(logs);
-    Ok(print(&report::exit_summary(&sources.diagnosis.lock().tally))?)
+    Ok(print(&report::exit_summary(&sources.pipeline.diagnosis.lock().tally))?)
 }
 
 fn runtime(workers: usize) -> std::io::Result<Runtime> {

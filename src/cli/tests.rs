@@ -1,13 +1,13 @@
-//! The whole proxy with a panicking observer. Only unit tests have the tripwires, so this test
-//! runs its own executable as the proxy.
+//! A contained panic in the whole proxy. Nothing from outside can cause one, so this test runs its
+//! own executable as the proxy, with a thread that panics.
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
 use crate::frames::{Records, produce, produced, request, response};
 use crate::support::peer::{Broker, Link, Peer};
 use crate::support::process::blocked_stream;
-use crate::support::proxy::{Scrape, http_get};
 use crate::support::{free_ports, wait_for};
 
 const FLAGS: &str = "TEST_PROXY_FLAGS";
@@ -21,8 +21,13 @@ impl Drop for Running {
 }
 
 #[test]
-fn a_panic_while_observing_costs_no_byte_even_when_stderr_is_blocked() {
+fn a_panic_holds_up_no_thread_even_when_stderr_is_blocked() {
     if let Ok(flags) = std::env::var(FLAGS) {
+        std::thread::spawn(|| {
+            std::io::stdin().lines().next();
+            assert!(std::panic::catch_unwind(|| panic!("a bug")).is_err());
+            println!("survived");
+        });
         super::execute(super::parse(&flags.split(' ').map(Into::into).collect::<Vec<_>>()).unwrap()).unwrap();
         return;
     }
@@ -31,19 +36,15 @@ fn a_panic_while_observing_costs_no_byte_even_when_stderr_is_blocked() {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
     command.env(FLAGS, format!("leaderlens run --forward {port}={} --admin {}", broker.address, port + 1));
-    let _proxy = Running(command.stdout(Stdio::null()).stderr(full).spawn().unwrap());
+    let mut proxy = Running(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(full).spawn().unwrap());
+    let client = Peer::new(wait_for("the listener", || TcpStream::connect(("127.0.0.1", port)).ok()));
+    let mut link = Link { client, broker: broker.accept() };
 
-    let _links = ["panics-in-request", "healthy"].map(|id| {
-        let client = Peer::new(wait_for("the listener", || TcpStream::connect(("127.0.0.1", port)).ok()));
-        let mut link = Link { client, broker: broker.accept() };
-        for size in [100, 1 << 20, 100] {
-            let batch = produce("orders", -1, &[(0, Records { size, ..Records::default() })]);
-            link.exchange(&request(9, 1, id, &batch), &response(9, 1, &produced("orders", &[(0, 6)])));
-        }
-        link
-    });
-    let scrape = Scrape::parse(&http_get(&format!("127.0.0.1:{}", port + 1), "/metrics", "Host: localhost").2);
-    assert_eq!(scrape.sum("observer_faults_total", &[]), 1.0);
-    assert_eq!(scrape.sum("unobserved_connections", &[("reason", "fault")]), 1.0);
-    assert_eq!(scrape.sum("partition_errors_total", &[("client_id", "healthy")]), 3.0);
+    writeln!(proxy.0.stdin.take().unwrap()).unwrap();
+    let output = BufReader::new(proxy.0.stdout.take().unwrap());
+    let survived = std::thread::spawn(|| output.lines().any(|line| line.unwrap().ends_with("survived")));
+    wait_for("the panic to pass", || survived.is_finished().then_some(()));
+    assert!(survived.join().unwrap());
+    let batch = produce("orders", -1, &[(0, Records::default())]);
+    link.exchange(&request(9, 1, "app", &batch), &response(9, 1, &produced("orders", &[(0, 6)])));
 }

@@ -64,7 +64,7 @@ pub fn run(keep_running: bool, settings: impl FnOnce(&str) -> Result<Settings>) 
     drop(apps);
     runtime.block_on(proxy.drain(Duration::ZERO));
     let sources = proxy.finish()?;
-    let diagnosis = sources.diagnosis.lock();
+    let diagnosis = sources.pipeline.diagnosis.lock();
     say(&format!(
         "\nThe longest wait in each event, as the app timed it and as the proxy saw it:\n\n{}\n{}",
         comparison(&scenes, &diagnosis),

@@ -5,8 +5,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::advice::{self, Settings};
+use super::cluster_state::{ClusterState, Place};
 use super::findings::{Findings, Subject};
-use super::picture::{Picture, Place};
+use super::streaks::Streaks;
 use super::{ClientKey, Thresholds};
 use crate::event::{
     Activity, ClientSeen, Errors, FindingKind, Name, Origin, Outcome, Phases, Role, Sign, SignKind, Stall, Timestamp,
@@ -15,7 +16,6 @@ use crate::text::span;
 use crate::wire::ErrorCode;
 
 const MAX_CLIENTS: usize = 10_000;
-const MAX_STREAKS: usize = 20_000;
 /// Evidence that comes in bursts keeps its finding raised for this long.
 pub const LINGER: Duration = Duration::from_secs(30);
 /// Possibly lost records deserve a longer look.
@@ -36,8 +36,7 @@ struct Client {
 #[derive(Default)]
 pub struct ClientChecks {
     clients: HashMap<ClientKey, Client>,
-    /// The first and last of an unbroken run of refusals.
-    streaks: HashMap<(ClientKey, Place), (Timestamp, Timestamp)>,
+    refusals: Streaks<(ClientKey, Place)>,
 }
 
 impl ClientChecks {
@@ -62,8 +61,8 @@ impl ClientChecks {
     ) {
         let (head, own) = (&stall.head, stall.blame_ms.client);
         let client = ClientKey::new(&origin.instance, &head.client);
-        if !self.streaks.is_empty() && stall.outcome == Outcome::Recovered {
-            self.streaks.remove(&(client.clone(), (head.topic.clone(), head.partition)));
+        if stall.outcome == Outcome::Recovered {
+            self.refusals.end(|| (client.clone(), (head.topic.clone(), head.partition)));
         }
         if stall.outcome != Outcome::Recovered
             || !stall.is_billed()
@@ -141,7 +140,7 @@ impl ClientChecks {
         origin: &Origin,
         errors: &Errors,
         time: Timestamp,
-        picture: &Picture,
+        cluster: &ClusterState,
         thresholds: &Thresholds,
         findings: &mut Findings,
     ) {
@@ -152,8 +151,8 @@ impl ClientChecks {
             // A broker also answers 19 while it cannot check a transaction with its coordinator.
             let ambiguous = errors.transactional
                 && code == ErrorCode::NOT_ENOUGH_REPLICAS
-                && !picture.under_replicated.contains(&place);
-            if ambiguous && self.extend_streak(&client, &place, time) < thresholds.settle_time {
+                && !cluster.under_replicated.contains(&place);
+            if ambiguous && self.refusals.extend((client.clone(), place.clone()), time) < thresholds.settle_time {
                 return;
             }
             let evidence = format!("Client {client_id} was refused on {topic}/{partition} with {}.", errors.error);
@@ -165,17 +164,17 @@ impl ClientChecks {
             );
         }
         // A partition with no leader has its own finding.
-        if !code.is_leadership() || &*errors.api == "Metadata" || picture.leaderless.contains_key(&place) {
+        if !code.is_leadership() || &*errors.api == "Metadata" || cluster.leaderless.contains_key(&place) {
             return;
         }
-        let lasted = self.extend_streak(&client, &place, time);
+        let lasted = self.refusals.extend((client.clone(), place.clone()), time);
         if lasted <= thresholds.metadata_lag_after
             || self.clients.get(&client).is_none_or(|client| time.since(client.last_refresh) > LINGER)
         {
             return;
         }
         if !findings.active.contains_key(&Subject { client: Some(client), ..Subject::of(FindingKind::StaleClient) }) {
-            let leader = picture.partitions.get(&place).and_then(|partition| partition.leader());
+            let leader = cluster.partitions.get(&place).and_then(|partition| partition.leader());
             let named = leader.map_or(String::new(), |leader| format!(", which names broker {leader}"));
             let evidence = format!(
                 "Client {client_id} has got {} on {topic}/{partition} for {}, though it keeps refreshing Metadata{named}.",
@@ -219,22 +218,8 @@ impl ClientChecks {
     }
 
     pub fn redate(&mut self, millis: i64) {
-        let refreshes = self.clients.values_mut().map(|client| &mut client.last_refresh);
-        self.streaks
-            .values_mut()
-            .flat_map(|(first, last)| [first, last])
-            .chain(refreshes)
-            .for_each(|time| time.redate(millis));
-    }
-
-    /// Returns how long it has lasted.
-    fn extend_streak(&mut self, client: &ClientKey, place: &Place, time: Timestamp) -> Duration {
-        if self.streaks.len() >= MAX_STREAKS {
-            self.streaks.retain(|_, (first, last)| time.since(*last) <= LINGER && last.since(*first) > LINGER);
-        }
-        let (first, last) = self.streaks.entry((client.clone(), place.clone())).or_insert((time, time));
-        (*first, *last) = (if time.since(*last) > LINGER { time } else { *first }, time);
-        time.since(*first)
+        self.clients.values_mut().for_each(|client| client.last_refresh.redate(millis));
+        self.refusals.redate(millis);
     }
 
     fn settings(&self, client: &ClientKey) -> Settings {

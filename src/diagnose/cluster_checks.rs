@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
 use super::Thresholds;
 use super::advice::{next_step, to_regain_sight};
 use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
+use super::cluster_state::{ClusterState, News, Place};
 use super::findings::{Findings, Subject};
-use super::picture::{News, Picture, Place};
 use super::rate::Rate;
 use super::story::ids;
+use super::streaks::Streaks;
 use crate::event::FindingKind::{self, *};
 use crate::event::{BlindReason, LeaderChange, Name, Sign, SignKind, Timestamp};
 use crate::text::{counted, span};
@@ -19,7 +18,6 @@ use crate::wire::BrokerId;
 
 /// A broker normally learns of an election within a second; this long is lagging.
 const STALE_FOR: Duration = Duration::from_secs(15);
-const MAX_STALE_ANSWERS: usize = 1000;
 
 #[derive(Default)]
 pub struct ClusterChecks {
@@ -27,8 +25,8 @@ pub struct ClusterChecks {
     shrinks: Rate,
     /// Each flapping broker's evidence, and until when it counts.
     flapping: BTreeMap<BrokerId, (String, Timestamp)>,
-    /// The first and last time that a broker gave an outdated leader for a partition.
-    stale_answers: HashMap<(BrokerId, String), (Timestamp, Timestamp)>,
+    /// Of a broker giving an outdated leader for a partition.
+    stale_answers: Streaks<(BrokerId, String)>,
     under_replicated_since: Option<Timestamp>,
     displaced_since: BTreeMap<BrokerId, Timestamp>,
 }
@@ -38,19 +36,19 @@ impl ClusterChecks {
         &mut self,
         change: &LeaderChange,
         time: Timestamp,
-        picture: &Picture,
+        cluster: &ClusterState,
         thresholds: &Thresholds,
     ) {
         self.elections.add(time, change.from_broker);
         // Handing a partition back to a flapping broker is no fault of the one that stood in.
         let Some(loser) = change.from_broker.filter(|_| !self.flapping.contains_key(&change.to_broker)) else { return };
-        let Some(partition) = picture.partitions.get(&(change.topic.clone(), change.partition)) else { return };
-        let successions = partition.spans.iter().zip(partition.spans.iter().skip(1));
+        let Some(partition) = cluster.partitions.get(&(change.topic.clone(), change.partition)) else { return };
+        let successions = partition.terms.iter().zip(partition.terms.iter().skip(1));
         let losses = successions
             .filter(|(before, after)| {
-                before.leader == Some(loser)
-                    && after.leader != before.leader
-                    && time.since(after.since) <= thresholds.flap_window
+                before.leader.id == Some(loser)
+                    && after.leader.id != before.leader.id
+                    && time.since(after.first_seen) <= thresholds.flap_window
             })
             .count();
         if losses >= thresholds.flap_count {
@@ -111,12 +109,8 @@ impl ClusterChecks {
                 )
             }
             (SignKind::StaleMetadata, Some(broker)) => {
-                if self.stale_answers.len() >= MAX_STALE_ANSWERS {
-                    self.stale_answers.clear();
-                }
-                let (first, last) = self.stale_answers.entry((broker, place.clone())).or_insert((time, time));
-                (*first, *last) = (if time.since(*last) > LINGER { time } else { *first }, time);
-                if time.since(*first) < STALE_FOR {
+                let lasted = self.stale_answers.extend((broker, place.clone()), time);
+                if lasted < STALE_FOR {
                     return;
                 }
                 (
@@ -124,7 +118,7 @@ impl ClusterChecks {
                     LINGER,
                     format!(
                         "Broker {broker} has given an outdated leader for {place} for {}: it {detail}.",
-                        duration(time.since(*first))
+                        duration(lasted)
                     ),
                 )
             }
@@ -137,9 +131,10 @@ impl ClusterChecks {
     pub fn redate(&mut self, millis: i64) {
         self.elections.redate(millis);
         self.shrinks.redate(millis);
-        let stale_answers = self.stale_answers.values_mut().flat_map(|(first, last)| [first, last]);
-        stale_answers
-            .chain(self.flapping.values_mut().map(|(_, until)| until))
+        self.stale_answers.redate(millis);
+        self.flapping
+            .values_mut()
+            .map(|(_, until)| until)
             .chain(&mut self.under_replicated_since)
             .chain(self.displaced_since.values_mut())
             .for_each(|time| time.redate(millis));
@@ -149,7 +144,7 @@ impl ClusterChecks {
     pub fn judge(
         &mut self,
         now: Timestamp,
-        picture: &Picture,
+        cluster: &ClusterState,
         thresholds: &Thresholds,
         findings: &mut Findings,
     ) -> bool {
@@ -157,10 +152,10 @@ impl ClusterChecks {
             let wording = (evidence, next_step(subject.kind));
             findings.raise(subject, now, now, wording);
         };
-        offline(now, picture, thresholds, &mut raise);
-        self.replication(now, picture, thresholds, &mut raise);
-        self.imbalance(now, picture, thresholds, &mut raise);
-        self.flapping(now, picture, thresholds, &mut raise);
+        offline(now, cluster, thresholds, &mut raise);
+        self.replication(now, cluster, thresholds, &mut raise);
+        self.imbalance(now, cluster, thresholds, &mut raise);
+        self.flapping(now, cluster, thresholds, &mut raise);
         if self.elections.is_storm(now, thresholds.storm_window, thresholds.election_rate) {
             let worst = self.elections.worst_broker().map_or(String::new(), |(broker, count)| {
                 format!(" Broker {broker} lost leadership most often, {count} times.")
@@ -174,18 +169,18 @@ impl ClusterChecks {
                 ),
             );
         }
-        !picture.leaderless.is_empty() || self.under_replicated_since.is_some() || !self.displaced_since.is_empty()
+        !cluster.leaderless.is_empty() || self.under_replicated_since.is_some() || !self.displaced_since.is_empty()
     }
 
     fn replication(
         &mut self,
         now: Timestamp,
-        picture: &Picture,
+        cluster: &ClusterState,
         thresholds: &Thresholds,
         raise: &mut impl FnMut(Subject, String),
     ) {
         self.under_replicated_since =
-            (!picture.under_replicated.is_empty()).then(|| self.under_replicated_since.unwrap_or(now));
+            (!cluster.under_replicated.is_empty()).then(|| self.under_replicated_since.unwrap_or(now));
         if self.shrinks.is_storm(now, thresholds.storm_window, thresholds.shrink_rate) {
             raise(
                 Subject::of(IsrShrink),
@@ -197,7 +192,7 @@ impl ClusterChecks {
             );
         } else if self.under_replicated_since.is_some_and(|since| now.since(since) >= thresholds.settle_time) {
             let example =
-                picture.under_replicated.iter().next().and_then(|place| Some((place, picture.partitions.get(place)?)));
+                cluster.under_replicated.iter().next().and_then(|place| Some((place, cluster.partitions.get(place)?)));
             let example = example.map_or(String::new(), |((topic, index), partition)| {
                 format!(
                     ", such as {topic}/{index} with ISR {} of replicas {}",
@@ -209,7 +204,7 @@ impl ClusterChecks {
                 Subject::of(IsrShrink),
                 format!(
                     "Clients last saw {} under-replicated{example}.",
-                    counted(picture.under_replicated.len(), "partition")
+                    counted(cluster.under_replicated.len(), "partition")
                 ),
             );
         }
@@ -218,11 +213,11 @@ impl ClusterChecks {
     fn imbalance(
         &mut self,
         now: Timestamp,
-        picture: &Picture,
+        cluster: &ClusterState,
         thresholds: &Thresholds,
         raise: &mut impl FnMut(Subject, String),
     ) {
-        for (id, broker) in &picture.brokers {
+        for (id, broker) in &cluster.brokers {
             // A broker that is down cannot be elected; that is `broker_loss`.
             if broker.is_down()
                 || broker.displaced as f64 * 100.0 <= broker.preferred as f64 * thresholds.imbalance_percent
@@ -230,7 +225,7 @@ impl ClusterChecks {
                 self.displaced_since.remove(id);
             } else if now.since(*self.displaced_since.entry(*id).or_insert(now)) >= thresholds.settle_time {
                 let leaders: Vec<String> =
-                    picture.brokers.iter().take(12).map(|(id, broker)| format!("{id}: {}", broker.leads)).collect();
+                    cluster.brokers.iter().take(12).map(|(id, broker)| format!("{id}: {}", broker.leads)).collect();
                 let evidence = format!(
                     "Other brokers lead {} of broker {id}'s {}. Leaders per broker: {}.",
                     broker.displaced,
@@ -245,13 +240,14 @@ impl ClusterChecks {
     fn flapping(
         &mut self,
         now: Timestamp,
-        picture: &Picture,
+        cluster: &ClusterState,
         thresholds: &Thresholds,
         raise: &mut impl FnMut(Subject, String),
     ) {
         self.flapping.retain(|_, (_, until)| *until >= now);
-        for (id, broker) in &picture.brokers {
-            let outages = broker.outages.iter().filter(|(went, _)| now.since(*went) <= thresholds.flap_window).count();
+        for (id, broker) in &cluster.brokers {
+            let outages =
+                broker.outages.iter().filter(|outage| now.since(outage.went) <= thresholds.flap_window).count();
             let by_outages = || {
                 (outages >= thresholds.flap_count && broker.preferred > 0).then(|| {
                     format!("Broker {id} has gone away {outages} times within {}.", duration(thresholds.flap_window))
@@ -264,14 +260,14 @@ impl ClusterChecks {
     }
 }
 
-fn offline(now: Timestamp, picture: &Picture, thresholds: &Thresholds, raise: &mut impl FnMut(Subject, String)) {
+fn offline(now: Timestamp, cluster: &ClusterState, thresholds: &Thresholds, raise: &mut impl FnMut(Subject, String)) {
     let mut by_topic: BTreeMap<&Name, (usize, (Timestamp, &Place))> = BTreeMap::new();
-    for (place, since) in picture.leaderless.iter().filter(|(_, since)| now.since(**since) > thresholds.offline_after) {
+    for (place, since) in cluster.leaderless.iter().filter(|(_, since)| now.since(**since) > thresholds.offline_after) {
         let (count, oldest) = by_topic.entry(&place.0).or_insert((0, (*since, place)));
         (*count, *oldest) = (*count + 1, (*since, place).min(*oldest));
     }
     for (topic, (count, (since, place))) in by_topic {
-        let Some(partition) = picture.partitions.get(place) else { continue };
+        let Some(partition) = cluster.partitions.get(place) else { continue };
         let others = if count > 1 {
             format!(" So have {} of the topic.", counted(count - 1, "more partition"))
         } else {

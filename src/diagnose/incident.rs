@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::advice::next_step;
+use super::cluster_state::{ClusterState, Place};
 use super::findings::{Subject, Wording};
-use super::picture::{Picture, Place};
 use super::story::{clock, ids};
 use super::tally::ClientFigures;
 use super::{ClientKey, Thresholds};
+use crate::cluster::BrokerHistory;
 use crate::event::FindingKind::{self, *};
 use crate::event::{Cause, Name, Outcome, Stall, Timestamp};
 use crate::text::{counted, span};
@@ -129,7 +130,7 @@ impl Incident {
         own.chain(self.findings.iter().map(|(kind, wording)| (*kind, wording))).min_by_key(|(kind, _)| *kind)
     }
 
-    pub fn explain(&self, now: Timestamp, picture: &Picture, thresholds: &Thresholds) -> Vec<(Subject, Wording)> {
+    pub fn explain(&self, now: Timestamp, cluster: &ClusterState, thresholds: &Thresholds) -> Vec<(Subject, Wording)> {
         let said = |subject: Subject, evidence: String| {
             let wording = (evidence, next_step(subject.kind));
             (subject, wording)
@@ -145,7 +146,10 @@ impl Incident {
                 .lost
                 .iter()
                 .map(|(id, went)| {
-                    said(Subject { broker: Some(*id), ..Subject::of(BrokerLoss) }, describe_loss(*id, *went, picture))
+                    said(
+                        Subject { broker: Some(*id), ..Subject::of(BrokerLoss) },
+                        describe_loss(*id, *went, now, cluster),
+                    )
                 })
                 .collect();
         }
@@ -154,7 +158,7 @@ impl Incident {
         let in_time = lasted_ms <= thresholds.transient_within.as_millis() as f64;
         let (kind, broker, evidence) = if let Some(address) = &self.lost_address {
             (BrokerLoss, None, format!("The broker at {address} could not be reached."))
-        } else if self.is_preferred_election(picture) {
+        } else if self.is_preferred_election(cluster) {
             (
                 PreferredElection,
                 None,
@@ -191,9 +195,9 @@ impl Incident {
     }
 
     /// A reassignment also ends at the first replica, but leaves the old leader out of the replicas.
-    fn is_preferred_election(&self, picture: &Picture) -> bool {
+    fn is_preferred_election(&self, cluster: &ClusterState) -> bool {
         let is_preferred = |(place, from, to): &(Place, Option<BrokerId>, BrokerId)| {
-            picture.partitions.get(place).is_some_and(|partition| {
+            cluster.partitions.get(place).is_some_and(|partition| {
                 let superseded = partition.leader() != Some(*to);
                 (superseded || partition.replicas.first() == Some(to))
                     && from.is_some_and(|from| partition.replicas.contains(&from))
@@ -204,31 +208,31 @@ impl Incident {
     }
 }
 
-fn describe_loss(id: BrokerId, went: Timestamp, picture: &Picture) -> String {
-    let state = match picture
+fn describe_loss(id: BrokerId, went: Timestamp, now: Timestamp, cluster: &ClusterState) -> String {
+    let state = match cluster
         .brokers
         .get(&id)
-        .map(|broker| (broker.unreachable, broker.unlisted, broker.outages.back().and_then(|(_, back)| *back)))
+        .map(|broker| (broker.unreachable, broker.unlisted, broker.outages.last().and_then(|outage| outage.back)))
     {
         Some((true, ..)) => " and is unreachable".to_owned(),
         Some((_, true, _)) => " and is no longer listed".to_owned(),
         Some((.., Some(back))) => format!(" and was back at {}", clock(back)),
         _ => String::new(),
     };
-    let nearby = |(other, broker): (&BrokerId, &super::picture::Broker)| {
-        let (went, _) = broker.outages.iter().rfind(|(other_went, _)| {
-            other_went.since(went).max(went.since(*other_went)).as_secs() <= ROLLING_WITHIN_SECONDS
-        })?;
-        Some((*went, *other))
+    let nearby = |(other, broker): (&BrokerId, &super::cluster_state::Broker)| {
+        let mut others = broker.outages.iter().map(|outage| outage.went);
+        Some((
+            others.rfind(|other| other.since(went).max(went.since(*other)).as_secs() <= ROLLING_WITHIN_SECONDS)?,
+            *other,
+        ))
     };
-    let mut turns: Vec<(Timestamp, BrokerId)> = picture.brokers.iter().filter_map(nearby).collect();
+    let mut turns: Vec<(Timestamp, BrokerId)> = cluster.brokers.iter().filter_map(nearby).collect();
     turns.sort_unstable();
     // An idle client learns of a return late, so going one after another is all that is asked.
     let in_turn = turns.len() > 1
-        && turns
-            .iter()
-            .zip(turns.iter().skip(1))
-            .all(|((went, earlier), (next, _))| next.since(*went).as_secs() >= 2 && !picture.is_down(*earlier));
+        && turns.iter().zip(turns.iter().skip(1)).all(|((went, earlier), (next, _))| {
+            next.since(*went).as_secs() >= 2 && cluster.is_usable(Some(*earlier), now)
+        });
     let order: Vec<BrokerId> = turns.iter().map(|(_, id)| *id).collect();
     let rolling = if in_turn {
         format!(" {} went in turn ({}): a rolling restart.", counted(order.len(), "broker"), ids(&order))

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::cluster_state::{ClusterState, News, Place};
 use super::findings::Findings;
 use super::history::History;
 use super::incident::Incident;
-use super::picture::{News, Picture, Place};
 use super::{ClientKey, Thresholds};
 use crate::event::{
     Cause, Errors, FindingKind, LeaderChange, Name, OpenState, Origin, Stall, StallHead, StallOpened, Timestamp,
@@ -60,10 +60,10 @@ impl Incidents {
         self.about(Some(&place), time, time, false).add_move(place, change.from_broker, change.to_broker, time);
     }
 
-    pub fn partition_changed(&mut self, news: &News, time: Timestamp, picture: &Picture) {
+    pub fn partition_changed(&mut self, news: &News, time: Timestamp, cluster: &ClusterState) {
         let topic = &news.place.0;
-        let just_made = picture.partitions.get(&news.place).is_some_and(|partition| partition.epoch <= Some(0))
-            || picture.topics.get(topic) == Some(&time);
+        let just_made = cluster.partitions.get(&news.place).is_some_and(|partition| partition.epoch <= Some(0))
+            || cluster.topics.get(topic) == Some(&time);
         if let Some((since, client)) = (news.is_new && just_made)
             .then(|| self.missing.remove(topic))
             .flatten()
@@ -85,8 +85,8 @@ impl Incidents {
     }
 
     /// A broker that led nothing that our clients use matters only if there is trouble anyway.
-    pub fn broker_changed(&mut self, id: BrokerId, time: Timestamp, picture: &Picture) {
-        let Some(broker) = picture.brokers.get(&id) else { return };
+    pub fn broker_changed(&mut self, id: BrokerId, time: Timestamp, cluster: &ClusterState) {
+        let Some(broker) = cluster.brokers.get(&id) else { return };
         let gap = self.gap;
         let recent = self
             .find(|incident| !incident.closed && incident.created_topic.is_none() && time.since(incident.end) <= gap);
@@ -102,21 +102,21 @@ impl Incidents {
         }
     }
 
-    pub fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp, picture: &mut Picture) {
+    pub fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp, cluster: &mut ClusterState) {
         let (code, client) = (ErrorCode(errors.code), ClientKey::new(&origin.instance, &errors.client));
         let Some(topic) = errors.topic.as_ref().filter(|_| code.is_leadership()) else { return };
-        let first_led = picture.topics.get(topic).copied();
+        let first_led = cluster.topics.get(topic).copied();
         let place = errors.partition.map(|partition| (topic.clone(), partition));
         let never_led = first_led.is_none()
             && place
                 .as_ref()
-                .and_then(|place| picture.partitions.get(place))
+                .and_then(|place| cluster.partitions.get(place))
                 .is_none_or(|partition| partition.epoch <= Some(0));
         let incident = match place {
             None if first_led.is_some_and(|led| time.since(led) <= JUST_CREATED) => self.creation(topic, time, time),
             _ if code.means_no_such_topic_yet() && (place.is_none() || never_led) => {
                 if code != ErrorCode::LEADER_NOT_AVAILABLE {
-                    picture.topic_is_unknown(topic);
+                    cluster.topic_is_unknown(topic);
                 }
                 self.missing.retain(|_, (since, _)| time.since(*since) < MISSING_MEMORY);
                 if self.missing.len() < MAX_MISSING_TOPICS {
@@ -143,7 +143,7 @@ impl Incidents {
         origin: &Origin,
         opened: &StallOpened,
         time: Timestamp,
-        picture: &Picture,
+        cluster: &ClusterState,
     ) -> Option<u64> {
         let (head, place) = (&opened.head, (opened.head.topic.clone(), opened.head.partition));
         if opened.state == OpenState::Suspected && opened.evidence.is_none() {
@@ -156,18 +156,18 @@ impl Incidents {
         if head.cause == Cause::Slow && head.error.is_none() {
             incident.note_slow(time.since(head.start).as_millis() as f64, head.from_broker);
         }
-        note_lost_broker(incident, head, picture);
+        note_lost_broker(incident, head, cluster);
         Some(incident.id)
     }
 
-    pub fn stall(&mut self, origin: &Origin, stall: &Stall, announced_in: Option<u64>, picture: &Picture) -> u64 {
+    pub fn stall(&mut self, origin: &Origin, stall: &Stall, announced_in: Option<u64>, cluster: &ClusterState) -> u64 {
         let (head, end) = (&stall.head, stall.end());
         let incident = match announced_in.and_then(|id| self.index_of(id)) {
             Some(index) => self.all[index].touch(head.start, end),
             None => self.about(Some(&(head.topic.clone(), head.partition)), head.start, end, true),
         };
         incident.add_stall(ClientKey::new(&origin.instance, &head.client), stall);
-        note_lost_broker(incident, head, picture);
+        note_lost_broker(incident, head, cluster);
         incident.id
     }
 
@@ -187,25 +187,26 @@ impl Incidents {
         &mut self,
         now: Timestamp,
         last: bool,
-        picture: &Picture,
+        cluster: &ClusterState,
         history: &History,
         thresholds: &Thresholds,
         findings: &mut Findings,
     ) {
-        let picture_changed = std::mem::replace(&mut self.explained_at, picture.version) != picture.version;
+        let cluster_changed = std::mem::replace(&mut self.explained_at, cluster.version) != cluster.version;
         self.place_fresh_findings(findings);
         for id in std::mem::take(&mut self.open) {
             let Some(incident) = self.index_of(id).and_then(|index| self.all.get_mut(index)) else { continue };
             let unresolved = history.open_in(id) > 0
                 || (incident.went_leaderless
-                    && picture.leaderless.keys().any(|place| incident.partitions.contains(place)));
+                    && cluster.leaderless.keys().any(|place| incident.partitions.contains(place)));
             let was_unresolved = std::mem::replace(&mut incident.unresolved, unresolved);
-            let reworded = std::mem::take(&mut incident.changed) || picture_changed || unresolved || was_unresolved;
+            let reworded = std::mem::take(&mut incident.changed) || cluster_changed || unresolved || was_unresolved;
             if reworded {
-                incident.explanations = incident.explain(now, picture, thresholds);
+                incident.explanations = incident.explain(now, cluster, thresholds);
             }
             for (subject, wording) in &incident.explanations {
-                let benign = matches!(subject.kind, FindingKind::TransientElection | FindingKind::PreferredElection);
+                // A topic that appears proves itself, whereas an election may yet turn out to be a broker's loss.
+                let benign = subject.kind.is_benign() && incident.created_topic.is_none();
                 let proven =
                     !benign || (!unresolved && (last || now.since(incident.end) >= BENIGN_AFTER.min(self.gap)));
                 if (!findings.renew(subject, now) && proven) || (reworded && findings.active.contains_key(subject)) {
@@ -219,7 +220,7 @@ impl Incidents {
                 incident.close();
             }
         }
-        self.follow_findings(now, picture, findings);
+        self.follow_findings(now, cluster, findings);
     }
 
     /// Gives the newest open incident the findings that were raised during it.
@@ -249,23 +250,20 @@ impl Incidents {
 
     /// Copies each placed finding's wording to its incident, and keeps a lost broker's finding
     /// raised for as long as partitions still count on it.
-    fn follow_findings(&mut self, now: Timestamp, picture: &Picture, findings: &mut Findings) {
+    fn follow_findings(&mut self, now: Timestamp, cluster: &ClusterState, findings: &mut Findings) {
         let mut still_lost = Vec::new();
         for (subject, active) in &findings.active {
             let finding = &active.finding;
             if subject.kind == FindingKind::BrokerLoss {
                 let missed = subject
                     .broker
-                    .and_then(|id| picture.brokers.get(&id))
+                    .and_then(|id| cluster.brokers.get(&id))
                     .is_some_and(|broker| broker.is_down() && broker.replicas + broker.leads > 0);
                 still_lost.extend(missed.then(|| subject.clone()));
             } else if let Some(incident) =
                 finding.incident_id.and_then(|id| self.index_of(id)).and_then(|index| self.all.get_mut(index))
                 && !incident.closed
-                && !matches!(
-                    subject.kind,
-                    FindingKind::TransientElection | FindingKind::PreferredElection | FindingKind::TopicCreation
-                )
+                && !subject.kind.is_benign()
                 && incident
                     .findings
                     .get(&subject.kind)
@@ -345,20 +343,15 @@ impl Incidents {
 }
 
 /// The broker may have been seen to go before anything made it an incident.
-fn note_lost_broker(incident: &mut Incident, head: &StallHead, picture: &Picture) {
+fn note_lost_broker(incident: &mut Incident, head: &StallHead, cluster: &ClusterState) {
     let outage = |id: BrokerId| {
-        picture
-            .brokers
-            .get(&id)?
-            .outages
-            .back()
-            .filter(|(_, back)| back.is_none_or(|back| back > head.start))
-            .map(|(went, _)| (id, *went))
+        let latest = cluster.brokers.get(&id)?.outages.last()?;
+        latest.back.is_none_or(|back| back > head.start).then_some((id, latest.went))
     };
     if let Some((id, went)) = head.from_broker.and_then(outage) {
         incident.lost.entry(id).or_insert(went);
     } else if head.from_broker.is_none()
-        && head.from_address.as_ref().is_some_and(|address| picture.dead_addresses.contains(address))
+        && head.from_address.as_ref().is_some_and(|address| cluster.dead_addresses.contains(address))
     {
         incident.lost_address.clone_from(&head.from_address);
     }

@@ -5,19 +5,20 @@
 mod advice;
 mod client_checks;
 mod cluster_checks;
+mod cluster_state;
 mod distribution;
 mod filter;
 mod findings;
 mod history;
 mod incident;
 mod incidents;
-mod picture;
+mod query;
 mod rate;
 mod story;
+mod streaks;
 mod tally;
 mod thresholds;
 pub mod view;
-mod viewing;
 
 #[cfg(test)]
 mod tests;
@@ -31,10 +32,10 @@ pub use thresholds::Thresholds;
 
 use self::client_checks::ClientChecks;
 use self::cluster_checks::ClusterChecks;
+use self::cluster_state::ClusterState;
 use self::findings::Findings;
 use self::history::History;
 use self::incidents::Incidents;
-use self::picture::Picture;
 use crate::event::{Body, Event, Origin, Stall, StallOpened, Timestamp};
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
@@ -50,7 +51,7 @@ pub struct Diagnosis {
     first: Option<Timestamp>,
     now: Timestamp,
     next_judgement: Timestamp,
-    picture: Picture,
+    cluster: ClusterState,
     history: History,
     incidents: Incidents,
     findings: Findings,
@@ -67,7 +68,7 @@ impl Diagnosis {
             first: None,
             now: Timestamp::default(),
             next_judgement: Timestamp::default(),
-            picture: Picture::default(),
+            cluster: ClusterState::default(),
             history: History::new(thresholds.history),
             incidents: Incidents::new(thresholds.incident_gap),
             findings: Findings::default(),
@@ -97,24 +98,24 @@ impl Diagnosis {
             }
             Body::Stall(stall) => self.stall(origin, Stall::clone(stall)),
             Body::StallOpened(opened) => {
-                let incident = self.incidents.stall_opened(origin, opened, time, &self.picture);
+                let incident = self.incidents.stall_opened(origin, opened, time, &self.cluster);
                 self.history.opened(origin, StallOpened::clone(opened), incident);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
-            Body::LeaderChange(change) if self.picture.leader_changed(change, time) => {
+            Body::LeaderChange(change) if self.cluster.leader_changed(change, time) => {
                 self.incidents.leader_changed(change, time);
-                self.cluster_checks.leader_changed(change, time, &self.picture, &self.thresholds);
+                self.cluster_checks.leader_changed(change, time, &self.cluster, &self.thresholds);
             }
             Body::Partitions(partitions) => {
                 for state in &partitions.partitions {
-                    let Some(news) = self.picture.partition(origin, &partitions.topic, state, time) else { continue };
-                    self.incidents.partition_changed(&news, time, &self.picture);
+                    let Some(news) = self.cluster.partition(origin, &partitions.topic, state, time) else { continue };
+                    self.incidents.partition_changed(&news, time, &self.cluster);
                     self.cluster_checks.partition_changed(&news, time, &mut self.findings);
                 }
             }
             Body::Broker(change) => {
-                if let Some(broker) = self.picture.broker(change, time) {
-                    self.incidents.broker_changed(broker, time, &self.picture);
+                if let Some(broker) = self.cluster.broker(change, time) {
+                    self.incidents.broker_changed(broker, time, &self.cluster);
                 }
             }
             Body::Client(seen) => {
@@ -128,8 +129,8 @@ impl Diagnosis {
                 self.client_checks.activity(origin, activity, time, &self.thresholds, &mut self.findings)
             }
             Body::Errors(errors) => {
-                self.incidents.errors(origin, errors, time, &mut self.picture);
-                self.client_checks.errors(origin, errors, time, &self.picture, &self.thresholds, &mut self.findings);
+                self.incidents.errors(origin, errors, time, &mut self.cluster);
+                self.client_checks.errors(origin, errors, time, &self.cluster, &self.thresholds, &mut self.findings);
                 if self.scope.admits_errors(errors, time) {
                     self.tally.add_errors(&origin.instance, errors);
                     self.history.errors(origin, errors.clone(), time);
@@ -143,7 +144,7 @@ impl Diagnosis {
             Body::LeaderChange(_) | Body::Finding(_) | Body::ClockStep(_) => {}
         }
         if moves_leaders {
-            self.picture.sample_leaders(time);
+            self.cluster.sample_leaders(time);
         }
     }
 
@@ -190,7 +191,7 @@ impl Diagnosis {
         }
         self.now.redate(millis);
         self.next_judgement = judgement_after(self.now);
-        self.picture.redate(millis);
+        self.cluster.redate(millis);
         self.incidents.redate(millis);
         self.findings.redate(millis);
         self.cluster_checks.redate(millis);
@@ -200,7 +201,7 @@ impl Diagnosis {
     fn stall(&mut self, origin: &Origin, stall: Stall) {
         self.first = self.first.map(|first| first.min(stall.head.start));
         let announced_in = self.history.ended(origin, stall.head.stall_id).and_then(|open| open.incident);
-        let incident = self.incidents.stall(origin, &stall, announced_in, &self.picture);
+        let incident = self.incidents.stall(origin, &stall, announced_in, &self.cluster);
         self.client_checks.stall(origin, &stall, incident, self.now, &self.thresholds, &mut self.findings);
         if self.scope.admits_stall(&stall.head, stall.end()) {
             self.tally.add_stall(&origin.instance, &stall);
@@ -211,8 +212,8 @@ impl Diagnosis {
     /// Returns whether time alone could still change anything.
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
-        let watching = self.cluster_checks.judge(now, &self.picture, &self.thresholds, &mut self.findings);
-        self.incidents.judge(now, last, &self.picture, &self.history, &self.thresholds, &mut self.findings);
+        let watching = self.cluster_checks.judge(now, &self.cluster, &self.thresholds, &mut self.findings);
+        self.incidents.judge(now, last, &self.cluster, &self.history, &self.thresholds, &mut self.findings);
         self.findings.clear_lapsed(now);
         watching || self.incidents.any_open() || self.findings.any_active()
     }

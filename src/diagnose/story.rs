@@ -38,9 +38,7 @@ pub fn tell(incident: &Incident, cause: &str, clients: &[ClientView], open_stall
         };
         sentences.push(format!("Client {}{more}.", losses[..losses.len().min(CLIENTS_NAMED)].join("; ")));
     }
-    let harmless = incident
-        .verdict()
-        .is_some_and(|(kind, _)| kind.is_benign() || matches!(kind, FindingKind::SlowRetry | FindingKind::StaleClient));
+    let harmless = incident.verdict().is_some_and(|(kind, _)| kind.spares_the_cluster());
     sentences.push(match (open_stalls, incident.unresolved, incident.unrecovered_stalls) {
         (1.., ..) => format!("Not over: {} open.", counted(open_stalls, "stall")),
         (_, true, _) => "Not over: a partition has no leader.".to_owned(),

@@ -33,6 +33,11 @@ impl FindingKind {
     pub fn is_benign(self) -> bool {
         matches!(self, Self::TransientElection | Self::PreferredElection | Self::TopicCreation)
     }
+
+    /// Whether it asks nothing of whoever runs the cluster.
+    pub fn spares_the_cluster(self) -> bool {
+        self.is_benign() || matches!(self, Self::SlowRetry | Self::StaleClient)
+    }
 }
 
 labels!(FindingState { Raised = "raised", Cleared = "cleared", });

@@ -16,8 +16,8 @@ pub use observation::{
 };
 use serde::{Deserialize, Serialize};
 pub use stall::{
-    Blame, Bound, Cause, Evidence, OpenState, Outcome, Phases, Role, Stall, StallDismissed, StallHead, StallOpened,
-    Step, StepKind,
+    Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, Role, Stall, StallDismissed, StallHead,
+    StallOpened, Step, StepKind,
 };
 pub use stalled_time::StalledTime;
 pub use timestamp::Timestamp;

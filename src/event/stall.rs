@@ -23,45 +23,85 @@ labels!(StepKind {
     Acknowledged = "acknowledged",
 });
 
-/// What is known of a stall from its beginning.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct StallHead {
-    pub stall_id: u64,
-    pub cluster_id: Option<Name>,
-    pub start: Timestamp,
-    #[serde(flatten)]
-    pub client: ClientName,
-    pub producer_id: Option<i64>,
-    pub role: Role,
-    pub topic: Name,
-    pub partition: i32,
-    pub from_broker: Option<BrokerId>,
-    /// Names the broker while its id is unknown.
-    pub from_address: Option<Name>,
-    pub cause: Cause,
-    pub error: Option<Name>,
+/// Declares `StallHead`, `Stall`, and `FlatStall` with the fields of both.
+macro_rules! stall_schema {
+    (
+        head { $($(#[$head_meta:meta])* $head:ident: $head_type:ty,)* }
+        end { $($(#[$end_meta:meta])* $end:ident: $end_type:ty,)* }
+    ) => {
+        /// What is known of a stall from its beginning.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        pub struct StallHead {
+            pub stall_id: u64,
+            #[serde(flatten)]
+            pub client: ClientName,
+            $($(#[$head_meta])* pub $head: $head_type,)*
+        }
+
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        pub struct Stall {
+            #[serde(flatten)]
+            pub head: StallHead,
+            $($(#[$end_meta])* pub $end: $end_type,)*
+        }
+
+        /// A whole line of the log. Reading it as `Stall` would buffer the flattened fields and take
+        /// a second pass for the envelope, which doubles the time for the commonest and longest line.
+        #[derive(Deserialize)]
+        pub struct FlatStall<'a> {
+            pub v: u32,
+            pub r#type: &'a str,
+            pub time: Timestamp,
+            pub instance: &'a str,
+            pub run_id: &'a str,
+            stall_id: u64,
+            client_id: &'a str,
+            client_host: &'a str,
+            $($(#[$head_meta])* $head: $head_type,)*
+            $($(#[$end_meta])* $end: $end_type,)*
+        }
+
+        impl From<FlatStall<'_>> for Stall {
+            fn from(flat: FlatStall<'_>) -> Self {
+                let client = ClientName { client_id: flat.client_id.into(), client_host: flat.client_host.into() };
+                Self { head: StallHead { stall_id: flat.stall_id, client, $($head: flat.$head,)* }, $($end: flat.$end,)* }
+            }
+        }
+    };
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Stall {
-    #[serde(flatten)]
-    pub head: StallHead,
-    pub to_broker: Option<BrokerId>,
-    pub outcome: Outcome,
-    pub evidence: Evidence,
-    pub bound: Bound,
-    #[serde(default)]
-    pub failed_attempts: u32,
-    pub records_delayed: Option<u64>,
-    pub duration_ms: f64,
-    pub baseline_ms: Option<f64>,
-    pub overhead_ms: Option<f64>,
-    #[serde(default)]
-    pub phases_ms: Phases,
-    #[serde(default)]
-    pub blame_ms: Blame,
-    #[serde(default)]
-    pub steps: Vec<Step>,
+stall_schema! {
+    head {
+        cluster_id: Option<Name>,
+        start: Timestamp,
+        producer_id: Option<i64>,
+        role: Role,
+        topic: Name,
+        partition: i32,
+        from_broker: Option<BrokerId>,
+        /// Names the broker while its id is unknown.
+        from_address: Option<Name>,
+        cause: Cause,
+        error: Option<Name>,
+    }
+    end {
+        to_broker: Option<BrokerId>,
+        outcome: Outcome,
+        evidence: Evidence,
+        bound: Bound,
+        #[serde(default)]
+        failed_attempts: u32,
+        records_delayed: Option<u64>,
+        duration_ms: f64,
+        baseline_ms: Option<f64>,
+        overhead_ms: Option<f64>,
+        #[serde(default)]
+        phases_ms: Phases,
+        #[serde(default)]
+        blame_ms: Blame,
+        #[serde(default)]
+        steps: Vec<Step>,
+    }
 }
 
 impl Stall {

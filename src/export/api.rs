@@ -24,11 +24,11 @@ pub async fn answer(
     Query(query): Query<Vec<(String, String)>>,
     request: HeaderMap,
 ) -> Response {
-    let (filter, limit) = match read_query(query, sources.tracker.timestamp(sources.clock.now())) {
+    let (filter, limit) = match read_query(query, sources.pipeline.tracker.timestamp(sources.clock.now())) {
         Ok(read) => read,
         Err(error) => return refusal(StatusCode::BAD_REQUEST, error),
     };
-    let diagnosis = sources.diagnosis.lock();
+    let diagnosis = sources.pipeline.diagnosis.lock();
     let view = diagnosis.view(&filter, limit);
     match name.as_str() {
         "overview" => json(&request, &view.overview()),

@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 
 use crate::disk;
 use crate::event::{Event, Line, Origin};
+use crate::pipeline::{Loss, Sink};
+use crate::track::Time;
 
 /// Room for every event of 10,000 partitions moving at once.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
@@ -35,13 +37,13 @@ type Batch = (Vec<u8>, u64);
 #[derive(Default)]
 struct Shared {
     queued_bytes: AtomicUsize,
-    lost: Mutex<Option<(u64, String)>>,
+    lost: Mutex<Option<Loss>>,
 }
 
 impl Shared {
     fn lose(&self, count: u64, reason: String) {
         let mut lost = self.lost.lock();
-        *lost = Some((count + lost.as_ref().map_or(0, |(earlier, _)| *earlier), reason));
+        *lost = Some(Loss { count: count + lost.as_ref().map_or(0, |earlier| earlier.count), reason });
     }
 }
 
@@ -86,21 +88,6 @@ impl EventLog {
         Ok(Self { path, batches, shared, done })
     }
 
-    /// Queues the events. Returns how many have been lost since the last call, and why.
-    pub fn append(&mut self, origin: &Origin, events: &[Event]) -> Option<(u64, String)> {
-        let (mut bytes, mut count) = (Vec::new(), 0);
-        for (index, event) in events.iter().enumerate() {
-            // Events hold only strings and numbers, and a `Vec` takes any write.
-            let _ = serde_json::to_writer(&mut bytes, &Line::new(origin, event));
-            bytes.push(b'\n');
-            count += 1;
-            if bytes.len() >= BATCH_BYTES || index + 1 == events.len() {
-                self.queue((std::mem::take(&mut bytes), std::mem::take(&mut count)));
-            }
-        }
-        self.shared.lost.lock().take()
-    }
-
     fn queue(&self, batch: Batch) {
         let (size, count) = (batch.0.len(), batch.1);
         if self.shared.queued_bytes.fetch_add(size, Relaxed) > MAX_QUEUED_BYTES || self.batches.send(batch).is_err() {
@@ -120,6 +107,22 @@ impl EventLog {
         if self.done.recv_timeout(CLOSE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
             tracing::warn!("gave up waiting for the event log {}; its last events are lost", self.path.display());
         }
+    }
+}
+
+impl Sink for EventLog {
+    fn write(&mut self, origin: &Origin, events: &[Event], _: Time) -> Option<Loss> {
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        for (index, event) in events.iter().enumerate() {
+            // Events hold only strings and numbers, and a `Vec` takes any write.
+            let _ = serde_json::to_writer(&mut bytes, &Line::new(origin, event));
+            bytes.push(b'\n');
+            count += 1;
+            if bytes.len() >= BATCH_BYTES || index + 1 == events.len() {
+                self.queue((std::mem::take(&mut bytes), std::mem::take(&mut count)));
+            }
+        }
+        self.shared.lost.lock().take()
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::event::{Body, Bound, Event, FindingKind, FindingState, Sign, SignKind, Stall};
+use crate::event::{Body, Bound, Event, FindingKind, FindingState, Origin, Sign, SignKind, Stall};
 use crate::logging::warn_limited;
+use crate::pipeline::{Loss, Sink};
 use crate::text::{counted, printable, span};
 use crate::track::Time;
 
@@ -19,8 +20,8 @@ pub struct LogLines {
     findings: u64,
 }
 
-impl LogLines {
-    pub fn log(&mut self, events: &[Event], now: Time) {
+impl Sink for LogLines {
+    fn write(&mut self, _: &Origin, events: &[Event], now: Time) -> Option<Loss> {
         if now.since(self.window_began) >= WINDOW {
             for (seen, noun) in [
                 (self.stalls, "more stall"),
@@ -79,6 +80,7 @@ impl LogLines {
                 _ => {}
             }
         }
+        None
     }
 }
 

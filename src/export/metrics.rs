@@ -32,10 +32,13 @@ impl Format {
 pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> fmt::Result {
     let now = sources.clock.now();
     let scrape = Scrape {
-        clients: sources.tracker.client_snapshots(now),
-        cluster: sources.tracker.cluster_snapshot(now),
+        clients: sources.pipeline.tracker.client_snapshots(now),
+        cluster: sources.pipeline.tracker.cluster_snapshot(now),
         relay: sources.stats.clone(),
-        findings: FindingKind::ALL.iter().map(|kind| (*kind, sources.diagnosis.lock().finding_counts(*kind))).collect(),
+        findings: FindingKind::ALL
+            .iter()
+            .map(|kind| (*kind, sources.pipeline.diagnosis.lock().finding_counts(*kind)))
+            .collect(),
     };
     let mut registry = Registry::with_prefix("leaderlens");
     registry.register_collector(Box::new(scrape));

@@ -13,7 +13,7 @@ use super::tracking::{START, play};
 use super::*;
 use crate::event::Body;
 use crate::frames::{Records, fetch, fetched, metadata, produce, produced, request, response, text, with_hint};
-use crate::track::sim::BROKERS;
+use crate::sim::BROKERS;
 use crate::wire::Api;
 use crate::wire::tests::samples::{APIS, Entry, Sample, versions};
 

@@ -1,4 +1,4 @@
-//! Both directions of four connections, through the tracker and on into the event log's reader.
+//! Both directions of four connections, through the pipeline and on into the event log's reader.
 
 use std::collections::HashSet;
 use std::net::Ipv4Addr;
@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::{files, framed, steps};
-use crate::event::{Body, Event, Line, Origin};
+use crate::diagnose::Thresholds;
+use crate::event::{Body, Event, Line, Origin, Run};
+use crate::pipeline::Pipeline;
 use crate::track::{Connection, Settings, Time, Tracker};
 use crate::wire::HostPort;
 
@@ -21,6 +23,8 @@ pub fn connection(script: &[u8]) {
 pub fn play(script: &[u8]) -> Vec<Event> {
     let tracker =
         Arc::new(Tracker::new(settings(script.first().is_some_and(|first| *first >= 0x80)), UNIX_EPOCH + START));
+    let origin = Origin { instance: "pod".into(), run_id: "run".into() };
+    let (pipeline, mut events) = (Pipeline::new(Arc::clone(&tracker), origin, Thresholds::default()), Vec::new());
     let endpoints =
         [1, 2, 3, 1].map(|broker| tracker.endpoint(&HostPort { host: format!("b{broker}"), port: 9092 }, None));
     let connect = |index: usize| Connection::new(Arc::clone(&tracker), Ipv4Addr::LOCALHOST.into(), endpoints[index]);
@@ -38,14 +42,13 @@ pub fn play(script: &[u8]) -> Vec<Event> {
             6 => tracker.dialled(endpoints[index], bytes.is_empty(), now, now),
             _ => bytes.iter().take(8).for_each(|root| {
                 now = now + Duration::from_millis(u64::from(*root).pow(2));
-                tracker.tick(now, UNIX_EPOCH + START + now.since(Time::ZERO));
+                pipeline.tick(now, UNIX_EPOCH + START + now.since(Time::ZERO), &mut [&mut events]);
             }),
         }
     }
     connections.iter_mut().for_each(|connection| connection.client_closed(now));
-    tracker.finish(now);
-    let events = tracker.take_events();
-    check(&tracker, &events, now);
+    pipeline.finish(Run::default(), now, &mut [&mut events]);
+    check(&pipeline, &events, now);
     events
 }
 
@@ -65,7 +68,7 @@ fn settings(tiny: bool) -> Settings {
     }
 }
 
-fn check(tracker: &Tracker, events: &[Event], now: Time) {
+fn check(Pipeline { tracker, origin, .. }: &Pipeline, events: &[Event], now: Time) {
     assert_eq!(tracker.cluster_snapshot(now).observer_faults, 0);
     let (mut reported_errors, mut counted_errors) = (0, 0);
     for event in events {
@@ -100,9 +103,9 @@ fn check(tracker: &Tracker, events: &[Event], now: Time) {
             || (reported_errors > counted_errors && now.since(Time::ZERO).as_secs() >= 10)
     );
 
-    let (origin, mut log) = (Origin { instance: "pod".into(), run_id: "run".into() }, Vec::new());
+    let mut log = Vec::new();
     for event in events {
-        serde_json::to_writer(&mut log, &Line::new(&origin, event)).expect("an event is JSON");
+        serde_json::to_writer(&mut log, &Line::new(origin, event)).expect("an event is JSON");
         log.push(b'\n');
     }
     assert_eq!(files::report(log), Some(events.len()));

@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::from_str;
 
-use super::stall_line::StallLine;
-use crate::event::{Body, Event, FORMAT_VERSION, Name, Origin, Stall, Timestamp};
+use crate::event::{Body, Event, FORMAT_VERSION, FlatStall, Name, Origin, Stall, Timestamp};
 
 /// Errors in half a second, and the milliseconds of thirty years.
 const MAX_COUNT: f64 = 1e10;
@@ -24,19 +23,37 @@ struct Envelope<'a> {
     run_id: Cow<'a, str>,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Unreadable {
+    /// The line ends in the middle of its JSON.
+    CutShort,
+    Damaged(String),
+}
+
+impl From<serde_json::Error> for Unreadable {
+    fn from(error: serde_json::Error) -> Self {
+        // The reader names the line of the file.
+        if error.is_eof() {
+            Self::CutShort
+        } else {
+            Self::Damaged(error.to_string().replace(" at line 1 column", " at column"))
+        }
+    }
+}
+
 /// `None` for a type that this release does not know. `origin` is updated to the line's own; it is
 /// nearly always that of the line before.
-pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, String> {
+pub fn parse_line(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
     read(line, origin)?.map(|event| check_figures(&event.body).map(|()| event)).transpose()
 }
 
 /// Figures are added up later, so one that no run could have written must not get in.
-fn check_figures(body: &Body) -> Result<(), String> {
+fn check_figures(body: &Body) -> Result<(), Unreadable> {
     let check = |field: &str, figure: f64, most: f64| {
         if (0.0..=most).contains(&figure) {
             Ok(())
         } else {
-            Err(format!("its {field} of {figure:?} is impossible, so the file is damaged"))
+            Err(Unreadable::Damaged(format!("its {field} of {figure:?} is impossible, so the file is damaged")))
         }
     };
     match body {
@@ -53,21 +70,20 @@ fn check_figures(body: &Body) -> Result<(), String> {
     }
 }
 
-fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, String> {
+fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
     if line.contains("\"type\":\"stall\"")
-        && let Ok(flat) = from_str::<StallLine<'_>>(line)
+        && let Ok(flat) = from_str::<FlatStall<'_>>(line)
         && (flat.v, flat.r#type) == (FORMAT_VERSION, "stall")
     {
         update(origin, flat.instance, flat.run_id);
-        return Ok(Some(Event { time: flat.time, body: Body::Stall(flat.into_stall()) }));
+        return Ok(Some(Event { time: flat.time, body: Body::Stall(with_whole_blame(Box::new(flat.into()))) }));
     }
-    let explain = |error: serde_json::Error| error.to_string().replace(" at line 1 column", " at column");
-    let envelope: Envelope<'_> = from_str(line).map_err(explain)?;
+    let envelope: Envelope<'_> = from_str(line)?;
     if envelope.v > FORMAT_VERSION {
-        return Err(format!(
+        return Err(Unreadable::Damaged(format!(
             "it has format version {}, and this release reads up to {FORMAT_VERSION}; upgrade leaderlens",
             envelope.v
-        ));
+        )));
     }
     update(origin, &envelope.instance, &envelope.run_id);
     let body = match &*envelope.r#type {
@@ -86,11 +102,13 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, String> {
         "finding" => from_str(line).map(Body::Finding),
         "clock_step" => from_str(line).map(Body::ClockStep),
         other if other.contains(char::is_uppercase) => {
-            return Err(format!("its type '{other}' is not in lower case, so the file has been edited"));
+            return Err(Unreadable::Damaged(format!(
+                "its type '{other}' is not in lower case, so the file has been edited"
+            )));
         }
         _ => return Ok(None),
     };
-    body.map(|body| Some(Event { time: envelope.time, body })).map_err(explain)
+    Ok(Some(Event { time: envelope.time, body: body? }))
 }
 
 fn update(origin: &mut Origin, instance: &str, run_id: &str) {
@@ -121,6 +139,9 @@ mod tests {
         let mut line: serde_json::Value = from_str(stall.unwrap()).unwrap();
         line["duration_ms"] = (-5.0).into();
         let read = parse_line(&line.to_string(), &mut Origin { instance: "".into(), run_id: "".into() });
-        assert_eq!(read.unwrap_err(), "its duration_ms of -5.0 is impossible, so the file is damaged");
+        assert_eq!(
+            read.unwrap_err(),
+            Unreadable::Damaged("its duration_ms of -5.0 is impossible, so the file is damaged".into())
+        );
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::{Context, Result, bail};
 use flate2::read::MultiGzDecoder;
 
-use super::log_line::parse_line;
+use super::log_line::{Unreadable, parse_line};
 use crate::event::{Event, Origin};
 use crate::text::{self, counted};
 
@@ -95,16 +95,14 @@ impl LogReader {
                 }
                 Ok(None) => self.understood += 1,
                 // At the end of the file, or before the next run's first event.
-                Err(cause)
-                    if text.starts_with('{') && cause.starts_with("EOF") && (self.understood > 0 || text.len() > 1) =>
-                {
+                Err(Unreadable::CutShort) if text.starts_with('{') && (self.understood > 0 || text.len() > 1) => {
                     self.cut_short = true
                 }
-                Err(cause) => {
-                    let cause = if text.contains('\r') {
-                        "its lines end in CR alone; save it with LF or CRLF".to_owned()
-                    } else {
-                        cause
+                Err(unreadable) => {
+                    let cause = match unreadable {
+                        _ if text.contains('\r') => "its lines end in CR alone; save it with LF or CRLF".to_owned(),
+                        Unreadable::CutShort => "it ends in the middle of a value".to_owned(),
+                        Unreadable::Damaged(cause) => cause,
                     };
                     self.skipped += 1;
                     self.first_skipped.get_or_insert_with(|| format!("line {}: {cause}", self.number));

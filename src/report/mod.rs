@@ -7,7 +7,6 @@ mod log_line;
 mod log_reader;
 mod replay;
 mod screen;
-mod stall_line;
 mod table;
 
 pub use exit_summary::exit_summary;

@@ -111,6 +111,10 @@ impl Stamp<'_> {
         self.count((SignKind::Blind, Some(reason), None, broker, false), |sign| sign.detail = detail());
     }
 
+    pub fn limit_reached(self, setting: &str, limit: usize) {
+        self.blind(BlindReason::Limit, None, || format!("the limit of {limit} set by {setting} is reached; errors past it still count toward the totals, without detail"));
+    }
+
     pub fn still_blind(self, reason: BlindReason, broker: Option<BrokerId>, detail: String) {
         self.count((SignKind::Blind, Some(reason), None, broker, true), |sign| sign.detail = detail);
     }

@@ -66,23 +66,23 @@ impl Tracker {
 
     fn client_snapshot(&self, client: &parking_lot::Mutex<Client>, now: Time) -> Option<ClientSnapshot> {
         let client = client.lock();
-        if client.ledger.traffic.is_empty() {
+        if client.counters.traffic.is_empty() {
             return None;
         }
-        let series: Vec<_> = client.ledger.errors.iter().map(|(key, count)| (*key, count.total)).collect();
+        let series: Vec<_> = client.counters.errors.iter().map(|(key, count)| (*key, count.total)).collect();
         let (totals, traffic, retries) =
-            (client.ledger.totals.clone(), client.ledger.traffic.clone(), client.ledger.retries);
+            (client.counters.totals.clone(), client.counters.traffic.clone(), client.counters.retries);
         let (name, software) = (client.name.clone(), client.software.clone());
         let roles = [Role::Produce, Role::Fetch].map(|role| {
-            let side = &client.sides[role as usize];
             let mut open = [(0, Duration::ZERO); OpenState::ALL.len()];
-            for (state, start) in
-                side.stalls.values().flatten().filter_map(|stall| Some((stall.open_state()?, stall.start)))
-            {
-                let (count, oldest) = &mut open[state as usize];
-                (*count, *oldest) = (*count + 1, now.since(start).max(*oldest));
+            for (.., state) in client.stalls.iter().filter(|(key, ..)| key.role == role) {
+                if let Some((shown, stall)) = state.shown().zip(state.open()) {
+                    let (count, oldest) = &mut open[shown as usize];
+                    (*count, *oldest) = (*count + 1, now.since(stall.start).max(*oldest));
+                }
             }
-            RoleSnapshot { role, used: side.used, figures: side.figures.clone(), open }
+            let state = &client.roles[role as usize];
+            RoleSnapshot { role, used: state.is_used(), figures: state.figures.clone(), open }
         });
         drop(client);
 
@@ -90,7 +90,7 @@ impl Tracker {
         let mut by_broker: BTreeMap<(Name, String), Traffic> = BTreeMap::new();
         for ((endpoint, api), traffic) in traffic {
             by_broker
-                .entry((self.cluster.lock().brokers.label_of(endpoint), api_label(api)))
+                .entry((self.shared.cluster.lock().brokers.label_of(endpoint), api_label(api)))
                 .or_default()
                 .add(&traffic);
         }
@@ -111,13 +111,13 @@ impl Tracker {
     fn partition_errors(&self, (scope, api, error): (Scope, Api, ErrorCode), count: u64) -> Option<PartitionErrors> {
         let (topic, partition) = match scope {
             Scope::Response => return None,
-            Scope::Topic(topic) => (self.topics.name(topic), String::new()),
-            Scope::Partition(key) => (self.topics.name(key.topic), key.partition.to_string()),
+            Scope::Topic(topic) => (self.shared.topics.name(topic), String::new()),
+            Scope::Partition(key) => (self.shared.topics.name(key.topic), key.partition.to_string()),
             Scope::Folded => (OTHER.into(), OTHER.to_owned()),
         };
         Some(PartitionErrors {
             topic,
-            partition: self.settings.partition_label.then_some(partition),
+            partition: self.shared.settings.partition_label.then_some(partition),
             api: api_label(api),
             error: error_label(error),
             count,
@@ -125,7 +125,7 @@ impl Tracker {
     }
 
     pub fn cluster_snapshot(&self, now: Time) -> ClusterSnapshot {
-        let cluster = self.cluster.lock();
+        let cluster = self.shared.cluster.lock();
         let (mut leads, mut under_replicated) = (foldhash::HashMap::<Option<BrokerId>, u64>::default(), 0);
         for partition in cluster.partitions.values() {
             *leads.entry(partition.leader().id).or_default() += 1;
@@ -142,14 +142,14 @@ impl Tracker {
         drop(cluster);
         ClusterSnapshot {
             brokers,
-            leader_changes: topics.into_iter().map(|(key, changes)| (self.topics.name(key), changes)).collect(),
+            leader_changes: topics.into_iter().map(|(key, changes)| (self.shared.topics.name(key), changes)).collect(),
             partitions,
             leaderless: led_by(None),
             under_replicated,
-            unobserved_frames: self.blind.frames(),
-            unobserved_connections: self.blind.connections(),
-            dropped_events: self.outbox.dropped(),
-            observer_faults: self.blind.faults(),
+            unobserved_frames: self.shared.blind.frames(),
+            unobserved_connections: self.shared.blind.connections(),
+            dropped_events: self.shared.outbox.dropped(),
+            observer_faults: self.shared.blind.faults(),
         }
     }
 }

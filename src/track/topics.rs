@@ -5,7 +5,6 @@ use dashmap::DashMap;
 use parking_lot::RwLock;
 
 use super::TopicFilter;
-use super::context::report_limit;
 use super::outbox::Stamp;
 use crate::event::{BlindReason, Name, OTHER};
 use crate::wire::{TopicRef, Topics};
@@ -110,7 +109,7 @@ impl TopicTable {
             }
             None => {
                 drop(names);
-                report_limit("--max-topics", self.limit, stamp);
+                stamp.limit_reached("--max-topics", self.limit);
                 return TopicKey::OTHER;
             }
         };

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use kafka_protocol::ResponseError;
+use kafka_protocol::ResponseError::{self, *};
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ErrorCode(pub i16);
 
 impl ErrorCode {
     pub const NONE: Self = Self(0);
+    pub const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub const LEADER_NOT_AVAILABLE: Self = Self(5);
     pub const NOT_LEADER_OR_FOLLOWER: Self = Self(6);
     pub const NOT_ENOUGH_REPLICAS: Self = Self(19);
@@ -23,9 +24,9 @@ impl ErrorCode {
         let wanted = letters(text);
         match wanted.strip_suffix("EXCEPTION").unwrap_or(&wanted) {
             "NOTLEADER" | "NOTLEADERFORPARTITION" => Some(Self::NOT_LEADER_OR_FOLLOWER),
-            "GROUPLOADINPROGRESS" => Some(Self(14)),
-            "GROUPCOORDINATORNOTAVAILABLE" => Some(Self(15)),
-            "NOTCOORDINATORFORGROUP" => Some(Self(16)),
+            "GROUPLOADINPROGRESS" => Some(Self(CoordinatorLoadInProgress.code())),
+            "GROUPCOORDINATORNOTAVAILABLE" => Some(Self(CoordinatorNotAvailable.code())),
+            "NOTCOORDINATORFORGROUP" => Some(Self(NotCoordinator.code())),
             name => text
                 .trim()
                 .parse()
@@ -35,34 +36,50 @@ impl ErrorCode {
         }
     }
 
+    pub fn is_any(self, errors: &[ResponseError]) -> bool {
+        errors.iter().any(|error| error.code() == self.0)
+    }
+
     pub fn is_error(self) -> bool {
         self != Self::NONE
     }
 
     /// The broker does not lead the partition, or does not know yet that it does.
     pub fn is_leadership(self) -> bool {
-        matches!(self.0, 3 | 5 | 6 | 9 | 56 | 72 | 74 | 75 | 78 | 100 | 129)
+        self.is_any(&[
+            UnknownTopicOrPartition,
+            LeaderNotAvailable,
+            NotLeaderOrFollower,
+            ReplicaNotAvailable,
+            KafkaStorageError,
+            ListenerNotFound,
+            FencedLeaderEpoch,
+            UnknownLeaderEpoch,
+            OffsetNotAvailable,
+            UnknownTopicId,
+            RebootstrapRequired,
+        ])
     }
 
     /// What a topic gives between being asked for and being ready.
     pub fn means_no_such_topic_yet(self) -> bool {
-        matches!(self.0, 3 | 5 | 100)
+        self.is_any(&[UnknownTopicOrPartition, LeaderNotAvailable, UnknownTopicId])
     }
 
     pub fn is_too_few_replicas(self) -> bool {
-        matches!(self.0, 19 | 20)
+        self.is_any(&[NotEnoughReplicas, NotEnoughReplicasAfterAppend])
     }
 
     /// The leader could not get the write replicated: a timeout, or too few replicas in sync.
     pub fn is_replication(self) -> bool {
-        self.0 == 7 || self.is_too_few_replicas()
+        self.is_any(&[RequestTimedOut]) || self.is_too_few_replicas()
     }
 
     /// Whether a client tries again. Kafka calls the two sequence errors and the offset reset
     /// fatal, yet clients recover from them: they follow any refusal of a pipelined batch.
     pub fn is_retried(self) -> bool {
         self.is_leadership()
-            || matches!(self.0, 1 | 45 | 51 | 59)
+            || self.is_any(&[OffsetOutOfRange, OutOfOrderSequenceNumber, ConcurrentTransactions, UnknownProducerId])
             || ResponseError::try_from_code(self.0).is_some_and(|error| error.is_retriable())
     }
 }

@@ -5,7 +5,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, Metadata
 use super::{overview, raised_only_by_the_real_thing as check};
 use crate::event::FindingKind::*;
 use crate::frames::{self, text};
-use crate::track::sim::{BROKERS, Link, Sim, TOPIC};
+use crate::sim::{BROKERS, Link, Sim, TOPIC};
 
 /// One partition, with these replicas and this ISR.
 fn listing(leader: i32, epoch: i32, replicas: &[i32], isr: &[i32]) -> MetadataResponse {

@@ -3,7 +3,7 @@
 use super::{feed, origin};
 use crate::diagnose::Filter;
 use crate::event::{Body, Event, Origin, Outcome, Run};
-use crate::track::sim::Sim;
+use crate::sim::Sim;
 
 #[test]
 fn one_election_seen_by_ten_sidecars_is_one_election() {

@@ -4,7 +4,7 @@ mod logs;
 use super::view::Overview;
 use super::{Diagnosis, Filter, Thresholds};
 use crate::event::{Event, FindingKind, Origin};
-use crate::track::sim::Sim;
+use crate::sim::Sim;
 
 fn origin(instance: &str) -> Origin {
     Origin { instance: instance.into(), run_id: format!("{instance}-run").into() }
@@ -19,9 +19,8 @@ fn feed(events: impl IntoIterator<Item = (Origin, Event)>) -> Diagnosis {
 /// What the simulated proxy makes of everything so far, once 11 s more have passed.
 fn overview(sim: &Sim) -> Overview {
     sim.wait(11_000);
-    let mut diagnosis = feed(sim.events().into_iter().map(|event| (origin("pod"), event)));
-    diagnosis.advance(sim.tracker.timestamp(sim.now()));
-    diagnosis.view(&Filter::default(), 1000).overview()
+    sim.events();
+    sim.pipeline.diagnosis.lock().view(&Filter::default(), 1000).overview()
 }
 
 /// Runs a scenario that should raise `kind` and its near miss, which should not. Returns the

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::lane::{InFlight, Lane};
-use super::side::Slot;
-use super::suspicion::RECENTLY_USED;
-use super::{Client, Closer, LaneId};
-use crate::event::{Bound, Cause, Role, SignKind};
-use crate::track::context::Context;
-use crate::track::stall::{Failure, Phase, Sent, Standing};
+use super::Client;
+use super::connection::{ClientConnection, ConnectionId, InFlight};
+use super::inferred::RECENTLY_USED;
+use crate::event::{Cause, Role, SignKind};
+use crate::track::partition_use::PartitionUse;
+use crate::track::shared::Context;
+use crate::track::stall::{Attempt, Closer, Disruption, Failure, Input, Key, Sent};
 use crate::track::topics::PartitionKey;
 use crate::wire::Payload;
 
@@ -19,106 +19,64 @@ const UNACKNOWLEDGED_WINDOW: Duration = Duration::from_secs(5);
 
 impl Client {
     /// The connection has ended for this client, with whatever was still out on it.
-    pub fn lane_closed(&mut self, id: LaneId, closer: Closer, cx: &mut Context<'_>) {
-        let Some(mut lane) = self.lanes.remove(&id) else { return };
-        let (hung, was_idle) = (lane.is_hung(), lane.in_flight.is_empty());
-        for flight in std::mem::take(&mut lane.in_flight) {
-            for (key, payload) in self.at_stake(&lane, &flight) {
-                self.request_lost(&flight, key, payload, closer, hung, cx);
+    pub fn connection_closed(&mut self, id: ConnectionId, closer: Closer, cx: &mut Context<'_>) {
+        let Some(connection) = self.connections.remove(&id) else { return };
+        let hung = connection.is_hung();
+        for flight in &connection.in_flight {
+            for (key, attempt) in self.at_stake(&connection, flight) {
+                self.feed(key, attempt.payload, Input::Lost { attempt, closer, hung }, cx);
             }
         }
         if closer == Closer::Broker {
-            self.consumer_cut_off(&lane, cx);
-            self.check_for_misrouted_writes(&lane, cx);
+            self.consumer_cut_off(&connection, cx);
+            self.check_for_misrouted_writes(&connection, cx);
         }
-        if was_idle {
-            self.parked_sessions.park(lane, cx.now);
+        if connection.in_flight.is_empty() {
+            self.parked_sessions.park(connection, cx.now);
         }
     }
 
-    /// The partitions that wait on a request.
-    fn at_stake(&self, lane: &Lane, flight: &InFlight) -> Vec<(PartitionKey, Payload)> {
-        if flight.role == Role::Produce {
-            return flight.parts().collect();
+    /// What waits on a request.
+    fn at_stake(&self, connection: &ClientConnection, flight: &InFlight) -> Vec<(Key, Attempt)> {
+        let (role, sent) = (flight.role, flight.sent);
+        let mut parts: Vec<_> = flight.parts().collect();
+        if role == Role::Fetch {
+            let moved_on = |usage: &PartitionUse| usage.endpoint != sent.endpoint && usage.last_success > sent.at;
+            let waiting = connection
+                .session
+                .iter()
+                .filter(|(key, _)| !self.roles[role as usize].uses.get(key).is_some_and(moved_on));
+            parts = waiting.map(|(key, offset)| (*key, Payload::FetchFrom(*offset))).collect();
+            parts.sort_unstable_by_key(|(key, _)| *key);
         }
-        let slots = &self.sides[Role::Fetch as usize].slots;
-        let moved_on = |key: &PartitionKey| {
-            slots.get(key).is_some_and(|slot| slot.endpoint != lane.endpoint && slot.last_success > flight.sent.at)
-        };
-        let mut parts: Vec<_> = lane
-            .session
-            .iter()
-            .filter(|(key, _)| !moved_on(key))
-            .map(|(key, offset)| (*key, Payload::FetchFrom(*offset)))
-            .collect();
-        parts.sort_unstable_by_key(|(key, _)| *key);
-        parts
-    }
-
-    fn request_lost(
-        &mut self,
-        flight: &InFlight,
-        key: PartitionKey,
-        payload: Payload,
-        closer: Closer,
-        hung: bool,
-        cx: &mut Context<'_>,
-    ) {
-        let (role, sent, now) = (flight.role, flight.sent, cx.now);
-        let brokers_doing = closer == Closer::Broker || hung;
-        // Cancelling a long poll is how a consumer stops or changes its partitions.
-        if role == Role::Fetch && !brokers_doing && !self.side(role).stalls.contains_key(&key) {
-            return;
-        }
-        let start = if role == Role::Fetch { now } else { sent.at };
-        let Some(mut stall) = self.stall_for(role, key, sent, payload, start, cx) else { return };
-        if brokers_doing {
-            self.confirm(&mut stall, Cause::Connection, now);
-        } else if stall.standing != Standing::Confirmed {
-            stall.standing = Standing::Dormant;
-        }
-        // A client that sent the request again elsewhere has already been through this failure.
-        let already_retrying =
-            sent.number < stall.newest_request && stall.from == Some(sent.endpoint) && stall.phase().1 == Phase::Retry;
-        if !already_retrying {
-            stall.hold_up(payload);
-            stall.failed(
-                sent,
-                if closer == Closer::Broker { Failure::Dropped } else { Failure::Ignored },
-                None,
-                None,
-                cx.cluster(),
-                now,
-            );
-        }
-        self.side(role).put(stall);
+        parts.into_iter().map(|(partition, payload)| (Key::new(role, partition), Attempt { sent, payload })).collect()
     }
 
     /// Stalls the partitions that the consumer was about to fetch again.
-    fn consumer_cut_off(&mut self, lane: &Lane, cx: &mut Context<'_>) {
-        let now = cx.now;
-        let between_fetches = |slot: &Slot| {
-            lane.fetches && slot.endpoint == lane.endpoint && now.since(slot.last_success) < BETWEEN_FETCHES
+    fn consumer_cut_off(&mut self, connection: &ClientConnection, cx: &mut Context<'_>) {
+        let (now, endpoint) = (cx.now, connection.endpoint);
+        let between_fetches = |usage: &PartitionUse| {
+            connection.fetches && usage.endpoint == endpoint && now.since(usage.last_success) < BETWEEN_FETCHES
         };
-        for (key, _) in self.unstalled(Role::Fetch, between_fetches) {
-            let sent = Sent { number: self.requests, at: now, endpoint: lane.endpoint };
-            let Some(mut stall) = self.stall_for(Role::Fetch, key, sent, Payload::Unreadable, now, cx) else {
-                continue;
-            };
-            self.confirm(&mut stall, Cause::Connection, now);
-            stall.failed(sent, Failure::Dropped, None, None, cx.cluster(), now);
-            self.side(Role::Fetch).put(stall);
+        let attempt = Attempt { sent: Sent { number: self.requests, at: now, endpoint }, payload: Payload::Unreadable };
+        for (partition, _) in self.unstalled(Role::Fetch, between_fetches) {
+            self.feed(
+                Key::new(Role::Fetch, partition),
+                attempt.payload,
+                Input::Lost { attempt, closer: Closer::Broker, hung: false },
+                cx,
+            );
         }
     }
 
-    fn check_for_misrouted_writes(&self, lane: &Lane, cx: &mut Context<'_>) {
+    fn check_for_misrouted_writes(&self, connection: &ClientConnection, cx: &mut Context<'_>) {
         let now = cx.now;
-        let recent = || lane.unacknowledged.iter().filter(|(_, at)| now.since(**at) < UNACKNOWLEDGED_WINDOW);
+        let recent = || connection.unacknowledged.iter().filter(|(_, at)| now.since(**at) < UNACKNOWLEDGED_WINDOW);
         if recent().next().is_none() {
             return;
         }
         let cluster = cx.cluster();
-        let broker = cluster.brokers.id_of(lane.endpoint);
+        let broker = cluster.brokers.id_of(connection.endpoint);
         let led_elsewhere = |key: PartitionKey| {
             cluster
                 .leader(key)
@@ -126,7 +84,7 @@ impl Client {
                 .filter(|leader| broker.is_some_and(|broker| broker != *leader))
         };
         let Some((&key, _)) = recent().max_by_key(|(key, at)| (led_elsewhere(**key).is_some(), **at)) else { return };
-        let closer = cluster.brokers.label_of(lane.endpoint);
+        let closer = cluster.brokers.label_of(connection.endpoint);
         let detail = match led_elsewhere(key) {
             Some(leader) => format!(
                 "broker {closer} closed the connection after an acks=0 write to a partition that broker {leader} leads"
@@ -138,57 +96,37 @@ impl Client {
         self.sign(SignKind::MisroutedWrite, broker, key, detail, cx);
     }
 
-    /// Opens suspicions for requests that have gone unanswered for too long.
+    /// Looks for requests that have gone unanswered for too long.
     pub(super) fn notice_overdue(&mut self, cx: &mut Context<'_>) {
-        let (slow_after, now) = (cx.tracker.settings.slow_after, cx.now);
-        let produce_patience = self.habits.patience(slow_after);
+        let (slow_after, now) = (cx.shared.settings.slow_after, cx.now);
+        let produce_patience = self.baseline.patience(slow_after);
         let newly_overdue = |flight: &InFlight| {
-            !flight.overdue
-                && now.since(flight.sent.at)
-                    >= if flight.role == Role::Fetch { flight.max_wait + slow_after } else { produce_patience }
+            let patience = if flight.role == Role::Fetch { flight.max_wait + slow_after } else { produce_patience };
+            !flight.overdue && now.since(flight.sent.at) >= patience
         };
-        let ids: Vec<LaneId> =
-            self.lanes.iter().filter(|(_, lane)| lane.in_flight.iter().any(newly_overdue)).map(|(id, _)| *id).collect();
-        for id in ids {
-            let Some(mut lane) = self.lanes.remove(&id) else { continue };
-            for flight in lane.in_flight.iter().filter(|flight| newly_overdue(flight)) {
-                self.suspect_overdue(&lane, flight, cx);
-            }
-            if let Some(oldest) =
-                lane.in_flight.front().filter(|oldest| newly_overdue(oldest) && oldest.role == Role::Produce)
-            {
-                // A full connection also holds back the partitions that were not in these requests.
-                let held_back =
-                    |slot: &Slot| slot.endpoint == lane.endpoint && now.since(slot.last_success) < RECENTLY_USED;
-                for (key, _) in self.unstalled(Role::Produce, held_back) {
-                    self.suspect(
-                        Role::Produce,
-                        key,
-                        Cause::Slow,
-                        Some((lane.endpoint, Failure::Ignored)),
-                        oldest.sent.at,
-                        cx,
-                    );
+        let mut late: Vec<_> =
+            self.connections.extract_if(|_, connection| connection.in_flight.iter().any(newly_overdue)).collect();
+        late.sort_unstable_by_key(|(id, _)| *id);
+        for (id, mut connection) in late {
+            for flight in connection.in_flight.iter().filter(|flight| newly_overdue(flight)) {
+                for (key, attempt) in self.at_stake(&connection, flight) {
+                    self.feed(key, attempt.payload, Input::Unanswered(attempt, flight.sent.at + flight.max_wait), cx);
                 }
             }
-            for flight in &mut lane.in_flight {
-                flight.overdue |= newly_overdue(flight);
+            if let Some(oldest) =
+                connection.in_flight.front().filter(|oldest| newly_overdue(oldest) && oldest.role == Role::Produce)
+            {
+                // A full connection also holds back the partitions that were not in these requests.
+                let Sent { endpoint, at: since, .. } = oldest.sent;
+                let held_back =
+                    |usage: &PartitionUse| usage.endpoint == endpoint && now.since(usage.last_success) < RECENTLY_USED;
+                let disruption = Disruption { cause: Cause::Slow, failure: Some((endpoint, Failure::Ignored)), since };
+                for (partition, _) in self.unstalled(Role::Produce, held_back) {
+                    self.disrupt(Key::new(Role::Produce, partition), disruption, cx);
+                }
             }
-            self.lanes.insert(id, lane);
-        }
-    }
-
-    fn suspect_overdue(&mut self, lane: &Lane, flight: &InFlight, cx: &mut Context<'_>) {
-        for (key, payload) in self.at_stake(lane, flight) {
-            let due = flight.sent.at + flight.max_wait;
-            let start = self.side(flight.role).slots.get(&key).map_or(due, |slot| due.max(slot.last_success));
-            let Some(mut stall) = self.stall_for(flight.role, key, flight.sent, payload, start, cx) else { continue };
-            if start > flight.sent.at && stall.first_request == flight.sent.number {
-                // It was out before that: long polling, or behind requests that were being answered.
-                stall.bound = Bound::Lower;
-            }
-            stall.hold_up(payload);
-            self.side(flight.role).put(stall);
+            connection.in_flight.iter_mut().for_each(|flight| flight.overdue |= newly_overdue(flight));
+            self.connections.insert(id, connection);
         }
     }
 }

@@ -2,20 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Trouble;
+use super::trouble::Trouble;
+use crate::cluster::{BrokerHistory, Outage, Outages};
 use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER};
 use crate::track::Time;
-use crate::track::faults::tripwire;
 use crate::track::outbox::Stamp;
 use crate::wire::{BrokerId, HostPort, Response};
 
 /// Of brokers, of dialled addresses, and of another cluster's addresses.
 const MAX_ENTRIES: usize = 4096;
-const MAX_OUTAGES: usize = 8;
 /// A failed dial dates its outage from a dropped connection this recent. Clients wait up to 10 s
 /// before they dial again.
 const DROP_MEMORY: Duration = Duration::from_secs(15);
@@ -37,14 +35,13 @@ struct Endpoint {
     broker: Option<BrokerId>,
     last_dial: Time,
     last_drop: Option<Time>,
-    /// Oldest first. One that lasts ends at `Time::NEVER`.
-    outages: Vec<Range<Time>>,
+    outages: Outages<Time>,
 }
 
 struct Broker {
     address: HostPort,
     resolved: Vec<IpAddr>,
-    unlisted_at: Option<Time>,
+    unlisted: Outages<Time>,
     bypass: Option<String>,
     /// The endpoint that leads to it and was dialled last.
     endpoint: Option<EndpointId>,
@@ -52,7 +49,7 @@ struct Broker {
 
 impl Broker {
     fn is_listed(&self) -> bool {
-        self.unlisted_at.is_none()
+        self.unlisted.away_since().is_none()
     }
 
     fn is_at(&self, address: &HostPort, listening: bool) -> bool {
@@ -100,7 +97,7 @@ impl Brokers {
                 broker: None,
                 last_dial: Time::LONG_AGO,
                 last_drop: None,
-                outages: Vec::new(),
+                outages: Outages::default(),
             });
             self.identify();
         }
@@ -137,22 +134,18 @@ impl Brokers {
 
     /// Each known broker, whether it is usable, and whether its address leads past the proxy.
     pub fn states(&self, now: Time) -> impl Iterator<Item = (BrokerId, bool, bool)> {
-        self.brokers
-            .iter()
-            .map(move |(id, broker)| (*id, self.is_usable(*id, now), broker.is_listed() && broker.bypass.is_some()))
+        self.brokers.iter().map(move |(id, broker)| {
+            (*id, self.is_usable(Some(*id), now), broker.is_listed() && broker.bypass.is_some())
+        })
     }
 
-    pub fn is_usable(&self, id: BrokerId, now: Time) -> bool {
-        self.brokers.get(&id).is_none_or(Broker::is_listed)
-            && !self.outages(id).iter().any(|outage| outage.contains(&now))
-    }
-
-    pub fn outages(&self, id: BrokerId) -> &[Range<Time>] {
+    /// When dials to the broker failed.
+    pub fn outages(&self, id: BrokerId) -> &[Outage<Time>] {
         self.brokers.get(&id).and_then(|broker| self.get(broker.endpoint?)).map_or(&[], |endpoint| &endpoint.outages)
     }
 
     pub fn down_since(&self, endpoint: EndpointId) -> Option<Time> {
-        self.get(endpoint)?.outages.last().filter(|outage| outage.end == Time::NEVER).map(|outage| outage.start)
+        self.get(endpoint)?.outages.away_since()
     }
 
     /// The broker ended a connection. Alone that means nothing: it also closes idle ones.
@@ -163,9 +156,7 @@ impl Brokers {
     }
 
     pub fn dialled(&mut self, id: EndpointId, reachable: bool, started: Time, stamp: Stamp<'_>) {
-        let was_reachable = self.down_since(id).is_none();
         let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
-        tripwire(&endpoint.address.host, "dial");
         endpoint.last_dial = stamp.now;
         if let Some(broker) =
             endpoint.broker.and_then(|broker| self.brokers.get_mut(&broker)).filter(|broker| broker.is_behind(endpoint))
@@ -173,14 +164,9 @@ impl Brokers {
             broker.endpoint = Some(id);
         }
         let last_drop = endpoint.last_drop.take().filter(|drop| started.since(*drop) < DROP_MEMORY);
-        if reachable == was_reachable {
+        let since = if reachable { stamp.now } else { last_drop.map_or(started, |drop| drop.min(started)) };
+        if !endpoint.outages.set_away(!reachable, since) {
             return;
-        }
-        if !reachable {
-            endpoint.outages.drain(..endpoint.outages.len().saturating_sub(MAX_OUTAGES - 1));
-            endpoint.outages.push(last_drop.map_or(started, |drop| drop.min(started))..Time::NEVER);
-        } else if let Some(outage) = endpoint.outages.last_mut() {
-            outage.end = stamp.now;
         }
         let state = if reachable { BrokerState::Reachable } else { BrokerState::Unreachable };
         stamp.emit(Body::Broker(BrokerChange {
@@ -205,7 +191,7 @@ impl Brokers {
                     if broker.address != entry.address {
                         (broker.address, broker.resolved, broker.bypass) = (entry.address.clone(), Vec::new(), None);
                     }
-                    broker.unlisted_at = None;
+                    broker.unlisted.set_away(false, stamp.now);
                     self.trouble.broker_changed(stamp.now);
                 }
                 None if has_room => drop(self.brokers.insert(
@@ -213,7 +199,7 @@ impl Brokers {
                     Broker {
                         address: entry.address.clone(),
                         resolved: Vec::new(),
-                        unlisted_at: None,
+                        unlisted: Outages::default(),
                         bypass: None,
                         endpoint: None,
                     },
@@ -228,7 +214,7 @@ impl Brokers {
             for (id, broker) in
                 self.brokers.iter_mut().filter(|(id, broker)| broker.is_listed() && !present.contains(id))
             {
-                broker.unlisted_at = Some(stamp.now);
+                broker.unlisted.set_away(true, stamp.now);
                 announce(*id, &broker.address, BrokerState::Unlisted);
                 self.trouble.broker_changed(stamp.now);
             }
@@ -254,12 +240,10 @@ impl Brokers {
     /// A broker's loss goes on delaying writes until the cluster has settled without it.
     pub fn prolong_trouble(&self, now: Time) {
         let is_fresh = |since: Time| now.since(since) < FRESH_LOSS;
-        if self
-            .brokers
-            .values()
-            .any(|broker| broker.unlisted_at.or_else(|| self.down_since(broker.endpoint?)).is_some_and(is_fresh))
-        {
-            self.trouble.broker_change.store(now.nanos(), std::sync::atomic::Ordering::Relaxed);
+        if self.brokers.values().any(|broker| {
+            broker.unlisted.away_since().or_else(|| self.down_since(broker.endpoint?)).is_some_and(is_fresh)
+        }) {
+            self.trouble.still_unsettled(now);
         }
     }
 
@@ -301,6 +285,7 @@ impl Brokers {
 
     /// An endpoint that no longer matches keeps its id, since stalls may still refer to it.
     fn identify(&mut self) {
+        self.trouble.view_changed();
         let mut by_listing: Vec<_> = self.brokers.iter_mut().collect();
         // An address that two brokers have had goes to the one that is listed now.
         by_listing.sort_by_key(|(_, broker)| broker.is_listed());
@@ -314,5 +299,11 @@ impl Brokers {
             }
             broker.endpoint = newest.map(|(_, endpoint)| endpoint);
         }
+    }
+}
+
+impl BrokerHistory<Time> for Brokers {
+    fn absences(&self, id: BrokerId) -> impl Iterator<Item = &Outage<Time>> {
+        self.outages(id).iter().chain(self.brokers.get(&id).into_iter().flat_map(|broker| broker.unlisted.iter()))
     }
 }

@@ -2,21 +2,9 @@
 
 use std::hash::BuildHasher;
 
-use smallvec::SmallVec;
-
+use crate::cluster::Terms;
 use crate::track::Time;
 use crate::wire::{BrokerId, Leader};
-
-/// Enough to look back over a stall in which the leader moved several times.
-const MAX_REIGNS: usize = 8;
-
-/// A stretch in which every current answer said the same about the leader.
-#[derive(Debug, Clone, Copy)]
-pub struct Reign {
-    pub leader: Leader,
-    pub first_seen: Time,
-    pub last_seen: Time,
-}
 
 pub enum News {
     Same,
@@ -31,8 +19,7 @@ pub enum News {
 
 #[derive(Debug, Default)]
 pub struct Partition {
-    /// Oldest first.
-    pub reigns: SmallVec<[Reign; 1]>,
+    pub terms: Terms<Time>,
     /// The last broker that led, which outlives a spell with no leader.
     last_led: Option<Leader>,
     /// Of the replicas and the ISR. Events carry the lists, and here only a change matters: following
@@ -45,11 +32,7 @@ pub struct Partition {
 
 impl Partition {
     pub fn leader(&self) -> Leader {
-        self.reigns.last().map_or(Leader { id: None, epoch: None }, |reign| reign.leader)
-    }
-
-    pub fn leader_since(&self) -> Time {
-        self.reigns.last().map_or(Time::LONG_AGO, |reign| reign.first_seen)
+        self.terms.leader().unwrap_or(Leader { id: None, epoch: None })
     }
 
     pub fn is_under_replicated(&self) -> bool {
@@ -57,7 +40,7 @@ impl Partition {
     }
 
     pub(super) fn forget_if_older_than(&mut self, topic_recreated: Option<Time>) {
-        if self.reigns.last().is_some_and(|reign| Some(reign.last_seen) < topic_recreated) {
+        if self.terms.last().is_some_and(|term| Some(term.last_seen) < topic_recreated) {
             *self = Self::default();
         }
     }
@@ -70,10 +53,10 @@ impl Partition {
                 return if leader.id == current.id { News::Same } else { News::Stale };
             }
         }
-        let seen_before = !self.reigns.is_empty();
-        let new_reign = self.extend_reigns(leader, now);
+        let seen_before = !self.terms.is_empty();
+        let new_term = self.extend_terms(leader, now);
         let new_replicas = replicas.is_some_and(|[replicas, isr, _]| self.set_replicas(replicas, isr));
-        if !new_reign && !new_replicas {
+        if !new_term && !new_replicas {
             return News::Same;
         }
         self.disturbed = seen_before.then_some(now);
@@ -86,21 +69,17 @@ impl Partition {
         }
     }
 
-    fn extend_reigns(&mut self, leader: Leader, now: Time) -> bool {
-        if let Some(reign) = self.reigns.last_mut()
-            && reign.leader.id == leader.id
-            && leader.epoch.is_none_or(|epoch| *reign.leader.epoch.get_or_insert(epoch) == epoch)
+    fn extend_terms(&mut self, leader: Leader, now: Time) -> bool {
+        if let Some(term) = self.terms.last_mut()
+            && term.leader.id == leader.id
+            && leader.epoch.is_none_or(|epoch| *term.leader.epoch.get_or_insert(epoch) == epoch)
         {
-            reign.last_seen = now;
+            term.last_seen = now;
             return false;
-        }
-        if self.reigns.len() == MAX_REIGNS {
-            self.reigns.remove(0);
         }
         // An old client's answer has no epoch; the newest known one still guards against stale ones.
         let leader = Leader { epoch: leader.epoch.or(self.leader().epoch), ..leader };
-        self.reigns.reserve_exact(1);
-        self.reigns.push(Reign { leader, first_seen: now, last_seen: now });
+        self.terms.begin(leader, now, false);
         true
     }
 

@@ -5,12 +5,13 @@ mod unobserved;
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::client::{Closer, LaneId, Ticket};
-use super::context::{Context, report_limit};
+use super::client::{ConnectionId, Ticket};
+use super::shared::Context;
+use super::stall::Closer;
 use super::topics::TopicKey;
-use super::{EndpointId, SharedClient, Time, Tracker};
+use super::tracker::SharedClient;
+use super::{EndpointId, Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name};
 use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, ResponseScanner};
 
@@ -25,7 +26,7 @@ struct Pending {
 /// be seen ahead of the refusal that caused it.
 pub struct Connection {
     tracker: Arc<Tracker>,
-    lane: LaneId,
+    id: ConnectionId,
     host: Name,
     endpoint: EndpointId,
     requests: RequestScanner,
@@ -35,7 +36,7 @@ pub struct Connection {
     answering: Option<Pending>,
     /// The client of the newest request, under the id it had on the wire.
     current: Option<(Vec<u8>, SharedClient)>,
-    /// Every client with a lane here. Nearly always one.
+    /// Every client that has used it. Nearly always one.
     users: Vec<SharedClient>,
     response_topics: Vec<TopicKey>,
     /// Bare SASL tokens are being exchanged, which have no correlation ids.
@@ -50,7 +51,7 @@ impl Connection {
         let peer = peer.to_canonical();
         let host = if peer.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer };
         Self {
-            lane: LaneId(tracker.next_connection_id.fetch_add(1, Relaxed)),
+            id: tracker.new_connection_id(),
             tracker,
             host: host.to_string().into(),
             endpoint,
@@ -129,7 +130,7 @@ impl Connection {
     pub fn broker_closed(&mut self, now: Time) {
         self.guarded(now, |this| {
             if this.closed_by.is_none() {
-                this.tracker.cluster.lock().brokers.dropped(this.endpoint, now);
+                this.tracker.shared.cluster.lock().brokers.dropped(this.endpoint, now);
             }
             this.closed(Closer::Broker, now);
         });
@@ -148,17 +149,19 @@ impl Connection {
             self.requests.request().parts.clear();
         }
         self.closed_by = Some(closer);
-        self.leave_lanes(closer, now);
+        self.leave_clients(closer, now);
     }
 
-    fn leave_lanes(&mut self, closer: Closer, now: Time) {
+    fn leave_clients(&mut self, closer: Closer, now: Time) {
         for client in self.users.drain(..) {
-            client.lock().lane_closed(self.lane, closer, &mut Context::new(&self.tracker, now));
+            client.lock().connection_closed(self.id, closer, &mut Context::new(&self.tracker.shared, now));
         }
     }
 
     fn request_ended(&mut self, result: Result<(), Flaw>, now: Time) {
-        if self.tracker.trouble.saw_second_cluster() && self.tracker.cluster.lock().brokers.is_foreign(self.endpoint) {
+        if self.tracker.shared.trouble.saw_second_cluster()
+            && self.tracker.shared.cluster.lock().brokers.is_foreign(self.endpoint)
+        {
             return self.leads_elsewhere(now);
         }
         let kind = self.requests.kind();
@@ -188,19 +191,16 @@ impl Connection {
             }
         };
         if expects_response {
-            if self.pending.len() >= self.tracker.settings.max_pending_requests {
+            let limit = self.tracker.shared.settings.max_pending_requests;
+            if self.pending.len() >= limit {
                 forget(self.pending.pop_front());
-                report_limit(
-                    "--max-pending-requests",
-                    self.tracker.settings.max_pending_requests,
-                    self.tracker.stamp(now),
-                );
+                self.tracker.shared.stamp(now).limit_reached("--max-pending-requests", limit);
             }
             self.pending.push_back(Pending { correlation, version, owner });
         }
         // The client does not know yet that the broker has gone; this request is lost too.
         if let Some(closer) = self.closed_by {
-            self.leave_lanes(closer, now);
+            self.leave_clients(closer, now);
         }
     }
 
@@ -212,25 +212,34 @@ impl Connection {
                 let name = ClientName {
                     client_id: self
                         .tracker
+                        .shared
                         .settings
                         .client_ids
                         .fold(&String::from_utf8_lossy(&request.client_id))
                         .into(),
                     client_host: self.host.clone(),
                 };
-                Arc::clone(&self.current.insert((request.client_id.clone(), self.tracker.client(name, now))).1)
+                Arc::clone(
+                    &self
+                        .current
+                        .insert((
+                            request.client_id.clone(),
+                            self.tracker.client(name, now).unwrap_or_else(|| Arc::clone(&self.tracker.overflow_client)),
+                        ))
+                        .1,
+                )
             }
         };
         let mut client = shared.lock();
-        if client.join(self.lane, self.endpoint) {
+        if client.join(self.id, self.endpoint) {
             self.users.push(Arc::clone(&shared));
         }
         let ticket = client.request(
-            self.lane,
+            self.id,
             self.endpoint,
             request,
             self.request_began,
-            &mut Context::new(&self.tracker, now),
+            &mut Context::new(&self.tracker.shared, now),
         );
         drop(client);
         (shared, ticket)
@@ -249,7 +258,7 @@ impl Connection {
     }
 
     fn is_oversized(&self, api: Api) -> bool {
-        api == Api::METADATA && self.responses.response().bytes > self.tracker.settings.max_metadata_bytes
+        api == Api::METADATA && self.responses.response().bytes > self.tracker.shared.settings.max_metadata_bytes
     }
 
     fn response_ended(&mut self, result: Result<(), Flaw>, now: Time) {
@@ -264,7 +273,7 @@ impl Connection {
         let Some((client, ticket)) = pending.owner else { return };
         match result {
             _ if self.is_oversized(ticket.api) => self.unobserved(BlindReason::TooLarge, now, || {
-                let (bytes, limit) = (self.responses.response().bytes, self.tracker.settings.max_metadata_bytes);
+                let (bytes, limit) = (self.responses.response().bytes, self.tracker.shared.settings.max_metadata_bytes);
                 format!("a Metadata response of {bytes} bytes is over the {limit} set by --max-metadata-size")
             }),
             Ok(()) => self.observe_response(&client, ticket, now),
@@ -282,9 +291,9 @@ impl Connection {
 
     fn observe_response(&mut self, client: &SharedClient, ticket: Ticket, now: Time) {
         let response = self.responses.response();
-        self.tracker.topics.resolve(&response.topics, &mut self.response_topics, self.tracker.stamp(now));
+        self.tracker.shared.topics.resolve(&response.topics, &mut self.response_topics, self.tracker.shared.stamp(now));
         let mut client = client.lock();
-        let mut cx = Context::new(&self.tracker, now);
+        let mut cx = Context::new(&self.tracker.shared, now);
         let addresses_before = (!response.brokers.is_empty()).then(|| cx.cluster().brokers.address_changes);
         let same_cluster = client.response(ticket, response, &self.response_topics, &mut cx);
         self.learned_addresses |= addresses_before.is_some_and(|before| before != cx.cluster().brokers.address_changes);

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use super::{Connection, forget};
 use crate::event::BlindReason;
 use crate::track::Time;
-use crate::track::client::Closer;
+use crate::track::stall::Closer;
 use crate::wire::{Api, Flaw, Foreign};
 
 impl Connection {
     /// A panic in `work` blinds this connection, and goes no further.
     #[inline]
-    pub(super) fn guarded(&mut self, now: Time, work: impl FnOnce(&mut Self)) {
+    pub(in crate::track) fn guarded(&mut self, now: Time, work: impl FnOnce(&mut Self)) {
         if catch_unwind(AssertUnwindSafe(|| work(self))).is_err() {
             let tracker = Arc::clone(&self.tracker);
-            tracker.note_fault();
+            tracker.shared.note_fault();
             tracker.contain(|| self.go_blind(BlindReason::Fault, "observing a connection failed".to_owned(), now));
         }
     }
@@ -29,8 +29,9 @@ impl Connection {
     }
 
     pub(super) fn unobserved(&self, reason: BlindReason, now: Time, what: impl FnOnce() -> String) {
-        self.tracker.blind.frame(reason);
+        self.tracker.shared.blind.frame(reason);
         self.tracker
+            .shared
             .stamp(now)
             .blind(reason, None, || format!("{} (client host {}); it was relayed unobserved", what(), self.host));
     }
@@ -47,7 +48,7 @@ impl Connection {
                 (BlindReason::NotKafka, "sent a negative frame size", "check that both ends speak Kafka")
             }
         };
-        let broker = self.tracker.cluster.lock().brokers.address_of(self.endpoint);
+        let broker = self.tracker.shared.cluster.lock().brokers.address_of(self.endpoint);
         self.go_blind(
             reason,
             format!(
@@ -59,7 +60,7 @@ impl Connection {
     }
 
     pub(super) fn leads_elsewhere(&mut self, now: Time) {
-        self.tracker.blind.frame(BlindReason::OtherCluster);
+        self.tracker.shared.blind.frame(BlindReason::OtherCluster);
         self.go_blind(
             BlindReason::OtherCluster,
             "a connection to a second cluster is relayed unobserved; run one proxy per cluster".to_owned(),
@@ -73,18 +74,18 @@ impl Connection {
             return;
         }
         self.blind = Some(reason);
-        self.tracker.blind.connection_lost_to(reason);
-        self.tracker.stamp(now).blind(reason, None, || detail);
+        self.tracker.shared.blind.connection_lost_to(reason);
+        self.tracker.shared.stamp(now).blind(reason, None, || detail);
         (self.requests, self.responses) = Default::default();
         self.pending.drain(..).chain(self.answering.take()).for_each(|pending| forget(Some(pending)));
-        self.leave_lanes(Closer::Client, now);
+        self.leave_clients(Closer::Client, now);
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         if let Some(reason) = self.blind {
-            self.tracker.blind.connection_ended(reason);
+            self.tracker.shared.blind.connection_ended(reason);
         }
     }
 }

@@ -7,10 +7,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Attempt, Failure};
+use super::record::{Exchange, Failure};
+use crate::cluster::LeaderTerm;
 use crate::event::Blame;
 use crate::track::Time;
-use crate::track::cluster::{Brokers, Reign};
+use crate::track::cluster::Brokers;
 use crate::track::time::millis;
 use crate::wire::BrokerId;
 
@@ -23,20 +24,22 @@ enum Party {
 
 pub struct History<'a> {
     /// What any client was told of the partition's leader.
-    pub reigns: &'a [Reign],
+    pub terms: &'a [LeaderTerm<Time>],
     pub brokers: &'a Brokers,
-    pub attempts: &'a [Attempt],
+    pub attempts: &'a [Exchange],
     pub blocked: Option<Range<Time>>,
     pub served_by: Option<BrokerId>,
 }
 
 impl History<'_> {
     pub fn blame(&self, span: Range<Time>) -> Blame {
-        let reigns = self.reigns.iter().flat_map(|reign| [reign.first_seen, reign.last_seen]);
+        let terms = self.terms.iter().flat_map(|term| [term.first_seen, term.last_seen]);
         let attempts = self.attempts.iter().flat_map(|attempt| [attempt.sent, attempt.ended]);
-        let leaders = self.reigns.iter().filter_map(|reign| reign.leader.id);
-        let outages = leaders.flat_map(|id| self.brokers.outages(id)).flat_map(|outage| [outage.start, outage.end]);
-        let mut edges: Vec<Time> = reigns
+        let leaders = self.terms.iter().filter_map(|term| term.leader.id);
+        let outages = leaders
+            .flat_map(|id| self.brokers.outages(id))
+            .flat_map(|outage| [outage.went, outage.back.unwrap_or(Time::NEVER)]);
+        let mut edges: Vec<Time> = terms
             .chain(attempts)
             .chain(outages)
             .chain(self.blocked.iter().flat_map(|blocked| [blocked.start, blocked.end]))
@@ -54,11 +57,11 @@ impl History<'_> {
     }
 
     fn party_at(&self, time: Time) -> Party {
-        let Some(reign) = self.reigns.iter().rfind(|reign| reign.first_seen <= time) else { return Party::Unknown };
-        let reign_end = self.reigns.iter().map(|next| next.first_seen).find(|next| *next > time).unwrap_or(Time::NEVER);
-        let while_seen_unusable = if time < reign.last_seen { Party::Cluster } else { Party::Unknown };
-        let Some(leader) = reign.leader.id else { return while_seen_unusable };
-        if self.brokers.outages(leader).iter().any(|outage| outage.contains(&time)) {
+        let Some(term) = self.terms.iter().rfind(|term| term.first_seen <= time) else { return Party::Unknown };
+        let term_end = self.terms.iter().map(|next| next.first_seen).find(|next| *next > time).unwrap_or(Time::NEVER);
+        let while_seen_unusable = if time < term.last_seen { Party::Cluster } else { Party::Unknown };
+        let Some(leader) = term.leader.id else { return while_seen_unusable };
+        if self.brokers.outages(leader).iter().any(|outage| outage.contains(time)) {
             return while_seen_unusable;
         }
 
@@ -67,15 +70,15 @@ impl History<'_> {
         let sending = to_leader().any(|attempt| (attempt.sent..attempt.ended).contains(&time));
         let blocked = self.blocked.as_ref().is_some_and(|blocked| blocked.contains(&time));
         let while_usable = if sending || blocked { Party::Unknown } else { Party::Client };
-        // A refusal that comes with the news of a new epoch belongs to the reign before it.
+        // A refusal that comes with the news of a new epoch belongs to the term before it.
         let failures = || {
             to_leader().filter(|attempt| {
-                attempt.failure.is_some() && attempt.ended > reign.first_seen && attempt.sent < reign_end
+                attempt.failure.is_some() && attempt.ended > term.first_seen && attempt.sent < term_end
             })
         };
         let (Some(first), Some(last)) = (failures().next(), failures().next_back()) else { return while_usable };
 
-        let served_in_the_end = reign_end == Time::NEVER && self.served_by == Some(leader);
+        let served_in_the_end = term_end == Time::NEVER && self.served_by == Some(leader);
         match last.failure {
             _ if !served_in_the_end && time < first.sent => while_usable,
             _ if !served_in_the_end => while_seen_unusable,

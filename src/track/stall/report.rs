@@ -2,39 +2,54 @@
 
 use std::time::Duration;
 
-use super::Stall;
 use super::blame::History;
-use crate::event::{self, Blame, Bound, Cause, ClientName, Evidence, Outcome, Role, StallHead, Step};
-use crate::track::context::Context;
+use super::facts::Facts;
+use super::record::Stall;
+use crate::event::{self, Blame, Bound, Cause, Evidence, Outcome, Role, StallHead, Step};
 use crate::track::time::millis;
 use crate::track::{EndpointId, Time};
+use crate::wire::Payload;
 
-/// Whose stall it is.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub client: &'a ClientName,
-    pub role: Role,
-}
-
+#[derive(Debug)]
 pub struct Ending {
     pub outcome: Outcome,
     pub at: Time,
     pub served_by: Option<EndpointId>,
-    pub baseline: Option<Duration>,
+    baseline: Option<Duration>,
+}
+
+/// A stall that is over.
+#[derive(Debug)]
+pub struct Report {
+    pub event: event::Stall,
+    pub start: Time,
+    pub end: Time,
+}
+
+impl Report {
+    /// Counts a batch that was begun before the stall ended, and sent only after.
+    pub(super) fn count_backlog(&mut self, payload: Payload, facts: &Facts<'_>) {
+        if let (Payload::Batch(batch), Some(usual_age)) = (payload, facts.baseline.usual_age())
+            && facts.shared.time_of(batch.base_timestamp) + usual_age < self.end
+            && self.event.head.producer_id == batch.producer()
+            && let (Some(delayed), Ok(records)) = (&mut self.event.records_delayed, u64::try_from(batch.records))
+        {
+            *delayed += records;
+        }
+    }
 }
 
 impl Stall {
-    pub fn head(&self, subject: Subject<'_>, cx: &mut Context<'_>) -> StallHead {
-        let (start, topic) = (cx.tracker.timestamp(self.start), cx.tracker.topics.name(self.key.topic));
-        let cluster = cx.cluster();
+    pub(super) fn head(&self, facts: &Facts<'_>) -> StallHead {
+        let Facts { shared, cluster, .. } = facts;
         StallHead {
             stall_id: self.id,
             cluster_id: cluster.id.clone(),
-            start,
-            client: subject.client.clone(),
+            start: shared.outbox.wall.timestamp(self.start),
+            client: facts.client.clone(),
             producer_id: self.producer(),
-            role: subject.role,
-            topic,
+            role: facts.key.role,
+            topic: shared.topics.name(self.key.topic),
             partition: self.key.partition,
             from_broker: self.from.and_then(|endpoint| cluster.brokers.id_of(endpoint)),
             from_address: self.from.map(|endpoint| cluster.brokers.address_of(endpoint)),
@@ -43,31 +58,37 @@ impl Stall {
         }
     }
 
-    pub fn report(&self, subject: Subject<'_>, ending: &Ending, cx: &mut Context<'_>) -> event::Stall {
-        let head = self.head(subject, cx);
-        let (start, end) = (self.start, ending.at.max(self.start));
-        let duration = end.since(start);
-        let cluster = cx.cluster();
-        let served_by = ending.served_by.and_then(|endpoint| cluster.brokers.id_of(endpoint));
-        let reigns = cluster.partitions.get(&self.key).map_or(&[][..], |partition| &partition.reigns[..]);
+    pub(super) fn ending(
+        &self,
+        outcome: Outcome,
+        at: Time,
+        served_by: Option<EndpointId>,
+        facts: &Facts<'_>,
+    ) -> Ending {
+        // A batch's age includes its lingering, which it would have done anyway.
+        let linger = if self.evidence == Evidence::BatchAge { facts.baseline.median_age() } else { Duration::ZERO };
+        let latency = facts.baseline.latency().filter(|_| facts.key.role == Role::Produce);
+        Ending { outcome, at, served_by, baseline: latency.map(|latency| latency + linger) }
+    }
+
+    pub(super) fn report(&self, ending: &Ending, facts: &Facts<'_>) -> Report {
+        let (start, end, brokers) = (self.start, ending.at.max(self.start), &facts.cluster.brokers);
+        let (duration, served_by) = (end.since(start), ending.served_by.and_then(|endpoint| brokers.id_of(endpoint)));
         let blame_ms = if ending.outcome == Outcome::Slow {
             // The broker sat on the request. Why the client held it before sending is not on the wire.
-            let held = self
-                .attempts
-                .iter()
-                .map(|attempt| attempt.sent)
-                .min()
-                .map_or(Duration::ZERO, |sent| sent.min(end).since(start));
+            let first_sent = self.attempts.iter().map(|attempt| attempt.sent).min();
+            let held = first_sent.map_or(Duration::ZERO, |sent| sent.min(end).since(start));
             Blame { cluster: millis(duration - held), client: 0.0, unknown: millis(held) }
         } else {
-            History {
-                reigns,
-                brokers: &cluster.brokers,
-                attempts: &self.attempts,
-                blocked: self.blocked.clone(),
-                served_by,
-            }
-            .blame(start..end)
+            let blocked = self.blocked.as_ref().map(|blocked| blocked.start..blocked.end.min(facts.last_tick));
+            History { terms: facts.cluster.terms(self.key), brokers, attempts: &self.attempts, blocked, served_by }
+                .blame(start..end)
+        };
+        let bound = match ending.outcome {
+            Outcome::Slow => self.bound,
+            _ if facts.shared_id && self.producer().is_none() => Bound::Estimate,
+            Outcome::Abandoned | Outcome::Open => self.bound.and(Bound::Lower),
+            Outcome::Recovered | Outcome::Failed => self.bound,
         };
         let retried = ending.outcome == Outcome::Recovered
             && self.evidence != Evidence::Gap
@@ -78,16 +99,12 @@ impl Stall {
             broker,
             error: error.map(|code| code.to_string().into()),
         });
-        event::Stall {
-            head,
+        let event = event::Stall {
+            head: self.head(facts),
             to_broker: served_by,
             outcome: ending.outcome,
             evidence: self.evidence,
-            bound: if matches!(ending.outcome, Outcome::Abandoned | Outcome::Open) {
-                self.bound.and(Bound::Lower)
-            } else {
-                self.bound
-            },
+            bound,
             failed_attempts: self.failed_attempts,
             records_delayed: (self.records > 0).then_some(self.records),
             duration_ms: millis(duration),
@@ -96,13 +113,14 @@ impl Stall {
             phases_ms: self.phases.totals(start, end),
             blame_ms,
             steps: steps.collect(),
-        }
+        };
+        Report { event, start, end }
     }
 }
 
 impl Bound {
     /// The bound of a figure that has two reasons to be inexact.
-    pub(in crate::track) fn and(self, other: Self) -> Self {
+    pub(super) fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Exact, bound) | (bound, Self::Exact) => bound,
             _ if self == other => self,

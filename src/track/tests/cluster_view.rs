@@ -2,7 +2,7 @@
 
 use crate::event::{BlindReason, Body, SignKind};
 use crate::frames::{self, text};
-use crate::track::sim::{BROKERS, Sim, TOPIC};
+use crate::sim::{BROKERS, Sim, TOPIC};
 
 fn changes(sim: &Sim) -> Vec<(i32, i32, Option<i32>)> {
     sim.events()

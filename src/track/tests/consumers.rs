@@ -5,7 +5,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use super::{blame, gist, phases};
 use crate::event::Role;
 use crate::frames;
-use crate::track::sim::{Link, Sim, TOPIC};
+use crate::sim::{Link, Sim, TOPIC};
 
 /// Has a session on broker 1 for partitions 0 and 1, and an incremental fetch out since time 0.
 fn consumer(sim: &Sim) -> [Link<'_>; 2] {

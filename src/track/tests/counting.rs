@@ -2,7 +2,7 @@
 
 use crate::event::{BlindReason, Body, Role, SignKind};
 use crate::frames::{self, Records};
-use crate::track::sim::{BROKERS, Sim, TOPIC};
+use crate::sim::{BROKERS, Sim, TOPIC};
 use crate::track::{IdFolding, Pattern, Settings, TopicFilter};
 
 fn series(sim: &Sim) -> Vec<String> {

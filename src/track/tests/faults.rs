@@ -1,9 +1,10 @@
 //! Panics in the observer, and a wall clock that is set.
 
 use super::gist;
-use crate::event::{BlindReason, Body, Role, SignKind};
-use crate::track::sim::Sim;
-use crate::wire::HostPort;
+use crate::event::{BlindReason, Body, Event, Origin, Role, SignKind};
+use crate::pipeline::{Loss, Sink};
+use crate::sim::Sim;
+use crate::track::Time;
 
 fn refused_then_served(sim: &Sim, client: &str, ms: i64) {
     let (mut link, batch) = (sim.connect(client, 1), sim.batch());
@@ -15,7 +16,8 @@ fn refused_then_served(sim: &Sim, client: &str, ms: i64) {
 #[test]
 fn a_panic_blinds_its_connection_and_no_other() {
     let sim = Sim::new();
-    let mut unlucky = sim.connect("panics-in-request", 1);
+    let mut unlucky = sim.connect("unlucky", 1);
+    unlucky.connection.guarded(sim.now(), |_| panic!("a bug"));
     for _ in 0..3 {
         unlucky.produce(sim.batch());
         unlucky.answer(6);
@@ -34,21 +36,29 @@ fn a_panic_blinds_its_connection_and_no_other() {
 #[test]
 fn a_client_that_panics_in_a_tick_loses_its_stalls_once_and_starves_nobody() {
     let sim = Sim::new();
-    let mut unlucky = sim.connect("panics-in-tick", 1);
+    let mut unlucky = sim.connect("unlucky", 1);
     unlucky.produce(sim.batch());
     unlucky.answer(6);
     sim.expected_faults.set(1);
+    sim.tracker.for_each_client(sim.now(), |client, _| assert!(client.stalls.is_empty(), "a bug"));
     refused_then_served(&sim, "healthy", 1000);
     assert_eq!(&*sim.stall().head.client.client_id, "healthy");
     assert_eq!((sim.open(Role::Produce), sim.errors()), ([0, 0], 2));
 }
 
 #[test]
-fn a_panic_over_a_dial_does_not_reach_the_listener_that_dialled() {
-    let sim = Sim::new();
-    let endpoint = sim.tracker.endpoint(&HostPort { host: "panics-in-dial".into(), port: 1 }, None);
-    sim.tracker.dialled(endpoint, false, sim.now(), sim.now());
-    assert_eq!(sim.tracker.cluster_snapshot(sim.now()).observer_faults, 1);
+fn a_sink_that_panics_costs_the_other_sinks_nothing() {
+    struct Panicking;
+    impl Sink for Panicking {
+        fn write(&mut self, _: &Origin, events: &[Event], _: Time) -> Option<Loss> {
+            assert!(events.is_empty(), "a bug");
+            None
+        }
+    }
+    let (sim, mut events) = (Sim::new(), Vec::new());
+    sim.dial(1, false);
+    sim.pipeline.flush(sim.now(), &mut [&mut Panicking, &mut events]);
+    assert!(matches!(events[..], [Event { body: Body::Broker(_), .. }]));
     sim.expected_faults.set(1);
 }
 

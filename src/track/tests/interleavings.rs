@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::{blame, phases};
 use crate::event::{Body, Role, StalledTime};
 use crate::frames::Records;
-use crate::track::sim::Sim;
+use crate::sim::Sim;
 
 const ERRORS: [i16; 8] = [0, 0, 0, 6, 6, 74, 19, 29];
 

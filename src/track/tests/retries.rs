@@ -3,7 +3,7 @@
 use super::{blame, gist, phases};
 use crate::event::{Body, Line, Origin, Role, SignKind};
 use crate::frames::Records;
-use crate::track::sim::Sim;
+use crate::sim::Sim;
 
 fn idempotent(batch: Records, producer: i64, sequence: i32) -> Records {
     Records { producer, epoch: 0, sequence, ..batch }

@@ -3,7 +3,7 @@
 use super::{blame, gist, phases};
 use crate::event::{Body, Role, SignKind};
 use crate::frames::{self, Records};
-use crate::track::sim::{Link, Sim, TOPIC};
+use crate::sim::{Link, Sim, TOPIC};
 
 /// Broker 1 dies at time 0 with nothing in flight, and is still named leader at 1 s. At 2 s the
 /// client is told of broker 2.

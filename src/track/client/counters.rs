@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::{LaneId, Ticket};
+use super::connection::Ticket;
 use crate::event::{Activity, Body, ClientName, Errors};
-use crate::track::context::{Budget, Context};
+use crate::track::budget::Budget;
 use crate::track::outbox::Stamp;
+use crate::track::shared::Context;
 use crate::track::topics::{PartitionKey, TopicKey, TopicTable};
 use crate::track::{EndpointId, Histogram, Time};
 use crate::wire::{Api, ErrorCode, Response};
@@ -52,7 +53,6 @@ pub struct Traffic {
     pub request_bytes: u64,
     pub response_bytes: u64,
     pub latency: Histogram,
-    newest_lane: LaneId,
 }
 
 impl Traffic {
@@ -64,7 +64,7 @@ impl Traffic {
     }
 }
 
-pub struct Ledger {
+pub struct Counters {
     /// The scrape's series.
     pub errors: HashMap<(Scope, Api, ErrorCode), Count>,
     pub totals: BTreeMap<(Api, ErrorCode), u64>,
@@ -78,7 +78,7 @@ pub struct Ledger {
     reported_activity: ([u64; 3], Time),
 }
 
-impl Ledger {
+impl Counters {
     pub fn new(now: Time) -> Self {
         let totals = ALERTED_ERRORS.into_iter().map(|kind| (kind, 0)).collect();
         Self {
@@ -93,9 +93,7 @@ impl Ledger {
         }
     }
 
-    /// Returns whether a second process shares the client id: one process does not go back to an
-    /// older connection to the same broker after it has used a newer one.
-    pub fn count_request(&mut self, ticket: &Ticket, bytes: usize, stamp: Stamp<'_>, series: &Budget) -> bool {
+    pub fn count_request(&mut self, ticket: &Ticket, bytes: usize, stamp: Stamp<'_>, series: &Budget) {
         let mut key = traffic_key(ticket);
         if key.0 != EndpointId::OTHER && !self.traffic.contains_key(&key) && !series.claim(stamp) {
             key.0 = EndpointId::OTHER;
@@ -103,8 +101,6 @@ impl Ledger {
         let traffic = self.traffic.entry(key).or_default();
         traffic.requests += 1;
         traffic.request_bytes += bytes as u64;
-        traffic.newest_lane = traffic.newest_lane.max(ticket.lane);
-        ticket.lane < traffic.newest_lane
     }
 
     pub fn count_response(&mut self, ticket: &Ticket, response: &Response, stamp: Stamp<'_>) {
@@ -133,13 +129,13 @@ impl Ledger {
             scope,
             Scope::Topic(TopicKey::OTHER) | Scope::Partition(PartitionKey { topic: TopicKey::OTHER, .. })
         );
-        let settings = &cx.tracker.settings;
+        let settings = &cx.shared.settings;
         let labelled = match scope {
             Scope::Partition(key) if !settings.partition_label => Scope::Topic(key.topic),
             scope => scope,
         };
         let has_series = !unnamed
-            && (self.errors.contains_key(&(labelled, api, error)) || cx.tracker.series_budget.claim(cx.stamp()));
+            && (self.errors.contains_key(&(labelled, api, error)) || cx.shared.series_budget.claim(cx.stamp()));
         let series = if has_series { labelled } else { Scope::Folded };
         let event = if has_series && self.unreported.len() < settings.max_partitions { scope } else { series };
         self.count([series, event], api, error, cx.now);

@@ -9,9 +9,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 
-use super::{Connection, EndpointId, Settings, Time, Tracker};
-use crate::event::{Body, Event, Role, Sign, SignKind, Stall};
+use crate::diagnose::Thresholds;
+use crate::event::{Body, Event, Origin, Role, Sign, SignKind, Stall};
 use crate::frames::{self, Records};
+use crate::pipeline::Pipeline;
+use crate::track::{Connection, EndpointId, Settings, Time, Tracker};
 use crate::wire::HostPort;
 
 pub const TOPIC: &str = "settlements";
@@ -22,6 +24,7 @@ const WARM_UP_MS: i64 = 3000;
 
 pub struct Sim {
     pub tracker: Arc<Tracker>,
+    pub pipeline: Pipeline,
     now_ms: Cell<i64>,
     events: RefCell<Vec<Event>>,
     next_crc: Cell<u32>,
@@ -36,8 +39,11 @@ impl Sim {
     }
 
     pub fn with(settings: Settings) -> Self {
+        let tracker = Arc::new(Tracker::new(settings, wall(-WARM_UP_MS)));
+        let origin = Origin { instance: "pod".into(), run_id: "pod-run".into() };
         Self {
-            tracker: Arc::new(Tracker::new(settings, wall(-WARM_UP_MS))),
+            pipeline: Pipeline::new(Arc::clone(&tracker), origin, Thresholds::default()),
+            tracker,
             now_ms: Cell::new(-WARM_UP_MS),
             events: RefCell::default(),
             next_crc: Cell::new(0),
@@ -59,7 +65,11 @@ impl Sim {
         assert!(ms >= self.ms(), "{ms} is in the past");
         for tick in self.ms().div_euclid(100) + 1..=ms.div_euclid(100) {
             self.now_ms.set(tick * 100);
-            self.tracker.tick(self.now(), wall(self.ms() + self.wall_step_ms.get()));
+            self.pipeline.tick(
+                self.now(),
+                wall(self.ms() + self.wall_step_ms.get()),
+                &mut [&mut *self.events.borrow_mut()],
+            );
         }
         self.now_ms.set(ms);
     }
@@ -122,7 +132,7 @@ impl Sim {
     }
 
     pub fn events(&self) -> Vec<Event> {
-        self.events.borrow_mut().extend(self.tracker.take_events());
+        self.pipeline.flush(self.now(), &mut [&mut *self.events.borrow_mut()]);
         self.events.borrow().clone()
     }
 
@@ -171,7 +181,8 @@ impl Sim {
 impl Drop for Sim {
     fn drop(&mut self) {
         assert!(
-            std::thread::panicking() || self.tracker.blind.faults() == self.expected_faults.get(),
+            std::thread::panicking()
+                || self.tracker.cluster_snapshot(self.now()).observer_faults == self.expected_faults.get(),
             "the tracker panicked"
         );
     }

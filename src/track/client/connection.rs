@@ -6,11 +6,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::event::Role;
-use crate::track::context::Context;
+use crate::track::shared::Context;
 use crate::track::stall::Sent;
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::track::{EndpointId, Time};
-use crate::wire::{Part, Payload, Request};
+use crate::wire::{Api, Part, Payload, Request};
 
 /// Lists kept for reuse per client: more than a busy producer has in flight.
 const MAX_SPARES: usize = 256;
@@ -20,19 +20,20 @@ const PARKED_FOR: Duration = Duration::from_secs(60);
 
 /// Later connections have higher ids.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct LaneId(pub u64);
+pub struct ConnectionId(pub u64);
 
-/// Which side ended a connection first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Closer {
-    Client,
-    Broker,
+/// A request on its way, as the connection remembers it.
+#[derive(Debug, Clone, Copy)]
+pub struct Ticket {
+    pub connection: ConnectionId,
+    pub api: Api,
+    pub sent: Sent,
 }
 
 /// The partitions that the newest Fetch covers, listed or not, and their offsets.
 pub type Session = HashMap<PartitionKey, i64>;
 
-pub struct Lane {
+pub struct ClientConnection {
     pub endpoint: EndpointId,
     pub in_flight: VecDeque<InFlight>,
     pub session: Session,
@@ -43,7 +44,7 @@ pub struct Lane {
     pub unacknowledged: HashMap<PartitionKey, Time>,
 }
 
-impl Lane {
+impl ClientConnection {
     pub fn new(endpoint: EndpointId) -> Self {
         Self {
             endpoint,
@@ -74,9 +75,9 @@ impl Lane {
 pub struct ParkedSessions(HashMap<(EndpointId, i32), (Session, Time)>);
 
 impl ParkedSessions {
-    pub fn park(&mut self, lane: Lane, now: Time) {
-        if lane.session_id != 0 && self.0.len() < MAX_PARKED_SESSIONS {
-            self.0.insert((lane.endpoint, lane.session_id), (lane.session, now));
+    pub fn park(&mut self, connection: ClientConnection, now: Time) {
+        if connection.session_id != 0 && self.0.len() < MAX_PARKED_SESSIONS {
+            self.0.insert((connection.endpoint, connection.session_id), (connection.session, now));
         }
     }
 
@@ -106,12 +107,12 @@ pub struct InFlight {
 impl InFlight {
     pub fn take_from(request: &mut Request, role: Role, sent: Sent, spares: &mut Spares, cx: &Context<'_>) -> Self {
         let (mut topics, spare_parts) = spares.0.pop().unwrap_or_default();
-        cx.tracker.topics.resolve(&request.topics, &mut topics, cx.stamp());
+        cx.shared.topics.resolve(&request.topics, &mut topics, cx.stamp());
         let parts = std::mem::replace(&mut request.parts, spare_parts);
         let stamps = parts.iter().filter_map(|part| {
             if let Payload::Batch(batch) = &part.payload { Some(batch.base_timestamp) } else { None }
         });
-        let oldest_batch = stamps.min().map(|stamp| cx.tracker.time_of(stamp));
+        let oldest_batch = stamps.min().map(|stamp| cx.shared.time_of(stamp));
         let max_wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
         Self {
             role,

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::{MAX_INNER, Viewer, most, page, tidy};
+use super::{MAX_INNER, Query, most, page, tidy};
 use crate::diagnose::ClientKey;
 use crate::diagnose::tally::RowFigures;
 use crate::diagnose::view::{BrokerView, Page, PartitionClient, PartitionView};
 use crate::event::{Name, Timestamp};
 
-impl Viewer<'_> {
+impl Query<'_> {
     /// Worst first: open stalls and no leader, then stalled time, errors and leader changes.
     pub fn partitions(&self) -> Page<PartitionView> {
         #[derive(Default)]
@@ -19,7 +19,7 @@ impl Viewer<'_> {
             open: usize,
             error_times: Vec<(Timestamp, Name, u64)>,
         }
-        let picture = &self.diagnosis.picture;
+        let cluster = &self.diagnosis.cluster;
         let mut troubles: HashMap<(&Name, Option<i32>), Trouble<'_>> = HashMap::default();
         self.tally.rows.iter().for_each(|((client, topic, partition), row)| {
             troubles.entry((topic, *partition)).or_default().rows.push((client, row))
@@ -46,7 +46,7 @@ impl Viewer<'_> {
         }
         // The log does not say which healthy partitions a client uses, so its filter leaves them out.
         let everything = self.filter.client.is_none() && self.filter.error.is_none();
-        let calm = picture
+        let calm = cluster
             .partitions
             .keys()
             .filter(|(topic, _)| everything && self.filter.admits_topic(topic))
@@ -64,7 +64,7 @@ impl Viewer<'_> {
                 .iter()
                 .flat_map(|(_, row)| row.figures.errors.values())
                 .fold(0, |sum, count| sum.saturating_add(*count));
-            (index.and_then(|index| picture.partitions.get(&(topic.clone(), index))), trouble, tidy(stalled), errors)
+            (index.and_then(|index| cluster.partitions.get(&(topic.clone(), index))), trouble, tidy(stalled), errors)
         };
         places.sort_by_cached_key(|place| {
             let (known, trouble, stalled, errors) = facts(*place);
@@ -100,16 +100,20 @@ impl Viewer<'_> {
                 open_stalls: trouble.open,
                 errors,
                 clients: rows.into_iter().take(MAX_INNER).map(client).collect(),
-                leaders: known.iter().flat_map(|known| &known.spans).map(|span| (span.since, span.leader)).collect(),
+                leaders: known
+                    .iter()
+                    .flat_map(|known| known.terms.iter())
+                    .map(|term| (term.first_seen, term.leader.id))
+                    .collect(),
                 error_times: trouble.error_times.iter().rev().cloned().collect(),
             }
         })
     }
 
     pub fn brokers(&self) -> Page<BrokerView> {
-        let picture = &self.diagnosis.picture;
-        page(picture.brokers.iter().collect(), self.limit, |(id, broker)| {
-            let mut leaders_over_time: Vec<_> = picture
+        let cluster = &self.diagnosis.cluster;
+        page(cluster.brokers.iter().collect(), self.limit, |(id, broker)| {
+            let mut leaders_over_time: Vec<_> = cluster
                 .samples
                 .iter()
                 .filter_map(|(time, counts)| Some((*time, counts.iter().find(|(other, _)| other == id)?.1)))
@@ -123,7 +127,7 @@ impl Viewer<'_> {
                 leaders: broker.leads,
                 preferred: broker.preferred,
                 preferred_led_elsewhere: broker.displaced,
-                outages: broker.outages.iter().copied().collect(),
+                outages: broker.outages.iter().map(|outage| (outage.went, outage.back)).collect(),
                 leaders_over_time,
             }
         })

@@ -19,7 +19,7 @@ use crate::event::{Blame, BlindReason, Finding, FindingKind, Timestamp};
 const MAX_INNER: usize = 50;
 
 /// A diagnosis seen through a filter. Each list holds at most `limit` entries.
-pub struct Viewer<'a> {
+pub struct Query<'a> {
     diagnosis: &'a Diagnosis,
     filter: &'a Filter,
     tally: Cow<'a, Tally>,
@@ -28,7 +28,7 @@ pub struct Viewer<'a> {
 
 impl Diagnosis {
     /// Totals cover the whole run. Under a filter, they are worked out afresh from the history.
-    pub fn view<'a>(&'a self, filter: &'a Filter, limit: usize) -> Viewer<'a> {
+    pub fn view<'a>(&'a self, filter: &'a Filter, limit: usize) -> Query<'a> {
         let mut tally = Cow::Borrowed(&self.tally);
         if *filter != self.scope {
             let mut afresh = Tally::default();
@@ -50,14 +50,14 @@ impl Diagnosis {
                 .for_each(|(instance, errors, _)| afresh.add_errors(instance, errors));
             tally = Cow::Owned(afresh);
         }
-        Viewer { diagnosis: self, filter, tally, limit }
+        Query { diagnosis: self, filter, tally, limit }
     }
 
     /// Why a filter cannot match anything here, if it names a topic or a time that never appears.
     pub fn rules_out(&self, filter: &Filter) -> Option<String> {
         let first = self.first?;
         let has_topic = |topic: &str| {
-            self.picture.partitions.keys().any(|(name, _)| **name == *topic)
+            self.cluster.partitions.keys().any(|(name, _)| **name == *topic)
                 || self.tally.rows.keys().any(|(_, name, _)| **name == *topic)
         };
         if !filter.admits_span(first, self.now) {
@@ -72,7 +72,7 @@ impl Diagnosis {
 
     /// Whether the run's topic filters left it nothing to measure.
     pub fn followed_no_topic(&self) -> bool {
-        self.picture.partitions.is_empty()
+        self.cluster.partitions.is_empty()
             && self.findings.active.keys().any(|subject| subject.reason == Some(BlindReason::Filtered))
     }
 
@@ -95,7 +95,7 @@ fn tidy(millis: f64) -> f64 {
     (millis.max(0.0) * 1000.0).round() / 1000.0
 }
 
-impl Viewer<'_> {
+impl Query<'_> {
     pub fn overview(&self) -> Overview {
         Overview {
             summary: self.summary(),
@@ -109,14 +109,14 @@ impl Viewer<'_> {
     }
 
     pub fn summary(&self) -> Summary {
-        let Diagnosis { history, picture, incidents, now, .. } = self.diagnosis;
+        let Diagnosis { history, cluster, incidents, now, .. } = self.diagnosis;
         let active: Vec<&Finding> = self.all_findings().filter(|finding| finding.cleared.is_none()).collect();
         let (filtered, total) = (*self.filter != Filter::default(), &self.tally.total);
         let changes_in_view = || {
-            let partitions = picture.partitions.iter().filter(|((topic, _), _)| self.filter.admits_topic(topic));
+            let partitions = cluster.partitions.iter().filter(|((topic, _), _)| self.filter.admits_topic(topic));
             partitions
-                .flat_map(|(_, partition)| &partition.spans)
-                .filter(|span| span.counted && self.filter.admits_span(span.since, span.since))
+                .flat_map(|(_, partition)| partition.terms.iter())
+                .filter(|term| term.counted && self.filter.admits_span(term.first_seen, term.first_seen))
                 .count() as u64
         };
         let mut summary = Summary {
@@ -152,7 +152,7 @@ impl Viewer<'_> {
             longest_stall_ms: total.longest_ms,
             overhead_ms: total.overheads.percentiles(),
             errors: total.errors.clone(),
-            leader_changes: if filtered { changes_in_view() } else { picture.leader_changes },
+            leader_changes: if filtered { changes_in_view() } else { cluster.leader_changes },
             incidents: if filtered { self.all_incidents().count() as u64 } else { incidents.total },
             active_findings: active.len(),
             blind_spots: active.iter().filter(|finding| finding.kind == FindingKind::BlindSpot).count(),
@@ -161,7 +161,7 @@ impl Viewer<'_> {
         if let Some(reason) = self.diagnosis.rules_out(self.filter) {
             (summary.health, summary.verdict) = (Health::Waiting, reason);
         } else if let (Health::Waiting, false, Some(address)) =
-            (summary.health, filtered, picture.dead_addresses.iter().min())
+            (summary.health, filtered, cluster.dead_addresses.iter().min())
         {
             (summary.health, summary.verdict) =
                 (Health::Trouble, format!("A client connected, but the broker at {address} cannot be reached."));

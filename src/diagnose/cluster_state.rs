@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Terms};
 use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Origin, PartitionState, Timestamp};
-use crate::wire::BrokerId;
+use crate::wire::{BrokerId, Leader};
 
 const MAX_PARTITIONS: usize = 250_000;
 const MAX_BROKERS: usize = 4096;
-const MAX_SPANS: usize = 32;
-const MAX_OUTAGES: usize = 16;
 const MAX_SAMPLES: usize = 1000;
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 /// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.
@@ -19,20 +18,10 @@ const REPORTS_CROSS_WITHIN: Duration = Duration::from_secs(60);
 
 pub type Place = (Name, i32);
 
-/// From this time on, this broker led.
-#[derive(Debug, Clone, Copy)]
-pub struct Span {
-    pub since: Timestamp,
-    pub leader: Option<BrokerId>,
-    epoch: Option<i32>,
-    /// Whether a `leader_change` has been counted for it.
-    pub counted: bool,
-}
-
 #[derive(Debug, Default)]
 pub struct Partition {
-    /// Oldest first.
-    pub spans: Vec<Span>,
+    /// A new epoch under the same broker begins no term here.
+    pub terms: Terms<Timestamp>,
     pub epoch: Option<i32>,
     pub replicas: Vec<BrokerId>,
     pub isr: Vec<BrokerId>,
@@ -45,7 +34,7 @@ pub struct Partition {
 
 impl Partition {
     pub fn leader(&self) -> Option<BrokerId> {
-        self.spans.last()?.leader
+        self.terms.leader()?.id
     }
 }
 
@@ -54,8 +43,7 @@ pub struct Broker {
     pub address: Option<Name>,
     pub unlisted: bool,
     pub unreachable: bool,
-    /// When it went, and when it came back. Oldest first.
-    pub outages: VecDeque<(Timestamp, Option<Timestamp>)>,
+    pub outages: Outages<Timestamp>,
     pub leads: i64,
     pub replicas: i64,
     /// Partitions whose first replica it is, and how many of those another broker leads.
@@ -65,7 +53,7 @@ pub struct Broker {
 
 impl Broker {
     pub fn is_down(&self) -> bool {
-        self.unlisted || self.unreachable
+        self.outages.away_since().is_some()
     }
 }
 
@@ -82,7 +70,7 @@ pub struct News {
 }
 
 #[derive(Default)]
-pub struct Picture {
+pub struct ClusterState {
     pub partitions: HashMap<Place, Partition>,
     pub brokers: BTreeMap<BrokerId, Broker>,
     /// Since when.
@@ -95,40 +83,38 @@ pub struct Picture {
     pub leader_changes: u64,
     /// How many partitions each broker led, whenever that changed.
     pub samples: VecDeque<(Timestamp, Vec<(BrokerId, i64)>)>,
-    /// Rises with every change, so that what is derived from the picture can be kept until then.
+    /// Rises with every change, so that what is derived from it can be kept until then.
     pub version: u64,
 }
 
-impl Picture {
-    pub fn is_down(&self, broker: BrokerId) -> bool {
-        self.brokers.get(&broker).is_some_and(Broker::is_down)
+impl BrokerHistory<Timestamp> for ClusterState {
+    fn absences(&self, broker: BrokerId) -> impl Iterator<Item = &Outage<Timestamp>> {
+        self.brokers.get(&broker).into_iter().flat_map(|broker| broker.outages.iter())
     }
+}
 
+impl ClusterState {
     /// Returns false for a change that another sidecar has already reported.
     pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) -> bool {
-        let (place, leader) = ((change.topic.clone(), change.partition), Some(change.to_broker));
+        let (place, leader) =
+            ((change.topic.clone(), change.partition), Leader { id: Some(change.to_broker), epoch: change.epoch });
         let is_news = self.change(&place, |partition| {
             // A sidecar that looks late may see the same leader at an epoch that has risen since.
-            let newest = partition.spans.len().checked_sub(1);
-            let is_same = |(index, span): &(usize, &mut Span)| {
-                span.leader == leader
-                    && ((span.epoch.is_some() && span.epoch == change.epoch)
-                        || (Some(*index) == newest && change.epoch <= partition.epoch))
+            let newest = partition.terms.len().checked_sub(1);
+            let is_same = |(index, term): &(usize, &mut LeaderTerm<Timestamp>)| {
+                term.leader.id == leader.id
+                    && ((leader.epoch.is_some() && term.leader.epoch == leader.epoch)
+                        || (Some(*index) == newest && leader.epoch <= partition.epoch))
             };
-            if let Some((_, span)) = partition.spans.iter_mut().enumerate().rfind(is_same) {
-                if std::mem::replace(&mut span.counted, true) {
+            if let Some((_, term)) = partition.terms.iter_mut().enumerate().rfind(is_same) {
+                if std::mem::replace(&mut term.counted, true) {
                     return false;
                 }
             } else {
-                if partition.spans.is_empty() {
-                    partition.spans.push(Span {
-                        since: Timestamp::default(),
-                        leader: change.from_broker,
-                        epoch: None,
-                        counted: false,
-                    });
+                if partition.terms.is_empty() {
+                    partition.terms.begin(Leader { id: change.from_broker, epoch: None }, Timestamp::default(), false);
                 }
-                push_span(partition, Span { since: time, leader, epoch: change.epoch, counted: true });
+                partition.terms.begin(leader, time, true);
             }
             partition.leader_changes += 1;
             true
@@ -146,7 +132,7 @@ impl Picture {
         time: Timestamp,
     ) -> Option<News> {
         let place = (topic.clone(), state.partition);
-        let came_back = state.leader.and_then(|leader| self.brokers.get(&leader)?.outages.back()?.1);
+        let came_back = state.leader.and_then(|leader| self.brokers.get(&leader)?.outages.last()?.back);
         let news = self.change(&place.clone(), |partition| {
             let older = state.epoch.is_some() && state.epoch < partition.epoch;
             if older
@@ -156,22 +142,22 @@ impl Picture {
                 return None;
             }
             if older {
-                partition.spans.iter_mut().for_each(|span| span.epoch = None);
+                partition.terms.iter_mut().for_each(|term| term.leader.epoch = None);
                 partition.last_isr.0.clear();
             }
             let (never_led, was_led) =
-                (partition.spans.iter().all(|span| span.leader.is_none()), partition.leader().is_some());
+                (partition.terms.iter().all(|term| term.leader.id.is_none()), partition.leader().is_some());
             let is_new = state.leader.is_some() && (never_led || older);
             let mut news = News {
                 place,
                 lost_leader: state.leader.is_none() && (was_led || state.epoch > Some(0)),
-                regained_leader: !was_led && state.leader.is_some() && !partition.spans.is_empty(),
+                regained_leader: !was_led && state.leader.is_some() && !partition.terms.is_empty(),
                 is_new,
                 isr_shrank: false,
                 unclean: None,
             };
-            if partition.spans.is_empty() || partition.leader() != state.leader {
-                push_span(partition, Span { since: time, leader: state.leader, epoch: state.epoch, counted: false });
+            if partition.terms.is_empty() || partition.leader() != state.leader {
+                partition.terms.begin(Leader { id: state.leader, epoch: state.epoch }, time, false);
             }
             (partition.epoch, partition.reported) = (state.epoch, (Some(origin.run_id.clone()), time));
             if let (Some(replicas), Some(isr)) = (state.replicas.clone(), state.isr.clone()) {
@@ -209,7 +195,6 @@ impl Picture {
             self.dead_addresses.insert(change.address.clone());
         }
         let broker = entry(&mut self.brokers, change.broker?)?;
-        let was_down = broker.is_down();
         match change.state {
             // A broker that has registered again is up, wherever it listens now.
             BrokerState::Listed => {
@@ -221,28 +206,17 @@ impl Picture {
             }
         }
         self.version += 1;
-        if broker.is_down() == was_down {
-            return None;
-        }
-        if !was_down {
-            broker.outages.drain(..broker.outages.len().saturating_sub(MAX_OUTAGES - 1));
-            broker.outages.push_back((time, None));
-        } else if let Some((_, back)) = broker.outages.back_mut() {
-            *back = Some(time);
-        }
-        change.broker
+        change.broker.filter(|_| broker.outages.set_away(broker.unlisted || broker.unreachable, time))
     }
 
     /// All of it, history too: a timeline must stay in order.
     pub fn redate(&mut self, millis: i64) {
-        let partitions = self.partitions.values_mut().flat_map(|Partition { spans, last_isr, reported, .. }| {
-            let known_starts =
-                spans.iter_mut().map(|span| &mut span.since).filter(|since| **since != Timestamp::default());
-            known_starts.chain([&mut last_isr.1, &mut reported.1])
+        let partitions = self.partitions.values_mut().flat_map(|Partition { terms, last_isr, reported, .. }| {
+            let times = terms.iter_mut().flat_map(|term| [&mut term.first_seen, &mut term.last_seen]);
+            times.filter(|time| **time != Timestamp::default()).chain([&mut last_isr.1, &mut reported.1])
         });
-        let outages = self.brokers.values_mut().flat_map(|broker| &mut broker.outages);
         partitions
-            .chain(outages.flat_map(|(went, back)| [went].into_iter().chain(back)))
+            .chain(self.brokers.values_mut().flat_map(|broker| broker.outages.times_mut()))
             .chain(self.leaderless.values_mut())
             .chain(self.topics.values_mut())
             .chain(self.samples.iter_mut().map(|(time, _)| time))
@@ -271,8 +245,8 @@ impl Picture {
         count(&mut self.brokers, partition, -1);
         let result = change(partition);
         count(&mut self.brokers, partition, 1);
-        match partition.spans.last() {
-            Some(Span { leader: None, since, .. }) => self.leaderless.insert(place.clone(), *since),
+        match partition.terms.last() {
+            Some(term) if term.leader.id.is_none() => self.leaderless.insert(place.clone(), term.first_seen),
             _ => self.leaderless.remove(place),
         };
         if partition.leader().is_some() && partition.isr.len() < partition.replicas.len() {
@@ -295,17 +269,11 @@ fn unclean_leader(
     came_back: Option<Timestamp>,
 ) -> Option<(BrokerId, Vec<BrokerId>)> {
     let ((old_isr, seen), leader) = (&partition.last_isr, partition.leader()?);
-    let was_offline = partition.spans.iter().any(|span| span.leader.is_none() && span.since >= *seen)
-        || partition.spans.iter().rev().nth(1).is_some_and(|span| span.leader.is_none());
+    let was_offline = partition.terms.iter().any(|term| term.leader.id.is_none() && term.first_seen >= *seen)
+        || partition.terms.iter().rev().nth(1).is_some_and(|term| term.leader.id.is_none());
     let reassigned = !old_isr.iter().any(|member| replicas.contains(member));
     let replaced = !old_isr.contains(&leader) && !old_isr.iter().any(|member| isr.contains(member));
     (replaced && !reassigned && (was_offline || came_back < Some(*seen))).then(|| (leader, old_isr.clone()))
-}
-
-fn push_span(partition: &mut Partition, span: Span) {
-    partition.spans.drain(..partition.spans.len().saturating_sub(MAX_SPANS - 1));
-    partition.spans.reserve_exact(1);
-    partition.spans.push(span);
 }
 
 fn entry(brokers: &mut BTreeMap<BrokerId, Broker>, id: BrokerId) -> Option<&mut Broker> {

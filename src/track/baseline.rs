@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::track::Time;
-use crate::track::time::whole_nanos;
+use super::Time;
+use super::time::whole_nanos;
 
 const SAMPLES: usize = 64;
 /// Once warmed up, quantiles are worked out every this many samples rather than at each.
@@ -42,16 +42,16 @@ impl Recent {
 }
 
 #[derive(Default)]
-pub struct Habits {
+pub struct Baseline {
     latencies: Recent,
     ages: Recent,
     /// The client stamps a batch when it sends it, so a batch's age hides how long its records waited.
     pub restamps: bool,
 }
 
-impl Habits {
+impl Baseline {
     /// Takes in a request that itself went well. While the client is `in_trouble` elsewhere, only
-    /// what is about usual counts: an outage must not become the habit, yet a slow start must fade.
+    /// what is about usual counts: an outage must not become the baseline, yet a slow start must fade.
     pub fn record(&mut self, sent: Time, answered: Time, oldest_batch: Option<Time>, in_trouble: bool) {
         let about_usual = |value: i64, usual: i64| value <= usual.saturating_add(usual.abs() / 4);
         let latency = whole_nanos(answered.since(sent));
@@ -67,18 +67,18 @@ impl Habits {
     }
 
     /// The median latency of recent undisturbed requests.
-    pub fn baseline(&self) -> Option<Duration> {
+    pub fn latency(&self) -> Option<Duration> {
         (self.latencies.count > 0).then(|| non_negative(self.latencies.median))
     }
 
     /// A latency past this is out of the ordinary for the client.
     pub fn noticeably_late(&self) -> Option<Duration> {
-        self.baseline().map(|baseline| baseline + NOTICEABLE.max(baseline * 2))
+        self.latency().map(|baseline| baseline + NOTICEABLE.max(baseline * 2))
     }
 
     /// How long a request may take before it is a stall by itself.
     pub fn patience(&self, slow_after: Duration) -> Duration {
-        self.baseline().map_or(slow_after, |baseline| slow_after.max(baseline * 3))
+        self.latency().map_or(slow_after, |baseline| slow_after.max(baseline * 3))
     }
 
     pub fn knows_ages(&self) -> bool {

@@ -1,0 +1,88 @@
+//! Facts and time in, events out. The proxy, the demo, the simulator and the fuzzers all drive this
+//! one piece, which has no socket and no clock.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+
+use crate::diagnose::{Diagnosis, Filter, Thresholds};
+use crate::event::{Body, Event, Origin, Run};
+use crate::track::{Time, Tracker};
+
+/// Events that a sink could not keep.
+pub struct Loss {
+    pub count: u64,
+    pub reason: String,
+}
+
+pub trait Sink: Send {
+    /// Returns what has been lost since the last call.
+    fn write(&mut self, origin: &Origin, events: &[Event], now: Time) -> Option<Loss>;
+}
+
+impl Sink for Vec<Event> {
+    fn write(&mut self, _: &Origin, events: &[Event], _: Time) -> Option<Loss> {
+        self.extend_from_slice(events);
+        None
+    }
+}
+
+pub type Sinks<'a, 'b> = &'a mut [&'b mut dyn Sink];
+
+pub struct Pipeline {
+    /// Connections feed it directly.
+    pub tracker: Arc<Tracker>,
+    pub origin: Origin,
+    pub diagnosis: Mutex<Diagnosis>,
+}
+
+impl Pipeline {
+    pub fn new(tracker: Arc<Tracker>, origin: Origin, thresholds: Thresholds) -> Self {
+        Self { tracker, origin, diagnosis: Mutex::new(Diagnosis::new(thresholds, Filter::default())) }
+    }
+
+    pub fn start(&self, run: Run, now: Time, sinks: Sinks<'_, '_>) {
+        self.publish(&[Event { time: self.tracker.timestamp(now), body: Body::RunStarted(run) }], now, sinks);
+    }
+
+    /// Call about ten times a second.
+    pub fn tick(&self, now: Time, wall: SystemTime, sinks: Sinks<'_, '_>) {
+        self.tracker.tick(now, wall);
+        self.flush(now, sinks);
+    }
+
+    /// Passes on what the tracker has found since the last tick.
+    pub fn flush(&self, now: Time, sinks: Sinks<'_, '_>) {
+        self.publish(&self.tracker.take_events(), now, sinks);
+    }
+
+    /// Ends what is still open, and judges once more.
+    pub fn finish(&self, run: Run, now: Time, sinks: Sinks<'_, '_>) {
+        self.tracker.finish(now);
+        self.flush(now, sinks);
+        self.publish(&[Event { time: self.tracker.timestamp(now), body: Body::RunStopped(run) }], now, sinks);
+        self.tracker.contain(|| self.diagnosis.lock().conclude());
+        self.publish(&[], now, sinks);
+    }
+
+    /// Findings follow the events that led to them, as a replay of the log finds them. A panic costs
+    /// one event or one write, since the caller's thread also answers the health checks.
+    fn publish(&self, events: &[Event], now: Time, sinks: Sinks<'_, '_>) {
+        let Self { tracker, origin, diagnosis } = self;
+        let mut write = |events: &[Event]| {
+            for sink in sinks.iter_mut() {
+                if let Some(Some(loss)) = tracker.contain(|| sink.write(origin, events, now)) {
+                    tracker.events_lost(loss.count, loss.reason, now);
+                }
+            }
+        };
+        write(events);
+        let mut diagnosis = diagnosis.lock();
+        for event in events {
+            tracker.contain(|| diagnosis.feed(origin, event));
+        }
+        tracker.contain(|| diagnosis.advance(tracker.timestamp(now)));
+        write(&diagnosis.take_finding_events());
+    }
+}

@@ -1,0 +1,119 @@
+//! Stalls that only the cluster view suggests: a partition in use has no leader that can be reached.
+
+use std::time::Duration;
+
+use super::Client;
+use crate::cluster::BrokerHistory;
+use crate::event::{Cause, Role};
+use crate::track::Time;
+use crate::track::cluster::Cluster;
+use crate::track::partition_use::PartitionUse;
+use crate::track::shared::Context;
+use crate::track::stall::{Disruption, Failure, Input, Key};
+use crate::track::topics::{PartitionKey, TopicKey};
+use crate::wire::Response;
+
+/// A partition used this recently may be wanted again, so trouble with its leader is suspected.
+pub(super) const RECENTLY_USED: Duration = Duration::from_secs(300);
+
+impl Client {
+    /// Brings stalls up to date with the cluster view. It costs one atomic load when nothing changed.
+    #[inline]
+    pub(super) fn follow_cluster(&mut self, cx: &mut Context<'_>) {
+        let generation = cx.shared.trouble.generation();
+        if std::mem::replace(&mut self.inferred_at, generation) != generation {
+            self.suspect_troubled_partitions(cx);
+        }
+    }
+
+    #[cold]
+    fn suspect_troubled_partitions(&mut self, cx: &mut Context<'_>) {
+        let now = cx.now;
+        self.feed_all(|_, state| state.open().is_some(), Input::ClusterChanged, cx);
+        for role in [Role::Produce, Role::Fetch] {
+            for (partition, usage) in self.unstalled(role, |usage| now.since(usage.last_success) < RECENTLY_USED) {
+                let disruption = self.trouble_with(role, partition, &usage, cx.cluster(), now);
+                if let Some(disruption) = disruption.filter(|disruption| disruption.since >= usage.last_success) {
+                    self.disrupt(Key::new(role, partition), disruption, cx);
+                }
+            }
+        }
+    }
+
+    /// Why the client could not use the partition now.
+    fn trouble_with(
+        &self,
+        role: Role,
+        partition: PartitionKey,
+        usage: &PartitionUse,
+        cluster: &Cluster,
+        now: Time,
+    ) -> Option<Disruption> {
+        let (brokers, term) = (&cluster.brokers, cluster.terms(partition).last());
+        let (leader, served_by) = (term.and_then(|term| term.leader.id), brokers.id_of(usage.endpoint));
+        let knows_of_another = leader.is_some()
+            && leader != served_by
+            && self.refreshed.get(&partition.topic) >= term.map(|term| &term.first_seen);
+        if let Some(since) = brokers.down_since(usage.endpoint).filter(|_| !knows_of_another) {
+            return Some(Disruption {
+                cause: Cause::Connection,
+                failure: Some((usage.endpoint, Failure::Dropped)),
+                since,
+            });
+        }
+        let Some(id) = leader else {
+            return Some(Disruption { cause: Cause::NoLeader, failure: None, since: term?.first_seen });
+        };
+        // A consumer that reads from a follower does not need the leader.
+        if brokers.is_usable(leader, now) || (role == Role::Fetch && served_by != leader) {
+            return None;
+        }
+        let outage = brokers.outages(id).last().filter(|outage| outage.contains(now));
+        Some(Disruption { cause: Cause::Connection, failure: None, since: outage.map_or(now, |outage| outage.went) })
+    }
+
+    pub(super) fn disrupt(&mut self, key: Key, disruption: Disruption, cx: &mut Context<'_>) {
+        self.step(key, None, Input::Disrupted(disruption), cx);
+    }
+
+    pub(super) fn metadata_received(&mut self, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) {
+        // A client that asks for every topic is remembered only for those it uses.
+        for topic in topics {
+            self.refreshed.entry(*topic).and_modify(|refreshed| *refreshed = cx.now);
+        }
+        self.follow_cluster(cx);
+        let only_consumes = self.role(Role::Fetch).is_used() && !self.role(Role::Produce).is_used();
+        for answer in &response.answers {
+            let partition = PartitionKey::of(topics, answer.topic, answer.partition);
+            let (Some(leader), producing) = (answer.leader, Key::new(Role::Produce, partition)) else { continue };
+            // A producer that starts in mid-outage has used no partition yet, and may be waiting for this one.
+            if leader.id.is_none()
+                && !only_consumes
+                && partition.topic != TopicKey::OTHER
+                && !self.stalls.is_open(producing)
+            {
+                let since = cx.cluster().terms(partition).last().map_or(Time::NEVER, |term| term.first_seen);
+                self.step(producing, None, Input::SeenLeaderless(since.min(cx.now).max(self.first_seen)), cx);
+            }
+            if !self.stalls.is_empty() {
+                for key in [producing, Key::new(Role::Fetch, partition)] {
+                    self.feed_each(key, |_, state| state.open().is_some(), Input::Told(leader), cx);
+                }
+            }
+        }
+    }
+
+    /// The partitions in use that are `chosen`, and have no stall open.
+    pub(super) fn unstalled(
+        &self,
+        role: Role,
+        chosen: impl Fn(&PartitionUse) -> bool,
+    ) -> Vec<(PartitionKey, PartitionUse)> {
+        let uses = self.roles[role as usize].uses.iter().map(|(partition, usage)| (*partition, *usage));
+        let mut uses: Vec<_> = uses
+            .filter(|(partition, usage)| chosen(usage) && !self.stalls.is_open(Key::new(role, *partition)))
+            .collect();
+        uses.sort_unstable_by_key(|(partition, _)| *partition);
+        uses
+    }
+}

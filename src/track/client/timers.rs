@@ -1,0 +1,101 @@
+//! What happens to a client as time passes: its stalls' deadlines, and forgetting what is dead.
+
+use std::time::Duration;
+
+use super::Client;
+use super::connection::Spares;
+use crate::event::{Body, Cause, Role, SignKind, StallDismissed};
+use crate::track::Time;
+use crate::track::shared::{Context, Shared};
+use crate::track::stall::{Input, Phase, State, Traffic};
+
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(5);
+
+impl Client {
+    pub fn tick(&mut self, cx: &mut Context<'_>) {
+        self.follow_cluster(cx);
+        self.notice_overdue(cx);
+        if !self.stalls.is_empty() {
+            self.visit_due_stalls(cx);
+        }
+        self.last_tick = cx.now;
+        self.counters.report(&self.name, &cx.shared.topics, cx.stamp(), false);
+        if cx.now >= self.next_cleanup {
+            self.next_cleanup = cx.now + CLEANUP_INTERVAL;
+            self.check_for_long_wait(cx);
+            self.forget_idle_state(cx);
+        }
+    }
+
+    pub fn finish(&mut self, cx: &mut Context<'_>) {
+        self.tick(cx);
+        self.feed_all(|_, _| true, Input::Shutdown, cx);
+        self.stalls.clear(cx.shared);
+        self.counters.report(&self.name, &cx.shared.topics, cx.stamp(), true);
+    }
+
+    /// Gives up every stall and request that it was following, and keeps its counters.
+    pub fn start_afresh(&mut self, cx: &Context<'_>) {
+        self.connections.values_mut().for_each(|connection| connection.in_flight.clear());
+        for stall_id in self.stalls.clear(cx.shared) {
+            cx.stamp().emit(Body::StallDismissed(StallDismissed { stall_id }));
+        }
+    }
+
+    /// Gives back the client's share of the limits if nothing has been heard of it for long.
+    pub fn retire_if_idle(&mut self, shared: &Shared, now: Time) -> bool {
+        let idle = now.since(self.last_seen) >= shared.settings.idle_expiry && self.stalls.is_empty();
+        if idle {
+            shared.series_budget.release(self.counters.series_claimed());
+            shared.use_budget.release(self.roles.iter().map(|role| role.uses.len()).sum());
+        }
+        idle
+    }
+
+    fn visit_due_stalls(&mut self, cx: &mut Context<'_>) {
+        let oldest = || self.connections.values().filter_map(|connection| connection.in_flight.front());
+        let mut hung: Vec<_> = oldest().filter(|flight| flight.overdue).map(|flight| flight.sent).collect();
+        hung.sort_unstable_by_key(|sent| sent.number);
+        let traffic = Traffic { oldest_out: oldest().map(|flight| flight.sent.number).min(), hung };
+        // Whether a brief delay counts depends on what the open stalls come to, so those go first.
+        for due in self.stalls.due(&traffic, cx.shared.trouble.version(), cx.now) {
+            for (key, id) in due {
+                self.step(key, Some(id), Input::Timer(&traffic), cx);
+            }
+            if self.stalls.any_shown(Role::Produce) {
+                self.last_trouble = cx.now;
+            }
+        }
+    }
+
+    /// A consumer is left out: its silence more often means that the partition was reassigned.
+    fn check_for_long_wait(&self, cx: &Context<'_>) {
+        let backoffs = self.stalls.iter().filter_map(|(key, _, state)| match (key.role, state) {
+            (Role::Produce, State::Stalled(stall)) if stall.cause != Cause::Slow && stall.blocked.is_none() => {
+                let (since, phase) = stall.phase();
+                (phase == Phase::Backoff).then_some((cx.now.since(since), key.resource))
+            }
+            _ => None,
+        });
+        if let Some((waited, partition)) = backoffs.max()
+            && waited >= cx.shared.settings.stale_client_after
+            && !self.connections.is_empty()
+        {
+            let detail = format!("has known a usable leader for {:.1} s and has not sent again", waited.as_secs_f64());
+            self.sign(SignKind::StillWaiting, None, partition, detail, cx);
+        }
+    }
+
+    fn forget_idle_state(&mut self, cx: &Context<'_>) {
+        let idle_since = cx.now - cx.shared.settings.idle_expiry;
+        self.counters.expire(idle_since, &cx.shared.series_budget);
+        for role in &mut self.roles {
+            cx.shared.use_budget.release(role.uses.extract_if(|_, usage| usage.last_success < idle_since).count());
+        }
+        self.offsets.keep_only(|partition| self.roles[Role::Produce as usize].uses.contains_key(partition));
+        self.parked_sessions.expire(cx.now);
+        if cx.now.since(self.last_seen) >= CLEANUP_INTERVAL {
+            self.spares = Spares::default();
+        }
+    }
+}

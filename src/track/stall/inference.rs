@@ -1,0 +1,140 @@
+//! Weighs the evidence for a wait that no refusal shows: a batch's age, or a gap in steady use.
+
+use std::time::Duration;
+
+use super::facts::{Facts, UNUSUAL_WAIT};
+use super::input::{Attempt, Success, Traffic};
+use super::phases::Phase;
+use super::record::Stall;
+use crate::cluster::BrokerHistory;
+use crate::event::{Bound, Evidence, SignKind};
+use crate::track::Time;
+use crate::track::baseline::NOTICEABLE;
+use crate::wire::{Batch, BrokerId, Payload};
+
+/// Other records that come this long after the last attempt show that the client gave up.
+pub const GAVE_UP_AFTER: Duration = Duration::from_secs(5);
+/// How far before or after a short delay trouble may lie and still explain it.
+pub const NEARBY: Duration = Duration::from_secs(5);
+/// A dead broker is noticed seconds after it began to delay writes; a leader change is not.
+const JUST_AFTER: Duration = Duration::from_secs(1);
+/// How far a batch's timestamp may lie before the disruption and still be the client's own clock.
+const STAMP_SLACK: Duration = Duration::from_secs(1);
+/// A batch begun after the recovery needs this much extra age to count as held by the disruption.
+const HELD_AFTER_RECOVERY: Duration = Duration::from_millis(30);
+
+/// A wait's start, and how well that is known.
+pub type Onset = (Time, Evidence, Bound);
+
+/// The first batch after a disruption shows by its age whether the client was waiting. Where its
+/// timestamp cannot be trusted, and `gap_counts`, a gap does.
+pub fn held_back(stall: &Stall, attempt: Attempt, gap_counts: bool, facts: &Facts<'_>) -> Option<Onset> {
+    let Payload::Batch(batch) = attempt.payload else { return None };
+    let Some((begun, usual_age)) = usable_timestamp(&batch, stall.start, facts) else {
+        let last_success = facts.usage?.last_success;
+        return (gap_counts && was_interrupted(stall, attempt, facts)).then_some((
+            last_success,
+            Evidence::Gap,
+            Bound::Upper,
+        ));
+    };
+    let told = stall.told.filter(|(leader, _)| leader.id.is_some());
+    let recovery = told.map_or(stall.last_excuse, |(_, since)| since.max(stall.last_excuse));
+    let margin = if begun < recovery { UNUSUAL_WAIT } else { HELD_AFTER_RECOVERY };
+    let bound = if begun + usual_age < stall.start { Bound::Lower } else { Bound::Estimate };
+    let start = begun.max(stall.start);
+    (attempt.sent.at.since(start) > usual_age + margin).then_some((start, Evidence::BatchAge, bound))
+}
+
+/// When the batch was begun and how old batches usually are, if its timestamp tells that.
+fn usable_timestamp(batch: &Batch, disruption: Time, facts: &Facts<'_>) -> Option<(Time, Duration)> {
+    let (begun, baseline) = (facts.shared.time_of(batch.base_timestamp), facts.baseline);
+    let (usual_age, earliest) = match baseline.usual_age() {
+        Some(usual_age) => (usual_age, disruption.min(facts.last_trouble.max(disruption - GAVE_UP_AFTER))),
+        // A client that started in mid-outage has no baseline yet, but cannot predate itself.
+        None if !baseline.knows_ages() && !baseline.restamps => (Duration::ZERO, facts.first_seen),
+        None => return None,
+    };
+    (begun + usual_age + STAMP_SLACK >= earliest && begun <= facts.now + STAMP_SLACK).then_some((begun, usual_age))
+}
+
+/// Whether a partition in steady use until the disruption then went unusually long without use.
+pub fn was_interrupted(stall: &Stall, resumed: Attempt, facts: &Facts<'_>) -> bool {
+    facts.usage.is_some_and(|usage| {
+        usage.steady_interval().map(|interval| interval * 2 + HELD_AFTER_RECOVERY).is_some_and(|allowance| {
+            stall.start.since(usage.last_success) <= allowance + STAMP_SLACK
+                && resumed.sent.at.since(usage.last_success) > allowance
+        })
+    })
+}
+
+/// Since when a late success held its partition up, if noticeably. While earlier, pipelined requests
+/// were still being acknowledged it was making progress, however long this one had been out.
+pub fn delay(success: Success, facts: &Facts<'_>) -> Option<Onset> {
+    let (Success { attempt, before, .. }, threshold) = (success, success.later_than?);
+    let last_progress = before.map_or(Time::LONG_AGO, |usage| usage.last_success);
+    let begun =
+        facts.waited_unusually(attempt).filter(|begun| before.is_some() && *begun + STAMP_SLACK >= last_progress);
+    let (since, linger, evidence, bound) = match begun {
+        Some(begun) => (begun, facts.baseline.median_age(), Evidence::BatchAge, Bound::Estimate),
+        None => (attempt.sent.at, Duration::ZERO, Evidence::Retry, Bound::Exact),
+    };
+    if facts.now.since(since.max(last_progress)) >= threshold + linger.saturating_sub(NOTICEABLE / 2) {
+        return Some((since.max(last_progress), evidence, if last_progress > since { Bound::Lower } else { bound }));
+    }
+    let usual_gap = before?.steady_interval().filter(|_| facts.baseline.usual_age().is_none())?;
+    let silence = attempt.sent.at.since(last_progress);
+    (silence > usual_gap + NOTICEABLE / 2 + usual_gap / 4
+        && facts.now.since(last_progress) >= threshold
+        && silence < NEARBY)
+        .then_some((last_progress, Evidence::Gap, Bound::Upper))
+}
+
+/// A short delay is ordinary jitter, unless there is trouble around it.
+pub fn has_trouble_nearby(start: Time, end: Time, facts: &Facts<'_>) -> bool {
+    let disturbed = facts.cluster.partitions.get(&facts.key.resource).and_then(|partition| partition.disturbed);
+    disturbed.into_iter().chain([facts.last_trouble]).any(|at| (start - NEARBY..end + JUST_AFTER).contains(&at))
+        || facts.shared.trouble.last_broker_change() >= start - NEARBY
+}
+
+/// Until when the client has a reason not to send, if nothing changes.
+pub fn excuse(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Time {
+    if stall.has_request_out() && traffic.oldest_out.is_some_and(|oldest| oldest <= stall.newest_request) {
+        return Time::NEVER;
+    }
+    let (brokers, leader) = (&facts.cluster.brokers, facts.cluster.leader(stall.key));
+    let broker_gone = stall.from.is_some_and(|from| {
+        (stall.payload.is_none() && traffic.hung.iter().any(|sent| sent.endpoint == from))
+            || (stall.told.is_none() && leader.is_none() && brokers.down_since(from).is_some())
+    });
+    let unusable = leader.is_some_and(|leader| !brokers.is_usable(leader.id, facts.now));
+    if broker_gone || unusable { facts.last_seen + facts.shared.settings.idle_expiry } else { Time::LONG_AGO }
+}
+
+/// Since when the client's connection to the leader that it knows has been full of overdue requests.
+pub fn blocked_since(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Option<Time> {
+    let leader = stall.told?.0.id.filter(|_| stall.phase().1 == Phase::Backoff)?;
+    traffic.hung.iter().find(|sent| facts.cluster.brokers.id_of(sent.endpoint) == Some(leader)).map(|sent| sent.at)
+}
+
+/// What a refusal for leadership by `broker` says of a client that should know better by now.
+pub fn stale_client(
+    stall: &Stall,
+    sent: Time,
+    broker: Option<BrokerId>,
+    facts: &Facts<'_>,
+) -> Option<(SignKind, String)> {
+    let waited = sent.since(stall.told.map_or(stall.start, |(_, since)| since));
+    if waited < facts.shared.settings.stale_client_after {
+        return None;
+    }
+    let seconds = waited.as_secs_f64();
+    let Some((told, _)) = stall.told else {
+        return Some((SignKind::NeverRefreshed, format!("refused for {seconds:.1} s without once learning who leads")));
+    };
+    let (new, old) = told.id.zip(broker).filter(|(new, old)| new != old)?;
+    Some((
+        SignKind::OldLeaderUsed,
+        format!("still sent to broker {old} {seconds:.1} s after it was told of broker {new}"),
+    ))
+}

@@ -1,0 +1,110 @@
+//! What goes into the stall machine, and what comes out.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::record::{Failure, Sent};
+use super::report::Report;
+use crate::event::{Bound, Cause, SignKind};
+use crate::track::partition_use::PartitionUse;
+use crate::track::{EndpointId, Time};
+use crate::wire::{BrokerId, ErrorCode, Leader, Payload};
+
+/// One request's part in one resource.
+#[derive(Debug, Clone, Copy)]
+pub struct Attempt {
+    pub sent: Sent,
+    pub payload: Payload,
+}
+
+/// Which side ended a connection first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Closer {
+    Client,
+    Broker,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Success {
+    pub attempt: Attempt,
+    /// The partition's use before this success.
+    pub before: Option<PartitionUse>,
+    /// When a retry ends the stall. A fetch's wait for records is long polling, so it ends when sent.
+    pub recovered_at: Time,
+    /// What can be said of the duration if this is not the payload that was held up.
+    pub bound_if_untied: Bound,
+    /// Set if the request took longer than this, which is noticeable for the client.
+    pub later_than: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Disruption {
+    pub cause: Cause,
+    pub failure: Option<(EndpointId, Failure)>,
+    pub since: Time,
+}
+
+/// What the client has out on all its connections.
+#[derive(Debug, Default, Clone)]
+pub struct Traffic {
+    pub oldest_out: Option<u64>,
+    /// The oldest request of each connection on which that is overdue.
+    pub hung: Vec<Sent>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Input<'a> {
+    /// A batch went out, with `ahead` the oldest request before it on its connection.
+    Sent {
+        attempt: Attempt,
+        ahead: Option<u64>,
+    },
+    /// A request went out that asks the same as before until it is answered, as a fetch does.
+    Polled(Attempt),
+    /// With the leader that the refusal named.
+    Refused(Attempt, ErrorCode, Option<Leader>),
+    /// Its connection ended, `hung` if the broker had already stopped answering there.
+    Lost {
+        attempt: Attempt,
+        closer: Closer,
+        hung: bool,
+    },
+    /// It has no answer, though one was due then.
+    Unanswered(Attempt, Time),
+    Succeeded(Success),
+    /// The cluster view or another request shows trouble with a resource that was in use.
+    Disrupted(Disruption),
+    /// Metadata showed the client no leader, as it has been since then.
+    SeenLeaderless(Time),
+    Told(Leader),
+    /// A fetch was sent on to a follower.
+    Redirected(BrokerId),
+    ClusterChanged,
+    Rebalanced,
+    /// Its deadline has come.
+    Timer(&'a Traffic),
+    /// No more is coming.
+    Shutdown,
+}
+
+#[derive(Debug)]
+pub enum Output {
+    /// The client is in trouble now, so what it does is no sample of what is usual.
+    Trouble,
+    /// The request repeats one that was held up.
+    Retried,
+    /// A success ended the stall at that time.
+    Settled {
+        at: Time,
+        before: Option<PartitionUse>,
+    },
+    /// That stall had a failure in it.
+    Recovered,
+    /// The client stamps a batch anew when it sends it again.
+    Restamps,
+    Sign(SignKind, Option<BrokerId>, String),
+    Report(Box<Report>),
+}
+
+pub type Outputs = SmallVec<[Output; 4]>;

@@ -1,0 +1,359 @@
+//! Every transition of a stall. `docs/architecture.md` shows the same as a table.
+
+use std::time::Duration;
+
+use super::facts::Facts;
+use super::inference::{self, GAVE_UP_AFTER, NEARBY};
+use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Success, Traffic};
+use super::phases::Phase;
+use super::record::{Failure, Stall};
+use super::report::Ending;
+use super::state::State::{self, *};
+use crate::event::{Bound, Cause, Evidence, Outcome, Role, StepKind};
+use crate::track::{EndpointId, Time};
+use crate::wire::{ErrorCode, Leader};
+
+/// How long a recovered stall's event waits for the batches that queued up behind it.
+const BACKLOG_WAIT: Duration = Duration::from_millis(250);
+/// Other records that come up to this long after the last attempt more likely overtook the retry.
+const OVERTAKEN_WITHIN: Duration = Duration::from_secs(1);
+/// With a usable leader and no request for this long, a client is taken to be idle, not stalled.
+const IDLE_AFTER: Duration = Duration::from_secs(5);
+
+/// The next state, and what the client must do about it. It changes nothing else.
+pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Outputs) {
+    let (mut step, now, cluster) = (Step { facts, outputs: Outputs::new() }, facts.now, facts.cluster);
+    let state =
+        state.noting(|stall| stall.last_excuse = stall.last_excuse.max(stall.excused_until.min(facts.last_tick)));
+    let next = match input {
+        Input::Sent { attempt, ahead } => step.sent(state, attempt, ahead),
+        Input::Polled(attempt) => step.polled(state, attempt),
+        Input::Refused(attempt, error, hint) => step.refused(state, attempt, error, hint),
+        Input::Lost { attempt, closer, hung } => step.lost(state, attempt, closer, hung),
+        Input::Unanswered(attempt, due) => step.unanswered(state, attempt, due),
+        Input::Succeeded(success) => step.succeeded(state, success),
+        Input::Disrupted(disruption) => step.disrupted(state, disruption),
+        Input::SeenLeaderless(since) => match state {
+            Idle => Dormant(step.begin(Cause::NoLeader, None, since)),
+            other => other,
+        },
+        Input::Told(leader) => state.noting(|stall| stall.told(leader, cluster, now)),
+        Input::Redirected(replica) => state.noting(|stall| stall.redirected(replica, now)),
+        Input::ClusterChanged => state.noting(|stall| stall.reconsider(cluster, now)),
+        Input::Rebalanced => state.noting(|stall| stall.rebalancing(now)),
+        Input::Timer(traffic) => step.timer(state, traffic),
+        Input::Shutdown => step.shutdown(state),
+    };
+    (next, step.outputs)
+}
+
+/// When time alone next changes a state that a timer has just visited.
+pub fn deadline(state: &State, facts: &Facts<'_>) -> Time {
+    let expiry = facts.shared.settings.stall_expiry;
+    match (state, state.open()) {
+        (CountingBacklog(report), _) => report.end + BACKLOG_WAIT,
+        (_, None) => facts.now,
+        (_, Some(stall)) if stall.excused_until > facts.now => stall.excused_until,
+        (Suspected(stall), _) => stall.last_excuse + IDLE_AFTER.min(expiry),
+        (_, Some(stall)) => stall.last_excuse + expiry,
+    }
+}
+
+struct Step<'a> {
+    facts: &'a Facts<'a>,
+    outputs: Outputs,
+}
+
+impl Step<'_> {
+    fn sent(&mut self, state: State, attempt: Attempt, ahead: Option<u64>) -> State {
+        let (facts, Attempt { sent, payload }) = (self.facts, attempt);
+        let repeated = state.open().is_some_and(|stall| stall.is_repeated_by(payload));
+        let pipelined = state.open().zip(ahead).is_some_and(|(stall, ahead)| ahead <= stall.first_request);
+        let gap_counts = matches!(state, Suspected(_));
+        let mut stall = match state {
+            Dormant(mut stall) | Suspected(mut stall) => {
+                let Some(onset) = inference::held_back(&stall, attempt, gap_counts, facts) else { return Idle };
+                (stall.start, stall.evidence, stall.bound) = onset;
+                let behind_others = stall.from == Some(sent.endpoint) && ahead.is_some();
+                self.given_up_on(stall, if behind_others { Cause::Slow } else { Cause::Connection })
+            }
+            Overdue(mut stall) if pipelined => {
+                stall.hold_up(payload);
+                return Overdue(stall);
+            }
+            Overdue(stall) | ClientClosed(stall) if repeated => self.given_up_on(stall, Cause::Connection),
+            Stalled(stall) if repeated || pipelined || stall.has_request_out() => stall,
+            Stalled(mut stall) => {
+                let silence = facts.waited_unusually(attempt).unwrap_or(sent.at).since(stall.last_excuse);
+                if silence > GAVE_UP_AFTER {
+                    return self.end(&stall, Outcome::Abandoned, stall.last_attempt, None);
+                }
+                stall.bound = if silence > OVERTAKEN_WITHIN { Bound::Estimate } else { stall.bound };
+                stall
+            }
+            CountingBacklog(mut report) => {
+                report.count_backlog(payload, facts);
+                return CountingBacklog(report);
+            }
+            other => return other,
+        };
+        stall.sent(sent, payload, facts.cluster);
+        self.outputs.extend(repeated.then_some(Output::Retried));
+        Stalled(stall)
+    }
+
+    fn polled(&mut self, state: State, attempt: Attempt) -> State {
+        self.outputs.push(Output::Retried);
+        let mut stall = match state {
+            // Nothing was out when the broker went, so the consumer may not have been waiting.
+            Suspected(mut stall) if inference::was_interrupted(&stall, attempt, self.facts) => {
+                (stall.evidence, stall.bound) = (Evidence::Gap, Bound::Upper);
+                self.given_up_on(stall, Cause::Connection)
+            }
+            Dormant(_) | Suspected(_) => return Idle,
+            Overdue(stall) | ClientClosed(stall) => self.given_up_on(stall, Cause::Connection),
+            Stalled(stall) => stall,
+            other => return other,
+        };
+        stall.sent(attempt.sent, attempt.payload, self.facts.cluster);
+        Stalled(stall)
+    }
+
+    fn refused(&mut self, state: State, attempt: Attempt, error: ErrorCode, hint: Option<Leader>) -> State {
+        let (Facts { now, cluster, .. }, sent) = (*self.facts, attempt.sent);
+        let stall = match state {
+            Overdue(stall) | Stalled(stall) => Some(stall),
+            _ if error.is_leadership() || error.is_replication() => {
+                self.begin_with(attempt, self.failed_since(attempt))
+            }
+            _ => None,
+        };
+        let Some(mut stall) = stall else { return Idle };
+        if error.is_leadership() {
+            let broker = cluster.brokers.id_of(sent.endpoint);
+            let sign = inference::stale_client(&stall, sent.at, broker, self.facts);
+            self.outputs.extend(sign.map(|(kind, detail)| Output::Sign(kind, broker, detail)));
+        }
+        self.confirm(&mut stall, if error.is_leadership() { Cause::LeadershipError } else { Cause::Slow });
+        let failure = if error == ErrorCode::FENCED_LEADER_EPOCH { Failure::Fenced } else { Failure::Refused };
+        stall.failed(sent, failure, Some(error), hint, cluster, now);
+        if error.is_retried() {
+            stall.error.get_or_insert(error);
+            return Stalled(stall);
+        }
+        stall.error = Some(error);
+        self.end(&stall, Outcome::Failed, now, None)
+    }
+
+    fn lost(&mut self, state: State, attempt: Attempt, closer: Closer, hung: bool) -> State {
+        let (brokers_doing, confirmed) = (closer == Closer::Broker || hung, matches!(state, Stalled(_)));
+        let stall = match state {
+            Overdue(stall) | Stalled(stall) => Some(stall),
+            // Cancelling a long poll is how a consumer stops or changes its partitions.
+            Idle if self.facts.key.role == Role::Fetch && !brokers_doing => None,
+            _ => self.begin_with(attempt, self.failed_since(attempt)),
+        };
+        let (Some(mut stall), sent) = (stall, attempt.sent) else { return Idle };
+        if brokers_doing {
+            self.confirm(&mut stall, Cause::Connection);
+        }
+        // A client that sent the request again elsewhere has already been through this failure.
+        if sent.number >= stall.newest_request || stall.from != Some(sent.endpoint) || stall.phase().1 != Phase::Retry {
+            stall.hold_up(attempt.payload);
+            let failure = if closer == Closer::Broker { Failure::Dropped } else { Failure::Ignored };
+            stall.failed(sent, failure, None, None, self.facts.cluster, self.facts.now);
+        }
+        if brokers_doing || confirmed { Stalled(stall) } else { ClientClosed(stall) }
+    }
+
+    fn unanswered(&mut self, state: State, attempt: Attempt, due: Time) -> State {
+        let start = self.facts.usage.map_or(due, |usage| due.max(usage.last_success));
+        let state = match state {
+            Overdue(_) | Stalled(_) => state,
+            _ => self.begin_with(attempt, start).map_or(Idle, Overdue),
+        };
+        state.noting(|stall| {
+            if start > attempt.sent.at && stall.first_request == attempt.sent.number {
+                // It was out before that: long polling, or behind requests that were being answered.
+                stall.bound = Bound::Lower;
+            }
+            stall.hold_up(attempt.payload);
+        })
+    }
+
+    fn succeeded(&mut self, state: State, success: Success) -> State {
+        let (facts, Attempt { sent, payload }) = (self.facts, success.attempt);
+        let polls = facts.key.role == Role::Fetch;
+        let (mut stall, outcome, at) = match state {
+            Idle => return self.answered_late(success),
+            Dormant(_) | Suspected(_) if polls => return Idle,
+            Overdue(stall) if sent.number == stall.first_request => (stall, Outcome::Slow, facts.now),
+            // An earlier request of the pipeline got through, so the partition has not stalled yet.
+            Overdue(mut stall) if sent.number < stall.first_request && !polls => {
+                (stall.start, stall.bound) = (facts.now, Bound::Lower);
+                return Overdue(stall);
+            }
+            Stalled(stall)
+                if stall.cause == Cause::Slow && stall.error.is_none() && sent.number >= stall.first_request =>
+            {
+                (stall, Outcome::Slow, facts.now)
+            }
+            Stalled(stall)
+                if sent.number > stall.first_request
+                    || ((polls || sent.number == stall.first_request) && stall.evidence != Evidence::Retry) =>
+            {
+                self.outputs.push(Output::Recovered);
+                (stall, Outcome::Recovered, success.recovered_at)
+            }
+            other => return other,
+        };
+        if stall.rebalanced {
+            stall.bound = stall.bound.and(Bound::Upper);
+        } else if !stall.is_repeated_by(payload) {
+            stall.bound = stall.bound.and(success.bound_if_untied);
+            // One process, one batch outstanding, and its successor is younger: it was stamped anew.
+            let at_once = stall.evidence == Evidence::Retry && stall.bound == Bound::Lower && !facts.shared_id;
+            let restamped =
+                at_once && stall.was_retried_as_other_batch() && facts.waited_unusually(success.attempt).is_none();
+            self.outputs.extend(restamped.then_some(Output::Restamps));
+        }
+        self.acknowledge(&mut stall, success, at);
+        self.end(&stall, outcome, at, Some(sent.endpoint))
+    }
+
+    /// A long delay is a stall by itself, and a short one has to wait for trouble to explain it.
+    fn answered_late(&mut self, success: Success) -> State {
+        let (facts, Attempt { sent, payload }) = (self.facts, success.attempt);
+        let Some((start, evidence, bound)) = inference::delay(success, facts) else { return Idle };
+        let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
+        stall.begin_with(sent, payload, facts.cluster);
+        (stall.evidence, stall.bound) = (evidence, bound);
+        self.acknowledge(&mut stall, success, facts.now);
+        if facts.now.since(sent.at.max(start)) >= facts.baseline.patience(facts.shared.settings.slow_after) {
+            return self.end(&stall, Outcome::Slow, facts.now, Some(sent.endpoint));
+        }
+        let ending = stall.ending(Outcome::Slow, facts.now, Some(sent.endpoint), facts);
+        BrieflyLate(stall, ending)
+    }
+
+    fn disrupted(&mut self, state: State, Disruption { cause, failure, since }: Disruption) -> State {
+        if !matches!(state, Idle) {
+            return state;
+        }
+        let mut stall = self.begin(cause, self.facts.usage.map(|usage| usage.endpoint), since);
+        if let Some((endpoint, failure)) = failure {
+            stall.disrupted(endpoint, failure, since, self.facts.cluster);
+        }
+        stall.last_excuse = self.facts.now;
+        Suspected(stall)
+    }
+
+    fn timer(&mut self, state: State, traffic: &Traffic) -> State {
+        let (facts, now) = (self.facts, self.facts.now);
+        let state = state.noting(|stall| {
+            stall.set_blocked(inference::blocked_since(stall, traffic, facts), facts.last_tick);
+            stall.excused_until = inference::excuse(stall, traffic, facts);
+            stall.last_excuse = if stall.excused_until > now { now } else { stall.last_excuse };
+        });
+        let silence = state.open().map_or(Duration::ZERO, |stall| now.since(stall.last_excuse));
+        let expired = state.open().is_some() && silence >= facts.shared.settings.stall_expiry;
+        match state {
+            Stalled(stall) if expired => self.end(&stall, Outcome::Abandoned, stall.last_attempt, None),
+            _ if expired => Idle,
+            Suspected(stall) if silence >= IDLE_AFTER => Dormant(stall),
+            Dormant(stall) if silence < IDLE_AFTER && stall.from.is_some() => Suspected(stall),
+            BrieflyLate(stall, ending) if inference::has_trouble_nearby(stall.start, ending.at, facts) => {
+                self.report(&stall, &ending)
+            }
+            BrieflyLate(_, ending) if now.since(ending.at) > NEARBY => Idle,
+            CountingBacklog(ref report) if now.since(report.end) >= BACKLOG_WAIT => self.shutdown(state),
+            other => other,
+        }
+    }
+
+    fn shutdown(&mut self, state: State) -> State {
+        match state {
+            Overdue(stall) | Stalled(stall) => {
+                let waiting = self.facts.now.since(stall.last_excuse) < IDLE_AFTER;
+                self.end(&stall, Outcome::Open, if waiting { self.facts.now } else { stall.last_attempt }, None)
+            }
+            CountingBacklog(report) => {
+                self.outputs.push(Output::Report(report));
+                Idle
+            }
+            other => other,
+        }
+    }
+
+    fn begin(&self, cause: Cause, from: Option<EndpointId>, start: Time) -> Box<Stall> {
+        let Facts { new_id, key, usage, .. } = *self.facts;
+        Box::new(Stall::suspect(
+            new_id,
+            key.resource,
+            cause,
+            from,
+            usage.map_or(start, |usage| start.max(usage.settled)),
+        ))
+    }
+
+    /// A stall that begins with a request in trouble.
+    fn begin_with(&self, attempt: Attempt, start: Time) -> Option<Box<Stall>> {
+        let (facts, Attempt { sent, payload }) = (self.facts, attempt);
+        // A thawed broker goes on refusing its backlog after the client has moved to the new leader.
+        // Under a shared id, though, the success may have been another process's.
+        if !facts.shared_id
+            && facts.usage.is_some_and(|usage| usage.endpoint != sent.endpoint && usage.last_success > sent.at)
+        {
+            return None;
+        }
+        let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
+        stall.begin_with(sent, payload, facts.cluster);
+        if stall.start > start || facts.waited_unusually(attempt).is_some() {
+            stall.bound = Bound::Lower;
+        }
+        if let (Some(told), Some(term)) = (facts.refreshed, facts.cluster.terms(stall.key).last())
+            && told >= sent.at.max(term.first_seen)
+        {
+            stall.told(term.leader, facts.cluster, told);
+        }
+        Some(stall)
+    }
+
+    /// A fetch that fails was long polling until then.
+    fn failed_since(&self, attempt: Attempt) -> Time {
+        if self.facts.key.role == Role::Fetch { self.facts.now } else { attempt.sent.at }
+    }
+
+    /// The client sent anew without waiting for what was still out.
+    fn given_up_on(&mut self, mut stall: Box<Stall>, cause: Cause) -> Box<Stall> {
+        stall.supersede_attempts(self.facts.cluster, self.facts.now);
+        self.confirm(&mut stall, cause);
+        stall
+    }
+
+    /// `cause` replaces the cause of a stall that was so far only slow.
+    fn confirm(&mut self, stall: &mut Stall, cause: Cause) {
+        stall.cause = if stall.cause == Cause::Slow { cause } else { stall.cause };
+        self.outputs.push(Output::Trouble);
+    }
+
+    fn acknowledge(&mut self, stall: &mut Stall, success: Success, at: Time) {
+        stall.step(at, StepKind::Acknowledged, self.facts.cluster.brokers.id_of(success.attempt.sent.endpoint), None);
+        self.outputs.push(Output::Settled { at, before: success.before });
+    }
+
+    fn end(&mut self, stall: &Stall, outcome: Outcome, at: Time, served_by: Option<EndpointId>) -> State {
+        self.outputs.extend((outcome != Outcome::Abandoned).then_some(Output::Trouble));
+        self.report(stall, &stall.ending(outcome, at, served_by, self.facts))
+    }
+
+    fn report(&mut self, stall: &Stall, ending: &Ending) -> State {
+        let report = Box::new(stall.report(ending, self.facts));
+        let served_batches = self.facts.key.role == Role::Produce && ending.served_by.is_some();
+        if served_batches && self.facts.now.since(report.end) < BACKLOG_WAIT {
+            return CountingBacklog(report);
+        }
+        self.outputs.push(Output::Report(report));
+        Idle
+    }
+}

@@ -1,0 +1,339 @@
+//! What has been seen of one stall: its requests, what the client was told, and its phases.
+
+use std::ops::Range;
+
+use super::phases::{Phase, PhaseLog};
+use crate::cluster::BrokerHistory;
+use crate::event::{Bound, Cause, Evidence, StepKind};
+use crate::track::Time;
+use crate::track::cluster::{Cluster, EndpointId};
+use crate::track::topics::PartitionKey;
+use crate::wire::{Batch, BrokerId, ErrorCode, Leader, Payload};
+
+/// Past each of these, the beginning and the latest are kept.
+const MAX_ATTEMPTS: usize = 32;
+const MAX_STEPS: usize = 24;
+const MAX_BATCHES: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    Refused,
+    /// Refused for the client's own old epoch, which says nothing against the broker.
+    Fenced,
+    Dropped,
+    Ignored,
+}
+
+/// One request, as far as a stall cares.
+#[derive(Debug, Clone, Copy)]
+pub struct Sent {
+    /// Orders a client's requests, even those that arrived in one read.
+    pub number: u64,
+    pub at: Time,
+    pub endpoint: EndpointId,
+}
+
+/// One attempt, and how it went.
+#[derive(Debug, Clone, Copy)]
+pub struct Exchange {
+    number: u64,
+    pub broker: Option<BrokerId>,
+    pub sent: Time,
+    /// `Time::NEVER` while it is out.
+    pub ended: Time,
+    pub failure: Option<Failure>,
+    /// The newest leader epoch known when it failed.
+    epoch: Option<i32>,
+}
+
+#[derive(Debug)]
+pub struct Stall {
+    pub id: u64,
+    pub key: PartitionKey,
+    pub cause: Cause,
+    pub error: Option<ErrorCode>,
+    pub evidence: Evidence,
+    pub bound: Bound,
+    pub start: Time,
+    pub from: Option<EndpointId>,
+    /// What is being held up. `None` while only a disruption is known, and no request.
+    pub payload: Option<Payload>,
+    /// The first and the newest request that carried it.
+    pub first_request: u64,
+    pub newest_request: u64,
+    pub last_attempt: Time,
+    /// The last moment at which the client had either tried or had a reason not to.
+    pub last_excuse: Time,
+    /// Until when that reason is known to go on, so that no tick has to renew it.
+    pub excused_until: Time,
+    /// The newest word on the leader that this client got during the stall, and since when.
+    pub told: Option<(Leader, Time)>,
+    pub rebalanced: bool,
+    /// While the client's connection to the leader was full of overdue requests, so that it could not
+    /// send. It ends at `Time::NEVER` while that lasts.
+    pub blocked: Option<Range<Time>>,
+    pub failed_attempts: u32,
+    pub phases: PhaseLog,
+    pub attempts: Vec<Exchange>,
+    pub steps: Vec<(Time, StepKind, Option<BrokerId>, Option<ErrorCode>)>,
+    batches: Vec<Batch>,
+    pub records: u64,
+}
+
+impl Stall {
+    /// A suspicion with no request behind it yet.
+    pub fn suspect(id: u64, key: PartitionKey, cause: Cause, from: Option<EndpointId>, start: Time) -> Self {
+        Self {
+            id,
+            key,
+            cause,
+            error: None,
+            evidence: Evidence::Retry,
+            bound: Bound::Exact,
+            start,
+            from,
+            payload: None,
+            first_request: 0,
+            newest_request: 0,
+            last_attempt: start,
+            last_excuse: start,
+            excused_until: Time::LONG_AGO,
+            told: None,
+            rebalanced: false,
+            blocked: None,
+            failed_attempts: 0,
+            phases: PhaseLog::new(Phase::Discover, start),
+            attempts: Vec::new(),
+            steps: Vec::new(),
+            batches: Vec::new(),
+            records: 0,
+        }
+    }
+
+    /// Makes `sent` the doomed request that the stall begins with.
+    pub fn begin_with(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {
+        self.phases = PhaseLog::new(Phase::Detect, self.start);
+        (self.payload, self.first_request) = (Some(payload), sent.number);
+        self.note_attempt(sent, payload, cluster);
+    }
+
+    /// The current phase, and since when.
+    pub fn phase(&self) -> (Time, Phase) {
+        self.phases.current()
+    }
+
+    pub fn has_request_out(&self) -> bool {
+        matches!(self.phase().1, Phase::Detect | Phase::Retry)
+    }
+
+    pub fn producer(&self) -> Option<i64> {
+        if let Some(Payload::Batch(batch)) = &self.payload { batch.producer() } else { None }
+    }
+
+    /// Whether `payload` is what the stall began with, sent again.
+    pub fn is_repeated_by(&self, payload: Payload) -> bool {
+        match (self.payload, payload) {
+            (Some(Payload::Batch(first)), Payload::Batch(batch)) => batch.repeats(&first),
+            (Some(Payload::FetchFrom(first)), Payload::FetchFrom(offset)) => first == offset,
+            _ => false,
+        }
+    }
+
+    /// Whether the newest request went out only after every earlier one had failed.
+    pub fn was_retried_as_other_batch(&self) -> bool {
+        self.attempts.split_last().is_some_and(|(newest, earlier)| {
+            !earlier.is_empty() && earlier.iter().all(|attempt| attempt.ended <= newest.sent)
+        })
+    }
+
+    /// A request that is sent while the first is still out is pipelined, not a retry.
+    pub fn sent(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {
+        let pipelined =
+            self.phase().1 == Phase::Detect && self.from == Some(sent.endpoint) && !self.is_repeated_by(payload);
+        if self.payload.is_none() {
+            (self.payload, self.first_request) = (Some(payload), sent.number);
+        }
+        self.note_attempt(sent, payload, cluster);
+        if !pipelined {
+            self.enter(Phase::Retry, sent.at);
+        }
+    }
+
+    /// A request came to nothing. `hint` is the leader that the refusal named.
+    pub fn failed(
+        &mut self,
+        sent: Sent,
+        failure: Failure,
+        error: Option<ErrorCode>,
+        hint: Option<Leader>,
+        cluster: &Cluster,
+        now: Time,
+    ) {
+        self.failed_attempts += 1;
+        let broker = self.end_attempt(sent, failure, cluster, now);
+        let step = match failure {
+            Failure::Refused | Failure::Fenced => StepKind::Refused,
+            Failure::Dropped => StepKind::Dropped,
+            Failure::Ignored => StepKind::ClientClosed,
+        };
+        self.step(now, step, broker, error);
+        (self.last_attempt, self.last_excuse) = (now, now);
+        if let Some(leader) = hint {
+            self.remember(leader, now);
+        }
+        // The refusal of an older, pipelined request does not end a retry that is out.
+        if self.phase().1 != Phase::Retry || sent.number >= self.newest_request {
+            self.enter(self.waiting_phase(cluster, now), now);
+        }
+    }
+
+    /// The broker let the client down at `since` with no request of this partition involved.
+    pub fn disrupted(&mut self, endpoint: EndpointId, failure: Failure, since: Time, cluster: &Cluster) {
+        let ended = if failure == Failure::Ignored { Time::NEVER } else { since };
+        let (broker, epoch) =
+            (cluster.brokers.id_of(endpoint), cluster.leader(self.key).and_then(|leader| leader.epoch));
+        keep_ends(
+            &mut self.attempts,
+            MAX_ATTEMPTS,
+            Exchange { number: 0, broker, sent: since, ended, failure: Some(failure), epoch },
+        );
+        if failure == Failure::Dropped {
+            self.step(since, StepKind::Unreachable, broker, None);
+        }
+    }
+
+    /// Ends the attempts that were still out when the client gave up on them and sent again.
+    pub fn supersede_attempts(&mut self, cluster: &Cluster, now: Time) {
+        let epoch = cluster.leader(self.key).and_then(|leader| leader.epoch);
+        for attempt in self.attempts.iter_mut().filter(|attempt| attempt.ended == Time::NEVER) {
+            self.failed_attempts += u32::from(attempt.failure.is_none());
+            (attempt.ended, attempt.failure, attempt.epoch) = (now, Some(Failure::Ignored), epoch);
+        }
+    }
+
+    /// The client heard who leads, from Metadata or a redirect.
+    pub fn told(&mut self, leader: Leader, cluster: &Cluster, now: Time) {
+        self.remember(leader, now);
+        self.reconsider(cluster, now);
+    }
+
+    /// The request was answered by being sent on to a follower.
+    pub fn redirected(&mut self, replica: BrokerId, now: Time) {
+        self.attempts.iter_mut().filter(|attempt| attempt.ended == Time::NEVER).for_each(|attempt| attempt.ended = now);
+        self.remember(Leader { id: Some(replica), epoch: None }, now);
+        (self.last_attempt, self.last_excuse) = (now, now);
+        self.enter(Phase::Backoff, now);
+    }
+
+    /// A broker went or came, which may change whether the leader it was told of is usable.
+    pub fn reconsider(&mut self, cluster: &Cluster, now: Time) {
+        if !self.has_request_out() {
+            self.enter(self.waiting_phase(cluster, now), now);
+        }
+    }
+
+    pub fn rebalancing(&mut self, now: Time) {
+        if !std::mem::replace(&mut self.rebalanced, true) {
+            self.step(now, StepKind::Rebalance, None, None);
+        }
+    }
+
+    pub fn set_blocked(&mut self, since: Option<Time>, last_tick: Time) {
+        match (since, &mut self.blocked) {
+            (Some(since), blocked) => blocked.get_or_insert(since..since).end = Time::NEVER,
+            (None, Some(blocked)) => blocked.end = blocked.end.min(last_tick),
+            (None, None) => {}
+        }
+    }
+
+    pub fn step(&mut self, at: Time, kind: StepKind, broker: Option<BrokerId>, error: Option<ErrorCode>) {
+        keep_ends(&mut self.steps, MAX_STEPS, (at, kind, broker, error));
+    }
+
+    /// Counts a batch's records once, however often it is sent and even if it has grown.
+    pub fn hold_up(&mut self, payload: Payload) {
+        let Payload::Batch(batch) = payload else { return };
+        let records = |batch: &Batch| u64::try_from(batch.records).unwrap_or(0);
+        match self.batches.iter_mut().find(|earlier| batch.repeats(earlier)) {
+            Some(earlier) if batch.records > earlier.records => {
+                self.records += records(&batch) - records(earlier);
+                *earlier = batch;
+            }
+            Some(_) => {}
+            None => {
+                self.records += records(&batch);
+                keep_ends(&mut self.batches, MAX_BATCHES, batch);
+            }
+        }
+    }
+
+    fn note_attempt(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {
+        let broker = cluster.brokers.id_of(sent.endpoint);
+        keep_ends(
+            &mut self.attempts,
+            MAX_ATTEMPTS,
+            Exchange { number: sent.number, broker, sent: sent.at, ended: Time::NEVER, failure: None, epoch: None },
+        );
+        self.step(sent.at, StepKind::Sent, broker, None);
+        self.hold_up(payload);
+        self.newest_request = sent.number;
+        self.last_attempt = self.last_attempt.max(sent.at);
+        self.last_excuse = self.last_excuse.max(sent.at);
+    }
+
+    fn end_attempt(&mut self, sent: Sent, failure: Failure, cluster: &Cluster, now: Time) -> Option<BrokerId> {
+        let (broker, epoch) =
+            (cluster.brokers.id_of(sent.endpoint), cluster.leader(self.key).and_then(|leader| leader.epoch));
+        let ended = Exchange { number: sent.number, broker, sent: sent.at, ended: now, failure: Some(failure), epoch };
+        match self.attempts.iter_mut().rfind(|attempt| attempt.number == sent.number) {
+            Some(attempt) => *attempt = ended,
+            None => keep_ends(&mut self.attempts, MAX_ATTEMPTS, ended),
+        }
+        broker
+    }
+
+    fn remember(&mut self, leader: Leader, now: Time) {
+        match &mut self.told {
+            // Clients ignore an answer from an older epoch.
+            Some((known, _)) if leader.epoch.zip(known.epoch).is_some_and(|(new, known)| new < known) => {}
+            Some((known, _)) if known.id == leader.id => *known = leader,
+            _ => {
+                self.told = Some((leader, now));
+                self.step(
+                    now,
+                    if leader.id.is_some() { StepKind::ToldLeader } else { StepKind::ToldNoLeader },
+                    leader.id,
+                    None,
+                );
+            }
+        }
+    }
+
+    fn waiting_phase(&self, cluster: &Cluster, now: Time) -> Phase {
+        let Some((told, _)) = self.told else { return Phase::Discover };
+        if !cluster.brokers.is_usable(told.id, now) {
+            return Phase::NoLeader;
+        }
+        let refuses =
+            self.attempts.iter().filter(|attempt| attempt.broker == told.id).any(|attempt| match attempt.failure {
+                Some(Failure::Refused | Failure::Ignored) => {
+                    told.epoch.zip(attempt.epoch).is_none_or(|(told, failed)| told <= failed)
+                }
+                Some(Failure::Fenced) => cluster.leader(self.key).is_some_and(|newest| newest.id != told.id),
+                Some(Failure::Dropped) | None => false,
+            });
+        if refuses { Phase::NoLeader } else { Phase::Backoff }
+    }
+
+    fn enter(&mut self, phase: Phase, at: Time) {
+        self.phases.enter(phase, at, self.start..self.last_attempt);
+    }
+}
+
+/// Pushes onto a bounded list that keeps its oldest and its newest entries.
+fn keep_ends<T>(list: &mut Vec<T>, limit: usize, entry: T) {
+    if list.len() >= limit {
+        list.remove(limit / 2);
+    }
+    list.push(entry);
+}

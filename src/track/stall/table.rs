@@ -1,0 +1,196 @@
+//! One client's stalls that are not yet reported: their states, their room in the budgets, what the
+//! log has been told of them, and when each is due.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::facts::{Facts, Key};
+use super::input::{Input, Output, Outputs, Traffic};
+use super::machine;
+use super::state::State;
+use crate::event::{Body, OpenState, Role, StallDismissed, StallOpened};
+use crate::track::Time;
+use crate::track::shared::Shared;
+use crate::wire::Payload;
+
+/// A stall still open after this long is written to the log, so that it outlives a kill.
+const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
+
+pub type StallId = u64;
+
+struct Entry {
+    key: Key,
+    state: State,
+    announced: Option<OpenState>,
+    due: Time,
+}
+
+#[derive(Default)]
+pub struct StallTable {
+    entries: BTreeMap<StallId, Entry>,
+    /// More than one is open for a key only where producer ids tell processes apart.
+    by_key: HashMap<Key, SmallVec<[StallId; 2]>>,
+    deadlines: BTreeSet<(Time, StallId)>,
+    /// By role: how many there are, and how many of those people see.
+    held: [usize; 2],
+    shown: [usize; 2],
+    next_id: Option<StallId>,
+    /// The cluster view's version and the hung requests that the deadlines were set under.
+    premises: (u64, Vec<u64>),
+    /// The oldest request whose answer a stall is waiting for.
+    awaited: Option<u64>,
+}
+
+impl StallTable {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn any(&self, role: Role) -> bool {
+        self.held[role as usize] > 0
+    }
+
+    pub fn any_shown(&self, role: Role) -> bool {
+        self.shown[role as usize] > 0
+    }
+
+    pub fn any_confirmed(&self) -> bool {
+        self.iter().any(|(.., state)| matches!(state, State::Stalled(_)))
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Key, StallId, &State)> {
+        self.entries.iter().map(|(id, entry)| (entry.key, *id, &entry.state))
+    }
+
+    pub fn of(&self, key: Key) -> impl Iterator<Item = (StallId, &State)> {
+        self.by_key.get(&key).into_iter().flatten().filter_map(|id| Some((*id, &self.entries.get(id)?.state)))
+    }
+
+    pub fn is_open(&self, key: Key) -> bool {
+        self.any(key.role) && self.of(key).any(|(_, state)| state.open().is_some())
+    }
+
+    /// The open stall that `payload` belongs to. A producer can change its id in mid-stall, so a
+    /// repeated batch belongs whatever id it has.
+    pub fn find(&self, key: Key, payload: Payload) -> Option<StallId> {
+        let producer = if let Payload::Batch(batch) = &payload { batch.producer() } else { None };
+        let open = || self.of(key).filter_map(|(_, state)| state.open());
+        let own = open().find(|stall| stall.payload.is_some() && stall.producer() == producer);
+        own.or_else(|| open().find(|stall| stall.payload.is_none() || stall.is_repeated_by(payload)))
+            .map(|stall| stall.id)
+    }
+
+    pub fn next_id(&mut self, shared: &Shared) -> StallId {
+        *self.next_id.get_or_insert_with(|| shared.next_stall_id.fetch_add(1, Relaxed))
+    }
+
+    /// Runs the machine on one stall, or on `State::Idle` if `id` is `None`.
+    pub fn step(&mut self, id: Option<StallId>, input: Input<'_>, facts: &Facts<'_>) -> Outputs {
+        let (stamp, budgets) = (facts.shared.stamp(facts.now), &facts.shared.stall_budgets);
+        let (state, mut announced) = id
+            .and_then(|id| self.remove(id, facts.shared))
+            .map_or((State::Idle, None), |entry| (entry.state, entry.announced));
+        let (mut state, outputs) = machine::step(state, input, facts);
+        let reported = outputs.iter().any(|output| matches!(output, Output::Report(_)));
+        if reported || state.id() == Some(facts.new_id) {
+            self.next_id = None;
+        }
+        if state.budget().is_some_and(|budget| !budgets[budget].claim(stamp)) {
+            state = State::Idle;
+        }
+        if let Some(stall_id) = id.filter(|id| state.id() != Some(*id) && announced.take().is_some() && !reported) {
+            stamp.emit(Body::StallDismissed(StallDismissed { stall_id }));
+        }
+        let Some(id) = state.id() else { return outputs };
+        let mut entry = Entry { key: facts.key, state, announced, due: facts.now };
+        match (input, entry.state.open()) {
+            (Input::Timer(_), Some(stall)) if facts.now.since(stall.start) < ANNOUNCE_AFTER => {
+                entry.due = machine::deadline(&entry.state, facts).min(stall.start + ANNOUNCE_AFTER)
+            }
+            (Input::Timer(_) | Input::Shutdown, _) => {
+                entry.due = machine::deadline(&entry.state, facts);
+                entry.announce(facts);
+            }
+            _ => {}
+        }
+        self.insert(id, entry);
+        outputs
+    }
+
+    /// The stalls that a tick must visit: those that are due, or all if what their deadlines rested on
+    /// has changed. The first list has the open ones.
+    pub fn due(&mut self, traffic: &Traffic, cluster_version: u64, now: Time) -> [Vec<(Key, StallId)>; 2] {
+        let premises = (cluster_version, traffic.hung.iter().map(|sent| sent.number).collect());
+        let answered = self.awaited.is_some_and(|awaited| traffic.oldest_out.is_none_or(|oldest| oldest > awaited));
+        let mut ids: Vec<StallId> = if answered || premises != self.premises {
+            (self.premises, self.awaited) = (premises, None);
+            self.entries.keys().copied().collect()
+        } else {
+            self.deadlines.range(..=(now, StallId::MAX)).map(|(_, id)| *id).collect()
+        };
+        ids.sort_unstable();
+        let entries = || ids.iter().filter_map(|id| Some((self.entries.get(id)?, *id)));
+        [true, false].map(|open| {
+            entries()
+                .filter(|(entry, _)| entry.state.open().is_some() == open)
+                .map(|(entry, id)| (entry.key, id))
+                .collect()
+        })
+    }
+
+    /// Forgets every stall without reporting it. Returns the ids of those that the log shows as open.
+    pub fn clear(&mut self, shared: &Shared) -> Vec<StallId> {
+        let ids: Vec<StallId> = self.entries.keys().copied().collect();
+        ids.into_iter().filter(|id| self.remove(*id, shared).is_some_and(|entry| entry.announced.is_some())).collect()
+    }
+
+    fn insert(&mut self, id: StallId, entry: Entry) {
+        let role = entry.key.role as usize;
+        self.held[role] += 1;
+        self.shown[role] += usize::from(entry.state.shown().is_some());
+        if let Some(stall) = entry.state.open().filter(|stall| stall.excused_until == Time::NEVER) {
+            self.awaited = Some(self.awaited.map_or(stall.newest_request, |oldest| oldest.min(stall.newest_request)));
+        }
+        let ids = self.by_key.entry(entry.key).or_default();
+        ids.insert(ids.partition_point(|other| *other < id), id);
+        self.deadlines.insert((entry.due, id));
+        self.entries.insert(id, entry);
+    }
+
+    fn remove(&mut self, id: StallId, shared: &Shared) -> Option<Entry> {
+        let entry = self.entries.remove(&id)?;
+        let role = entry.key.role as usize;
+        self.held[role] -= 1;
+        self.shown[role] -= usize::from(entry.state.shown().is_some());
+        self.deadlines.remove(&(entry.due, id));
+        let ids = self.by_key.entry(entry.key).or_default();
+        ids.retain(|other| *other != id);
+        if ids.is_empty() {
+            self.by_key.remove(&entry.key);
+        }
+        if self.entries.is_empty() {
+            self.by_key.shrink_to(8);
+        }
+        entry.state.budget().into_iter().for_each(|budget| shared.stall_budgets[budget].release(1));
+        Some(entry)
+    }
+}
+
+impl Entry {
+    /// Writes to the log whatever has changed about whether and how an open stall is shown.
+    fn announce(&mut self, facts: &Facts<'_>) {
+        let (Some(stall), shown) = (self.state.open(), self.state.shown()) else { return };
+        if std::mem::replace(&mut self.announced, shown) != shown {
+            let evidence = stall.payload.map(|_| stall.evidence);
+            facts.shared.stamp(facts.now).emit(match shown {
+                Some(state) => Body::StallOpened(Box::new(StallOpened { head: stall.head(facts), state, evidence })),
+                None => Body::StallDismissed(StallDismissed { stall_id: stall.id }),
+            });
+        }
+    }
+}

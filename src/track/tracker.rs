@@ -1,0 +1,153 @@
+//! The table of clients, and the ways into the tracker that are not a connection's.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use dashmap::DashMap;
+use parking_lot::Mutex;
+
+use super::budget::Budget;
+use super::client::{Client, ConnectionId};
+use super::shared::{Context, Shared};
+use super::{EndpointId, Settings, Time};
+use crate::event::{ClientName, Event, OTHER, Timestamp};
+use crate::wire::{BrokerId, HostPort};
+
+pub type SharedClient = Arc<Mutex<Client>>;
+
+pub struct Tracker {
+    pub(super) shared: Shared,
+    clients: DashMap<ClientName, SharedClient>,
+    /// Counts for every client past the limit. It follows no stalls.
+    pub(super) overflow_client: SharedClient,
+    client_budget: Budget,
+    next_connection_id: AtomicU64,
+}
+
+impl Tracker {
+    /// `wall` is what the wall clock read at `Time::ZERO`.
+    pub fn new(settings: Settings, wall: SystemTime) -> Self {
+        let other = ClientName { client_id: OTHER.into(), client_host: OTHER.into() };
+        Self {
+            clients: DashMap::new(),
+            overflow_client: Arc::new(Mutex::new(Client::counting_only(other))),
+            client_budget: Budget::new("--max-clients", settings.max_clients),
+            next_connection_id: AtomicU64::new(1),
+            shared: Shared::new(settings, wall),
+        }
+    }
+
+    /// The handle for an address that the proxy dials. `front` is the listener that leads to it,
+    /// on routes where brokers advertise that instead.
+    pub fn endpoint(&self, address: &HostPort, front: Option<&HostPort>) -> EndpointId {
+        self.contain(|| self.shared.cluster.lock().brokers.endpoint(address, front)).unwrap_or(EndpointId::OTHER)
+    }
+
+    /// Reports how a dial that began at `started` went.
+    pub fn dialled(&self, endpoint: EndpointId, reachable: bool, started: Time, now: Time) {
+        let shared = &self.shared;
+        self.contain(|| shared.cluster.lock().brokers.dialled(endpoint, reachable, started, shared.stamp(now)));
+    }
+
+    /// The brokers that Metadata lists, at the addresses it gives.
+    pub fn advertised(&self) -> Vec<(BrokerId, HostPort)> {
+        self.contain(|| self.shared.cluster.lock().brokers.advertised()).unwrap_or_default()
+    }
+
+    /// Says what a broker's advertised name resolves to, and whether it leads past the proxy.
+    pub fn resolved(&self, broker: BrokerId, addresses: Vec<IpAddr>, bypass: Option<String>, now: Time) {
+        let shared = &self.shared;
+        self.contain(|| shared.cluster.lock().brokers.resolved(broker, addresses, bypass, shared.stamp(now)));
+    }
+
+    /// Call about ten times a second.
+    pub fn tick(&self, now: Time, wall: SystemTime) {
+        self.shared.outbox.follow_wall_clock(now, wall);
+        self.contain(|| self.shared.cluster.lock().brokers.prolong_trouble(now));
+        self.for_each_client(now, Client::tick);
+        self.contain(|| self.retire_idle_clients(now));
+        self.contain(|| self.remind_of_blind_spots(now));
+        self.shared.outbox.flush_signs(now, false);
+    }
+
+    /// Ends every open stall and reports whatever was waiting for its turn.
+    pub fn finish(&self, now: Time) {
+        self.for_each_client(now, Client::finish);
+        self.contain(|| self.shared.topics.remind_if_all_are_filtered(self.shared.stamp(now)));
+        self.shared.outbox.flush_signs(now, true);
+    }
+
+    pub fn take_events(&self) -> Vec<Event> {
+        self.shared.outbox.take()
+    }
+
+    /// Counts events that were lost after they were taken, so that the loss shows as a blind spot.
+    pub fn events_lost(&self, count: u64, detail: String, now: Time) {
+        self.shared.outbox.lost(count, detail, self.shared.stamp(now));
+    }
+
+    pub fn has_confirmed_stalls(&self) -> bool {
+        self.contain(|| self.all_clients().iter().any(|client| client.lock().stalls.any_confirmed())).unwrap_or(false)
+    }
+
+    pub fn timestamp(&self, time: Time) -> Timestamp {
+        self.shared.outbox.wall.timestamp(time)
+    }
+
+    /// `None` if `work` panicked, which is counted and reported as a blind spot.
+    pub fn contain<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        self.shared.contain(work)
+    }
+
+    pub(super) fn new_connection_id(&self) -> ConnectionId {
+        ConnectionId(self.next_connection_id.fetch_add(1, Relaxed))
+    }
+
+    /// `None` if it is new, and there is no room.
+    pub(super) fn client(&self, name: ClientName, now: Time) -> Option<SharedClient> {
+        if let Some(client) = self.clients.get(&name) {
+            return Some(Arc::clone(&client));
+        }
+        match self.clients.entry(name) {
+            dashmap::Entry::Occupied(entry) => Some(Arc::clone(entry.get())),
+            dashmap::Entry::Vacant(entry) => self.client_budget.claim(self.shared.stamp(now)).then(|| {
+                let client = Arc::new(Mutex::new(Client::new(entry.key().clone(), now)));
+                Arc::clone(&entry.insert(client))
+            }),
+        }
+    }
+
+    /// A client that faults loses what it had open, so that it does not fault at every tick.
+    pub(super) fn for_each_client(&self, now: Time, mut work: impl FnMut(&mut Client, &mut Context<'_>)) {
+        for client in self.all_clients() {
+            if self.contain(|| work(&mut client.lock(), &mut Context::new(&self.shared, now))).is_none() {
+                self.contain(|| client.lock().start_afresh(&Context::new(&self.shared, now)));
+            }
+        }
+    }
+
+    /// A client that a connection still refers to is not idle, however quiet.
+    fn retire_idle_clients(&self, now: Time) {
+        self.clients.retain(|_, client| {
+            let expired = Arc::strong_count(client) == 1 && client.lock().retire_if_idle(&self.shared, now);
+            self.client_budget.release(expired.into());
+            !expired
+        });
+    }
+
+    fn remind_of_blind_spots(&self, now: Time) {
+        let (Shared { blind, topics, cluster, .. }, stamp) = (&self.shared, self.shared.stamp(now));
+        if blind.reminder_due(now) {
+            blind.remind(stamp);
+            topics.remind_if_all_are_filtered(stamp);
+            cluster.lock().brokers.remind_of_bypasses(stamp);
+        }
+    }
+
+    /// Handles rather than guards, so that no shard stays locked while a client is worked on.
+    pub(super) fn all_clients(&self) -> Vec<SharedClient> {
+        self.clients.iter().map(|entry| Arc::clone(entry.value())).chain([Arc::clone(&self.overflow_client)]).collect()
+    }
+}
