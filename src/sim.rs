@@ -9,8 +9,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 
-use crate::diagnose::Thresholds;
-use crate::event::{Body, Event, Origin, Role, Sign, SignKind, Stall};
+use crate::diagnose::view::Overview;
+use crate::diagnose::{Filter, Thresholds};
+use crate::event::{Body, Event, FindingKind, Origin, Role, Sign, SignKind, Stall};
 use crate::frames::{self, Records};
 use crate::pipeline::Pipeline;
 use crate::track::{Connection, EndpointId, Settings, Time, Tracker};
@@ -134,6 +135,16 @@ impl Sim {
     pub fn events(&self) -> Vec<Event> {
         self.pipeline.flush(self.now(), &mut [&mut *self.events.borrow_mut()]);
         self.events.borrow().clone()
+    }
+
+    pub fn overview(&self) -> Overview {
+        self.pipeline.flush(self.now(), &mut [&mut *self.events.borrow_mut()]);
+        self.pipeline.diagnosis.lock().view(&Filter::default(), 1000).overview()
+    }
+
+    /// Whether a finding of this kind has ever been raised.
+    pub fn found(&self, kind: FindingKind) -> bool {
+        self.pipeline.diagnosis.lock().finding_counts(kind).1 > 0
     }
 
     /// Waits until every stall that has ended has been reported.
@@ -272,6 +283,14 @@ impl Link<'_> {
     pub fn metadata_says(&mut self, response: &MetadataResponse) {
         self.send(12, &MetadataRequest::default());
         self.reply(response);
+    }
+
+    /// Asks every second until then, as a client does that waits for a leader.
+    pub fn polls_until(&mut self, ms: i64, answer: &MetadataResponse) {
+        while self.sim.ms() < ms {
+            self.metadata_says(answer);
+            self.sim.at(ms.min(self.sim.ms() + 1000));
+        }
     }
 
     pub fn broker_closes(mut self) {

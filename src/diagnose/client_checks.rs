@@ -164,7 +164,7 @@ impl ClientChecks {
             );
         }
         // A partition with no leader has its own finding.
-        if !code.is_leadership() || &*errors.api == "Metadata" || cluster.leaderless.contains_key(&place) {
+        if !code.is_leadership() || &*errors.api == "Metadata" || cluster.leaderless.contains(&place) {
             return;
         }
         let lasted = self.refusals.extend((client.clone(), place.clone()), time);

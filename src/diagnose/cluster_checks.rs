@@ -1,5 +1,6 @@
 //! Findings about the cluster that need no incident: lasting states, rates and signs.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -18,6 +19,9 @@ use crate::wire::BrokerId;
 
 /// A broker normally learns of an election within a second; this long is lagging.
 const STALE_FOR: Duration = Duration::from_secs(15);
+
+/// Even an idle client refreshes Metadata within this time, by default.
+const IDLE_REFRESH: Duration = Duration::from_secs(360);
 
 #[derive(Default)]
 pub struct ClusterChecks {
@@ -169,7 +173,7 @@ impl ClusterChecks {
                 ),
             );
         }
-        !cluster.leaderless.is_empty() || self.under_replicated_since.is_some() || !self.displaced_since.is_empty()
+        self.under_replicated_since.is_some() || !self.displaced_since.is_empty()
     }
 
     fn replication(
@@ -261,12 +265,15 @@ impl ClusterChecks {
 }
 
 fn offline(now: Timestamp, cluster: &ClusterState, thresholds: &Thresholds, raise: &mut impl FnMut(Subject, String)) {
-    let mut by_topic: BTreeMap<&Name, (usize, (Timestamp, &Place))> = BTreeMap::new();
-    for (place, since) in cluster.leaderless.iter().filter(|(_, since)| now.since(**since) > thresholds.offline_after) {
-        let (count, oldest) = by_topic.entry(&place.0).or_insert((0, (*since, place)));
-        (*count, *oldest) = (*count + 1, (*since, place).min(*oldest));
+    let mut by_topic: BTreeMap<&Name, (usize, (Duration, Reverse<&Place>))> = BTreeMap::new();
+    for (place, term) in cluster.seen_leaderless(now, IDLE_REFRESH) {
+        let seen_for = (term.last_seen.since(term.first_seen), Reverse(place));
+        if seen_for.0 > thresholds.offline_after {
+            let (count, longest) = by_topic.entry(&place.0).or_insert((0, seen_for));
+            (*count, *longest) = (*count + 1, seen_for.max(*longest));
+        }
     }
-    for (topic, (count, (since, place))) in by_topic {
+    for (topic, (count, (seen_for, Reverse(place)))) in by_topic {
         let Some(partition) = cluster.partitions.get(place) else { continue };
         let others = if count > 1 {
             format!(" So have {} of the topic.", counted(count - 1, "more partition"))
@@ -276,7 +283,7 @@ fn offline(now: Timestamp, cluster: &ClusterState, thresholds: &Thresholds, rais
         let evidence = format!(
             "{topic}/{} has had no leader for {}; ISR {}, offline replicas {}.{others}",
             place.1,
-            duration(now.since(since)),
+            duration(seen_for),
             ids(&partition.isr),
             ids(&partition.offline)
         );

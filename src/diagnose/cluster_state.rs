@@ -73,8 +73,7 @@ pub struct News {
 pub struct ClusterState {
     pub partitions: HashMap<Place, Partition>,
     pub brokers: BTreeMap<BrokerId, Broker>,
-    /// Since when.
-    pub leaderless: HashMap<Place, Timestamp>,
+    pub leaderless: HashSet<Place>,
     pub under_replicated: HashSet<Place>,
     /// Unreachable addresses whose broker id is not known.
     pub dead_addresses: HashSet<Name>,
@@ -150,7 +149,8 @@ impl ClusterState {
             let is_new = state.leader.is_some() && (never_led || older);
             let mut news = News {
                 place,
-                lost_leader: state.leader.is_none() && (was_led || state.epoch > Some(0)),
+                lost_leader: state.leader.is_none()
+                    && (was_led || (partition.terms.is_empty() && state.epoch > Some(0))),
                 regained_leader: !was_led && state.leader.is_some() && !partition.terms.is_empty(),
                 is_new,
                 isr_shrank: false,
@@ -171,15 +171,46 @@ impl ClusterState {
             }
             Some(news)
         })??;
+        self.still_leaderless(&news.place, time);
         if news.is_new {
             self.topics.entry(topic.clone()).or_insert(time);
         }
         Some(news)
     }
 
+    pub fn forget(&mut self, topics: &[Name]) {
+        let topics = HashSet::from_iter(topics);
+        for (place, partition) in self.partitions.extract_if(|(topic, _), _| topics.contains(topic)) {
+            count(&mut self.brokers, &partition, -1);
+            self.leaderless.remove(&place);
+            self.under_replicated.remove(&place);
+        }
+        self.topics.retain(|topic, _| !topics.contains(topic));
+        self.version += 1;
+    }
+
+    /// Metadata has again shown no leader for the partition.
+    pub fn still_leaderless(&mut self, place: &Place, time: Timestamp) {
+        if let Some(term) = self.partitions.get_mut(place).and_then(|partition| partition.terms.last_mut())
+            && term.leader.id.is_none()
+        {
+            term.last_seen = term.last_seen.max(time);
+        }
+    }
+
+    /// The terms of the partitions that an answer within `lately` has shown with no leader.
+    pub fn seen_leaderless(
+        &self,
+        now: Timestamp,
+        lately: Duration,
+    ) -> impl Iterator<Item = (&Place, &LeaderTerm<Timestamp>)> {
+        let terms = self.leaderless.iter().filter_map(|place| Some((place, self.partitions.get(place)?.terms.last()?)));
+        terms.filter(move |(_, term)| now.since(term.last_seen) <= lately)
+    }
+
     /// A topic that no longer exists has no offline or under-replicated partitions.
     pub fn topic_is_unknown(&mut self, topic: &Name) {
-        self.leaderless.retain(|(name, _), _| name != topic);
+        self.leaderless.retain(|(name, _)| name != topic);
         self.under_replicated.retain(|(name, _)| name != topic);
         self.version += 1;
     }
@@ -217,7 +248,6 @@ impl ClusterState {
         });
         partitions
             .chain(self.brokers.values_mut().flat_map(|broker| broker.outages.times_mut()))
-            .chain(self.leaderless.values_mut())
             .chain(self.topics.values_mut())
             .chain(self.samples.iter_mut().map(|(time, _)| time))
             .for_each(|time| time.redate(millis));
@@ -246,7 +276,7 @@ impl ClusterState {
         let result = change(partition);
         count(&mut self.brokers, partition, 1);
         match partition.terms.last() {
-            Some(term) if term.leader.id.is_none() => self.leaderless.insert(place.clone(), term.first_seen),
+            Some(term) if term.leader.id.is_none() => self.leaderless.insert(place.clone()),
             _ => self.leaderless.remove(place),
         };
         if partition.leader().is_some() && partition.isr.len() < partition.replicas.len() {

@@ -37,6 +37,14 @@ impl Distribution {
         }
     }
 
+    pub fn absorb(&mut self, other: &Self) {
+        other.few.iter().for_each(|millis| self.record(*millis));
+        for bucket in other.many.iter().flat_map(|many| many.iter_recorded()) {
+            let millis = (bucket.value_iterated_to() as f64 / UNITS_PER_MS).min(other.max);
+            (0..bucket.count_at_value()).for_each(|_| self.record(millis));
+        }
+    }
+
     pub fn percentiles(&self) -> Option<Percentiles> {
         let mut sorted = self.few.clone();
         sorted.sort_unstable_by(f64::total_cmp);

@@ -14,7 +14,7 @@ const MAX_OPEN: usize = 100_000;
 pub struct Recorded {
     pub origin: Origin,
     pub stall: Stall,
-    pub incident: u64,
+    pub incident: Option<u64>,
 }
 
 pub struct Open {
@@ -128,7 +128,7 @@ impl History {
         self.runs.iter().flat_map(|(origin, run)| run.open.values().map(move |open| (origin, open)))
     }
 
-    pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: u64) {
+    pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: Option<u64>) {
         if self.stalls.len() >= self.limit {
             self.forgotten_until = self.forgotten_until.max(self.stalls.pop_front().map(|oldest| oldest.stall.end()));
         }

@@ -36,6 +36,8 @@ pub struct Incident {
     pub closed: bool,
     /// Whether a stall is still open or a partition still leaderless.
     pub unresolved: bool,
+    /// Whether the last word on one of its partitions was that it had no leader, and that is old.
+    pub end_unseen: bool,
     /// Whether anything has happened since it was last explained.
     pub changed: bool,
     pub created_topic: Option<Name>,
@@ -174,7 +176,7 @@ impl Incident {
                 (_, 0) => "nothing went on failing".to_owned(),
                 _ => format!("errors cleared within {}", span(self.longest_stall_ms)),
             };
-            if !in_time {
+            if !in_time || self.end_unseen {
                 return Vec::new();
             }
             (TransientElection, None, format!("{what} at {}; {outcome}.", clock(self.start)))

@@ -24,6 +24,8 @@ const MAX_LENGTH: Duration = Duration::from_secs(3600);
 const BENIGN_AFTER: Duration = Duration::from_secs(5);
 /// Errors are reported up to half a second late, so they can trail the topic that they preceded.
 const JUST_CREATED: Duration = Duration::from_secs(2);
+/// A client that needs a partition asks about it far more often than this.
+const LEADERLESS_MEMORY: Duration = Duration::from_secs(60);
 const MISSING_MEMORY: Duration = Duration::from_secs(600);
 
 pub struct Incidents {
@@ -107,6 +109,9 @@ impl Incidents {
         let Some(topic) = errors.topic.as_ref().filter(|_| code.is_leadership()) else { return };
         let first_led = cluster.topics.get(topic).copied();
         let place = errors.partition.map(|partition| (topic.clone(), partition));
+        if let Some(place) = place.as_ref().filter(|_| &*errors.api == "Metadata") {
+            cluster.still_leaderless(place, time);
+        }
         let never_led = first_led.is_none()
             && place
                 .as_ref()
@@ -198,7 +203,12 @@ impl Incidents {
             let Some(incident) = self.index_of(id).and_then(|index| self.all.get_mut(index)) else { continue };
             let unresolved = history.open_in(id) > 0
                 || (incident.went_leaderless
-                    && cluster.leaderless.keys().any(|place| incident.partitions.contains(place)));
+                    && cluster
+                        .seen_leaderless(now, LEADERLESS_MEMORY)
+                        .any(|(place, _)| incident.partitions.contains(place)));
+            incident.end_unseen = !unresolved
+                && incident.went_leaderless
+                && cluster.leaderless.iter().any(|place| incident.partitions.contains(place));
             let was_unresolved = std::mem::replace(&mut incident.unresolved, unresolved);
             let reworded = std::mem::take(&mut incident.changed) || cluster_changed || unresolved || was_unresolved;
             if reworded {

@@ -85,7 +85,7 @@ impl Diagnosis {
         }
         self.first = Some(self.first.map_or(time, |first| first.min(time)));
         self.advance(time);
-        let moves_leaders = matches!(body, Body::LeaderChange(_) | Body::Partitions(_));
+        let moves_leaders = matches!(body, Body::LeaderChange(_) | Body::Partitions(_) | Body::TopicsForgotten(_));
         self.history.heard_from(origin, time);
         match body {
             Body::RunStarted(run) => self
@@ -113,6 +113,7 @@ impl Diagnosis {
                     self.cluster_checks.partition_changed(&news, time, &mut self.findings);
                 }
             }
+            Body::TopicsForgotten(forgotten) => self.cluster.forget(&forgotten.topics),
             Body::Broker(change) => {
                 if let Some(broker) = self.cluster.broker(change, time) {
                     self.incidents.broker_changed(broker, time, &self.cluster);
@@ -126,6 +127,9 @@ impl Diagnosis {
                 self.client_checks.introduce(client, seen.clone());
             }
             Body::Activity(activity) => {
+                if self.scope.admits_client(&activity.client) {
+                    self.tally.client(ClientKey::new(&origin.instance, &activity.client));
+                }
                 self.client_checks.activity(origin, activity, time, &self.thresholds, &mut self.findings)
             }
             Body::Errors(errors) => {
@@ -201,8 +205,11 @@ impl Diagnosis {
     fn stall(&mut self, origin: &Origin, stall: Stall) {
         self.first = self.first.map(|first| first.min(stall.head.start));
         let announced_in = self.history.ended(origin, stall.head.stall_id).and_then(|open| open.incident);
-        let incident = self.incidents.stall(origin, &stall, announced_in, &self.cluster);
-        self.client_checks.stall(origin, &stall, incident, self.now, &self.thresholds, &mut self.findings);
+        let incident =
+            (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in, &self.cluster));
+        if let Some(incident) = incident {
+            self.client_checks.stall(origin, &stall, incident, self.now, &self.thresholds, &mut self.findings);
+        }
         if self.scope.admits_stall(&stall.head, stall.end()) {
             self.tally.add_stall(&origin.instance, &stall);
             self.history.stall(origin, stall, incident);

@@ -42,6 +42,7 @@ pub fn tell(incident: &Incident, cause: &str, clients: &[ClientView], open_stall
     sentences.push(match (open_stalls, incident.unresolved, incident.unrecovered_stalls) {
         (1.., ..) => format!("Not over: {} open.", counted(open_stalls, "stall")),
         (_, true, _) => "Not over: a partition has no leader.".to_owned(),
+        _ if incident.end_unseen => "Nobody has asked about it since, so whether that lasts is not known.".to_owned(),
         (_, _, 1..) => format!("{} never recovered.", counted(incident.unrecovered_stalls, "stall")),
         _ => format!(
             "{}{}.",
@@ -106,6 +107,11 @@ pub fn unexplained(incident: &Incident) -> (String, String) {
     let at = clock(incident.start);
     if incident.changed && incident.explanations.is_empty() && !incident.closed {
         (format!("Something began at {at}, and is being looked at."), "Look again in a second.".to_owned())
+    } else if incident.end_unseen {
+        (
+            format!("At {at} a partition was seen with no leader."),
+            "Run kafka-topics.sh --describe --unavailable-partitions.".to_owned(),
+        )
     } else if incident.leader_changes > 0 || incident.went_leaderless || incident.leadership_errors > 0 {
         (
             format!("Leadership trouble that began at {at} lasted too long to be a plain election."),

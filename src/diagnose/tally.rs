@@ -10,6 +10,8 @@ use crate::event::{ClientName, Errors, Name, OTHER, Stall, StalledTime};
 
 const MAX_CLIENTS: usize = 10_000;
 const MAX_ROWS: usize = 50_000;
+/// A full table folds one part in this many.
+const FOLDED_AT_ONCE: usize = 10;
 const MAX_ERROR_NAMES: usize = 64;
 
 /// A client as one sidecar sees it. Every pod's client is at 127.0.0.1, so only the instance
@@ -52,13 +54,25 @@ impl Figures {
     }
 
     pub(super) fn add_errors(&mut self, errors: &Errors) {
-        let name = if self.errors.len() < MAX_ERROR_NAMES || self.errors.contains_key(&errors.error) {
-            errors.error.clone()
-        } else {
-            OTHER.into()
-        };
-        let count = self.errors.entry(name).or_default();
-        *count = count.saturating_add(errors.count);
+        self.count_errors(&errors.error, errors.count);
+    }
+
+    fn count_errors(&mut self, error: &Name, count: u64) {
+        let known = self.errors.len() < MAX_ERROR_NAMES || self.errors.contains_key(error);
+        let total = self.errors.entry(if known { error.clone() } else { OTHER.into() }).or_default();
+        *total = total.saturating_add(count);
+    }
+
+    fn any_trouble(&self) -> bool {
+        self.stalls > 0 || !self.errors.is_empty()
+    }
+
+    fn absorb(&mut self, other: Self) {
+        other.errors.iter().for_each(|(error, count)| self.count_errors(error, *count));
+        self.stalls += other.stalls;
+        self.records_delayed = self.records_delayed.saturating_add(other.records_delayed);
+        self.overheads.absorb(&other.overheads);
+        self.longest_ms = self.longest_ms.into_iter().chain(other.longest_ms).reduce(f64::max);
     }
 }
 
@@ -69,6 +83,7 @@ pub struct ClientFigures {
     /// The longest stall that is only an upper bound, and so is not in `stalled`.
     pub longest_gap_ms: Option<f64>,
     pub baseline_ms: Option<f64>,
+    last_used: u64,
 }
 
 impl ClientFigures {
@@ -87,24 +102,45 @@ impl ClientFigures {
 pub struct RowFigures {
     pub figures: Figures,
     pub stalled_ms: f64,
+    last_used: u64,
 }
 
 /// A client, a topic, and a partition unless the errors were the topic's own.
 pub type RowKey = (ClientKey, Name, Option<i32>);
 
-/// Past its limits it folds into `__other__`, so that the totals stay true.
+/// At its limits it folds the oldest entries into `__other__`, so that the totals stay true.
 #[derive(Debug, Default, Clone)]
 pub struct Tally {
     pub total: Figures,
     pub clients: HashMap<ClientKey, ClientFigures>,
     pub rows: HashMap<RowKey, RowFigures>,
+    uses: u64,
 }
 
 impl Tally {
     pub fn client(&mut self, key: ClientKey) -> &mut ClientFigures {
-        let key =
-            if self.clients.len() < MAX_CLIENTS || self.clients.contains_key(&key) { key } else { ClientKey::other() };
-        self.clients.entry(key).or_default()
+        if self.clients.len() >= MAX_CLIENTS && !self.clients.contains_key(&key) {
+            self.fold_oldest_clients();
+        }
+        self.uses += 1;
+        let client = self.clients.entry(key).or_default();
+        client.last_used = self.uses;
+        client
+    }
+
+    /// Those that never had trouble go first.
+    fn fold_oldest_clients(&mut self) {
+        let (other, rank) =
+            (ClientKey::other(), |client: &ClientFigures| (client.figures.any_trouble(), client.last_used));
+        let mut ranks: Vec<_> = self.clients.values().map(rank).collect();
+        let (_, &mut cut, _) = ranks.select_nth_unstable(MAX_CLIENTS / FOLDED_AT_ONCE);
+        let folded: Vec<_> = self.clients.extract_if(|key, client| rank(client) <= cut && *key != other).collect();
+        let other = self.clients.entry(other).or_default();
+        for (_, client) in folded {
+            other.figures.absorb(client.figures);
+            other.stalled.absorb(&client.stalled);
+            other.longest_gap_ms = other.longest_gap_ms.into_iter().chain(client.longest_gap_ms).reduce(f64::max);
+        }
     }
 
     pub fn add_stall(&mut self, instance: &Name, stall: &Stall) {
@@ -126,11 +162,22 @@ impl Tally {
     }
 
     fn row(&mut self, key: RowKey) -> &mut RowFigures {
-        let key = if self.rows.len() < MAX_ROWS || self.rows.contains_key(&key) {
-            key
-        } else {
-            (ClientKey::other(), OTHER.into(), None)
-        };
-        self.rows.entry(key).or_default()
+        if self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&key) {
+            self.fold_oldest_rows();
+        }
+        let row = self.rows.entry(key).or_default();
+        row.last_used = self.uses;
+        row
+    }
+
+    fn fold_oldest_rows(&mut self) {
+        let mut ages: Vec<_> = self.rows.values().map(|row| row.last_used).collect();
+        let (_, &mut cut, _) = ages.select_nth_unstable(MAX_ROWS / FOLDED_AT_ONCE);
+        let folded: Vec<_> = self.rows.extract_if(|_, row| row.last_used <= cut).collect();
+        let other = self.rows.entry((ClientKey::other(), OTHER.into(), None)).or_default();
+        for (_, row) in folded {
+            other.figures.absorb(row.figures);
+            other.stalled_ms += row.stalled_ms;
+        }
     }
 }

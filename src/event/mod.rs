@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 pub use finding::{Finding, FindingKind, FindingState};
 pub use observation::{
-    Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, LeaderChange, PartitionState, Partitions,
-    Sign, SignKind,
+    Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
+    Partitions, Sign, SignKind, TopicsForgotten,
 };
 use serde::{Deserialize, Serialize};
 pub use stall::{
@@ -53,6 +53,7 @@ pub enum Body {
     StallDismissed(StallDismissed),
     LeaderChange(LeaderChange),
     Partitions(Partitions),
+    TopicsForgotten(TopicsForgotten),
     Broker(BrokerChange),
     Client(ClientSeen),
     Activity(Activity),
@@ -72,6 +73,7 @@ impl Body {
             Self::StallDismissed(_) => "stall_dismissed",
             Self::LeaderChange(_) => "leader_change",
             Self::Partitions(_) => "partitions",
+            Self::TopicsForgotten(_) => "topics_forgotten",
             Self::Broker(_) => "broker",
             Self::Client(_) => "client",
             Self::Activity(_) => "activity",

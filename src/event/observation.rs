@@ -1,4 +1,4 @@
-//! Events about the cluster and its clients, from which the live picture can be rebuilt.
+//! Events about the cluster and its clients, from which the live view can be rebuilt.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,15 @@ pub struct PartitionState {
     pub replicas: Option<Vec<BrokerId>>,
     pub isr: Option<Vec<BrokerId>>,
     pub offline: Option<Vec<BrokerId>>,
+}
+
+labels!(ForgetReason { Deleted = "deleted", Unused = "unused", });
+
+/// Topics that have left the cluster view.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TopicsForgotten {
+    pub topics: Vec<Name>,
+    pub reason: ForgetReason,
 }
 
 labels!(BrokerState { Listed = "listed", Unlisted = "unlisted", Unreachable = "unreachable", Reachable = "reachable", });

@@ -109,6 +109,11 @@ impl Stall {
         Timestamp(self.head.start.0.saturating_add(self.duration_ms.max(0.0) as i64))
     }
 
+    /// The client paused in mid-request or left a response unread, and nothing else was wrong.
+    pub fn is_self_inflicted(&self) -> bool {
+        self.outcome == Outcome::Slow && self.blame_ms.client > 0.0
+    }
+
     /// A gap may hold idle time, so it is listed but never added to a total or a percentile.
     pub fn is_billed(&self) -> bool {
         self.evidence != Evidence::Gap

@@ -5,11 +5,29 @@ use std::ops::Range;
 use super::{Blame, Stall};
 
 /// Disjoint stretches remembered, so that a stall which is reported late is not counted twice.
-const MAX_STRETCHES: usize = 64;
+/// Past this the oldest two become one, which still knows how much of it is covered.
+const MAX_STRETCHES: usize = 128;
+
+#[derive(Debug, Clone)]
+struct Stretch {
+    span: Range<i64>,
+    covered: i64,
+}
+
+impl Stretch {
+    /// Exact unless `span` cuts through a stretch that has gaps.
+    fn covered_within(&self, span: &Range<i64>) -> i64 {
+        let overlap = (self.span.end.min(span.end) - self.span.start.max(span.start)).max(0);
+        let share =
+            i128::from(self.covered) * i128::from(overlap) / i128::from((self.span.end - self.span.start).max(1));
+        share.try_into().unwrap_or(overlap)
+    }
+}
 
 #[derive(Debug, Default, Clone)]
 pub struct StalledTime {
-    stretches: Vec<Range<i64>>,
+    /// In order.
+    stretches: Vec<Stretch>,
     nanos: i64,
     /// Shares of the union. Each stall adds its own split, scaled to the time that it added.
     pub blame_ms: Blame,
@@ -25,19 +43,32 @@ impl StalledTime {
         self.add(start..start.saturating_add((stall.duration_ms * 1e6).round().max(0.0) as i64), &stall.blame_ms);
     }
 
+    /// Adds another client's total, which overlaps nothing here.
+    pub fn absorb(&mut self, other: &Self) {
+        self.nanos = self.nanos.saturating_add(other.nanos);
+        self.blame_ms.cluster += other.blame_ms.cluster;
+        self.blame_ms.client += other.blame_ms.client;
+        self.blame_ms.unknown += other.blame_ms.unknown;
+    }
+
     /// `span` is in nanoseconds on any one clock.
     pub fn add(&mut self, span: Range<i64>, blame: &Blame) {
-        let (mut merged, mut added) = (span.clone(), span.end - span.start);
-        for overlapping in
-            self.stretches.extract_if(.., |stretch| stretch.start <= span.end && span.start <= stretch.end)
-        {
-            added -= overlapping.end.min(span.end) - overlapping.start.max(span.start);
-            merged = merged.start.min(overlapping.start)..merged.end.max(overlapping.end);
+        let first = self.stretches.partition_point(|stretch| stretch.span.end < span.start);
+        let last = self.stretches.partition_point(|stretch| stretch.span.start <= span.end).max(first);
+        let (mut merged, mut added) = (Stretch { span: span.clone(), covered: 0 }, span.end - span.start);
+        for stretch in self.stretches.drain(first..last) {
+            added -= stretch.covered_within(&span);
+            merged = Stretch {
+                span: merged.span.start.min(stretch.span.start)..merged.span.end.max(stretch.span.end),
+                covered: merged.covered + stretch.covered,
+            };
         }
-        if self.stretches.len() >= MAX_STRETCHES {
-            self.stretches.remove(0);
+        self.stretches.insert(first, Stretch { covered: merged.covered + added, ..merged });
+        if self.stretches.len() > MAX_STRETCHES {
+            let oldest = self.stretches.remove(0);
+            self.stretches[0].span.start = oldest.span.start;
+            self.stretches[0].covered += oldest.covered;
         }
-        self.stretches.push(merged);
         if added > 0 {
             let share = added as f64 / (span.end - span.start) as f64;
             self.nanos = self.nanos.saturating_add(added);

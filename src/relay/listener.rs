@@ -47,6 +47,7 @@ pub struct Listener {
     pub target: Target,
     /// The bootstrap address that answered last, which is tried first.
     preferred: AtomicUsize,
+    times_reached: AtomicUsize,
     port: watch::Sender<Port>,
 }
 
@@ -63,7 +64,13 @@ impl Listener {
     }
 
     fn new(address: SocketAddr, target: Target, port: Port) -> Arc<Self> {
-        Arc::new(Self { address, target, preferred: AtomicUsize::new(0), port: watch::Sender::new(port) })
+        Arc::new(Self {
+            address,
+            target,
+            preferred: AtomicUsize::new(0),
+            times_reached: AtomicUsize::new(0),
+            port: watch::Sender::new(port),
+        })
     }
 
     pub fn open(self: &Arc<Self>, relay: &Arc<Relay>) {
@@ -91,9 +98,14 @@ impl Listener {
     }
 
     pub fn prefer(&self, answered: &HostPort) {
+        self.times_reached.fetch_add(1, Relaxed);
         if let Target::Bootstrap(brokers) = &self.target {
             self.preferred.store(brokers.iter().position(|broker| broker == answered).unwrap_or(0), Relaxed);
         }
+    }
+
+    pub fn times_reached(&self) -> usize {
+        self.times_reached.load(Relaxed)
     }
 
     pub fn is_lost(&self) -> bool {

@@ -77,6 +77,7 @@ async fn reach_broker(
         .iter()
         .map(|address| relay.dial(address, front.as_ref()).map_err(move |error| (address, error)))
         .collect();
+    let reached_before = listener.times_reached();
     let (dialled, errors) = first_to_succeed(attempts).await;
     let (mut down, mut failures, mut our_failure) = (Vec::new(), Vec::new(), None);
     for (address, error) in errors {
@@ -90,8 +91,10 @@ async fn reach_broker(
     }
     if dialled.is_some() || our_failure.is_some() || matches!(listener.target, Target::Transparent) {
         down.into_iter().for_each(|address| relay.probe_in_background(address));
-    } else if listener.addresses(relay).iter().all(|address| addresses.contains(address)) {
-        // Otherwise the broker has moved during the dial.
+    } else if listener.times_reached() == reached_before
+        && listener.addresses(relay).iter().all(|address| addresses.contains(address))
+    {
+        // Otherwise a newer dial has got through, or the broker has moved during this one.
         listener.refuse();
     }
     if let Some(dialled) = dialled {

@@ -94,6 +94,7 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
         "stall_dismissed" => from_str(line).map(Body::StallDismissed),
         "leader_change" => from_str(line).map(Body::LeaderChange),
         "partitions" => from_str(line).map(Body::Partitions),
+        "topics_forgotten" => from_str(line).map(Body::TopicsForgotten),
         "broker" => from_str(line).map(Body::Broker),
         "client" => from_str(line).map(Body::Client),
         "activity" => from_str(line).map(Body::Activity),

@@ -24,6 +24,10 @@ impl Budget {
         claimed
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.used.load(Relaxed) >= self.limit
+    }
+
     pub fn release(&self, count: usize) {
         self.used.fetch_sub(count, Relaxed);
     }

@@ -24,6 +24,7 @@ mod stall;
 mod time;
 mod topics;
 mod tracker;
+mod unread;
 mod wall_clock;
 
 #[cfg(test)]

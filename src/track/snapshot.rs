@@ -17,6 +17,12 @@ pub struct PartitionErrors {
     pub count: u64,
 }
 
+impl PartitionErrors {
+    fn labels(&self) -> impl Ord {
+        (&self.topic, &self.partition, &self.api, &self.error)
+    }
+}
+
 pub struct RoleSnapshot {
     pub role: Role,
     pub used: bool,
@@ -94,10 +100,18 @@ impl Tracker {
                 .or_default()
                 .add(&traffic);
         }
+        // A topic that was forgotten and learned again has had two keys.
+        let mut partition_errors: Vec<_> =
+            series.into_iter().filter_map(|(key, count)| self.partition_errors(key, count)).collect();
+        partition_errors.sort_unstable_by(|a, b| a.labels().cmp(&b.labels()));
+        partition_errors.dedup_by(|next, first| {
+            first.count += if next.labels() == first.labels() { next.count } else { 0 };
+            next.labels() == first.labels()
+        });
         Some(ClientSnapshot {
             name,
             software,
-            partition_errors: series.into_iter().filter_map(|(key, count)| self.partition_errors(key, count)).collect(),
+            partition_errors,
             errors: totals
                 .into_iter()
                 .map(|((api, error), count)| (api_label(api), error_label(error), count))

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use dashmap::DashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 
 use super::TopicFilter;
@@ -39,11 +40,18 @@ impl std::hash::Hash for PartitionKey {
     }
 }
 
+/// A key is never given out twice, so one that outlives its name cannot come to mean another topic.
+#[derive(Default)]
+struct Names {
+    by_key: HashMap<TopicKey, Name>,
+    newest: u32,
+}
+
 pub struct TopicTable {
     by_name: DashMap<Name, TopicKey, foldhash::fast::RandomState>,
     by_id: DashMap<[u8; 16], TopicKey, foldhash::fast::RandomState>,
-    /// Indexed by key. Its write lock also orders changes to the two maps.
-    names: RwLock<Vec<Name>>,
+    /// Its write lock also orders changes to the two maps.
+    names: RwLock<Names>,
     limit: usize,
     filter: TopicFilter,
 }
@@ -51,11 +59,11 @@ pub struct TopicTable {
 impl TopicTable {
     pub fn new(limit: usize, filter: TopicFilter) -> Self {
         let by_name = DashMap::from_iter([(Name::from(OTHER), TopicKey::OTHER)]);
-        Self { by_name, by_id: DashMap::default(), names: RwLock::new(vec![OTHER.into()]), limit, filter }
+        Self { by_name, by_id: DashMap::default(), names: RwLock::default(), limit, filter }
     }
 
     pub fn name(&self, key: TopicKey) -> Name {
-        self.names.read().get(key.0 as usize).cloned().unwrap_or_else(|| OTHER.into())
+        self.names.read().by_key.get(&key).cloned().unwrap_or_else(|| OTHER.into())
     }
 
     pub fn resolve(&self, topics: &Topics, keys: &mut Vec<TopicKey>, stamp: Stamp<'_>) {
@@ -63,9 +71,26 @@ impl TopicTable {
         keys.extend(topics.iter().map(|topic| self.known(topic).unwrap_or_else(|| self.learn(topic, stamp))));
     }
 
+    pub fn is_nearly_full(&self) -> bool {
+        self.names.read().by_key.len() >= self.limit - self.limit / 8
+    }
+
+    pub fn newest(&self) -> TopicKey {
+        TopicKey(self.names.read().newest)
+    }
+
+    /// Forgets the topics that are not `needed`, except those learned since `newest` was.
+    pub fn keep_only(&self, needed: &HashSet<TopicKey>, newest: TopicKey) {
+        let (mut names, keep) =
+            (self.names.write(), |key: &TopicKey| *key == TopicKey::OTHER || *key > newest || needed.contains(key));
+        names.by_key.retain(|key, _| keep(key));
+        self.by_name.retain(|_, key| keep(key));
+        self.by_id.retain(|_, key| keep(key));
+    }
+
     /// A misspelt filter would otherwise look like a healthy cluster.
     pub fn remind_if_all_are_filtered(&self, stamp: Stamp<'_>) {
-        if self.names.read().len() > 1 {
+        if self.names.read().newest > 0 {
             return;
         }
         let named = self.by_name.iter().map(|entry| entry.key().clone()).filter(|name| &**name != OTHER).min();
@@ -103,9 +128,9 @@ impl TopicTable {
         let named = self.by_name.get(&name).map(|key| *key);
         let key = match named.or_else(|| self.by_name.remove(stand_in.as_deref()?).map(|(_, key)| key)) {
             Some(key) => key,
-            None if names.len() <= self.limit => {
-                names.push(name.clone());
-                TopicKey(names.len() as u32 - 1)
+            None if names.by_key.len() < self.limit => {
+                names.newest = names.newest.wrapping_add(1).max(1);
+                TopicKey(names.newest)
             }
             None => {
                 drop(names);
@@ -113,8 +138,8 @@ impl TopicTable {
                 return TopicKey::OTHER;
             }
         };
-        if let Some(entry) = names.get_mut(key.0 as usize) {
-            *entry = name.clone();
+        if key != TopicKey::OTHER {
+            names.by_key.insert(key, name.clone());
         }
         self.by_name.insert(name, key);
         self.note_id(topic, key);

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use dashmap::DashMap;
 use parking_lot::Mutex;
@@ -15,6 +15,9 @@ use super::{EndpointId, Settings, Time};
 use crate::event::{ClientName, Event, OTHER, Timestamp};
 use crate::wire::{BrokerId, HostPort};
 
+/// How often a table of topics that is nearly full is searched for dead ones.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
 pub type SharedClient = Arc<Mutex<Client>>;
 
 pub struct Tracker {
@@ -24,6 +27,7 @@ pub struct Tracker {
     pub(super) overflow_client: SharedClient,
     client_budget: Budget,
     next_connection_id: AtomicU64,
+    next_sweep: Mutex<Time>,
 }
 
 impl Tracker {
@@ -35,6 +39,7 @@ impl Tracker {
             overflow_client: Arc::new(Mutex::new(Client::counting_only(other))),
             client_budget: Budget::new("--max-clients", settings.max_clients),
             next_connection_id: AtomicU64::new(1),
+            next_sweep: Mutex::default(),
             shared: Shared::new(settings, wall),
         }
     }
@@ -66,6 +71,7 @@ impl Tracker {
     pub fn tick(&self, now: Time, wall: SystemTime) {
         self.shared.outbox.follow_wall_clock(now, wall);
         self.contain(|| self.shared.cluster.lock().brokers.prolong_trouble(now));
+        self.contain(|| self.forget_topics(now));
         self.for_each_client(now, Client::tick);
         self.contain(|| self.retire_idle_clients(now));
         self.contain(|| self.remind_of_blind_spots(now));
@@ -125,6 +131,25 @@ impl Tracker {
             if self.contain(|| work(&mut client.lock(), &mut Context::new(&self.shared, now))).is_none() {
                 self.contain(|| client.lock().start_afresh(&Context::new(&self.shared, now)));
             }
+        }
+    }
+
+    fn forget_topics(&self, now: Time) {
+        let Shared { cluster, topics, .. } = &self.shared;
+        let sweeping = topics.is_nearly_full() && now >= *self.next_sweep.lock();
+        if sweeping {
+            *self.next_sweep.lock() = now + SWEEP_INTERVAL;
+            cluster.lock().make_room(topics, self.shared.stamp(now));
+        }
+        let forgotten = std::mem::take(&mut cluster.lock().forgotten);
+        if !forgotten.is_empty() {
+            self.for_each_client(now, |client, cx| client.forget_topics(&forgotten, cx));
+        }
+        if sweeping {
+            let (newest, mut needed) = (topics.newest(), foldhash::HashSet::default());
+            self.for_each_client(now, |client, _| client.mark_topics(&mut needed));
+            needed.extend(cluster.lock().topics.keys());
+            topics.keep_only(&needed, newest);
         }
     }
 

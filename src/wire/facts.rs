@@ -135,6 +135,8 @@ pub struct Request {
     pub expects_response: bool,
     /// Whether a Produce names a transactional id.
     pub transactional: bool,
+    /// Whether a Metadata request asks for every topic.
+    pub all_topics: bool,
     pub max_wait_ms: i32,
     /// Whether a Fetch lists only the changes to its session.
     pub incremental: bool,
@@ -153,7 +155,7 @@ impl Request {
         self.client_id.clear();
         self.topics.clear();
         self.parts.clear();
-        (self.software, self.session_id) = (None, 0);
+        (self.software, self.session_id, self.all_topics) = (None, 0, false);
     }
 
     #[inline]

@@ -208,9 +208,7 @@ impl Query<'_> {
             .iter()
             .filter(|recorded| self.filter.admits_stall(&recorded.stall.head, recorded.stall.end()));
         let mut stalls: Vec<_> = open
-            .chain(
-                ended.map(|recorded| (&recorded.origin, Some(recorded.incident), None, Cow::Borrowed(&recorded.stall))),
-            )
+            .chain(ended.map(|recorded| (&recorded.origin, recorded.incident, None, Cow::Borrowed(&recorded.stall))))
             .collect();
         stalls.sort_by_key(|(_, _, state, stall)| (state.is_none(), most(stall.duration_ms), stall.head.stall_id));
         page(stalls, self.limit, |(origin, incident_id, state, stall)| StallView {

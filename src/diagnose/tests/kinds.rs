@@ -93,11 +93,10 @@ fn topic_creation() {
 fn offline_partition() {
     let (evidence, next) = check(OfflinePartition, |sim, real| {
         let [mut link, _] = sim.producer("c");
-        link.metadata_says(&listing(-1, 2, &[1, 2], &[1]));
-        sim.wait(if real { 62_000 } else { 59_000 });
+        link.polls_until(if real { 63_000 } else { 59_000 }, &listing(-1, 2, &[1, 2], &[1]));
         link.metadata(&[(1, 3)]);
     });
-    assert_eq!(evidence, "settlements/0 has had no leader for 62.0 s; ISR 1, offline replicas 1,2.");
+    assert_eq!(evidence, "settlements/0 has had no leader for 62.1 s; ISR 1, offline replicas 1,2.");
     assert!(next.contains("--unavailable-partitions"));
 }
 

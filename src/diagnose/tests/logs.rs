@@ -78,16 +78,16 @@ fn a_step_of_the_wall_clock_neither_ages_nor_freezes_what_is_going_on() {
         let [mut link, _] = sim.producer("c");
         link.produce(sim.batch());
         link.answer(6);
-        link.metadata(&[(-1, 2)]);
-        sim.at(5000);
+        let leaderless = crate::frames::metadata(&crate::sim::BROKERS, crate::sim::TOPIC, &[(-1, 2)]);
+        link.polls_until(5000, &leaderless);
         sim.step_wall_clock(step);
-        sim.at(seconds * 1000);
+        link.polls_until(seconds * 1000, &leaderless);
         let overview = super::overview(&sim);
         let findings: Vec<String> = overview.findings.items.into_iter().map(|finding| finding.evidence).collect();
         (overview.summary.oldest_open_stall_ms, overview.summary.incidents, findings)
     };
     assert_eq!(after(0, 10), (Some(21_000.0), 1, vec![]));
-    assert!(after(0, 70).2[0].contains("no leader for 81.0 s"));
+    assert!(after(0, 70).2[0].contains("no leader for 69.1 s"));
     for (step, seconds) in [(-3_600_000, 10), (-3_600_000, 70), (3_600_000, 10), (3_600_000, 70)] {
         assert_eq!(after(step, seconds), after(0, seconds), "{step}");
     }

@@ -19,8 +19,7 @@ fn feed(events: impl IntoIterator<Item = (Origin, Event)>) -> Diagnosis {
 /// What the simulated proxy makes of everything so far, once 11 s more have passed.
 fn overview(sim: &Sim) -> Overview {
     sim.wait(11_000);
-    sim.events();
-    sim.pipeline.diagnosis.lock().view(&Filter::default(), 1000).overview()
+    sim.overview()
 }
 
 /// Runs a scenario that should raise `kind` and its near miss, which should not. Returns the

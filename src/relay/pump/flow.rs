@@ -1,7 +1,9 @@
 //! One direction of a connection.
 
 use std::borrow::Cow;
+use std::future::poll_fn;
 use std::io;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -120,6 +122,11 @@ async fn watching_client(
     state: &SessionState<'_>,
     write: impl Future<Output = io::Result<()>>,
 ) -> Result<(), End> {
+    let mut write = std::pin::pin!(write);
+    if let Poll::Ready(written) = poll_fn(|cx| Poll::Ready(write.as_mut().poll(cx))).await {
+        return written.map_err(|_| End::WriteFailed);
+    }
+    state.write_waiting(side, true);
     let client_left = async {
         let blocked_since = Instant::now();
         loop {
@@ -133,7 +140,7 @@ async fn watching_client(
     };
     tokio::select! {
         biased;
-        written = write => written.map_err(|_| End::WriteFailed),
+        written = write => written.map(|()| state.write_waiting(side, false)).map_err(|_| End::WriteFailed),
         () = client_left, if side == Side::Client => Err(End::Abandoned),
     }
 }

@@ -80,6 +80,14 @@ impl<'r> SessionState<'r> {
         }
     }
 
+    /// A write of what `side` sent has had to wait, or has got through after waiting.
+    pub(super) fn write_waiting(&self, side: Side, waiting: bool) {
+        self.observe(|observer, now| match side {
+            Side::Client => observer.broker_caught_up(now),
+            Side::Broker => observer.client_is_reading(!waiting, now),
+        });
+    }
+
     pub(super) fn closed(&self, side: Side) {
         self.observe(|observer, now| match side {
             Side::Client => observer.client_closed(now),

@@ -1,6 +1,7 @@
 //! One client's use of one connection: the Produce and Fetch requests that are out on it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -9,6 +10,7 @@ use crate::event::Role;
 use crate::track::shared::Context;
 use crate::track::stall::Sent;
 use crate::track::topics::{PartitionKey, TopicKey};
+use crate::track::unread::Unread;
 use crate::track::{EndpointId, Time};
 use crate::wire::{Api, Part, Payload, Request};
 
@@ -22,11 +24,22 @@ const PARKED_FOR: Duration = Duration::from_secs(60);
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ConnectionId(pub u64);
 
+/// How a request reached the proxy.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    pub connection: ConnectionId,
+    pub endpoint: EndpointId,
+    pub first_byte: Time,
+    /// How long the client paused in the middle of it.
+    pub paused: Duration,
+}
+
 /// A request on its way, as the connection remembers it.
 #[derive(Debug, Clone, Copy)]
 pub struct Ticket {
     pub connection: ConnectionId,
     pub api: Api,
+    pub all_topics: bool,
     pub sent: Sent,
 }
 
@@ -35,6 +48,7 @@ pub type Session = HashMap<PartitionKey, i64>;
 
 pub struct ClientConnection {
     pub endpoint: EndpointId,
+    pub unread: Arc<Unread>,
     pub in_flight: VecDeque<InFlight>,
     pub session: Session,
     /// As the broker last gave it.
@@ -45,9 +59,10 @@ pub struct ClientConnection {
 }
 
 impl ClientConnection {
-    pub fn new(endpoint: EndpointId) -> Self {
+    pub fn new(endpoint: EndpointId, unread: Arc<Unread>) -> Self {
         Self {
             endpoint,
+            unread,
             in_flight: VecDeque::new(),
             session: HashMap::default(),
             session_id: 0,
@@ -62,6 +77,11 @@ impl ClientConnection {
             self.in_flight.pop_front();
         }
         if self.in_flight.front()?.sent.number == number { self.in_flight.pop_front() } else { None }
+    }
+
+    /// How long a request has been out, less the time in which the client was not reading.
+    pub fn brokers_time(&self, flight: &InFlight, now: Time) -> Duration {
+        now.since(flight.sent.at).saturating_sub(flight.unread(&self.unread, now))
     }
 
     pub fn is_hung(&self) -> bool {
@@ -97,6 +117,10 @@ pub struct InFlight {
     pub max_wait: Duration,
     pub incremental: bool,
     pub overdue: bool,
+    /// How long the client paused in the middle of it. `sent` is later by as much.
+    pub paused: Duration,
+    /// The connection's total when it went out.
+    pub unread_before: Duration,
     /// When the client began the request's oldest batch.
     pub oldest_batch: Option<Time>,
     pub topics: Vec<TopicKey>,
@@ -120,11 +144,18 @@ impl InFlight {
             max_wait,
             incremental: request.incremental,
             overdue: false,
+            paused: Duration::ZERO,
+            unread_before: Duration::ZERO,
             oldest_batch,
             topics,
             parts,
             sorted: false,
         }
+    }
+
+    #[inline]
+    pub fn unread(&self, unread: &Unread, now: Time) -> Duration {
+        unread.total(now).saturating_sub(self.unread_before)
     }
 
     pub fn parts(&self) -> impl Iterator<Item = (PartitionKey, Payload)> {

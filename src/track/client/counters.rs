@@ -137,7 +137,7 @@ impl Counters {
         let has_series = !unnamed
             && (self.errors.contains_key(&(labelled, api, error)) || cx.shared.series_budget.claim(cx.stamp()));
         let series = if has_series { labelled } else { Scope::Folded };
-        let event = if has_series && self.unreported.len() < settings.max_partitions { scope } else { series };
+        let event = if !unnamed && self.unreported.len() < settings.max_partitions { scope } else { Scope::Folded };
         self.count([series, event], api, error, cx.now);
     }
 
@@ -176,6 +176,13 @@ impl Counters {
     pub fn expire(&mut self, idle_since: Time, series: &Budget) {
         let expired = self.errors.extract_if(|(scope, ..), count| is_budgeted(*scope) && count.last < idle_since);
         series.release(expired.count());
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = TopicKey> {
+        self.errors.keys().chain(self.unreported.keys()).filter_map(|(scope, ..)| match scope {
+            Scope::Topic(topic) | Scope::Partition(PartitionKey { topic, .. }) => Some(*topic),
+            Scope::Response | Scope::Folded => None,
+        })
     }
 
     pub fn series_claimed(&self) -> usize {

@@ -9,8 +9,8 @@ use crate::event::{Cause, Role, SignKind};
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
 use crate::track::stall::{Attempt, Closer, Disruption, Failure, Input, Key, Sent};
-use crate::track::topics::PartitionKey;
-use crate::wire::Payload;
+use crate::track::topics::{PartitionKey, TopicKey};
+use crate::wire::{Payload, Response};
 
 /// A consumer that got records this recently is between two fetches, not paused.
 const BETWEEN_FETCHES: Duration = Duration::from_millis(500);
@@ -96,21 +96,47 @@ impl Client {
         self.sign(SignKind::MisroutedWrite, broker, key, detail, cx);
     }
 
+    /// The client paused in the middle of its request, or left the response unread, for `own_time`.
+    pub(super) fn held_itself_up(
+        &mut self,
+        flight: &InFlight,
+        own_time: Duration,
+        response: &Response,
+        topics: &[TopicKey],
+        cx: &mut Context<'_>,
+    ) {
+        let start = if flight.paused * 2 > own_time { flight.sent.at - flight.paused } else { cx.now - own_time };
+        let served = response.answers.iter().filter(|answer| !answer.error.is_error());
+        for partition in served.map(|answer| PartitionKey::of(topics, answer.topic, answer.partition)) {
+            let (key, attempt) =
+                (Key::new(flight.role, partition), Attempt { sent: flight.sent, payload: Payload::Unreadable });
+            if partition.topic != TopicKey::OTHER && !self.stalls.is_open(key) {
+                self.step(key, None, Input::HeldByClient(attempt, start, own_time), cx);
+            }
+        }
+    }
+
     /// Looks for requests that have gone unanswered for too long.
     pub(super) fn notice_overdue(&mut self, cx: &mut Context<'_>) {
         let (slow_after, now) = (cx.shared.settings.slow_after, cx.now);
         let produce_patience = self.baseline.patience(slow_after);
-        let newly_overdue = |flight: &InFlight| {
+        let is_due = |connection: &ClientConnection, flight: &InFlight| {
             let patience = if flight.role == Role::Fetch { flight.max_wait + slow_after } else { produce_patience };
-            !flight.overdue && now.since(flight.sent.at) >= patience
+            !flight.overdue && connection.brokers_time(flight, now) >= patience
         };
-        let mut late: Vec<_> =
-            self.connections.extract_if(|_, connection| connection.in_flight.iter().any(newly_overdue)).collect();
+        let mut late: Vec<_> = self
+            .connections
+            .extract_if(|_, connection| connection.in_flight.iter().any(|flight| is_due(connection, flight)))
+            .collect();
         late.sort_unstable_by_key(|(id, _)| *id);
         for (id, mut connection) in late {
+            let due = connection.in_flight.iter().filter(|flight| is_due(&connection, flight));
+            let newest_due = due.map(|flight| flight.sent.number).max();
+            let newly_overdue = |flight: &InFlight| !flight.overdue && Some(flight.sent.number) <= newest_due;
             for flight in connection.in_flight.iter().filter(|flight| newly_overdue(flight)) {
+                let due = flight.sent.at + flight.max_wait + flight.unread(&connection.unread, now);
                 for (key, attempt) in self.at_stake(&connection, flight) {
-                    self.feed(key, attempt.payload, Input::Unanswered(attempt, flight.sent.at + flight.max_wait), cx);
+                    self.feed(key, attempt.payload, Input::Unanswered(attempt, due), cx);
                 }
             }
             if let Some(oldest) =

@@ -9,7 +9,7 @@ use crate::track::Time;
 use crate::track::cluster::Cluster;
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
-use crate::track::stall::{Disruption, Failure, Input, Key};
+use crate::track::stall::{Disruption, Failure, Input, Key, State};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::wire::Response;
 
@@ -73,7 +73,8 @@ impl Client {
     }
 
     pub(super) fn disrupt(&mut self, key: Key, disruption: Disruption, cx: &mut Context<'_>) {
-        self.step(key, None, Input::Disrupted(disruption), cx);
+        let closed = self.stalls.of(key).find(|(_, state)| state.open().is_some()).map(|(id, _)| id);
+        self.step(key, closed, Input::Disrupted(disruption), cx);
     }
 
     pub(super) fn metadata_received(&mut self, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) {
@@ -103,7 +104,7 @@ impl Client {
         }
     }
 
-    /// The partitions in use that are `chosen`, and have no stall open.
+    /// The partitions in use that are `chosen`, and have no stall open but one that the client closed.
     pub(super) fn unstalled(
         &self,
         role: Role,
@@ -111,7 +112,13 @@ impl Client {
     ) -> Vec<(PartitionKey, PartitionUse)> {
         let uses = self.roles[role as usize].uses.iter().map(|(partition, usage)| (*partition, *usage));
         let mut uses: Vec<_> = uses
-            .filter(|(partition, usage)| chosen(usage) && !self.stalls.is_open(Key::new(role, *partition)))
+            .filter(|(partition, usage)| {
+                chosen(usage)
+                    && self
+                        .stalls
+                        .of(Key::new(role, *partition))
+                        .all(|(_, state)| state.open().is_none() || matches!(state, State::ClientClosed(_)))
+            })
             .collect();
         uses.sort_unstable_by_key(|(partition, _)| *partition);
         uses

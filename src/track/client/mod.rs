@@ -11,20 +11,23 @@ mod produce;
 mod role;
 mod timers;
 
+use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use connection::{ConnectionId, Ticket};
+pub use connection::{Arrival, ConnectionId, Ticket};
 pub use counters::{Counters, OTHER_API, OTHER_ERROR, Scope, Traffic};
 use foldhash::HashMap;
 pub use role::{Figures, RoleState};
 
 use self::connection::{ClientConnection, InFlight, ParkedSessions, Spares};
 use self::offsets::OffsetCheck;
-use super::baseline::Baseline;
-use super::cluster::Source;
+use super::baseline::{Baseline, NOTICEABLE};
+use super::cluster::{Asker, Source};
 use super::shared::Context;
 use super::stall::{Input, Sent, StallTable};
 use super::topics::{PartitionKey, TopicKey};
+use super::unread::Unread;
 use super::{EndpointId, Time};
 use crate::event::{Body, ClientName, ClientSeen, Name, Role, SignKind};
 use crate::wire::{Api, Request, Response};
@@ -91,25 +94,20 @@ impl Client {
     }
 
     /// Returns whether the connection is new to this client.
-    pub fn join(&mut self, id: ConnectionId, endpoint: EndpointId) -> bool {
+    pub fn join(&mut self, id: ConnectionId, endpoint: EndpointId, unread: &Arc<Unread>) -> bool {
         self.follows_stalls
             && !self.connections.contains_key(&id)
-            && self.connections.insert(id, ClientConnection::new(endpoint)).is_none()
+            && self.connections.insert(id, ClientConnection::new(endpoint, Arc::clone(unread))).is_none()
     }
 
     /// Takes the partitions out of `request`, leaving it an empty list to reuse.
-    pub fn request(
-        &mut self,
-        connection: ConnectionId,
-        endpoint: EndpointId,
-        request: &mut Request,
-        first_byte: Time,
-        cx: &mut Context<'_>,
-    ) -> Ticket {
+    pub fn request(&mut self, arrival: Arrival, request: &mut Request, cx: &mut Context<'_>) -> Ticket {
         self.requests += 1;
         self.last_seen = cx.now;
-        let sent = Sent { number: self.requests, at: first_byte, endpoint };
-        let ticket = Ticket { connection, api: request.api, sent };
+        let Arrival { connection, endpoint, first_byte, paused } = arrival;
+        let paused = if paused >= NOTICEABLE { paused } else { Duration::ZERO };
+        let sent = Sent { number: self.requests, at: first_byte + paused, endpoint };
+        let ticket = Ticket { connection, api: request.api, all_topics: request.all_topics, sent };
         self.counters.count_request(&ticket, request.bytes, cx.stamp(), &cx.shared.series_budget);
         self.counters.transactional |= request.transactional;
         if !self.follows_stalls {
@@ -129,7 +127,8 @@ impl Client {
         };
         self.role(role).sent_on(connection, endpoint, cx.now);
         self.follow_cluster(cx);
-        let flight = InFlight::take_from(request, role, sent, &mut self.spares, cx);
+        let mut flight = InFlight::take_from(request, role, sent, &mut self.spares, cx);
+        flight.paused = paused;
         match role {
             Role::Produce if !request.expects_response => self.sent_unacknowledged(connection, flight, cx),
             Role::Produce => self.produce_sent(connection, flight, cx),
@@ -144,7 +143,7 @@ impl Client {
         let source = Source { endpoint: ticket.sent.endpoint, topics: &cx.shared.topics, stamp: cx.stamp() };
         self.follow_cluster(cx);
         if ticket.api == Api::METADATA {
-            if !cx.cluster().metadata(source, response, topics) {
+            if !cx.cluster().metadata(source, self.asker(), ticket.all_topics, response, topics) {
                 return false;
             }
         } else if !response.brokers.is_empty() && !matches!(ticket.api, Api::FIND_COORDINATOR | Api::DESCRIBE_CLUSTER) {
@@ -181,28 +180,32 @@ impl Client {
 
     /// The response to a request will not be seen, or could not be read.
     pub fn forget(&mut self, ticket: Ticket) {
-        if let Some(flight) = self.land(ticket) {
+        if let Some(flight) =
+            self.connections.get_mut(&ticket.connection).and_then(|connection| connection.land(ticket.sent.number))
+        {
             self.spares.keep(flight);
         }
     }
 
-    fn launch(&mut self, id: ConnectionId, flight: InFlight) {
+    fn launch(&mut self, id: ConnectionId, mut flight: InFlight) {
         for topic in &flight.topics {
             self.refreshed.entry(*topic).or_insert(Time::LONG_AGO);
         }
         if let Some(connection) = self.connections.get_mut(&id) {
+            flight.unread_before = connection.unread.total(flight.sent.at);
             connection.in_flight.push_back(flight);
         }
     }
 
-    fn land(&mut self, ticket: Ticket) -> Option<InFlight> {
-        self.connections.get_mut(&ticket.connection)?.land(ticket.sent.number)
-    }
-
     fn answered(&mut self, ticket: Ticket, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) {
-        let Some(mut flight) = self.land(ticket) else { return };
+        let Some(connection) = self.connections.get_mut(&ticket.connection) else { return };
+        let Some(mut flight) = connection.land(ticket.sent.number) else { return };
+        let own_time = flight.paused + flight.unread(&connection.unread, cx.now);
+        if own_time >= cx.shared.settings.slow_after {
+            self.held_itself_up(&flight, own_time, response, topics, cx);
+        }
         match flight.role {
-            Role::Produce => self.produce_answered(&mut flight, response, topics, cx),
+            Role::Produce => self.produce_answered(&mut flight, own_time >= NOTICEABLE, response, topics, cx),
             Role::Fetch => self.fetch_answered(ticket.connection, &flight, response, topics, cx),
         }
         self.spares.keep(flight);
@@ -217,6 +220,10 @@ impl Client {
         (self.next_introduction, self.software) = (cx.now + INTRODUCE_EVERY, software.clone());
         let (software_name, software_version) = software.unzip();
         cx.stamp().emit(Body::Client(ClientSeen { client: self.name.clone(), software_name, software_version }));
+    }
+
+    fn asker(&self) -> Asker {
+        Asker(foldhash::quality::FixedState::default().hash_one(&self.name) as u32)
     }
 
     fn role(&mut self, role: Role) -> &mut RoleState {

@@ -48,22 +48,24 @@ impl Client {
         self.spares.keep(flight);
     }
 
+    /// A request that the client itself `delayed` says nothing of how late the broker was.
     pub(super) fn produce_answered(
         &mut self,
         flight: &mut InFlight,
+        delayed: bool,
         response: &Response,
         topics: &[TopicKey],
         cx: &mut Context<'_>,
     ) {
         let (sent, now) = (flight.sent, cx.now);
         let in_trouble = sent.at.since(self.last_trouble) <= AFTERMATH;
-        let later_than = self.threshold_passed(flight, in_trouble, cx);
+        let later_than = self.threshold_passed(flight, in_trouble, cx).filter(|_| !delayed);
         let answers = if later_than.is_none() && !in_trouble && !self.stalls.any(ROLE) {
             self.role(ROLE).succeeded_plainly(&response.answers, topics, sent.endpoint, now)
         } else {
             &response.answers
         };
-        let mut disturbed = false;
+        let mut disturbed = delayed;
         for answer in answers {
             let partition = PartitionKey::of(topics, answer.topic, answer.partition);
             let key = Key::new(ROLE, partition);

@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
+
 use super::Client;
 use super::connection::Spares;
-use crate::event::{Body, Cause, Role, SignKind, StallDismissed};
+use super::inferred::RECENTLY_USED;
+use crate::event::{Body, Cause, ForgetReason, Role, SignKind, StallDismissed};
 use crate::track::Time;
 use crate::track::shared::{Context, Shared};
 use crate::track::stall::{Input, Phase, State, Traffic};
+use crate::track::topics::TopicKey;
 
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -52,6 +56,23 @@ impl Client {
         idle
     }
 
+    pub fn forget_topics(&mut self, forgotten: &HashMap<TopicKey, ForgetReason>, cx: &mut Context<'_>) {
+        self.feed_all(|key, _| forgotten.get(&key.resource.topic) == Some(&ForgetReason::Deleted), Input::Gone, cx);
+        for role in &mut self.roles {
+            cx.shared.use_budget.release(role.uses.extract_if(|key, _| forgotten.contains_key(&key.topic)).count());
+        }
+        self.refreshed.retain(|topic, _| !forgotten.contains_key(topic));
+    }
+
+    /// Adds every topic whose name it may still need.
+    pub fn mark_topics(&self, topics: &mut HashSet<TopicKey>) {
+        topics.extend(self.roles.iter().flat_map(|role| role.uses.keys()).map(|key| key.topic));
+        topics.extend(self.stalls.iter().map(|(key, ..)| key.resource.topic).chain(self.counters.topics()));
+        topics.extend(
+            self.connections.values().flat_map(|connection| &connection.in_flight).flat_map(|flight| &flight.topics),
+        );
+    }
+
     fn visit_due_stalls(&mut self, cx: &mut Context<'_>) {
         let oldest = || self.connections.values().filter_map(|connection| connection.in_flight.front());
         let mut hung: Vec<_> = oldest().filter(|flight| flight.overdue).map(|flight| flight.sent).collect();
@@ -86,12 +107,25 @@ impl Client {
         }
     }
 
-    fn forget_idle_state(&mut self, cx: &Context<'_>) {
-        let idle_since = cx.now - cx.shared.settings.idle_expiry;
-        self.counters.expire(idle_since, &cx.shared.series_budget);
+    fn forget_idle_state(&mut self, cx: &mut Context<'_>) {
+        let (now, Shared { settings, series_budget, use_budget, .. }) = (cx.now, cx.shared);
+        self.counters.expire(now - settings.idle_expiry, series_budget);
+        let kept_for =
+            if use_budget.is_spent() { settings.idle_expiry.min(RECENTLY_USED) } else { settings.idle_expiry };
+        let (mut known, mut in_use) =
+            (HashSet::default(), HashSet::from_iter(self.stalls.iter().map(|(key, ..)| key.resource.topic)));
         for role in &mut self.roles {
-            cx.shared.use_budget.release(role.uses.extract_if(|_, usage| usage.last_success < idle_since).count());
+            use_budget.release(role.uses.extract_if(|_, usage| now.since(usage.last_success) > kept_for).count());
+            in_use.extend(
+                role.uses
+                    .iter()
+                    .filter(|(_, usage)| now.since(usage.last_success) <= CLEANUP_INTERVAL)
+                    .map(|(key, _)| key.topic),
+            );
         }
+        self.mark_topics(&mut known);
+        self.refreshed.retain(|topic, _| known.contains(topic));
+        cx.cluster().keep(in_use.into_iter());
         self.offsets.keep_only(|partition| self.roles[Role::Produce as usize].uses.contains_key(partition));
         self.parked_sessions.expire(cx.now);
         if cx.now.since(self.last_seen) >= CLEANUP_INTERVAL {

@@ -34,6 +34,7 @@ struct Endpoint {
     fronts: Vec<HostPort>,
     broker: Option<BrokerId>,
     last_dial: Time,
+    last_reached: Time,
     last_drop: Option<Time>,
     outages: Outages<Time>,
 }
@@ -96,6 +97,7 @@ impl Brokers {
                 fronts: Vec::new(),
                 broker: None,
                 last_dial: Time::LONG_AGO,
+                last_reached: Time::LONG_AGO,
                 last_drop: None,
                 outages: Outages::default(),
             });
@@ -157,6 +159,11 @@ impl Brokers {
 
     pub fn dialled(&mut self, id: EndpointId, reachable: bool, started: Time, stamp: Stamp<'_>) {
         let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
+        if reachable {
+            endpoint.last_reached = stamp.now;
+        } else if started < endpoint.last_reached {
+            return; // A newer dial got through meanwhile.
+        }
         endpoint.last_dial = stamp.now;
         if let Some(broker) =
             endpoint.broker.and_then(|broker| self.brokers.get_mut(&broker)).filter(|broker| broker.is_behind(endpoint))
@@ -286,6 +293,10 @@ impl Brokers {
     /// An endpoint that no longer matches keeps its id, since stalls may still refer to it.
     fn identify(&mut self) {
         self.trouble.view_changed();
+        let listed_at = |endpoint: &Endpoint| {
+            self.brokers.values().filter(|broker| broker.is_listed() && broker.is_behind(endpoint)).count()
+        };
+        let ambiguous: Vec<bool> = self.endpoints.iter().map(|endpoint| listed_at(endpoint) > 1).collect();
         let mut by_listing: Vec<_> = self.brokers.iter_mut().collect();
         // An address that two brokers have had goes to the one that is listed now.
         by_listing.sort_by_key(|(_, broker)| broker.is_listed());
@@ -299,6 +310,12 @@ impl Brokers {
             }
             broker.endpoint = newest.map(|(_, endpoint)| endpoint);
         }
+        // Where several brokers share an address, the wire does not say which of them answers.
+        self.endpoints
+            .iter_mut()
+            .zip(ambiguous)
+            .filter(|(_, ambiguous)| *ambiguous)
+            .for_each(|(endpoint, _)| endpoint.broker = None);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The cluster as its clients were told it is: brokers, leaders, and how that changed.
 
 mod brokers;
+mod forgetting;
 mod partition;
 mod trouble;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 pub use brokers::{Brokers, EndpointId};
 use foldhash::HashMap;
 pub use partition::Partition;
+use smallvec::SmallVec;
 pub use trouble::Trouble;
 
 use self::partition::News;
@@ -16,8 +18,12 @@ use super::Time;
 use super::outbox::Stamp;
 use super::topics::{PartitionKey, TopicKey, TopicTable};
 use crate::cluster::{BrokerHistory, LeaderTerm};
-use crate::event::{BlindReason, Body, LeaderChange, Name, PartitionState, Partitions, SignKind};
+use crate::event::{BlindReason, Body, ForgetReason, LeaderChange, Name, PartitionState, Partitions, SignKind};
 use crate::wire::{BrokerId, ErrorCode, Leader, Response};
+
+/// A hash of a client's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Asker(pub u32);
 
 /// Where an answer came from, and what it takes to report on it.
 #[derive(Clone, Copy)]
@@ -27,12 +33,17 @@ pub struct Source<'a> {
     pub stamp: Stamp<'a>,
 }
 
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone)]
 pub struct Topic {
     id: Option<[u8; 16]>,
     pub leader_changes: u64,
     /// When its epochs and offsets last started afresh.
     pub recreated: Option<Time>,
+    partitions: usize,
+    /// The number of the last Metadata answer that named it, or before which a client used it.
+    last_wanted: u64,
+    /// The latest clients that Metadata has shown it to.
+    shown_to: SmallVec<[Asker; 2]>,
 }
 
 pub struct Cluster {
@@ -40,6 +51,11 @@ pub struct Cluster {
     pub brokers: Brokers,
     pub topics: HashMap<TopicKey, Topic>,
     pub partitions: HashMap<PartitionKey, Partition>,
+    /// Topics that have left the view, until the next tick passes that on to the clients.
+    pub forgotten: HashMap<TopicKey, ForgetReason>,
+    metadata_answers: u64,
+    /// After which answer it is worth looking for room again.
+    full_until: u64,
     max_partitions: usize,
     trouble: Arc<Trouble>,
 }
@@ -51,6 +67,9 @@ impl Cluster {
             brokers: Brokers::new(Arc::clone(&trouble)),
             topics: HashMap::default(),
             partitions: HashMap::default(),
+            forgotten: HashMap::default(),
+            metadata_answers: 0,
+            full_until: 0,
             max_partitions,
             trouble,
         }
@@ -66,12 +85,20 @@ impl Cluster {
     }
 
     /// Takes in a Metadata response. False if it comes from another cluster, and was left out.
-    pub fn metadata(&mut self, source: Source<'_>, response: &Response, topics: &[TopicKey]) -> bool {
+    pub fn metadata(
+        &mut self,
+        source: Source<'_>,
+        asker: Asker,
+        all_topics: bool,
+        response: &Response,
+        topics: &[TopicKey],
+    ) -> bool {
         let (stamp, now) = (source.stamp, source.stamp.now);
         if !self.accept_cluster_id(source.endpoint, response, stamp) {
             return false;
         }
         self.brokers.list(response, true, stamp);
+        self.metadata_answers += 1;
         for (topic, key) in response.topics.iter().zip(topics).filter(|(_, key)| **key != TopicKey::OTHER) {
             let known = self.topics.entry(*key).or_default();
             let replaced = topic.id.is_some() && known.id.is_some() && topic.id != known.id;
@@ -79,11 +106,24 @@ impl Cluster {
                 known.recreated = Some(now);
             }
             known.id = topic.id.or(known.id);
+            known.shown(asker, self.metadata_answers);
+            self.forgotten.remove(key);
         }
+        if all_topics && !response.error.is_error() && !response.brokers.is_empty() {
+            self.forget_deleted(asker, source);
+        }
+        let has_ids = response.topics.iter().any(|topic| topic.id.is_some());
         let mut changes = Changes::default();
         for (index, answer) in response.answers.iter().enumerate() {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             let Some(leader) = answer.leader else { continue };
+            if !has_ids
+                && let Some(known) = self.partitions.get_mut(&key)
+                && known.starts_again_at(leader.epoch, source.endpoint, now)
+            {
+                *known = Partition::default();
+                self.topics.entry(key.topic).or_default().recreated = Some(now);
+            }
             changes.push(key.topic, self.told(source, key, leader, Some(response.replicas(index))), source);
         }
         changes.flush(source);
@@ -107,12 +147,18 @@ impl Cluster {
         if key.topic == TopicKey::OTHER {
             return None;
         }
-        if self.partitions.len() >= self.max_partitions && !self.partitions.contains_key(&key) {
+        if self.partitions.len() >= self.max_partitions
+            && !self.partitions.contains_key(&key)
+            && !self.make_room(source.topics, stamp)
+        {
             stamp.limit_reached("--max-partitions", self.max_partitions);
             return None;
         }
         let topic = self.topics.entry(key.topic).or_default();
-        let partition = self.partitions.entry(key).or_default();
+        let partition = self.partitions.entry(key).or_insert_with(|| {
+            topic.partitions += 1;
+            Partition::default()
+        });
         partition.forget_if_older_than(topic.recreated);
         let had_leader = partition.leader().id.is_some();
         match partition.told(leader, replicas, now) {
@@ -138,7 +184,10 @@ impl Cluster {
                 };
                 stamp.emit(Body::LeaderChange(change));
             }
-            News::Changed => {}
+            News::Changed | News::StillLeaderless => {}
+        }
+        if partition.terms.last().is_some_and(|term| term.first_seen == now) {
+            partition.told_by = Some(source.endpoint);
         }
         self.trouble.view_changed();
         if had_leader != leader.id.is_some() || (had_leader && !self.brokers.is_usable(leader.id, now)) {
@@ -168,7 +217,9 @@ impl Cluster {
             }
             Some(_) => {
                 self.partitions.clear();
-                self.topics.values_mut().for_each(|topic| (topic.id, topic.recreated) = (None, Some(stamp.now)));
+                self.topics
+                    .values_mut()
+                    .for_each(|topic| (topic.id, topic.recreated, topic.partitions) = (None, Some(stamp.now), 0));
             }
             None => {}
         }

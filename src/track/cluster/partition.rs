@@ -1,15 +1,27 @@
 //! One partition's leader, replicas and recent history.
 
 use std::hash::BuildHasher;
+use std::time::Duration;
 
+use super::EndpointId;
 use crate::cluster::Terms;
 use crate::track::Time;
 use crate::wire::{BrokerId, Leader};
+
+/// No broker lags by this many elections, if that is also half of all there have been.
+const IMPLAUSIBLE_LAG: i32 = 5;
+/// One broker's answers on two connections can overtake one another for this long.
+const OVERTAKEN_WITHIN: Duration = Duration::from_secs(2);
+
+/// A partition that stays leaderless is reported again, ever less often, as evidence that it does.
+const REMINDERS: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(10);
 
 pub enum News {
     Same,
     /// An answer that a newer epoch has overtaken, naming somebody else.
     Stale,
+    /// Nothing has changed, and it is time to say again that there is no leader.
+    StillLeaderless,
     Changed,
     Moved {
         from: BrokerId,
@@ -26,6 +38,9 @@ pub struct Partition {
     /// pointers to them would be most of the cost of a large Metadata response.
     replicas_fingerprint: u64,
     under_replicated: bool,
+    reported: Time,
+    /// Who first gave the current term.
+    pub(super) told_by: Option<EndpointId>,
     /// When the leader or the ISR last changed; not when it was first seen.
     pub disturbed: Option<Time>,
 }
@@ -45,6 +60,16 @@ impl Partition {
         }
     }
 
+    /// Whether an answer with no topic id shows by its epoch alone that the topic was made anew.
+    pub(super) fn starts_again_at(&self, epoch: Option<i32>, from: EndpointId, now: Time) -> bool {
+        let Some((told, known)) = epoch.zip(self.leader().epoch).filter(|(told, known)| told < known) else {
+            return false;
+        };
+        let went_back = self.told_by == Some(from)
+            && self.terms.last().is_some_and(|term| now.since(term.first_seen) > OVERTAKEN_WITHIN);
+        (told < known / 2 && known - told >= IMPLAUSIBLE_LAG) || (told == 0 && went_back)
+    }
+
     pub(super) fn told(&mut self, leader: Leader, replicas: Option<[&[BrokerId]; 3]>, now: Time) -> News {
         let current = self.leader();
         if let (Some(told), Some(known)) = (leader.epoch, current.epoch) {
@@ -57,8 +82,14 @@ impl Partition {
         let new_term = self.extend_terms(leader, now);
         let new_replicas = replicas.is_some_and(|[replicas, isr, _]| self.set_replicas(replicas, isr));
         if !new_term && !new_replicas {
-            return News::Same;
+            let Some(term) = self.terms.last().filter(|_| leader.id.is_none()) else { return News::Same };
+            if now.since(self.reported) < (now.since(term.first_seen) / 4).clamp(REMINDERS.start, REMINDERS.end) {
+                return News::Same;
+            }
+            self.reported = now;
+            return News::StillLeaderless;
         }
+        self.reported = now;
         self.disturbed = seen_before.then_some(now);
         let Some(to) = leader.id else { return News::Changed };
         let before = self.last_led.replace(leader);

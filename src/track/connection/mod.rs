@@ -5,15 +5,20 @@ mod unobserved;
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::client::{ConnectionId, Ticket};
+use super::client::{Arrival, ConnectionId, Ticket};
 use super::shared::Context;
 use super::stall::Closer;
 use super::topics::TopicKey;
 use super::tracker::SharedClient;
+use super::unread::Unread;
 use super::{EndpointId, Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name};
 use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, ResponseScanner};
+
+/// How often a client that was past the limit is given another chance.
+const RETRY_LOOKUP_EVERY: Duration = Duration::from_secs(1);
 
 struct Pending {
     correlation: i32,
@@ -32,10 +37,14 @@ pub struct Connection {
     requests: RequestScanner,
     responses: ResponseScanner,
     request_began: Time,
+    /// Since when the rest of the request is up to the client, and how long it has made us wait so far.
+    ready_for_more: Time,
+    request_paused: Duration,
+    unread: Arc<Unread>,
     pending: VecDeque<Pending>,
     answering: Option<Pending>,
-    /// The client of the newest request, under the id it had on the wire.
-    current: Option<(Vec<u8>, SharedClient)>,
+    /// The client of the newest request, under the id it had on the wire, and until when that holds.
+    current: Option<(Vec<u8>, SharedClient, Time)>,
     /// Every client that has used it. Nearly always one.
     users: Vec<SharedClient>,
     response_topics: Vec<TopicKey>,
@@ -58,6 +67,9 @@ impl Connection {
             requests: RequestScanner::default(),
             responses: ResponseScanner::default(),
             request_began: Time::ZERO,
+            ready_for_more: Time::ZERO,
+            request_paused: Duration::ZERO,
+            unread: Arc::default(),
             pending: VecDeque::new(),
             answering: None,
             current: None,
@@ -73,10 +85,11 @@ impl Connection {
     /// Takes the client's bytes: `skipped` that went by unseen, then `bytes`.
     pub fn client_sent(&mut self, skipped: usize, mut bytes: &[u8], now: Time) {
         self.guarded(now, |this| {
+            this.request_paused += now.since(std::mem::replace(&mut this.ready_for_more, now));
             this.requests.skipped(skipped);
             while this.blind.is_none() {
                 if this.requests.between_frames() {
-                    this.request_began = now;
+                    (this.request_began, this.request_paused) = (now, Duration::ZERO);
                 }
                 match this.requests.feed(&mut bytes) {
                     Progress::Frame(result) => this.request_ended(result, now),
@@ -100,6 +113,16 @@ impl Connection {
                 }
             }
         });
+    }
+
+    /// The broker's socket was full, and has taken what the client sent only now.
+    pub fn broker_caught_up(&mut self, now: Time) {
+        self.ready_for_more = now;
+    }
+
+    /// The client's socket has filled up, or has taken what was waiting for it.
+    pub fn client_is_reading(&mut self, reading: bool, now: Time) {
+        self.unread.set_reading(reading, now);
     }
 
     /// How many of the client's next bytes need not be seen.
@@ -207,40 +230,31 @@ impl Connection {
     fn observe_request(&mut self, now: Time) -> (SharedClient, Ticket) {
         let request = self.requests.request();
         let shared = match &self.current {
-            Some((id, client)) if *id == request.client_id => Arc::clone(client),
+            Some((id, client, until)) if *id == request.client_id && now < *until => Arc::clone(client),
             _ => {
+                let (tracker, id) = (&self.tracker, String::from_utf8_lossy(&request.client_id));
                 let name = ClientName {
-                    client_id: self
-                        .tracker
-                        .shared
-                        .settings
-                        .client_ids
-                        .fold(&String::from_utf8_lossy(&request.client_id))
-                        .into(),
+                    client_id: tracker.shared.settings.client_ids.fold(&id).into(),
                     client_host: self.host.clone(),
                 };
-                Arc::clone(
-                    &self
-                        .current
-                        .insert((
-                            request.client_id.clone(),
-                            self.tracker.client(name, now).unwrap_or_else(|| Arc::clone(&self.tracker.overflow_client)),
-                        ))
-                        .1,
-                )
+                let (client, until) = match tracker.client(name, now) {
+                    Some(client) => (client, Time::NEVER),
+                    None => (Arc::clone(&tracker.overflow_client), now + RETRY_LOOKUP_EVERY),
+                };
+                Arc::clone(&self.current.insert((request.client_id.clone(), client, until)).1)
             }
         };
         let mut client = shared.lock();
-        if client.join(self.id, self.endpoint) {
+        if client.join(self.id, self.endpoint, &self.unread) {
             self.users.push(Arc::clone(&shared));
         }
-        let ticket = client.request(
-            self.id,
-            self.endpoint,
-            request,
-            self.request_began,
-            &mut Context::new(&self.tracker.shared, now),
-        );
+        let arrival = Arrival {
+            connection: self.id,
+            endpoint: self.endpoint,
+            first_byte: self.request_began,
+            paused: self.request_paused,
+        };
+        let ticket = client.request(arrival, request, &mut Context::new(&self.tracker.shared, now));
         drop(client);
         (shared, ticket)
     }

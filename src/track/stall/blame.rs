@@ -8,10 +8,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::record::{Exchange, Failure};
-use crate::cluster::LeaderTerm;
+use crate::cluster::{BrokerHistory, LeaderTerm};
 use crate::event::Blame;
 use crate::track::Time;
-use crate::track::cluster::Brokers;
 use crate::track::time::millis;
 use crate::wire::BrokerId;
 
@@ -22,22 +21,22 @@ enum Party {
     Unknown,
 }
 
-pub struct History<'a> {
+pub struct History<'a, B> {
     /// What any client was told of the partition's leader.
     pub terms: &'a [LeaderTerm<Time>],
-    pub brokers: &'a Brokers,
+    pub brokers: &'a B,
     pub attempts: &'a [Exchange],
     pub blocked: Option<Range<Time>>,
     pub served_by: Option<BrokerId>,
 }
 
-impl History<'_> {
+impl<B: BrokerHistory<Time>> History<'_, B> {
     pub fn blame(&self, span: Range<Time>) -> Blame {
         let terms = self.terms.iter().flat_map(|term| [term.first_seen, term.last_seen]);
         let attempts = self.attempts.iter().flat_map(|attempt| [attempt.sent, attempt.ended]);
         let leaders = self.terms.iter().filter_map(|term| term.leader.id);
         let outages = leaders
-            .flat_map(|id| self.brokers.outages(id))
+            .flat_map(|id| self.brokers.absences(id))
             .flat_map(|outage| [outage.went, outage.back.unwrap_or(Time::NEVER)]);
         let mut edges: Vec<Time> = terms
             .chain(attempts)
@@ -60,10 +59,9 @@ impl History<'_> {
         let Some(term) = self.terms.iter().rfind(|term| term.first_seen <= time) else { return Party::Unknown };
         let term_end = self.terms.iter().map(|next| next.first_seen).find(|next| *next > time).unwrap_or(Time::NEVER);
         let while_seen_unusable = if time < term.last_seen { Party::Cluster } else { Party::Unknown };
-        let Some(leader) = term.leader.id else { return while_seen_unusable };
-        if self.brokers.outages(leader).iter().any(|outage| outage.contains(time)) {
+        let Some(leader) = term.leader.id.filter(|leader| self.brokers.is_usable(Some(*leader), time)) else {
             return while_seen_unusable;
-        }
+        };
 
         let to_leader =
             || self.attempts.iter().filter(move |attempt| attempt.broker.is_none_or(|broker| broker == leader));

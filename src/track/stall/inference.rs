@@ -23,6 +23,9 @@ const STAMP_SLACK: Duration = Duration::from_secs(1);
 /// A batch begun after the recovery needs this much extra age to count as held by the disruption.
 const HELD_AFTER_RECOVERY: Duration = Duration::from_millis(30);
 
+/// A client that waits for a leader asks more often than this, so an older answer proves nothing.
+const LEADERLESS_MEMORY: Duration = Duration::from_secs(15);
+
 /// A wait's start, and how well that is known.
 pub type Onset = (Time, Evidence, Bound);
 
@@ -107,8 +110,13 @@ pub fn excuse(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Time {
         (stall.payload.is_none() && traffic.hung.iter().any(|sent| sent.endpoint == from))
             || (stall.told.is_none() && leader.is_none() && brokers.down_since(from).is_some())
     });
-    let unusable = leader.is_some_and(|leader| !brokers.is_usable(leader.id, facts.now));
-    if broker_gone || unusable { facts.last_seen + facts.shared.settings.idle_expiry } else { Time::LONG_AGO }
+    let until = match facts.cluster.terms(stall.key).last() {
+        _ if broker_gone => Time::NEVER,
+        Some(term) if term.leader.id.is_none() => term.last_seen + LEADERLESS_MEMORY,
+        Some(term) if !brokers.is_usable(term.leader.id, facts.now) => Time::NEVER,
+        _ => Time::LONG_AGO,
+    };
+    until.min(facts.last_seen + facts.shared.settings.idle_expiry)
 }
 
 /// Since when the client's connection to the leader that it knows has been full of overdue requests.

@@ -73,6 +73,8 @@ pub enum Input<'a> {
     /// It has no answer, though one was due then.
     Unanswered(Attempt, Time),
     Succeeded(Success),
+    /// From then and for that long, the client itself kept a request or its response from getting through.
+    HeldByClient(Attempt, Time, Duration),
     /// The cluster view or another request shows trouble with a resource that was in use.
     Disrupted(Disruption),
     /// Metadata showed the client no leader, as it has been since then.
@@ -84,6 +86,8 @@ pub enum Input<'a> {
     Rebalanced,
     /// Its deadline has come.
     Timer(&'a Traffic),
+    /// The resource no longer exists.
+    Gone,
     /// No more is coming.
     Shutdown,
 }

@@ -9,7 +9,7 @@ use super::phases::Phase;
 use super::record::{Failure, Stall};
 use super::report::Ending;
 use super::state::State::{self, *};
-use crate::event::{Bound, Cause, Evidence, Outcome, Role, StepKind};
+use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::{EndpointId, Time};
 use crate::wire::{ErrorCode, Leader};
 
@@ -32,6 +32,7 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
         Input::Lost { attempt, closer, hung } => step.lost(state, attempt, closer, hung),
         Input::Unanswered(attempt, due) => step.unanswered(state, attempt, due),
         Input::Succeeded(success) => step.succeeded(state, success),
+        Input::HeldByClient(attempt, start, length) => step.held_by_client(attempt, start, length),
         Input::Disrupted(disruption) => step.disrupted(state, disruption),
         Input::SeenLeaderless(since) => match state {
             Idle => Dormant(step.begin(Cause::NoLeader, None, since)),
@@ -42,6 +43,11 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
         Input::ClusterChanged => state.noting(|stall| stall.reconsider(cluster, now)),
         Input::Rebalanced => state.noting(|stall| stall.rebalancing(now)),
         Input::Timer(traffic) => step.timer(state, traffic),
+        Input::Gone => match state {
+            Stalled(stall) => step.end(&stall, Outcome::Abandoned, stall.last_attempt, None),
+            other if other.open().is_none() => other,
+            _ => Idle,
+        },
         Input::Shutdown => step.shutdown(state),
     };
     (next, step.outputs)
@@ -183,13 +189,12 @@ impl Step<'_> {
 
     fn succeeded(&mut self, state: State, success: Success) -> State {
         let (facts, Attempt { sent, payload }) = (self.facts, success.attempt);
-        let polls = facts.key.role == Role::Fetch;
         let (mut stall, outcome, at) = match state {
             Idle => return self.answered_late(success),
-            Dormant(_) | Suspected(_) if polls => return Idle,
+            Dormant(_) | Suspected(_) if facts.key.role == Role::Fetch => return Idle,
             Overdue(stall) if sent.number == stall.first_request => (stall, Outcome::Slow, facts.now),
             // An earlier request of the pipeline got through, so the partition has not stalled yet.
-            Overdue(mut stall) if sent.number < stall.first_request && !polls => {
+            Overdue(mut stall) if sent.number < stall.first_request => {
                 (stall.start, stall.bound) = (facts.now, Bound::Lower);
                 return Overdue(stall);
             }
@@ -200,7 +205,7 @@ impl Step<'_> {
             }
             Stalled(stall)
                 if sent.number > stall.first_request
-                    || ((polls || sent.number == stall.first_request) && stall.evidence != Evidence::Retry) =>
+                    || (sent.number == stall.first_request && stall.evidence != Evidence::Retry) =>
             {
                 self.outputs.push(Output::Recovered);
                 (stall, Outcome::Recovered, success.recovered_at)
@@ -236,8 +241,20 @@ impl Step<'_> {
         BrieflyLate(stall, ending)
     }
 
+    fn held_by_client(&mut self, Attempt { sent, payload }: Attempt, start: Time, length: Duration) -> State {
+        let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
+        stall.begin_with(sent, payload, self.facts.cluster);
+        let mut report =
+            stall.report(&stall.ending(Outcome::Slow, start + length, Some(sent.endpoint), self.facts), self.facts);
+        report.event.blame_ms = Blame { cluster: 0.0, client: report.event.duration_ms, unknown: 0.0 };
+        self.outputs.push(Output::Settled { at: report.end, before: self.facts.usage });
+        self.outputs.push(Output::Report(Box::new(report)));
+        Idle
+    }
+
     fn disrupted(&mut self, state: State, Disruption { cause, failure, since }: Disruption) -> State {
-        if !matches!(state, Idle) {
+        // The request that the client closed on is old news once its broker is in trouble.
+        if !matches!(&state, Idle) && !matches!(&state, ClientClosed(stall) if since > stall.last_attempt) {
             return state;
         }
         let mut stall = self.begin(cause, self.facts.usage.map(|usage| usage.endpoint), since);

@@ -2,7 +2,9 @@ mod cluster_view;
 mod consumers;
 mod counting;
 mod faults;
+mod forgetting;
 mod interleavings;
+mod own_time;
 mod retries;
 mod silent;
 

@@ -218,8 +218,7 @@ fn a_stall_outlives_its_expiry_while_the_partition_has_no_leader() {
     let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
     old.produce(batch);
     old.answer(6);
-    new.metadata(&[(-1, 2)]);
-    sim.at(200_000);
+    new.polls_until(200_000, &crate::frames::metadata(&crate::sim::BROKERS, crate::sim::TOPIC, &[(-1, 2)]));
     new.metadata(&[(2, 3)]);
     new.succeed(batch, 10);
     assert_eq!(gist(&sim.stall()), "200010 leadership_error recovered retry exact");

@@ -1,10 +1,17 @@
-//! Metadata responses, versions 0 to 13.
+//! Metadata, versions 0 to 13.
 
 use super::fields;
 use super::walk::{Layout, Stage};
 use crate::wire::facts::short_text;
 use crate::wire::reader::{Parse, Reader};
-use crate::wire::{ErrorCode, Leader, Response, TopicRef};
+use crate::wire::{ErrorCode, Leader, Request, Response, TopicRef};
+
+/// A null list asks for all topics, and so does an empty one in version 0.
+pub fn request(reader: &mut Reader<'_>, request: &mut Request) -> Parse<()> {
+    let count = if reader.flexible { i64::from(reader.uvarint()?) - 1 } else { reader.i32()?.into() };
+    request.all_topics = count < 0 || (count, request.version) == (0, 0);
+    Ok(())
+}
 
 pub struct MetadataResponse(pub i16);
 

@@ -28,6 +28,7 @@ pub(super) fn request(
         _ if headers_only => Ok(()),
         Api::PRODUCE => walk(&produce::ProduceRequest(version), reader, cursor, request),
         Api::FETCH => walk(&fetch::FetchRequest(version), reader, cursor, request),
+        Api::METADATA => metadata::request(reader, request),
         Api::API_VERSIONS => api_versions::request(reader, request),
         _ => Ok(()),
     }
