@@ -1,8 +1,9 @@
 //! Compares the proxy's stalls with what real clients felt on real Kafka:
 //! `cargo bench --bench accuracy [-- OPTIONS]`.
 //!
-//! `--rounds N` repeats the faults (default 1), `--only TEXT` keeps those whose name holds the
-//! text, and `--again` scores the last recording once more without running anything.
+//! `--rounds N` repeats the faults (default 1), `--only TEXT` keeps those whose name holds the text,
+//! `--suite narrow|wide` runs one of the two suites, `--app TEXT` keeps the wide suite's apps whose name
+//! holds the text, and `--again` scores the last recording once more without running anything.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/kafka/harness/mod.rs"]
@@ -10,6 +11,7 @@ mod harness;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod by_time;
 mod record;
 mod score;
 mod tables;
@@ -17,21 +19,52 @@ mod tables;
 use std::process::ExitCode;
 
 use harness::faults::Fault;
+use harness::wide;
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().collect();
     let value = |flag: &str| arguments.iter().skip_while(|argument| *argument != flag).nth(1).map(String::as_str);
-    let file = harness::tools::cache().join("accuracy.json");
-    if !arguments.iter().any(|argument| argument == "--again") {
-        let chosen = |name: &str| value("--only").is_none_or(|only| only.split(',').any(|text| name.contains(text)));
-        let faults: Vec<Fault> = Fault::ALL.into_iter().filter(|fault| chosen(fault.name())).collect();
-        let recordings = record::run(
-            &faults,
-            value("--rounds").map_or(1, |rounds| rounds.parse().unwrap()),
-            chosen(record::UNDISTURBED),
-        );
-        std::fs::write(&file, serde_json::to_vec(&recordings).unwrap()).unwrap();
+    let keeps = |flag: &str, name: &str| value(flag).is_none_or(|only| only.split(',').any(|text| name.contains(text)));
+    let (again, rounds) = (
+        arguments.iter().any(|argument| argument == "--again"),
+        value("--rounds").map_or(1, |rounds| rounds.parse().unwrap()),
+    );
+    let mut met = true;
+    if keeps("--suite", "narrow") {
+        let faults: Vec<Fault> = Fault::ALL.into_iter().filter(|fault| keeps("--only", fault.name())).collect();
+        met &= tables::print(&recorded("accuracy.json", again, || {
+            record::run(&faults, rounds, keeps("--only", record::UNDISTURBED))
+        }));
     }
-    let recordings: Vec<record::Recording> = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    if tables::print(&recordings) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if keeps("--suite", "wide") {
+        let faults = wide::Fault::ALL
+            .into_iter()
+            .filter(|fault| keeps("--only", fault.name()))
+            .collect::<Vec<_>>()
+            .repeat(rounds);
+        let casts =
+            wide::CASTS.map(|cast| cast.iter().copied().filter(|app| keeps("--app", app.name)).collect::<Vec<_>>());
+        let run = || {
+            casts
+                .iter()
+                .filter(|cast| !cast.is_empty())
+                .flat_map(|cast| wide::record(cast, &faults, 20_000, |_, _, _| ()))
+                .collect()
+        };
+        println!();
+        met &= by_time::print(&recorded("accuracy-wide.json", again, run));
+    }
+    if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn recorded<T: serde::Serialize + serde::de::DeserializeOwned>(
+    name: &str,
+    again: bool,
+    run: impl FnOnce() -> Vec<T>,
+) -> Vec<T> {
+    let file = harness::tools::cache().join(name);
+    if !again {
+        std::fs::write(&file, serde_json::to_vec(&run()).unwrap()).unwrap();
+    }
+    serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap()
 }

@@ -9,6 +9,7 @@ use crate::harness::cluster::{Cluster, Listener};
 use crate::harness::driver::{Client, Driver, Library, Message, Pace};
 use crate::harness::faults::Fault;
 use crate::harness::undisturbed;
+use crate::harness::wide::EAGER;
 use crate::support::proxy::Proxy;
 use crate::support::{free_ports, sleep_ms, unix_micros};
 
@@ -16,15 +17,6 @@ pub const UNDISTURBED: &str = "undisturbed";
 /// The producers write to the first topic. The consumers read the second, which a feeder fills.
 const TOPICS: [&str; 2] = ["written", "read"];
 const PARTITIONS: i32 = 2;
-/// The feeder recovers as fast as a client can, so that consumers have something to wait for.
-const EAGER: [&str; 6] = [
-    "linger.ms=0",
-    "retry.backoff.ms=10",
-    "retry.backoff.max.ms=10",
-    "reconnect.backoff.ms=10",
-    "reconnect.backoff.max.ms=50",
-    "request.timeout.ms=500",
-];
 
 /// One client's whole run.
 #[derive(Serialize, Deserialize)]

@@ -6,19 +6,53 @@ tests:
   - name: a long stall alerts, and a short one does not
     interval: 1m
     input_series:
-      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce", state="confirmed"}'
         values: 0 5 65 125 185
     alert_rule_test:
       - { eval_time: 1m, alertname: KafkaClientStalled }
       - eval_time: 2m
         alertname: KafkaClientStalled
         exp_alerts:
-          - exp_labels: { severity: critical, client_id: payments, role: produce }
+          - exp_labels: { severity: critical, instance: a, client_id: payments, role: produce }
             exp_annotations:
               summary: "Client payments has been unable to produce for over 30 s"
               runbook_url: "docs/runbook.md#a-client-is-stalled"
       - { eval_time: 4m, alertname: KafkaStallsFromClientOrNetwork }
       - { eval_time: 4m, alertname: KafkaStallsFromControllerOutage }
+
+  - name: a suspected stall alerts only if the client is known to be waiting
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_oldest_stall_seconds{instance="idle", client_id="audit", role="produce", state="suspected"}'
+        values: 0 60 120
+      - series: 'leaderlens_open_pause_seconds{instance="idle", client_id="audit", role="produce"}'
+        values: 0 0 0
+      - series: 'leaderlens_oldest_stall_seconds{instance="busy", client_id="audit", role="produce", state="suspected"}'
+        values: 0 60 120
+      - series: 'leaderlens_open_pause_seconds{instance="busy", client_id="audit", role="produce"}'
+        values: 0 60 120
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: KafkaClientStalled
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: busy, client_id: audit, role: produce }
+            exp_annotations:
+              summary: "Client audit has been unable to produce for over 30 s"
+              runbook_url: "docs/runbook.md#a-client-is-stalled"
+
+  - name: a proxy that keeps clients out
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_findings{instance="a", kind="tls_failure"}'
+        values: 1+0x3
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: KafkaProxyKeepsClientsOut
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, kind: tls_failure }
+            exp_annotations:
+              summary: "The sidecar a has found tls_failure"
+              runbook_url: "docs/runbook.md#tls_failure"
 
   - name: frequent stalls
     interval: 1m
@@ -86,7 +120,7 @@ tests:
   - name: controller outage, and none of the other three
     interval: 1m
     input_series:
-      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce", state="confirmed"}'
         values: 0 5 65 125 185
       - series: 'kafka_controller_kafkacontroller_activecontrollercount'
         values: 0+0x4
@@ -111,7 +145,7 @@ tests:
   - name: every controller is down, so none reports
     interval: 1m
     input_series:
-      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce", state="confirmed"}'
         values: 0 5 65 125 185
       - series: 'kafka_server_replicamanager_underreplicatedpartitions'
         values: 3+0x4
@@ -127,7 +161,7 @@ tests:
   - name: controller backlog, and none of the other three
     interval: 1m
     input_series:
-      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce", state="confirmed"}'
         values: 0 5 65 125 185
       - series: 'kafka_controller_kafkacontroller_activecontrollercount'
         values: 1+0x4
@@ -152,7 +186,7 @@ tests:
   - name: recovery in progress, and none of the other three
     interval: 1m
     input_series:
-      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce", state="confirmed"}'
         values: 0 5 65 125 185
       - series: 'kafka_controller_kafkacontroller_activecontrollercount'
         values: 1+0x4
@@ -177,7 +211,7 @@ tests:
   - name: client or network fault, and none of the other three
     interval: 1m
     input_series:
-      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce"}'
+      - series: 'leaderlens_oldest_stall_seconds{instance="a", client_id="payments", role="produce", state="confirmed"}'
         values: 0 5 65 125 185
       - series: 'kafka_controller_kafkacontroller_activecontrollercount'
         values: 1+0x4

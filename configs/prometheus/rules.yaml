@@ -14,8 +14,12 @@ groups:
       # Every sidecar sees the same election, so they are not added up.
       - record: leaderlens:leader_changes:rate5m
         expr: sum by (kafka_cluster) (max by (kafka_cluster, topic) (rate(leaderlens_leader_changes_observed_total[5m])))
+      # A suspected stall may be an idle client. The second series has those that are not.
       - record: leaderlens:oldest_stall_seconds:max
-        expr: max by (kafka_cluster, client_id, role) (leaderlens_oldest_stall_seconds)
+        expr: >
+          max by (kafka_cluster, instance, client_id, role) (
+            leaderlens_oldest_stall_seconds{state!="suspected"} or leaderlens_open_pause_seconds
+          )
 
       - alert: KafkaClientStalled
         expr: leaderlens:oldest_stall_seconds:max > 30
@@ -31,20 +35,27 @@ groups:
           summary: "Client {{ $labels.client_id }} is stalled over 5% of the time"
           runbook_url: docs/runbook.md#a-client-is-stalled
       - alert: KafkaRecordsAtRisk
-        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"offline_partition|metadata_lag|suspected_data_loss|misrouted_write"}) > 0
+        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"offline_partition|metadata_lag|suspected_data_loss|misrouted_write|records_given_up"}) > 0
         labels: { severity: critical }
         annotations:
           summary: "leaderlens has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaLeadershipTrouble
-        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"broker_loss|flapping_broker|election_storm|isr_shrink|leader_imbalance|slow_broker"}) > 0
+        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"broker_loss|flapping_broker|election_storm|isr_shrink|leader_imbalance|slow_broker|coordinator_wait"}) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: "leaderlens has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
+      - alert: KafkaProxyKeepsClientsOut
+        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"proxy_refusing|tls_failure"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The sidecar {{ $labels.instance }} has found {{ $labels.kind }}"
+          runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaClientTrouble
-        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot"}) > 0
+        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot|stuck_consumer|login_refused|missing_topic"}) > 0
         for: 2m
         labels: { severity: warning }
         annotations:

@@ -15,6 +15,7 @@ use crate::diagnose::Diagnosis;
 use crate::event::FindingKind;
 use crate::logging::wants_colour;
 use crate::report::{Gates, Screen, page, replay};
+use crate::text::printable;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -44,7 +45,7 @@ pub struct Flags {
 
 #[derive(Args)]
 struct GateFlags {
-    /// One stall is longer than this, even if only by its upper bound or because it is still open
+    /// One stall or wait is longer than this, even if only by its upper bound or because it is still open
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     max_stall: Option<Duration>,
     /// A client's 99th percentile of retry overhead is over this
@@ -53,9 +54,12 @@ struct GateFlags {
     /// A client's stalled time adds up to more than this
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     max_stalled_time: Option<Duration>,
-    /// There are more errors than this
+    /// There are more errors than this, not counting CONCURRENT_TRANSACTIONS
     #[arg(long, value_name = "COUNT")]
     max_errors: Option<u64>,
+    /// Clients gave up on more records than this: sent, never acknowledged and not sent again
+    #[arg(long, value_name = "COUNT")]
+    max_unacknowledged: Option<u64>,
     /// A finding of one of these kinds was raised
     #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true, value_parser = finding_kind())]
     fail_on: Vec<FindingKind>,
@@ -68,9 +72,11 @@ fn finding_kind() -> impl TypedValueParser<Value = FindingKind> {
 }
 
 pub fn run(Flags { files, format, limit, filter, gates, thresholds }: Flags) -> Result<ExitCode> {
-    let GateFlags { max_stall, max_p99_overhead, max_stalled_time, max_errors, fail_on } = gates;
-    let (gates, filter) =
-        (Gates { max_stall, max_p99_overhead, max_stalled_time, max_errors, fail_on }, filter.filter());
+    let GateFlags { max_stall, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on } = gates;
+    let (gates, filter) = (
+        Gates { max_stall, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on },
+        filter.filter(),
+    );
     crate::relay::raise_file_limit();
     let mut diagnosis = Diagnosis::new(thresholds.thresholds(), filter.clone());
     let replayed = replay(&files, &mut diagnosis)?;
@@ -107,6 +113,17 @@ pub fn run(Flags { files, format, limit, filter, gates, thresholds }: Flags) -> 
             !replayed.skipped_lines,
             "the thresholds prove nothing, as the skipped lines may have exceeded them; repair or remove those lines"
         );
+        if let Some(gap) = &diagnosis.gaps.hiding_stalls {
+            bail!(
+                "the thresholds prove nothing, as stalls may be missing from these events: {}; give --since or --until to leave that time out",
+                printable(gap)
+            );
+        }
+        diagnosis
+            .gaps
+            .unobserved
+            .values()
+            .for_each(|gap| warn(&format!("the thresholds hold only for what was observed: {gap}")));
     }
     Ok(printed.map(|()| ExitCode::SUCCESS)?)
 }

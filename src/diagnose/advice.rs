@@ -23,6 +23,13 @@ pub fn next_step(kind: FindingKind) -> String {
         RetryStorm => "Raise the client's backoff.",
         SlowBroker => "Look at that broker's saturation (request queue, disk, followers) and at quotas, not at leadership.",
         MisroutedWrite => "Those records may be lost, and the producer was not told. Use acks=1 or acks=all where that matters.",
+        RecordsGivenUp => "Check whether the app resends what fails. To outlast such an outage, raise its delivery timeout: delivery.timeout.ms in Java and librdkafka.",
+        ProxyRefusing => "The proxy is what keeps these clients out. Do what its message says, or take it out of the path.",
+        TlsFailure => "Check the port, the certificates and the --broker-tls flags; the proxy's log has each failure.",
+        LoginRefused => "If other brokers take the same login, check this one's credentials store and log. Otherwise check the client's credentials.",
+        CoordinatorWait => "Check that broker, and that __consumer_offsets and __transaction_state have leaders and enough replicas in sync.",
+        StuckConsumer => "Look at that consumer's log for an error that repeats. Restarting it makes it start again from its committed offsets.",
+        MissingTopic => "Check the topic's name, that it exists, and that the client may describe it.",
         BlindSpot => "See the proxy's log.",
     }
     .to_owned()

@@ -18,6 +18,7 @@ use crate::wire::ErrorCode;
 const MAX_CLIENTS: usize = 10_000;
 /// Evidence that comes in bursts keeps its finding raised for this long.
 pub const LINGER: Duration = Duration::from_secs(30);
+const SIGN_REPEATS_WITHIN: Duration = Duration::from_secs(7);
 /// Possibly lost records deserve a longer look.
 pub const LINGER_AFTER_LOSS: Duration = Duration::from_secs(600);
 /// Requests a second. A client with default backoff stays under half of this in an outage.
@@ -61,11 +62,13 @@ impl ClientChecks {
     ) {
         let (head, own) = (&stall.head, stall.blame_ms.client);
         let client = ClientKey::new(&origin.instance, &head.client);
+        let Some(place) = head.place() else { return };
         if stall.outcome == Outcome::Recovered {
-            self.refusals.end(|| (client.clone(), (head.topic.clone(), head.partition)));
+            self.refusals.end(|| (client.clone(), place));
         }
         if stall.outcome != Outcome::Recovered
             || !stall.is_billed()
+            || stall.spans_rebalance()
             || own * 2.0 <= stall.duration_ms
             || own < thresholds.slow_retry_after.as_secs_f64() * 1000.0
         {
@@ -76,11 +79,10 @@ impl ClientChecks {
         if !raised || own > known.cited_wait_ms {
             known.cited_wait_ms = own;
             let evidence = format!(
-                "Client {} lost {} on {}/{}, of which {} was its own wait while a usable leader was known.",
+                "Client {} lost {} on {}, of which {} was its own wait while a usable leader was known.",
                 head.client.client_id,
                 span(stall.duration_ms),
-                head.topic,
-                head.partition,
+                head.subject(),
                 span(own)
             );
             findings.raise(
@@ -204,6 +206,14 @@ impl ClientChecks {
                     self.settings(&client).to_wait_less(Role::Produce, &Phases { backoff: 1.0, ..Phases::default() });
                 (FindingKind::SlowRetry, LINGER, format!("Client {id} on {place} {detail}."), Some(next_step))
             }
+            SignKind::PartitionDropped => (
+                FindingKind::StuckConsumer,
+                SIGN_REPEATS_WITHIN,
+                format!(
+                    "Client {id} is stuck on {place}: it reads other partitions and is still in its group, but {detail}."
+                ),
+                None,
+            ),
             SignKind::MisroutedWrite => {
                 (FindingKind::MisroutedWrite, LINGER_AFTER_LOSS, format!("Client {id} on {place}: {detail}."), None)
             }

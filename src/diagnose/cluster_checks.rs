@@ -112,6 +112,21 @@ impl ClusterChecks {
                     format!("{who} is throttling client {whom} ({detail}), with no leader change."),
                 )
             }
+            (SignKind::AlwaysSlow, broker) => {
+                let who = broker.map_or("A broker".to_owned(), |id| format!("Broker {id}"));
+                let whom = sign.client.as_ref().map_or("", |client| &client.client_id);
+                (
+                    about_broker(SlowBroker),
+                    LINGER,
+                    format!("{who} has been slow to answer every write of client {whom}, {detail}."),
+                )
+            }
+            (SignKind::ProxyRefused, _) => {
+                (Subject::of(ProxyRefusing), LINGER, format!("The proxy is turning clients away: {detail}."))
+            }
+            (SignKind::TlsFailed, _) => {
+                (Subject::of(TlsFailure), LINGER, format!("Clients cannot get through: {detail}."))
+            }
             (SignKind::StaleMetadata, Some(broker)) => {
                 let lasted = self.stale_answers.extend((broker, place.clone()), time);
                 if lasted < STALE_FOR {

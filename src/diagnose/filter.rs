@@ -43,9 +43,10 @@ impl Filter {
         self.since.is_none_or(|since| end >= since) && self.until.is_none_or(|until| start <= until)
     }
 
+    /// A wait on a coordinator or a broker holds up every topic.
     pub(super) fn admits_stall(&self, head: &StallHead, end: Timestamp) -> bool {
         self.admits_client(&head.client)
-            && self.admits_topic(&head.topic)
+            && head.topic_name().is_none_or(|topic| self.admits_topic(topic))
             && self.admits_error(head.error.as_deref())
             && self.admits_span(head.start, end)
     }

@@ -1,15 +1,17 @@
 //! Recent stalls and errors, the stalls that are open, and the runs that reported them.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
 use crate::event::{
-    Blame, Bound, Errors, Evidence, Name, OpenState, Origin, Outcome, Phases, Run, Stall, StallOpened, Timestamp,
+    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, Run, Stall, StallOpened, Timestamp,
 };
 
 const MAX_RUNS: usize = 10_000;
 const MAX_OPEN: usize = 100_000;
+const SILENCE: Duration = Duration::from_secs(1);
 
 pub struct Recorded {
     pub origin: Origin,
@@ -27,6 +29,10 @@ pub struct RunRecord {
     pub routes: Vec<String>,
     pub last_heard: Timestamp,
     pub open: HashMap<u64, Open>,
+    past_recap: bool,
+    before_silence: Timestamp,
+    /// Since when each client has had a stall that was written as open.
+    left_open: HashMap<ClientName, Timestamp>,
 }
 
 pub struct History {
@@ -54,40 +60,60 @@ impl History {
         }
     }
 
-    pub fn heard_from(&mut self, origin: &Origin, time: Timestamp) {
+    /// Whether the run's own events have already said what a recap says.
+    pub fn knows(&self, origin: &Origin, recap: &Body) -> bool {
+        self.runs.get(origin).is_some_and(|run| match recap {
+            Body::StallOpened(opened) => run.open.contains_key(&opened.head.stall_id),
+            _ => run.past_recap,
+        })
+    }
+
+    /// Returns the time of the last event before the run's latest silence. Events that it reports
+    /// as lost may date from then.
+    pub fn heard_from(&mut self, origin: &Origin, time: Timestamp, recap: bool) -> Timestamp {
         if let Some(run) = self.runs.get_mut(origin) {
-            run.last_heard = run.last_heard.max(time);
-            return;
+            if time.since(run.last_heard) > SILENCE {
+                run.before_silence = run.last_heard;
+            }
+            (run.last_heard, run.past_recap) = (run.last_heard.max(time), run.past_recap || !recap);
+            return run.before_silence;
         }
         if self.runs.len() >= MAX_RUNS {
             self.runs.retain(|_, run| !run.open.is_empty());
         }
-        self.runs.insert(origin.clone(), RunRecord { last_heard: time, ..RunRecord::default() });
+        self.runs.insert(origin.clone(), RunRecord { last_heard: time, past_recap: !recap, ..RunRecord::default() });
+        Timestamp::default()
     }
 
-    /// A run that takes over another's listeners shows that one to be dead. Returns its stalls.
-    pub fn run_started(&mut self, origin: &Origin, run: Run) -> Vec<(Origin, Stall)> {
+    /// A run that takes over another's listeners shows that one to be dead. Returns those.
+    pub fn run_started(&mut self, origin: &Origin, run: Run) -> Vec<Origin> {
         let is_replaced = |(other, record): &(&Origin, &RunRecord)| {
             other.instance == origin.instance
                 && *other != origin
                 && !record.open.is_empty()
                 && record.routes.first().is_none_or(|route| run.routes.contains(route))
         };
-        let replaced: Vec<Origin> = self.runs.iter().filter(is_replaced).map(|(other, _)| other.clone()).collect();
+        let replaced = self.runs.iter().filter(is_replaced).map(|(other, _)| other.clone()).collect();
         self.runs.entry(origin.clone()).or_default().routes = run.routes;
-        replaced.iter().flat_map(|other| self.run_stopped(other)).collect()
+        replaced
     }
 
-    /// Returns the confirmed stalls that the run never saw end, timed to its last event.
-    pub fn run_stopped(&mut self, origin: &Origin) -> Vec<(Origin, Stall)> {
+    /// Returns the stalls that the run never saw end, timed to its last event. Those that were only
+    /// suspected are upper bounds.
+    pub fn run_stopped(&mut self, origin: &Origin) -> Vec<Stall> {
         let Some(run) = self.runs.get(origin) else { return Vec::new() };
         let (last_heard, mut ids) = (run.last_heard, run.open.keys().copied().collect::<Vec<_>>());
         ids.sort_unstable();
-        let confirmed = ids
-            .into_iter()
+        ids.into_iter()
             .filter_map(|id| self.ended(origin, id))
-            .filter(|open| open.opened.state == OpenState::Confirmed);
-        confirmed.map(|open| (origin.clone(), unfinished(&open.opened, last_heard))).collect()
+            .map(|open| unfinished(&open.opened, last_heard))
+            .collect()
+    }
+
+    /// Each client that had a stall open when the run ended, and for how long.
+    pub fn take_unresolved(&mut self, origin: &Origin) -> Vec<(ClientName, f64)> {
+        let Some(run) = self.runs.get_mut(origin) else { return Vec::new() };
+        run.left_open.drain().map(|(client, since)| (client, run.last_heard.since(since).as_millis() as f64)).collect()
     }
 
     pub fn opened(&mut self, origin: &Origin, opened: StallOpened, incident: Option<u64>) {
@@ -129,6 +155,13 @@ impl History {
     }
 
     pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: Option<u64>) {
+        if stall.outcome == Outcome::Open
+            && !stall.spans_rebalance()
+            && let Some(run) = self.runs.get_mut(origin).filter(|run| run.left_open.len() < MAX_OPEN)
+        {
+            let since = run.left_open.entry(stall.head.client.clone()).or_insert(stall.head.start);
+            *since = stall.head.start.min(*since);
+        }
         if self.stalls.len() >= self.limit {
             self.forgotten_until = self.forgotten_until.max(self.stalls.pop_front().map(|oldest| oldest.stall.end()));
         }
@@ -151,9 +184,11 @@ pub fn unfinished(opened: &StallOpened, until: Timestamp) -> Stall {
         to_broker: None,
         outcome: Outcome::Open,
         evidence: opened.evidence.unwrap_or(Evidence::Gap),
-        bound: Bound::Estimate,
+        bound: if opened.evidence.is_some() { Bound::Estimate } else { Bound::Upper },
         failed_attempts: 0,
         records_delayed: None,
+        records_unacknowledged: None,
+        unresolved_ms: None,
         duration_ms,
         baseline_ms: None,
         overhead_ms: None,

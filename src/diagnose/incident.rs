@@ -51,6 +51,8 @@ pub struct Incident {
     pub went_leaderless: bool,
     pub leadership_errors: u64,
     pub stalls: u64,
+    pub waits: u64,
+    pub records_unacknowledged: u64,
     pub unrecovered_stalls: u64,
     /// Brokers that went away, and when.
     pub lost: BTreeMap<BrokerId, Timestamp>,
@@ -70,9 +72,9 @@ impl Incident {
         self
     }
 
-    pub fn involve(&mut self, place: Place, brokers: [Option<BrokerId>; 2]) {
+    pub fn involve(&mut self, place: impl Into<Option<Place>>, brokers: [Option<BrokerId>; 2]) {
         self.brokers.extend(brokers.into_iter().flatten());
-        if !self.closed && self.partitions.len() < MAX_PARTITIONS {
+        if let Some(place) = place.into().filter(|_| !self.closed && self.partitions.len() < MAX_PARTITIONS) {
             self.partitions.insert(place);
             self.partition_count = self.partitions.len();
         }
@@ -94,13 +96,16 @@ impl Incident {
 
     pub fn add_stall(&mut self, client: ClientKey, stall: &Stall) {
         let head = &stall.head;
-        self.involve((head.topic.clone(), head.partition), [head.from_broker, stall.to_broker]);
+        self.involve(head.place(), [head.from_broker, stall.to_broker]);
         self.client(client).into_iter().for_each(|client| client.add_stall(stall));
-        self.stalls += 1;
+        *(if head.is_wait() { &mut self.waits } else { &mut self.stalls }) += 1;
+        self.records_unacknowledged =
+            self.records_unacknowledged.saturating_add(stall.records_unacknowledged.unwrap_or(0));
         self.unrecovered_stalls += u64::from(!matches!(stall.outcome, Outcome::Recovered | Outcome::Slow));
         self.longest_stall_ms = self.longest_stall_ms.max(stall.duration_ms);
-        self.went_leaderless |= head.cause == Cause::NoLeader;
-        self.leadership_errors = self.leadership_errors.max((head.cause == Cause::LeadershipError).into());
+        self.went_leaderless |= head.cause == Cause::NoLeader && !head.is_wait();
+        self.leadership_errors =
+            self.leadership_errors.max(matches!(head.cause, Cause::LeadershipError | Cause::Coordinator).into());
         let timed_out = head.error.as_deref() == Some("REQUEST_TIMED_OUT");
         let ignored =
             head.cause == Cause::Connection && stall.phases_ms.detect >= SLOW_MS && stall.to_broker == head.from_broker;
@@ -170,8 +175,12 @@ impl Incident {
                 ),
             )
         } else if self.leader_changes > 0 || self.went_leaderless || self.leadership_errors > 0 {
-            let what = if self.leader_changes > 0 { "Leadership changed" } else { "A leader refused or was missing" };
-            let outcome = match (self.unresolved, self.stalls) {
+            let what = if self.leader_changes > 0 {
+                "Leadership changed"
+            } else {
+                "A leader or a coordinator refused or was missing"
+            };
+            let outcome = match (self.unresolved, self.stalls + self.waits) {
                 (true, _) => "it is too early to say more".to_owned(),
                 (_, 0) => "nothing went on failing".to_owned(),
                 _ => format!("errors cleared within {}", span(self.longest_stall_ms)),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::cluster_state::{ClusterState, News, Place};
+use super::cluster_state::{ClusterState, News};
 use super::findings::Findings;
 use super::history::History;
 use super::incident::Incident;
@@ -25,7 +25,7 @@ const BENIGN_AFTER: Duration = Duration::from_secs(5);
 /// Errors are reported up to half a second late, so they can trail the topic that they preceded.
 const JUST_CREATED: Duration = Duration::from_secs(2);
 /// A client that needs a partition asks about it far more often than this.
-const LEADERLESS_MEMORY: Duration = Duration::from_secs(60);
+pub const LEADERLESS_MEMORY: Duration = Duration::from_secs(60);
 const MISSING_MEMORY: Duration = Duration::from_secs(600);
 
 pub struct Incidents {
@@ -59,7 +59,12 @@ impl Incidents {
 
     pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) {
         let place = (change.topic.clone(), change.partition);
-        self.about(Some(&place), time, time, false).add_move(place, change.from_broker, change.to_broker, time);
+        self.about(Some((&place.0, Some(place.1))), time, time, false).add_move(
+            place,
+            change.from_broker,
+            change.to_broker,
+            time,
+        );
     }
 
     pub fn partition_changed(&mut self, news: &News, time: Timestamp, cluster: &ClusterState) {
@@ -71,6 +76,15 @@ impl Incidents {
             .flatten()
             .filter(|(since, _)| time.since(*since) < MISSING_MEMORY)
         {
+            // The wait for the topic may have begun an incident already.
+            let only_this_wait = |incident: &Incident| {
+                !incident.closed
+                    && incident.findings.keys().eq([&FindingKind::MissingTopic])
+                    && incident.partitions.is_empty()
+            };
+            if let Some(index) = self.find(only_this_wait) {
+                self.all[index].created_topic = Some(topic.clone());
+            }
             self.creation(topic, since, time).client(client);
         }
         if news.is_new && !news.regained_leader {
@@ -80,7 +94,7 @@ impl Incidents {
                 self.all[index].involve(news.place.clone(), [None; 2]);
             }
         } else if news.lost_leader || (news.regained_leader && !news.is_new) || news.unclean.is_some() {
-            let incident = self.about(Some(&news.place), time, time, false);
+            let incident = self.about(Some((topic, Some(news.place.1))), time, time, false);
             incident.went_leaderless |= news.lost_leader;
             incident.involve(news.place.clone(), [None; 2]);
         }
@@ -133,7 +147,7 @@ impl Incidents {
             // Polling a partition that stays offline is nothing new, and must not keep an incident going.
             Some(_) if &*errors.api == "Metadata" => return,
             Some(place) => {
-                let incident = self.about(Some(&place), time, time, true);
+                let incident = self.about(Some((&place.0, Some(place.1))), time, time, true);
                 incident.involve(place, [None; 2]);
                 incident.leadership_errors += errors.count;
                 incident
@@ -150,11 +164,11 @@ impl Incidents {
         time: Timestamp,
         cluster: &ClusterState,
     ) -> Option<u64> {
-        let (head, place) = (&opened.head, (opened.head.topic.clone(), opened.head.partition));
+        let (head, place) = (&opened.head, opened.head.place());
         if opened.state == OpenState::Suspected && opened.evidence.is_none() {
-            self.related(Some(&place), head.start, time, true)?;
+            self.related(head.topic_name().map(|topic| (topic, head.partition)), head.start, time, true)?;
         }
-        let incident = self.about(Some(&place), head.start, time, true);
+        let incident = self.about(head.topic_name().map(|topic| (topic, head.partition)), head.start, time, true);
         incident.involve(place, [head.from_broker, None]);
         incident.client(ClientKey::new(&origin.instance, &head.client));
         incident.leadership_errors = incident.leadership_errors.max((head.cause == Cause::LeadershipError).into());
@@ -169,7 +183,7 @@ impl Incidents {
         let (head, end) = (&stall.head, stall.end());
         let incident = match announced_in.and_then(|id| self.index_of(id)) {
             Some(index) => self.all[index].touch(head.start, end),
-            None => self.about(Some(&(head.topic.clone(), head.partition)), head.start, end, true),
+            None => self.about(head.topic_name().map(|topic| (topic, head.partition)), head.start, end, true),
         };
         incident.add_stall(ClientKey::new(&origin.instance, &head.client), stall);
         note_lost_broker(incident, head, cluster);
@@ -299,7 +313,7 @@ impl Incidents {
     /// `may_be_creation`; a leader change never is.
     fn about(
         &mut self,
-        place: Option<&Place>,
+        place: Option<(&Name, Option<i32>)>,
         start: Timestamp,
         end: Timestamp,
         may_be_creation: bool,
@@ -308,7 +322,13 @@ impl Incidents {
         self.all[index].touch(start, end)
     }
 
-    fn related(&self, place: Option<&Place>, start: Timestamp, end: Timestamp, may_be_creation: bool) -> Option<usize> {
+    fn related(
+        &self,
+        place: Option<(&Name, Option<i32>)>,
+        start: Timestamp,
+        end: Timestamp,
+        may_be_creation: bool,
+    ) -> Option<usize> {
         let creation = |incident: &Incident| {
             may_be_creation
                 && incident.created_topic.as_ref().is_some_and(|topic| place.is_some_and(|(name, _)| name == topic))
@@ -322,7 +342,11 @@ impl Incidents {
                 && (!incident.closed || start <= incident.end)
         };
         let still_about_it = |incident: &Incident| {
-            incident.unresolved && !incident.closed && place.is_some_and(|place| incident.partitions.contains(place))
+            incident.unresolved
+                && !incident.closed
+                && place.is_some_and(|(topic, partition)| {
+                    partition.is_none_or(|partition| incident.partitions.contains(&(topic.clone(), partition)))
+                })
         };
         self.find(creation).or_else(|| {
             self.find(|incident| {

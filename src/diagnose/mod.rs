@@ -9,9 +9,11 @@ mod cluster_state;
 mod distribution;
 mod filter;
 mod findings;
+mod gaps;
 mod history;
 mod incident;
 mod incidents;
+mod pause_log;
 mod query;
 mod rate;
 mod story;
@@ -19,6 +21,7 @@ mod streaks;
 mod tally;
 mod thresholds;
 pub mod view;
+mod wait_checks;
 
 #[cfg(test)]
 mod tests;
@@ -27,6 +30,8 @@ use std::time::Duration;
 
 pub use distribution::Percentiles;
 pub use filter::Filter;
+pub use gaps::Gaps;
+pub use story::stalls_and_waits;
 pub use tally::{ClientKey, Tally};
 pub use thresholds::Thresholds;
 
@@ -36,7 +41,7 @@ use self::cluster_state::ClusterState;
 use self::findings::Findings;
 use self::history::History;
 use self::incidents::Incidents;
-use crate::event::{Body, Event, Origin, Stall, StallOpened, Timestamp};
+use crate::event::{Body, Errors, Event, Origin, Stall, StallOpened, Timestamp};
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
 const JUDGE_EVERY: Duration = Duration::from_secs(1);
@@ -46,6 +51,7 @@ const PRESUMED_DEAD: Duration = Duration::from_secs(30);
 
 pub struct Diagnosis {
     pub tally: Tally,
+    pub gaps: Gaps,
     /// Only what passes it is counted and kept. Verdicts still draw on everything.
     scope: Filter,
     first: Option<Timestamp>,
@@ -64,6 +70,7 @@ impl Diagnosis {
     pub fn new(thresholds: Thresholds, scope: Filter) -> Self {
         Self {
             tally: Tally::default(),
+            gaps: Gaps::default(),
             scope,
             first: None,
             now: Timestamp::default(),
@@ -79,23 +86,23 @@ impl Diagnosis {
     }
 
     pub fn feed(&mut self, origin: &Origin, event: &Event) {
-        let (time, body) = (event.time, &event.body);
+        let (time, body) = match &event.body {
+            Body::Recap(body) if self.history.knows(origin, body) => return,
+            Body::Recap(body) => (event.time, &**body),
+            body => (event.time, body),
+        };
         if let Body::ClockStep(step) = body {
             self.clock_stepped(origin, step.by_ms);
         }
         self.first = Some(self.first.map_or(time, |first| first.min(time)));
         self.advance(time);
         let moves_leaders = matches!(body, Body::LeaderChange(_) | Body::Partitions(_) | Body::TopicsForgotten(_));
-        self.history.heard_from(origin, time);
+        let unbroken_since = self.history.heard_from(origin, time, matches!(event.body, Body::Recap(_)));
         match body {
-            Body::RunStarted(run) => self
-                .history
-                .run_started(origin, run.clone())
-                .into_iter()
-                .for_each(|(origin, stall)| self.stall(&origin, stall)),
-            Body::RunStopped(_) => {
-                self.history.run_stopped(origin).into_iter().for_each(|(origin, stall)| self.stall(&origin, stall))
+            Body::RunStarted(run) => {
+                self.history.run_started(origin, run.clone()).iter().for_each(|replaced| self.run_ended(replaced))
             }
+            Body::RunStopped(_) => self.run_ended(origin),
             Body::Stall(stall) => self.stall(origin, Stall::clone(stall)),
             Body::StallOpened(opened) => {
                 let incident = self.incidents.stall_opened(origin, opened, time, &self.cluster);
@@ -132,20 +139,17 @@ impl Diagnosis {
                 }
                 self.client_checks.activity(origin, activity, time, &self.thresholds, &mut self.findings)
             }
-            Body::Errors(errors) => {
-                self.incidents.errors(origin, errors, time, &mut self.cluster);
-                self.client_checks.errors(origin, errors, time, &self.cluster, &self.thresholds, &mut self.findings);
-                if self.scope.admits_errors(errors, time) {
-                    self.tally.add_errors(&origin.instance, errors);
-                    self.history.errors(origin, errors.clone(), time);
-                }
-            }
+            Body::Errors(errors) if errors.partitions.is_empty() => self.errors(origin, errors, time),
+            Body::Errors(errors) => errors.one_by_one().for_each(|errors| self.errors(origin, &errors, time)),
             Body::Sign(sign) => {
+                if self.scope.admits_span(unbroken_since, time) {
+                    self.gaps.note(sign);
+                }
                 self.client_checks.sign(origin, sign, time, &mut self.findings);
                 self.cluster_checks.sign(sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
             }
             // A duplicate from another sidecar; and findings, which are worked out afresh.
-            Body::LeaderChange(_) | Body::Finding(_) | Body::ClockStep(_) => {}
+            Body::LeaderChange(_) | Body::Finding(_) | Body::ClockStep(_) | Body::Recap(_) => {}
         }
         if moves_leaders {
             self.cluster.sample_leaders(time);
@@ -175,7 +179,7 @@ impl Diagnosis {
             .iter()
             .filter(|(_, run)| !run.open.is_empty() && self.now.since(run.last_heard) > PRESUMED_DEAD);
         for origin in silent.map(|(origin, _)| origin.clone()).collect::<Vec<_>>() {
-            self.history.run_stopped(&origin).into_iter().for_each(|(origin, stall)| self.stall(&origin, stall));
+            self.run_ended(&origin);
         }
         self.judge(true);
     }
@@ -202,6 +206,23 @@ impl Diagnosis {
         self.client_checks.redate(millis);
     }
 
+    /// What it left open is timed to its last event.
+    fn run_ended(&mut self, origin: &Origin) {
+        self.history.run_stopped(origin).into_iter().for_each(|stall| self.stall(origin, stall));
+        for (client, millis) in self.history.take_unresolved(origin) {
+            self.tally.client(ClientKey::new(&origin.instance, &client)).note_unresolved(millis);
+        }
+    }
+
+    fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp) {
+        self.incidents.errors(origin, errors, time, &mut self.cluster);
+        self.client_checks.errors(origin, errors, time, &self.cluster, &self.thresholds, &mut self.findings);
+        if self.scope.admits_errors(errors, time) {
+            self.tally.add_errors(&origin.instance, errors);
+            self.history.errors(origin, errors.clone(), time);
+        }
+    }
+
     fn stall(&mut self, origin: &Origin, stall: Stall) {
         self.first = self.first.map(|first| first.min(stall.head.start));
         let announced_in = self.history.ended(origin, stall.head.stall_id).and_then(|open| open.incident);
@@ -209,8 +230,9 @@ impl Diagnosis {
             (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in, &self.cluster));
         if let Some(incident) = incident {
             self.client_checks.stall(origin, &stall, incident, self.now, &self.thresholds, &mut self.findings);
+            wait_checks::ended(origin, &stall, incident, self.now, &mut self.findings);
         }
-        if self.scope.admits_stall(&stall.head, stall.end()) {
+        if self.scope.admits_stall(&stall.head, stall.followed_until()) {
             self.tally.add_stall(&origin.instance, &stall);
             self.history.stall(origin, stall, incident);
         }
@@ -220,6 +242,7 @@ impl Diagnosis {
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
         let watching = self.cluster_checks.judge(now, &self.cluster, &self.thresholds, &mut self.findings);
+        wait_checks::judge(now, &self.history, &mut self.findings);
         self.incidents.judge(now, last, &self.cluster, &self.history, &self.thresholds, &mut self.findings);
         self.findings.clear_lapsed(now);
         watching || self.incidents.any_open() || self.findings.any_active()

@@ -1,8 +1,9 @@
 //! Puts an incident, and the state of things, into sentences.
 
+use super::cluster_state::Place;
 use super::incident::Incident;
 use super::view::{ClientView, Health, Summary};
-use crate::event::{Finding, FindingKind, Timestamp};
+use crate::event::{Finding, FindingKind, StallHead, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
@@ -39,14 +40,24 @@ pub fn tell(incident: &Incident, cause: &str, clients: &[ClientView], open_stall
         sentences.push(format!("Client {}{more}.", losses[..losses.len().min(CLIENTS_NAMED)].join("; ")));
     }
     let harmless = incident.verdict().is_some_and(|(kind, _)| kind.spares_the_cluster());
+    if incident.records_unacknowledged > 0 {
+        sentences.push(format!(
+            "At least {} given up.",
+            counted(incident.records_unacknowledged, "record")
+                + if incident.records_unacknowledged == 1 { " was" } else { " were" }
+        ));
+    }
     sentences.push(match (open_stalls, incident.unresolved, incident.unrecovered_stalls) {
         (1.., ..) => format!("Not over: {} open.", counted(open_stalls, "stall")),
         (_, true, _) => "Not over: a partition has no leader.".to_owned(),
         _ if incident.end_unseen => "Nobody has asked about it since, so whether that lasts is not known.".to_owned(),
-        (_, _, 1..) => format!("{} never recovered.", counted(incident.unrecovered_stalls, "stall")),
+        (_, _, 1..) => format!(
+            "{} did not end with what was held up getting through.",
+            counted(incident.unrecovered_stalls, "stall")
+        ),
         _ => format!(
             "{}{}.",
-            if incident.stalls == 0 { "No client stalled" } else { "Recovered" },
+            if incident.stalls + incident.waits == 0 { "No client stalled" } else { "Recovered" },
             if harmless { "; no action needed on the cluster" } else { "" }
         ),
     });
@@ -65,8 +76,15 @@ fn loss(client: &ClientView) -> Option<String> {
     client.longest_gap_ms.map(|gap| format!("{id} lost at most {}", span(gap)))
 }
 
-/// Whether anything is wrong now, in a word and in a sentence. `active` is sorted by kind.
-pub fn sum_up(summary: &Summary, active: &[&Finding], filtered: bool) -> (Health, String) {
+/// Whether anything is wrong now, in a word and in a sentence. `active` is sorted by kind, `oldest` is the
+/// stall that has been open for longest, and `leaderless` a partition that was lately seen so.
+pub fn sum_up(
+    summary: &Summary,
+    active: &[&Finding],
+    oldest: Option<&StallHead>,
+    leaderless: Option<&Place>,
+    filtered: bool,
+) -> (Health, String) {
     let first_sentence = |finding: &Finding| {
         finding.evidence.split_once(". ").map_or(finding.evidence.clone(), |(first, _)| format!("{first}."))
     };
@@ -74,31 +92,47 @@ pub fn sum_up(summary: &Summary, active: &[&Finding], filtered: bool) -> (Health
     let blind = active.iter().find(|finding| finding.kind == FindingKind::BlindSpot);
     if summary.open_stalls > 0 {
         let cause = trouble.map_or(String::new(), |finding| format!(" {}", first_sentence(finding)));
+        let whose =
+            oldest.map_or(String::new(), |head| format!(": client {} on {}", head.client.client_id, head.subject()));
         return (
             Health::Stalled,
             format!(
-                "{} open, the oldest for {}.{cause}",
+                "{} open, the oldest for {}{whose}.{cause}",
                 counted(summary.open_stalls, "stall"),
                 span(summary.oldest_open_stall_ms.unwrap_or(0.0))
             ),
         );
     }
-    match (trouble, blind) {
-        (Some(finding), _) => (Health::Trouble, format!("No client is stalled now. {}", first_sentence(finding))),
-        (_, Some(finding)) => (Health::Blind, first_sentence(finding)),
+    match (trouble, blind, leaderless) {
+        (Some(finding), ..) if matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure) => {
+            (Health::Trouble, finding.evidence.clone())
+        }
+        (Some(finding), ..) => (Health::Trouble, format!("No client is stalled now. {}", first_sentence(finding))),
+        (_, _, Some((topic, partition))) => {
+            (Health::Trouble, format!("No client is known to be stalled, but {topic}/{partition} has no leader."))
+        }
+        (_, Some(finding), _) => (Health::Blind, first_sentence(finding)),
         _ if summary.clients == 0 && filtered => (Health::Waiting, "Nothing matches these filters.".to_owned()),
         _ if summary.clients == 0 => (Health::Waiting, "No Kafka client has been seen yet.".to_owned()),
-        _ if summary.stalls == 0 => {
+        _ if summary.stalls + summary.waits == 0 => {
             (Health::Calm, format!("Nothing is wrong: {} seen, and no stall.", counted(summary.clients, "client")))
         }
         _ => (
             Health::Calm,
             format!(
                 "Nothing is wrong now. Earlier: {} in {}.",
-                counted(summary.stalls, "stall"),
+                stalls_and_waits(summary.stalls, summary.waits),
                 counted(summary.incidents, "incident")
             ),
         ),
+    }
+}
+
+pub fn stalls_and_waits(stalls: u64, waits: u64) -> String {
+    match (stalls, waits) {
+        (_, 0) => counted(stalls, "stall"),
+        (0, _) => counted(waits, "wait"),
+        _ => format!("{} and {}", counted(stalls, "stall"), counted(waits, "wait")),
     }
 }
 

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::distribution::Distribution;
+use super::pause_log::PauseLog;
 use crate::event::{ClientName, Errors, Name, OTHER, Stall, StalledTime};
 
 const MAX_CLIENTS: usize = 10_000;
@@ -37,7 +38,9 @@ impl ClientKey {
 pub struct Figures {
     pub errors: BTreeMap<Name, u64>,
     pub stalls: u64,
+    pub waits: u64,
     pub records_delayed: u64,
+    pub records_unacknowledged: u64,
     pub overheads: Distribution,
     /// `None` while every stall is only an upper bound.
     pub longest_ms: Option<f64>,
@@ -45,7 +48,9 @@ pub struct Figures {
 
 impl Figures {
     fn add_stall(&mut self, stall: &Stall) {
-        self.stalls += 1;
+        *(if stall.head.is_wait() { &mut self.waits } else { &mut self.stalls }) += 1;
+        self.records_unacknowledged =
+            self.records_unacknowledged.saturating_add(stall.records_unacknowledged.unwrap_or(0));
         self.records_delayed = self.records_delayed.saturating_add(stall.records_delayed.unwrap_or(0));
         if stall.is_billed() {
             self.longest_ms = Some(stall.duration_ms.max(self.longest_ms.unwrap_or(0.0)));
@@ -64,12 +69,14 @@ impl Figures {
     }
 
     fn any_trouble(&self) -> bool {
-        self.stalls > 0 || !self.errors.is_empty()
+        self.stalls + self.waits > 0 || !self.errors.is_empty()
     }
 
     fn absorb(&mut self, other: Self) {
         other.errors.iter().for_each(|(error, count)| self.count_errors(error, *count));
         self.stalls += other.stalls;
+        self.waits += other.waits;
+        self.records_unacknowledged = self.records_unacknowledged.saturating_add(other.records_unacknowledged);
         self.records_delayed = self.records_delayed.saturating_add(other.records_delayed);
         self.overheads.absorb(&other.overheads);
         self.longest_ms = self.longest_ms.into_iter().chain(other.longest_ms).reduce(f64::max);
@@ -83,11 +90,18 @@ pub struct ClientFigures {
     /// The longest stall that is only an upper bound, and so is not in `stalled`.
     pub longest_gap_ms: Option<f64>,
     pub baseline_ms: Option<f64>,
+    /// The longest that a stall which is timed to its last attempt was known to stay unresolved.
+    pub longest_unresolved_ms: Option<f64>,
     last_used: u64,
 }
 
 impl ClientFigures {
+    pub fn note_unresolved(&mut self, millis: f64) {
+        self.longest_unresolved_ms = Some(millis.max(self.longest_unresolved_ms.unwrap_or(0.0)));
+    }
+
     pub fn add_stall(&mut self, stall: &Stall) {
+        stall.unresolved_ms.into_iter().for_each(|millis| self.note_unresolved(millis));
         self.figures.add_stall(stall);
         self.baseline_ms = stall.baseline_ms.or(self.baseline_ms);
         if stall.is_billed() {
@@ -114,6 +128,7 @@ pub struct Tally {
     pub total: Figures,
     pub clients: HashMap<ClientKey, ClientFigures>,
     pub rows: HashMap<RowKey, RowFigures>,
+    pub pauses: PauseLog,
     uses: u64,
 }
 
@@ -138,6 +153,7 @@ impl Tally {
         let other = self.clients.entry(other).or_default();
         for (_, client) in folded {
             other.figures.absorb(client.figures);
+            client.longest_unresolved_ms.into_iter().for_each(|millis| other.note_unresolved(millis));
             other.stalled.absorb(&client.stalled);
             other.longest_gap_ms = other.longest_gap_ms.into_iter().chain(client.longest_gap_ms).reduce(f64::max);
         }
@@ -147,7 +163,11 @@ impl Tally {
         let key = ClientKey::new(instance, &stall.head.client);
         self.total.add_stall(stall);
         self.client(key.clone()).add_stall(stall);
-        let row = self.row((key, stall.head.topic.clone(), Some(stall.head.partition)));
+        if stall.is_billed() {
+            self.pauses.add(&key, stall);
+        }
+        let Some((topic, partition)) = stall.head.place() else { return };
+        let row = self.row((key, topic, Some(partition)));
         row.figures.add_stall(stall);
         row.stalled_ms += if stall.is_billed() { stall.duration_ms } else { 0.0 };
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{ClientKey, Filter, Percentiles};
-use crate::event::{Blame, Finding, FindingKind, Name, OpenState, Stall, Timestamp, labels};
+use crate::event::{Blame, Charge, Finding, FindingKind, Name, OpenState, Outcome, Role, Stall, Timestamp, labels};
 use crate::wire::BrokerId;
 
 labels!(Health { Stalled = "stalled", Trouble = "trouble", Blind = "blind", Calm = "calm", Waiting = "waiting", });
@@ -19,6 +19,11 @@ pub struct Overview {
     pub partitions: Page<PartitionView>,
     pub brokers: Page<BrokerView>,
     pub stalls: Page<StallView>,
+    // `status` also reads an older proxy, which has none of the fields that have a default.
+    #[serde(default)]
+    pub waits: Page<StallView>,
+    #[serde(default)]
+    pub pauses: Page<PauseView>,
 }
 
 /// The first entries of a list, and how many it has in all.
@@ -26,6 +31,12 @@ pub struct Overview {
 pub struct Page<T> {
     pub total: usize,
     pub items: Vec<T>,
+}
+
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { total: 0, items: Vec::new() }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +53,13 @@ pub struct Summary {
     pub routes: Vec<String>,
     pub clients: usize,
     pub stalls: u64,
+    #[serde(default)]
+    pub waits: u64,
+    #[serde(default)]
+    pub pauses: usize,
+    #[serde(default)]
+    pub records_unacknowledged: u64,
+    /// This and the next two include waits.
     pub open_stalls: usize,
     pub oldest_open_stall_ms: Option<f64>,
     pub longest_stall_ms: Option<f64>,
@@ -71,6 +89,12 @@ pub struct ClientView {
     pub baseline_ms: Option<f64>,
     pub overhead_ms: Option<Percentiles>,
     pub records_delayed: u64,
+    #[serde(default)]
+    pub records_unacknowledged: u64,
+    #[serde(default)]
+    pub waits: u64,
+    /// The longest that a stall which is timed to its last attempt was known to stay unresolved.
+    pub longest_unresolved_ms: Option<f64>,
     pub errors: BTreeMap<Name, u64>,
 }
 
@@ -130,6 +154,25 @@ pub struct StallView {
     pub state: Option<OpenState>,
     #[serde(flatten)]
     pub stall: Stall,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PauseView {
+    #[serde(flatten)]
+    pub key: ClientKey,
+    pub role: Role,
+    pub start: Timestamp,
+    /// Null while it lasts.
+    pub end: Option<Timestamp>,
+    pub duration_ms: f64,
+    pub outcome: Outcome,
+    /// Set while it lasts.
+    pub state: Option<OpenState>,
+    /// How many stalls and waits it is made of.
+    pub stalls: u64,
+    pub records_delayed: u64,
+    pub records_unacknowledged: u64,
+    pub charges: Vec<Charge>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

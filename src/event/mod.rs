@@ -3,6 +3,7 @@
 
 mod finding;
 mod observation;
+mod pause;
 mod stall;
 mod stalled_time;
 mod timestamp;
@@ -14,10 +15,11 @@ pub use observation::{
     Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
     Partitions, Sign, SignKind, TopicsForgotten,
 };
+pub use pause::{Charge, Pause, Pauses};
 use serde::{Deserialize, Serialize};
 pub use stall::{
-    Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, Role, Stall, StallDismissed, StallHead,
-    StallOpened, Step, StepKind,
+    Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, ResourceKind, Role, Stall, StallDismissed,
+    StallHead, StallOpened, Step, StepKind,
 };
 pub use stalled_time::StalledTime;
 pub use timestamp::Timestamp;
@@ -61,6 +63,8 @@ pub enum Body {
     Sign(Box<Sign>),
     Finding(Box<Finding>),
     ClockStep(ClockStep),
+    /// Said again at the top of a new file, for a reader that does not have the earlier ones.
+    Recap(Box<Body>),
 }
 
 impl Body {
@@ -68,6 +72,9 @@ impl Body {
         match self {
             Self::RunStarted(_) => "run_started",
             Self::RunStopped(_) => "run_stopped",
+            Self::Recap(body) => body.type_name(),
+            Self::Stall(stall) if stall.head.is_wait() => "wait",
+            Self::StallOpened(opened) if opened.head.is_wait() => "wait_opened",
             Self::Stall(_) => "stall",
             Self::StallOpened(_) => "stall_opened",
             Self::StallDismissed(_) => "stall_dismissed",
@@ -114,13 +121,22 @@ pub struct Line<'a> {
     time: Timestamp,
     #[serde(flatten)]
     origin: &'a Origin,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    recap: bool,
     #[serde(flatten)]
     body: &'a Body,
 }
 
 impl<'a> Line<'a> {
     pub fn new(origin: &'a Origin, event: &'a Event) -> Self {
-        Self { v: FORMAT_VERSION, r#type: event.body.type_name(), time: event.time, origin, body: &event.body }
+        Self {
+            v: FORMAT_VERSION,
+            r#type: event.body.type_name(),
+            time: event.time,
+            origin,
+            recap: matches!(event.body, Body::Recap(_)),
+            body: &event.body,
+        }
     }
 }
 

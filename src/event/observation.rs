@@ -79,6 +79,9 @@ pub struct Errors {
     pub client: ClientName,
     pub topic: Option<Name>,
     pub partition: Option<i32>,
+    /// In place of `partition`, where many had the same error equally often. `count` is their sum.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<i32>,
     pub api: Name,
     pub error: Name,
     pub code: i16,
@@ -86,6 +89,15 @@ pub struct Errors {
     /// Whether the client writes in transactions.
     #[serde(default)]
     pub transactional: bool,
+}
+
+impl Errors {
+    /// The same, with one event for each of `partitions`.
+    pub fn one_by_one(&self) -> impl Iterator<Item = Self> {
+        let each =
+            Self { partitions: Vec::new(), count: self.count / self.partitions.len().max(1) as u64, ..self.clone() };
+        self.partitions.iter().map(move |partition| Self { partition: Some(*partition), ..each.clone() })
+    }
 }
 
 labels!(
@@ -122,6 +134,13 @@ labels!(SignKind {
     /// A broker closed a connection that had just carried acks=0 writes.
     MisroutedWrite = "misrouted_write",
     Throttled = "throttled",
+    /// Every answer that a client has had was slow, so it has no baseline.
+    AlwaysSlow = "always_slow",
+    /// A consumer goes on reading and is still in its group, and does not ask for one of its partitions.
+    PartitionDropped = "partition_dropped",
+    /// The proxy turned a client away, for a limit or a response that it could not patch.
+    ProxyRefused = "proxy_refused",
+    TlsFailed = "tls_failed",
     Blind = "blind",
 });
 

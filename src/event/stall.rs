@@ -6,8 +6,13 @@ use super::{ClientName, Name, Timestamp, labels};
 use crate::wire::BrokerId;
 
 labels!(Role { Produce = "produce", Fetch = "fetch", });
-labels!(Cause { LeadershipError = "leadership_error", Connection = "connection", NoLeader = "no_leader", Slow = "slow", });
-labels!(Outcome { Recovered = "recovered", Slow = "slow", Abandoned = "abandoned", Failed = "failed", Open = "open", });
+labels!(Cause { LeadershipError = "leadership_error", Connection = "connection", NoLeader = "no_leader", Slow = "slow", Coordinator = "coordinator", Refused = "refused", Stuck = "stuck", });
+labels!(
+/// What a wait is on.
+ResourceKind { Topic = "topic", Group = "group", Transaction = "transaction", Broker = "broker", });
+labels!(
+/// From best to worst: a pause has the worst of its stalls'.
+Outcome { Recovered = "recovered", Slow = "slow", Abandoned = "abandoned", Failed = "failed", Open = "open", });
 labels!(Evidence { Retry = "retry", BatchAge = "batch_age", Gap = "gap", });
 labels!(Bound { Exact = "exact", Lower = "lower", Upper = "upper", Estimate = "estimate", });
 labels!(OpenState { Suspected = "suspected", Confirmed = "confirmed", });
@@ -76,8 +81,15 @@ stall_schema! {
         start: Timestamp,
         producer_id: Option<i64>,
         role: Role,
-        topic: Name,
-        partition: i32,
+        /// A stall has a topic and a partition, and a wait has a resource and a name.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        topic: Option<Name>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        partition: Option<i32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        resource: Option<ResourceKind>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<Name>,
         from_broker: Option<BrokerId>,
         /// Names the broker while its id is unknown.
         from_address: Option<Name>,
@@ -92,7 +104,11 @@ stall_schema! {
         #[serde(default)]
         failed_attempts: u32,
         records_delayed: Option<u64>,
+        /// At least this many were sent, never acknowledged and not sent again. Null but for batches.
+        records_unacknowledged: Option<u64>,
         duration_ms: f64,
+        /// For one that is timed to its last attempt: how long it was then known to stay unresolved.
+        unresolved_ms: Option<f64>,
         baseline_ms: Option<f64>,
         overhead_ms: Option<f64>,
         #[serde(default)]
@@ -104,9 +120,67 @@ stall_schema! {
     }
 }
 
+impl Cause {
+    /// Those that any partition in use can meet. Their histograms exist from a client's first request.
+    pub fn is_common(self) -> bool {
+        !matches!(self, Self::Coordinator | Self::Refused | Self::Stuck)
+    }
+}
+
+impl StallHead {
+    pub fn is_wait(&self) -> bool {
+        self.resource.is_some()
+    }
+
+    pub fn place(&self) -> Option<(Name, i32)> {
+        self.topic.clone().zip(self.partition)
+    }
+
+    /// The topic that it is about, if it is about one.
+    pub fn topic_name(&self) -> Option<&Name> {
+        self.topic.as_ref().or(self.name.as_ref().filter(|_| self.resource == Some(ResourceKind::Topic)))
+    }
+
+    /// What it is on, for a sentence.
+    pub fn subject(&self) -> String {
+        let name = self.topic.as_deref().or(self.name.as_deref()).unwrap_or_default();
+        match self.resource {
+            None => format!("{name}/{}", self.partition.unwrap_or_default()),
+            Some(ResourceKind::Transaction) if name.is_empty() => "a producer id".to_owned(),
+            Some(kind @ (ResourceKind::Group | ResourceKind::Transaction)) => {
+                format!("the coordinator of {kind} {name}")
+            }
+            Some(kind) => format!("{kind} {name}"),
+        }
+    }
+}
+
 impl Stall {
+    /// The last broker that let the client down.
+    pub fn failing_broker(&self) -> Option<BrokerId> {
+        let failed = |step: &&Step| {
+            matches!(step.step, StepKind::Refused | StepKind::Dropped | StepKind::Unreachable | StepKind::ClientClosed)
+        };
+        self.steps.iter().rev().filter(failed).find_map(|step| step.broker).or(self.head.from_broker)
+    }
+
+    pub fn spans_rebalance(&self) -> bool {
+        self.steps.iter().any(|step| step.step == StepKind::Rebalance)
+    }
+
+    /// Its start and end, in nanoseconds since the epoch.
+    pub fn nanos(&self) -> std::ops::Range<i64> {
+        let start = self.head.start.0.saturating_mul(1_000_000);
+        start..start.saturating_add((self.duration_ms * 1e6).round().max(0.0) as i64)
+    }
+
     pub fn end(&self) -> Timestamp {
         Timestamp(self.head.start.0.saturating_add(self.duration_ms.max(0.0) as i64))
+    }
+
+    /// Its end, or the later time until which it was known to be unresolved.
+    pub fn followed_until(&self) -> Timestamp {
+        self.end().max(Timestamp(self.head.start.0.saturating_add(self.unresolved_ms.unwrap_or(0.0) as i64)))
     }
 
     /// The client paused in mid-request or left a response unread, and nothing else was wrong.

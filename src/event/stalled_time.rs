@@ -39,8 +39,7 @@ impl StalledTime {
     }
 
     pub fn add_stall(&mut self, stall: &Stall) {
-        let start = stall.head.start.0.saturating_mul(1_000_000);
-        self.add(start..start.saturating_add((stall.duration_ms * 1e6).round().max(0.0) as i64), &stall.blame_ms);
+        self.add(stall.nanos(), &stall.blame_ms);
     }
 
     /// Adds another client's total, which overlaps nothing here.

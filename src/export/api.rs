@@ -37,12 +37,14 @@ pub async fn answer(
         "partitions" => json(&request, &view.partitions()),
         "brokers" => json(&request, &view.brokers()),
         "stalls" => json(&request, &view.stalls()),
+        "waits" => json(&request, &view.waits()),
+        "pauses" => json(&request, &view.pauses()),
         "incidents" => json(&request, &view.incidents()),
         "findings" => json(&request, &view.findings()),
         _ => refusal(
             StatusCode::NOT_FOUND,
             format!(
-                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, incidents or findings"
+                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, waits, pauses, incidents or findings"
             ),
         ),
     }

@@ -1,19 +1,16 @@
 //! The event log's writer. It has a thread of its own, so a slow or full disk only loses events.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use parking_lot::Mutex;
 
-use crate::disk;
-use crate::event::{Event, Line, Origin};
+use super::log_file::{EventLogSettings, LogFile, Written};
+use super::recap::Recap;
+use crate::event::{Body, Event, Line, Origin, Timestamp};
 use crate::pipeline::{Loss, Sink};
 use crate::track::Time;
 
@@ -21,23 +18,24 @@ use crate::track::Time;
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// Lines are handed over in batches of about this size.
 const BATCH_BYTES: usize = 16 << 10;
+/// A recap takes at most this, and at most half of a file.
+const MAX_RECAP_BYTES: u64 = 8 << 20;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(3);
 
-#[derive(Debug, Clone)]
-pub struct EventLogSettings {
-    pub path: PathBuf,
-    pub max_file_bytes: u64,
-    /// Older files, named `PATH.1` (the newest) to `PATH.N`.
-    pub keep: u32,
+/// Whole lines.
+#[derive(Default)]
+struct Batch {
+    bytes: Vec<u8>,
+    events: u64,
+    begins_file: bool,
 }
-
-/// Whole lines, and how many.
-type Batch = (Vec<u8>, u64);
 
 #[derive(Default)]
 struct Shared {
     queued_bytes: AtomicUsize,
     lost: Mutex<Option<Loss>>,
+    /// The writer has had to begin a file by itself, as after a log rotator or a failure.
+    needs_recap: AtomicBool,
 }
 
 impl Shared {
@@ -48,56 +46,67 @@ impl Shared {
 }
 
 pub struct EventLog {
-    path: PathBuf,
+    settings: EventLogSettings,
     batches: Sender<Batch>,
     shared: Arc<Shared>,
     /// Disconnects when the writer has finished.
     done: Receiver<()>,
+    recap: Recap,
+    /// The file's size once all that is queued is written. `None` if it is never rotated.
+    size: Option<u64>,
 }
 
 impl EventLog {
     pub fn open(settings: &EventLogSettings) -> Result<Self> {
-        let path = settings.path.clone();
-        // Opening a pipe waits for its reader, so that is left to the writer's thread.
-        let is_pipe = fs::metadata(&path).is_ok_and(|metadata| metadata.file_type().is_fifo());
-        let file = match (!is_pipe).then(|| open(&path)) {
-            Some(Err(error)) if !disk::is_full(&error) => {
-                bail!("cannot write the event log {}: {error}; choose another file with --events", path.display())
-            }
-            opened => opened.and_then(Result::ok),
-        };
-        let mut writer = Writer { settings: settings.clone(), file };
+        let mut file = LogFile::open(settings)?;
         let ((batches, queue), (finished, done)) = (mpsc::channel::<Batch>(), mpsc::channel());
-        let shared = Arc::new(Shared::default());
-        let writer_shared = Arc::clone(&shared);
+        let (shared, size) = (Arc::new(Shared::default()), file.size());
+        let writer = Arc::clone(&shared);
         std::thread::Builder::new().name("event-log".into()).spawn(move || {
-            for (bytes, count) in queue {
-                if let Err(error) = writer.write_lines(&bytes) {
-                    writer_shared.lose(
-                        count,
-                        format!(
-                            "cannot write the event log {}: {error}; events are dropped until it works again",
-                            writer.settings.path.display()
-                        ),
-                    );
+            for Batch { bytes, events, begins_file } in queue {
+                match file.write(&bytes, begins_file) {
+                    Ok(written) => _ = writer.needs_recap.fetch_or(written == Written::ToNewFile, Relaxed),
+                    Err(error) => {
+                        let path = file.settings.path.display();
+                        writer.lose(
+                            events,
+                            format!(
+                                "cannot write the event log {path}: {error}; events are dropped until it works again"
+                            ),
+                        );
+                    }
                 }
-                writer_shared.queued_bytes.fetch_sub(bytes.len(), Relaxed);
+                writer.queued_bytes.fetch_sub(bytes.len(), Relaxed);
             }
             drop(finished);
         })?;
-        Ok(Self { path, batches, shared, done })
+        Ok(Self { settings: settings.clone(), batches, shared, done, recap: Recap::default(), size })
+    }
+
+    /// The lines that a file begins with, within `room`.
+    fn recap(&mut self, origin: &Origin, time: Timestamp, room: u64) -> Vec<u8> {
+        let (mut bytes, room) = (Vec::new(), room.min(self.settings.max_file_bytes / 2).min(MAX_RECAP_BYTES));
+        for body in self.recap.take() {
+            let line = line(origin, &Event { time, body: Body::Recap(Box::new(body)) });
+            if (bytes.len() + line.len()) as u64 > room {
+                break;
+            }
+            bytes.extend(line);
+        }
+        bytes
     }
 
     fn queue(&self, batch: Batch) {
-        let (size, count) = (batch.0.len(), batch.1);
-        if self.shared.queued_bytes.fetch_add(size, Relaxed) > MAX_QUEUED_BYTES || self.batches.send(batch).is_err() {
+        let (size, count) = (batch.bytes.len(), batch.events);
+        if size > 0
+            && (self.shared.queued_bytes.fetch_add(size, Relaxed) > MAX_QUEUED_BYTES
+                || self.batches.send(batch).is_err())
+        {
             self.shared.queued_bytes.fetch_sub(size, Relaxed);
+            let path = self.settings.path.display();
             self.shared.lose(
                 count,
-                format!(
-                    "the event log {} is written too slowly; events are dropped until it catches up",
-                    self.path.display()
-                ),
+                format!("the event log {path} is written too slowly; events are dropped until it catches up"),
             );
         }
     }
@@ -105,84 +114,45 @@ impl EventLog {
     pub fn close(self) {
         drop(self.batches);
         if self.done.recv_timeout(CLOSE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
-            tracing::warn!("gave up waiting for the event log {}; its last events are lost", self.path.display());
+            tracing::warn!(
+                "gave up waiting for the event log {}; its last events are lost",
+                self.settings.path.display()
+            );
         }
     }
 }
 
 impl Sink for EventLog {
     fn write(&mut self, origin: &Origin, events: &[Event], _: Time) -> Option<Loss> {
-        let (mut bytes, mut count) = (Vec::new(), 0);
-        for (index, event) in events.iter().enumerate() {
-            // Events hold only strings and numbers, and a `Vec` takes any write.
-            let _ = serde_json::to_writer(&mut bytes, &Line::new(origin, event));
-            bytes.push(b'\n');
-            count += 1;
-            if bytes.len() >= BATCH_BYTES || index + 1 == events.len() {
-                self.queue((std::mem::take(&mut bytes), std::mem::take(&mut count)));
+        let (mut batch, limit) = (Batch::default(), self.settings.max_file_bytes);
+        if let Some(first) = events.first().filter(|_| self.shared.needs_recap.swap(false, Relaxed)) {
+            batch.bytes = self.recap(origin, first.time, limit);
+            self.size = self.size.map(|_| (batch.bytes.len() as u64).max(1) + (BATCH_BYTES as u64).min(limit / 4));
+        }
+        for event in events {
+            let line = line(origin, event);
+            if self.size.is_some_and(|size| size > 0 && size + line.len() as u64 > limit) {
+                let bytes = self.recap(origin, event.time, limit.saturating_sub(line.len() as u64));
+                self.size = Some(bytes.len() as u64);
+                self.queue(std::mem::replace(&mut batch, Batch { bytes, events: 0, begins_file: true }));
+            } else if batch.bytes.len() >= BATCH_BYTES {
+                self.queue(std::mem::take(&mut batch));
+            }
+            self.size = self.size.map(|size| size + line.len() as u64);
+            batch.bytes.extend(line);
+            batch.events += 1;
+            if self.size.is_some() {
+                self.recap.follow(&event.body);
             }
         }
+        self.queue(batch);
         self.shared.lost.lock().take()
     }
 }
 
-struct Writer {
-    settings: EventLogSettings,
-    file: Option<File>,
-}
-
-impl Writer {
-    /// A small file could not take a whole batch.
-    fn write_lines(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if bytes.len() as u64 <= self.settings.max_file_bytes {
-            return self.write(bytes);
-        }
-        bytes.split_inclusive(|byte| *byte == b'\n').try_for_each(|line| self.write(line))
-    }
-
-    /// A failure leaves no file open, so the next write reopens it and mends a line cut short.
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let path = &self.settings.path;
-        let mut file = match self.file.take() {
-            Some(file) if is_still_at(&file, path) => file,
-            _ => open(path)?,
-        };
-        let size = file.metadata()?.len();
-        let is_plain_file = || fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_file());
-        if size > 0 && size + bytes.len() as u64 > self.settings.max_file_bytes && is_plain_file() {
-            self.rotate()?;
-            file = open(path)?;
-        }
-        file.write_all(bytes)?;
-        self.file = Some(file);
-        Ok(())
-    }
-
-    fn rotate(&self) -> io::Result<()> {
-        let path = &self.settings.path;
-        let numbered = |age: u32| PathBuf::from([path.as_os_str(), format!(".{age}").as_ref()].join("".as_ref()));
-        for age in (1..self.settings.keep).rev().filter(|age| numbered(*age).exists()) {
-            fs::rename(numbered(age), numbered(age + 1))?;
-        }
-        if self.settings.keep == 0 { fs::remove_file(path) } else { fs::rename(path, numbered(1)) }
-    }
-}
-
-/// False once the file has been deleted, or moved away by a log rotator.
-fn is_still_at(file: &File, path: &Path) -> bool {
-    matches!((file.metadata(), fs::metadata(path)), (Ok(open), Ok(named)) if (open.dev(), open.ino()) == (named.dev(), named.ino()))
-}
-
-/// Ends a last line that a kill cut short, so that it does not spoil the next event.
-fn open(path: &Path) -> io::Result<File> {
-    let mut file = OpenOptions::new().create(true).append(true).open(path)?;
-    let (metadata, mut last) = (file.metadata()?, *b"\n");
-    if metadata.is_file() && metadata.len() > 0 {
-        // A file that may be written but not read is left as it is.
-        let _ = File::open(path).and_then(|reader| reader.read_exact_at(&mut last, metadata.len() - 1));
-    }
-    if last != *b"\n" {
-        file.write_all(b"\n")?;
-    }
-    Ok(file)
+fn line(origin: &Origin, event: &Event) -> Vec<u8> {
+    // Events hold only strings and numbers, so this cannot fail.
+    let mut line = serde_json::to_vec(&Line::new(origin, event)).unwrap_or_default();
+    line.push(b'\n');
+    line
 }

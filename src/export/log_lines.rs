@@ -109,12 +109,16 @@ fn describe(stall: &Stall) -> String {
         (None, _) => String::new(),
     };
     let overhead = stall.overhead_ms.map_or(String::new(), |overhead| format!("; overhead {}", span(overhead)));
+    let (kind, could_not) =
+        if head.is_wait() { ("wait", "waited on".to_owned()) } else { ("stall", format!("could not {}", head.role)) };
+    let given_up = stall
+        .records_unacknowledged
+        .filter(|records| *records > 0)
+        .map_or(String::new(), |records| format!("; at least {} given up", counted(records, "record")));
     format!(
-        "stall: client {} could not {} {}/{} for {bound}{} ({why}{route}, {}){overhead}; cluster {}, client {}, unknown {}",
+        "{kind}: client {} {could_not} {} for {bound}{} ({why}{route}, {}){overhead}{given_up}; cluster {}, client {}, unknown {}",
         head.client.client_id,
-        head.role,
-        head.topic,
-        head.partition,
+        head.subject(),
         span(stall.duration_ms),
         stall.outcome,
         span(blame.cluster),

@@ -66,6 +66,7 @@ impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.errors(&mut out)?;
         self.stalls(&mut out)?;
+        self.pauses(&mut out)?;
         self.traffic(&mut out)?;
         self.cluster(&mut out)?;
         metric(&mut out, Gauge, "findings", "Findings that are raised now.", |series| {
@@ -150,7 +151,7 @@ impl Scrape {
                 Cause::ALL
                     .iter()
                     .zip(&role.figures.durations)
-                    .filter(|(_, durations)| role.used || durations.count() > 0)
+                    .filter(|(cause, durations)| (role.used && cause.is_common()) || durations.count() > 0)
                     .try_for_each(|(cause, durations)| series.histogram(&[("cause", cause.label())], durations))
             },
         )?;
@@ -163,13 +164,19 @@ impl Scrape {
                 Cause::ALL
                     .iter()
                     .zip(&role.figures.overheads)
-                    .filter(|_| role.used && role.role == Role::Produce)
+                    .filter(|(cause, overheads)| {
+                        role.used && role.role == Role::Produce && (cause.is_common() || overheads.count() > 0)
+                    })
                     .try_for_each(|(cause, overheads)| series.histogram(&[("cause", cause.label())], overheads))
             },
         )?;
-        self.per_role(out, Counter, "client_stalled_seconds", "The union of a client's stalls.", |series, role| {
-            series.put(&[], role.figures.stalled.millis() / 1000.0)
-        })?;
+        self.per_role(
+            out,
+            Counter,
+            "client_stalled_seconds",
+            "The union of a client's stalls and waits.",
+            |series, role| series.put(&[], role.figures.stalled.millis() / 1000.0),
+        )?;
         self.per_role(
             out,
             Counter,
@@ -201,18 +208,79 @@ impl Scrape {
         self.per_role(out, Counter, "records_delayed", "Records that waited in a stall.", |series, role| {
             if role.role == Role::Produce { series.count(&[], role.figures.records_delayed) } else { Ok(()) }
         })?;
-        self.per_role(out, Gauge, "open_stalls", "Stalls that have not ended.", |series, role| {
+        self.per_role(out, Gauge, "open_stalls", "Stalls and waits that have not ended.", |series, role| {
             OpenState::ALL
                 .iter()
                 .zip(role.open)
                 .try_for_each(|(state, (count, _))| series.count(&[("state", state.label())], count))
         })?;
-        self.per_role(out, Gauge, "oldest_stall_seconds", "The age of the oldest open stall.", |series, role| {
-            OpenState::ALL
-                .iter()
-                .zip(role.open)
-                .try_for_each(|(state, (_, age))| series.put(&[("state", state.label())], age.as_secs_f64()))
-        })
+        self.per_role(
+            out,
+            Gauge,
+            "oldest_stall_seconds",
+            "The age of the oldest open stall or wait.",
+            |series, role| {
+                OpenState::ALL
+                    .iter()
+                    .zip(role.open)
+                    .try_for_each(|(state, (_, age))| series.put(&[("state", state.label())], age.as_secs_f64()))
+            },
+        )
+    }
+
+    fn pauses(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        self.per_role(
+            out,
+            Counter,
+            "waits",
+            "Finished waits on a coordinator, a topic or a login.",
+            |series, role| {
+                role.figures.waits.iter().try_for_each(|((resource, cause, outcome), count)| {
+                    series.count(
+                        &[("resource", resource.label()), ("cause", cause.label()), ("outcome", outcome.label())],
+                        *count,
+                    )
+                })
+            },
+        )?;
+        self.per_role(
+            out,
+            Counter,
+            "pauses",
+            "Finished pauses. Each is a union of overlapping stalls and waits.",
+            |series, role| {
+                role.figures
+                    .pauses
+                    .iter()
+                    .try_for_each(|(outcome, count)| series.count(&[("outcome", outcome.label())], *count))
+            },
+        )?;
+        self.per_role(
+            out,
+            MetricType::Histogram,
+            "pause_duration_seconds",
+            "How long a client was paused.",
+            |series, role| {
+                let durations = &role.figures.pause_durations;
+                if role.used || durations.count() > 0 { series.histogram(&[], durations) } else { Ok(()) }
+            },
+        )?;
+        self.per_role(
+            out,
+            Gauge,
+            "open_pause_seconds",
+            "How long a client that is not merely idle has been paused.",
+            |series, role| series.put(&[], role.paused_for.as_secs_f64()),
+        )?;
+        self.per_role(
+            out,
+            Counter,
+            "records_unacknowledged",
+            "Records that were sent, never acknowledged and not sent again.",
+            |series, role| {
+                if role.role == Role::Produce { series.count(&[], role.figures.records_unacknowledged) } else { Ok(()) }
+            },
+        )
     }
 
     fn traffic(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {

@@ -5,9 +5,11 @@ mod api;
 mod event_log;
 mod guard;
 mod http;
+mod log_file;
 mod log_lines;
 mod metrics;
 mod packed;
+mod recap;
 mod series;
 
 use std::sync::Arc;
@@ -16,8 +18,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
-pub use event_log::{EventLog, EventLogSettings};
+pub use event_log::EventLog;
 pub use http::AdminSettings;
+pub use log_file::EventLogSettings;
 use tokio::sync::oneshot;
 
 use self::log_lines::LogLines;

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{
-    ApiVersionsRequest, ApiVersionsResponse, JoinGroupRequest, MetadataRequest, SaslHandshakeRequest,
+    ApiVersionsRequest, ApiVersionsResponse, FindCoordinatorRequest, JoinGroupRequest, MetadataRequest,
+    SaslHandshakeRequest,
 };
 
 use super::tracking::{START, play};
@@ -15,6 +16,7 @@ use crate::event::Body;
 use crate::frames::{Records, fetch, fetched, metadata, produce, produced, request, response, text, with_hint};
 use crate::sim::BROKERS;
 use crate::wire::Api;
+use crate::wire::tests::coordination::exchanges;
 use crate::wire::tests::samples::{APIS, Entry, Sample, versions};
 
 type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
@@ -86,6 +88,9 @@ fn request_seeds() -> Vec<Vec<u8>> {
         [request(0, 1, "c", &SaslHandshakeRequest::default()), framed(b"\0user\0password"), request(3, 2, "c", &hello)];
     produces
         .chain(fetches)
+        .chain(exchanges("id", 0).into_iter().map(|(_, _, request, _)| request))
+        .chain([request(4, 1, "c", &FindCoordinatorRequest::default().with_coordinator_keys(vec![text("id")]))])
+        .chain([request(12, 1, "c", &MetadataRequest::default().with_topics(Some(vec![Default::default()])))])
         .map(|frame| [&[7], &frame[4..]].concat())
         .chain([[&[6][..], &login.concat()].concat()])
         .collect()
@@ -104,7 +109,10 @@ fn response_seeds(options: &[u8], cut: usize) -> Vec<Vec<u8>> {
         ApiVersionsResponse::default().with_api_keys(vec![ApiVersion::default().with_api_key(3).with_max_version(99)]);
     let frame = |api, v| if api == Api::API_VERSIONS { response(v, 1, &offer) } else { sample.response(api, v) };
     let all = APIS.into_iter().chain([Api::API_VERSIONS]).flat_map(|api| versions(api).map(move |v| (api, v)));
-    all.map(|(api, v)| [&[api.0 as u8, v as u8], options, &frame(api, v)[cut..]].concat()).collect()
+    let all = all
+        .map(|(api, v)| (api, v, frame(api, v)))
+        .chain(exchanges("id", 16).into_iter().map(|(api, v, _, frame)| (api, v, frame)));
+    all.map(|(api, v, frame)| [&[api.0 as u8, v as u8], options, &frame[cut..]].concat()).collect()
 }
 
 fn scripts() -> Vec<Vec<u8>> {
@@ -132,7 +140,12 @@ fn scripts() -> Vec<Vec<u8>> {
     let calm = (1..7).flat_map(|round| exchange(0, write(round * 25), answer(0))).collect::<Vec<u8>>();
     let (wait, crash) = (step(7, 0, &[40]), [step(5, 0, b""), step(6, 0, b"down")].concat());
     let rejoin = step(2, 3, &request(5, 1, "c", &JoinGroupRequest::default())[4..]);
+    let calls = |error| {
+        let newest = exchanges("id", error).into_iter().filter(|(api, v, ..)| api.coordinator().is_some() && *v == 3);
+        newest.flat_map(|(_, _, request, response)| exchange(1, request, response)).collect::<Vec<u8>>()
+    };
     let stories = [
+        vec![calls(0), calls(16), wait.clone(), calls(0)],
         vec![exchange(0, write(25), hint), wait.clone(), exchange(1, write(25), answer(0))],
         vec![step(0, 0, &write(25)), wait.clone(), step(1, 0, &answer(0))],
         vec![calm, crash.clone(), told(-1, 2), wait.clone(), told(2, 3), exchange(1, write(200), answer(0))],

@@ -31,6 +31,7 @@ use self::resolver::Resolver;
 use self::rewrite::Ports;
 use self::transparent::Interception;
 use crate::clock::Clock;
+use crate::event::SignKind;
 use crate::logging::warn_limited;
 use crate::stats::{Refusal, RelayStats};
 use crate::track::Tracker;
@@ -117,6 +118,15 @@ impl Relay {
     /// listener's warnings from hiding another's.
     fn refuse(&self, refusal: Refusal, about: impl std::fmt::Display, message: impl std::fmt::Display) {
         self.stats.refused[refusal as usize].add(1);
+        if matches!(refusal, Refusal::ConnectionLimit | Refusal::OutOfResources | Refusal::Unpatchable) {
+            self.tracker.turned_away(SignKind::ProxyRefused, &message, self.clock.now());
+        }
         warn_limited(&format!("{refusal} {about}"), message);
+    }
+
+    /// A failure of TLS that keeps a real client out, rather than a probe of the port.
+    fn refuse_for_tls(&self, about: impl std::fmt::Display, message: impl std::fmt::Display) {
+        self.tracker.turned_away(SignKind::TlsFailed, &message, self.clock.now());
+        self.refuse(Refusal::Tls, about, message);
     }
 }

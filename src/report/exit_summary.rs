@@ -1,7 +1,7 @@
 //! The table that `run` prints when it ends.
 
 use super::table::table;
-use crate::diagnose::Tally;
+use crate::diagnose::{Tally, stalls_and_waits};
 use crate::text::{counted, span};
 
 const MAX_ROWS: usize = 100;
@@ -11,6 +11,10 @@ pub fn exit_summary(tally: &Tally) -> String {
         return "No Kafka request was observed, so there is nothing to report.\n".to_owned();
     }
     let clients = counted(tally.clients.len(), "client");
+    let stalls = stalls_and_waits(tally.total.stalls, tally.total.waits);
+    if tally.rows.is_empty() && tally.total.waits > 0 {
+        return format!("Observed {clients} and {stalls}.\n");
+    }
     if tally.rows.is_empty() {
         return format!("Observed {clients}: no partition errors and no stalls.\n");
     }
@@ -45,5 +49,5 @@ pub fn exit_summary(tally: &Tally) -> String {
     } else {
         String::new()
     };
-    format!("Observed {clients} and {}.\n{table}{rest}", counted(tally.total.stalls, "stall"))
+    format!("Observed {clients} and {stalls}.\n{table}{rest}")
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::diagnose::view::{ClientView, Overview};
 use crate::event::FindingKind;
 use crate::text::{counted, span};
+use crate::wire::ErrorCode;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Gates {
@@ -12,6 +13,7 @@ pub struct Gates {
     pub max_p99_overhead: Option<Duration>,
     pub max_stalled_time: Option<Duration>,
     pub max_errors: Option<u64>,
+    pub max_unacknowledged: Option<u64>,
     pub fail_on: Vec<FindingKind>,
 }
 
@@ -40,11 +42,17 @@ impl Gates {
         check("--max-stall", self.max_stall, "stalled for", |client| {
             client.longest_stall_ms.into_iter().chain(client.longest_gap_ms).reduce(f64::max)
         });
+        check("--max-stall", self.max_stall, "had a stall that stayed unresolved for", |client| {
+            client.longest_unresolved_ms.filter(|unresolved| {
+                Some(*unresolved) > client.longest_stall_ms.map(f64::ceil) && Some(*unresolved) > client.longest_gap_ms
+            })
+        });
         check("--max-p99-overhead", self.max_p99_overhead, "has a p99 overhead of", |client| {
             client.overhead_ms.map(|overhead| overhead.p99)
         });
         check("--max-stalled-time", self.max_stalled_time, "was stalled for a total of", |client| {
-            Some(client.stalled_ms)
+            let unfinished = [client.oldest_open_stall_ms, client.longest_unresolved_ms];
+            Some(unfinished.into_iter().flatten().fold(client.stalled_ms, f64::max))
         });
 
         let summary = &overview.summary;
@@ -56,7 +64,19 @@ impl Gates {
                 span(age)
             ));
         }
-        let errors = summary.errors.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
+        if let Some(limit) = self.max_unacknowledged.filter(|limit| summary.records_unacknowledged > *limit) {
+            lines.push(format!(
+                "--max-unacknowledged {limit} is exceeded: clients gave up on at least {}",
+                counted(summary.records_unacknowledged, "record")
+            ));
+        }
+        // A transactional producer meets this one all the time. If it lasts, that is a stall.
+        let routine = ErrorCode::CONCURRENT_TRANSACTIONS.to_string();
+        let errors = summary
+            .errors
+            .iter()
+            .filter(|(error, _)| ***error != *routine)
+            .fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
         if let Some(limit) = self.max_errors.filter(|limit| errors > *limit) {
             lines.push(format!("--max-errors {limit} is exceeded: {}", counted(errors, "error")));
         }

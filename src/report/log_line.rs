@@ -5,11 +5,15 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::from_str;
 
-use crate::event::{Body, Event, FORMAT_VERSION, FlatStall, Name, Origin, Stall, Timestamp};
+use crate::event::{
+    Blame, Body, Bound, Event, Evidence, FORMAT_VERSION, FlatStall, Name, Origin, Outcome, Role, Stall, StallHead,
+    Timestamp,
+};
 
 /// Errors in half a second, and the milliseconds of thirty years.
 const MAX_COUNT: f64 = 1e10;
 const MAX_MILLIS: f64 = 1e12;
+const DELIVERY_TIMEOUT_MS: f64 = 120_000.0;
 
 #[derive(Deserialize)]
 struct Envelope<'a> {
@@ -21,6 +25,8 @@ struct Envelope<'a> {
     instance: Cow<'a, str>,
     #[serde(borrow, default)]
     run_id: Cow<'a, str>,
+    #[serde(default)]
+    recap: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -56,10 +62,20 @@ fn check_figures(body: &Body) -> Result<(), Unreadable> {
             Err(Unreadable::Damaged(format!("its {field} of {figure:?} is impossible, so the file is damaged")))
         }
     };
+    let check_subject = |head: &StallHead| match (head.place(), head.resource.zip(head.name.as_ref())) {
+        (None, None) => {
+            Err(Unreadable::Damaged("it has neither a topic and a partition nor a resource and a name".into()))
+        }
+        _ => Ok(()),
+    };
     match body {
+        Body::Recap(body) => check_figures(body),
+        Body::StallOpened(opened) => check_subject(&opened.head),
         Body::Errors(errors) => check("count", errors.count as f64, MAX_COUNT),
         Body::Stall(stall) => {
             let blame = stall.blame_ms;
+            check_subject(&stall.head)?;
+            check("unresolved_ms", stall.unresolved_ms.unwrap_or(0.0), MAX_MILLIS)?;
             check("duration_ms", stall.duration_ms, MAX_MILLIS)?;
             check("overhead_ms", stall.overhead_ms.unwrap_or(0.0), MAX_MILLIS)?;
             [blame.cluster, blame.client, blame.unknown]
@@ -76,7 +92,7 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
         && (flat.v, flat.r#type) == (FORMAT_VERSION, "stall")
     {
         update(origin, flat.instance, flat.run_id);
-        return Ok(Some(Event { time: flat.time, body: Body::Stall(with_whole_blame(Box::new(flat.into()))) }));
+        return Ok(Some(Event { time: flat.time, body: Body::Stall(completed(Box::new(flat.into()))) }));
     }
     let envelope: Envelope<'_> = from_str(line)?;
     if envelope.v > FORMAT_VERSION {
@@ -87,10 +103,10 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
     }
     update(origin, &envelope.instance, &envelope.run_id);
     let body = match &*envelope.r#type {
-        "stall" => from_str(line).map(with_whole_blame).map(Body::Stall),
+        "stall" | "wait" => from_str(line).map(completed).map(Body::Stall),
         "run_started" => from_str(line).map(Body::RunStarted),
         "run_stopped" => from_str(line).map(Body::RunStopped),
-        "stall_opened" => from_str(line).map(Body::StallOpened),
+        "stall_opened" | "wait_opened" => from_str(line).map(Body::StallOpened),
         "stall_dismissed" => from_str(line).map(Body::StallDismissed),
         "leader_change" => from_str(line).map(Body::LeaderChange),
         "partitions" => from_str(line).map(Body::Partitions),
@@ -109,7 +125,7 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
         }
         _ => return Ok(None),
     };
-    Ok(Some(Event { time: envelope.time, body: body? }))
+    Ok(Some(Event { time: envelope.time, body: if envelope.recap { Body::Recap(Box::new(body?)) } else { body? } }))
 }
 
 fn update(origin: &mut Origin, instance: &str, run_id: &str) {
@@ -120,10 +136,21 @@ fn update(origin: &mut Origin, instance: &str, run_id: &str) {
     }
 }
 
-/// What a line does not blame on anyone is unknown.
-fn with_whole_blame(mut stall: Box<Stall>) -> Box<Stall> {
-    if stall.blame_ms == crate::event::Blame::default() {
+/// Fills in what a line leaves unsaid.
+fn completed(mut stall: Box<Stall>) -> Box<Stall> {
+    if stall.blame_ms == Blame::default() {
         stall.blame_ms.unknown = stall.duration_ms;
+    }
+    // Logs with no count of records given up still show an outage that no batch of the Java client
+    // survives, ended by a success that could not be tied to what was held.
+    let untied = (stall.head.role, stall.outcome, stall.evidence, stall.bound)
+        == (Role::Produce, Outcome::Recovered, Evidence::Retry, Bound::Lower);
+    if untied
+        && stall.records_unacknowledged.is_none()
+        && stall.head.producer_id.is_some()
+        && stall.duration_ms > DELIVERY_TIMEOUT_MS
+    {
+        (stall.outcome, stall.records_unacknowledged, stall.overhead_ms) = (Outcome::Abandoned, Some(1), None);
     }
     stall
 }

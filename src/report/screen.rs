@@ -3,6 +3,7 @@
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::table::table;
+use crate::diagnose::stalls_and_waits;
 use crate::diagnose::view::{Health, Overview, Page};
 use crate::event::{Finding, OTHER};
 use crate::text::{counted, printable, span};
@@ -54,6 +55,7 @@ impl Screen {
             self.findings(overview),
             self.incidents(overview),
             self.clients(overview),
+            self.waits(overview),
             self.partitions(overview),
         ];
         sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
@@ -76,9 +78,7 @@ impl Screen {
                 (0, _) if summary.filter != Default::default() => {
                     "Client ids and topics must match exactly, and times are UTC.".to_owned()
                 }
-                (0, _) if summary.health == Health::Trouble => {
-                    "Check its address; the proxy's log has the cause.".to_owned()
-                }
+                (0, _) if summary.health == Health::Trouble => "The proxy's log has the details.".to_owned(),
                 (0, _) if self.live => {
                     format!("Point an app at the proxy, which is listening: {}.", summary.routes.join("; "))
                 }
@@ -89,7 +89,7 @@ impl Screen {
                     let counts = [
                         counted(summary.errors.values().sum::<u64>(), "error"),
                         counted(summary.leader_changes, "leader change"),
-                        counted(summary.stalls, "stall"),
+                        stalls_and_waits(summary.stalls, summary.waits),
                     ];
                     format!("{} to {}: {}.", second(first), second(summary.now), counts.join(", "))
                 }
@@ -154,12 +154,30 @@ impl Screen {
                 span(blame.cluster),
                 span(blame.client),
                 span(blame.unknown),
-                stall_count(client.stalls, client.open_stalls),
+                stall_count(client.stalls + client.waits, client.open_stalls),
                 or_dash(client.overhead_ms.map(|overhead| overhead.p99)),
             ]
         });
         table(["CLIENT", "STALLED", "CLUSTER", "OWN", "UNKNOWN", "STALLS", "P99 COST"], 1, rows)
             + &rest(clients.total, self.rows, "client")
+    }
+
+    fn waits(&self, Overview { waits, .. }: &Overview) -> String {
+        let rows = waits.items.iter().take(self.rows).map(|view| {
+            let (stall, head) = (&view.stall, &view.stall.head);
+            let on = format!(
+                "{} {}",
+                head.resource.map_or("", |kind| kind.label()),
+                head.name.as_deref().unwrap_or_default()
+            );
+            let broker = stall.failing_broker().map_or("-".to_owned(), |id| id.to_string());
+            [fit(&head.client.client_id, 20), fit(&on, 28), broker, stall.outcome.to_string(), span(stall.duration_ms)]
+        });
+        if waits.items.is_empty() {
+            String::new()
+        } else {
+            table(["CLIENT", "WAITED ON", "BROKER", "OUTCOME", "FOR"], 2, rows) + &rest(waits.total, self.rows, "wait")
+        }
     }
 
     fn partitions(&self, Overview { partitions, .. }: &Overview) -> String {

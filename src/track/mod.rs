@@ -17,6 +17,7 @@ mod histogram;
 mod naming;
 mod outbox;
 mod partition_use;
+mod resource;
 mod settings;
 mod shared;
 mod snapshot;

@@ -12,7 +12,7 @@ const STEADY_INTERVAL: Duration = Duration::from_secs(2);
 pub struct PartitionUse {
     pub endpoint: EndpointId,
     pub last_success: Time,
-    /// The base offset of the last acknowledged batch, or -1.
+    /// The base offset of the last acknowledged batch, or how far a consumer could read; or -1.
     pub offset: i64,
     /// When its last stall ended. The next cannot start before.
     pub settled: Time,

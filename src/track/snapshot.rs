@@ -29,6 +29,8 @@ pub struct RoleSnapshot {
     pub figures: Figures,
     /// The number of open stalls and the age of the oldest, indexed by state.
     pub open: [(u64, Duration); OpenState::ALL.len()],
+    /// The age of the oldest that the client is known to feel.
+    pub paused_for: Duration,
 }
 
 pub struct ClientSnapshot {
@@ -87,8 +89,10 @@ impl Tracker {
                     (*count, *oldest) = (*count + 1, now.since(stall.start).max(*oldest));
                 }
             }
+            let felt = client.stalls.iter().filter(|(key, ..)| key.role == role).filter_map(|(.., state)| state.felt());
+            let paused_for = felt.map(|stall| now.since(stall.start)).max().unwrap_or_default();
             let state = &client.roles[role as usize];
-            RoleSnapshot { role, used: state.is_used(), figures: state.figures.clone(), open }
+            RoleSnapshot { role, used: state.is_used(), figures: state.figures.clone(), open, paused_for }
         });
         drop(client);
 

@@ -12,7 +12,7 @@ use super::budget::Budget;
 use super::client::{Client, ConnectionId};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
-use crate::event::{ClientName, Event, OTHER, Timestamp};
+use crate::event::{ClientName, Event, OTHER, SignKind, Timestamp};
 use crate::wire::{BrokerId, HostPort};
 
 /// How often a table of topics that is nearly full is searched for dead ones.
@@ -65,6 +65,11 @@ impl Tracker {
     pub fn resolved(&self, broker: BrokerId, addresses: Vec<IpAddr>, bypass: Option<String>, now: Time) {
         let shared = &self.shared;
         self.contain(|| shared.cluster.lock().brokers.resolved(broker, addresses, bypass, shared.stamp(now)));
+    }
+
+    /// The proxy itself has turned a client away. `kind` is `ProxyRefused` or `TlsFailed`.
+    pub fn turned_away(&self, kind: SignKind, detail: impl std::fmt::Display, now: Time) {
+        self.contain(|| self.shared.stamp(now).sign(kind, None, None, |sign| sign.detail = detail.to_string()));
     }
 
     /// Call about ten times a second.

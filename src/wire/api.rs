@@ -7,6 +7,12 @@ use kafka_protocol::messages::ApiKey;
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Api(pub i16);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Coordinator {
+    Group,
+    Transaction,
+}
+
 impl Api {
     pub const PRODUCE: Self = Self(ApiKey::Produce as i16);
     pub const FETCH: Self = Self(ApiKey::Fetch as i16);
@@ -14,6 +20,19 @@ impl Api {
     pub const METADATA: Self = Self(ApiKey::Metadata as i16);
     pub const FIND_COORDINATOR: Self = Self(ApiKey::FindCoordinator as i16);
     pub const JOIN_GROUP: Self = Self(ApiKey::JoinGroup as i16);
+    pub const SYNC_GROUP: Self = Self(ApiKey::SyncGroup as i16);
+    pub const HEARTBEAT: Self = Self(ApiKey::Heartbeat as i16);
+    pub const LEAVE_GROUP: Self = Self(ApiKey::LeaveGroup as i16);
+    pub const OFFSET_COMMIT: Self = Self(ApiKey::OffsetCommit as i16);
+    pub const OFFSET_FETCH: Self = Self(ApiKey::OffsetFetch as i16);
+    pub const CONSUMER_GROUP_HEARTBEAT: Self = Self(ApiKey::ConsumerGroupHeartbeat as i16);
+    pub const STREAMS_GROUP_HEARTBEAT: Self = Self(88);
+    pub const INIT_PRODUCER_ID: Self = Self(ApiKey::InitProducerId as i16);
+    pub const ADD_PARTITIONS_TO_TXN: Self = Self(ApiKey::AddPartitionsToTxn as i16);
+    pub const ADD_OFFSETS_TO_TXN: Self = Self(ApiKey::AddOffsetsToTxn as i16);
+    pub const TXN_OFFSET_COMMIT: Self = Self(ApiKey::TxnOffsetCommit as i16);
+    pub const END_TXN: Self = Self(ApiKey::EndTxn as i16);
+    pub const SASL_AUTHENTICATE: Self = Self(ApiKey::SaslAuthenticate as i16);
     pub const SASL_HANDSHAKE: Self = Self(ApiKey::SaslHandshake as i16);
     pub const API_VERSIONS: Self = Self(ApiKey::ApiVersions as i16);
     pub const OFFSET_FOR_LEADER_EPOCH: Self = Self(ApiKey::OffsetForLeaderEpoch as i16);
@@ -30,9 +49,42 @@ impl Api {
             Self::FIND_COORDINATOR => Some(6),
             Self::API_VERSIONS => Some(5),
             Self::OFFSET_FOR_LEADER_EPOCH => Some(4),
-            Self::DESCRIBE_CLUSTER | Self::SHARE_FETCH | Self::SHARE_ACKNOWLEDGE => Some(2),
+            Self::DESCRIBE_CLUSTER | Self::SHARE_FETCH | Self::SHARE_ACKNOWLEDGE | Self::SASL_AUTHENTICATE => Some(2),
+            Self::OFFSET_COMMIT | Self::OFFSET_FETCH => Some(10),
+            Self::JOIN_GROUP => Some(9),
+            Self::INIT_PRODUCER_ID | Self::TXN_OFFSET_COMMIT => Some(6),
+            Self::SYNC_GROUP | Self::LEAVE_GROUP | Self::END_TXN => Some(5),
+            Self::HEARTBEAT | Self::ADD_OFFSETS_TO_TXN => Some(4),
+            // Later versions are only for brokers.
+            Self::ADD_PARTITIONS_TO_TXN => Some(3),
+            Self::CONSUMER_GROUP_HEARTBEAT | Self::STREAMS_GROUP_HEARTBEAT | Self::SASL_HANDSHAKE => Some(1),
             _ => None,
         }
+    }
+
+    /// What kind of id its request begins with, if it goes to a coordinator.
+    pub fn coordinator(self) -> Option<Coordinator> {
+        match self {
+            Self::JOIN_GROUP
+            | Self::SYNC_GROUP
+            | Self::HEARTBEAT
+            | Self::LEAVE_GROUP
+            | Self::OFFSET_COMMIT
+            | Self::OFFSET_FETCH
+            | Self::CONSUMER_GROUP_HEARTBEAT
+            | Self::STREAMS_GROUP_HEARTBEAT => Some(Coordinator::Group),
+            Self::INIT_PRODUCER_ID
+            | Self::ADD_PARTITIONS_TO_TXN
+            | Self::ADD_OFFSETS_TO_TXN
+            | Self::TXN_OFFSET_COMMIT
+            | Self::END_TXN => Some(Coordinator::Transaction),
+            _ => None,
+        }
+    }
+
+    /// Whether it opens a connection, ahead of the requests that the client came to send.
+    pub fn is_handshake(self) -> bool {
+        matches!(self, Self::API_VERSIONS | Self::SASL_HANDSHAKE | Self::SASL_AUTHENTICATE)
     }
 
     pub fn is_scanned(self, version: i16) -> bool {
@@ -56,7 +108,8 @@ impl Api {
     }
 
     pub(super) fn is_flexible(self, version: i16) -> bool {
-        ApiKey::try_from(self.0).is_ok_and(|key| key.request_header_version(version) >= 2)
+        // Every API that is too new for the library is flexible.
+        ApiKey::try_from(self.0).ok().is_none_or(|key| key.request_header_version(version) >= 2)
     }
 
     pub fn is_known(self) -> bool {

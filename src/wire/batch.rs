@@ -9,6 +9,8 @@ pub struct Batch {
     pub crc: u32,
     /// Milliseconds since the epoch by the client's clock, or -1.
     pub base_timestamp: i64,
+    /// How much later its newest record was stamped, up to the most that fits.
+    pub span_ms: u16,
     /// -1 unless the producer is idempotent, like the epoch and the sequence.
     pub producer_id: i64,
     pub producer_epoch: i16,
@@ -33,10 +35,11 @@ impl Batch {
         let crc = reader.i32()?.cast_unsigned();
         reader.take(6)?;
         let base_timestamp = reader.i64()?;
-        reader.take(8)?;
+        let span_ms = reader.i64()?.saturating_sub(base_timestamp).clamp(0, u16::MAX.into()) as u16;
         Ok(Self {
             crc,
             base_timestamp,
+            span_ms,
             producer_id: reader.i64()?,
             producer_epoch: reader.i16()?,
             base_sequence: reader.i32()?,
@@ -51,7 +54,7 @@ impl Batch {
         let crc = reader.i32()?.cast_unsigned();
         reader.take(2)?;
         let base_timestamp = if magic == 1 { reader.i64()? } else { -1 };
-        Ok(Self { crc, base_timestamp, producer_id: -1, producer_epoch: -1, base_sequence: -1, records: 0 })
+        Ok(Self { crc, base_timestamp, span_ms: 0, producer_id: -1, producer_epoch: -1, base_sequence: -1, records: 0 })
     }
 
     pub fn producer(&self) -> Option<i64> {

@@ -9,6 +9,7 @@ pub struct ErrorCode(pub i16);
 
 impl ErrorCode {
     pub const NONE: Self = Self(0);
+    pub const OFFSET_OUT_OF_RANGE: Self = Self(1);
     pub const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub const LEADER_NOT_AVAILABLE: Self = Self(5);
     pub const NOT_LEADER_OR_FOLLOWER: Self = Self(6);
@@ -16,6 +17,7 @@ impl ErrorCode {
     pub const UNSUPPORTED_VERSION: Self = Self(35);
     /// The broker already has the batch: to the producer, a success.
     pub const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
+    pub const CONCURRENT_TRANSACTIONS: Self = Self(51);
     pub const FENCED_LEADER_EPOCH: Self = Self(74);
 
     /// By its code, or by its name in any case, including the names that Kafka has since changed.
@@ -73,6 +75,31 @@ impl ErrorCode {
     /// The leader could not get the write replicated: a timeout, or too few replicas in sync.
     pub fn is_replication(self) -> bool {
         self.is_any(&[RequestTimedOut]) || self.is_too_few_replicas()
+    }
+
+    /// The broker is not the coordinator, or cannot do a coordinator's work just now.
+    pub fn is_coordinator(self) -> bool {
+        self.is_replication()
+            || self.is_any(&[CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator, NetworkException])
+    }
+
+    /// A transaction before this one is still being completed, which takes a moment in normal use.
+    pub fn awaits_transaction(self) -> bool {
+        self.is_any(&[ConcurrentTransactions, UnstableOffsetCommit])
+    }
+
+    /// Groups and transactions meet it when all is well.
+    pub fn is_routine(self) -> bool {
+        self.awaits_transaction()
+            || self.is_any(&[
+                RebalanceInProgress,
+                MemberIdRequired,
+                UnknownMemberId,
+                IllegalGeneration,
+                StaleMemberEpoch,
+                FencedMemberEpoch,
+                GroupIdNotFound,
+            ])
     }
 
     /// Whether a client tries again. Kafka calls the two sequence errors and the offset reset

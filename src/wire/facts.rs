@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::reader::{Parse, Stop};
-use super::{Api, Batch, ErrorCode};
+use super::{Api, Batch, Coordinator, ErrorCode};
 
 /// The most partitions in one frame. Each topic and broker list has a fifth of it.
 const MAX_ENTRIES: usize = 500_000;
@@ -113,6 +113,17 @@ pub enum Payload {
     Forgotten,
     /// Records too short to hold a batch header.
     Unreadable,
+    /// It is about a group, a transaction, a topic's Metadata or a login, and no partition.
+    Call(Call),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    Plain,
+    /// The broker holds it until the other members of a group are there.
+    Rebalance,
+    /// It could not be sent, as its broker was unreachable.
+    Unsent,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -137,6 +148,10 @@ pub struct Request {
     pub transactional: bool,
     /// Whether a Metadata request asks for every topic.
     pub all_topics: bool,
+    /// The coordinator that it is for, or asks about, and the group or transactional id.
+    pub coordinator: Option<Coordinator>,
+    pub coordinator_key: Vec<u8>,
+    /// How long the broker may hold a Fetch or a JoinGroup.
     pub max_wait_ms: i32,
     /// Whether a Fetch lists only the changes to its session.
     pub incremental: bool,
@@ -156,6 +171,13 @@ impl Request {
         self.topics.clear();
         self.parts.clear();
         (self.software, self.session_id, self.all_topics) = (None, 0, false);
+        self.coordinator = None;
+    }
+
+    pub(super) fn set_coordinator(&mut self, coordinator: Option<Coordinator>, key: &[u8]) {
+        self.coordinator = coordinator;
+        self.coordinator_key.clear();
+        self.coordinator_key.extend_from_slice(key.get(..MAX_NAME_BYTES).unwrap_or(key));
     }
 
     #[inline]
@@ -186,7 +208,7 @@ pub struct Answer {
     pub error: ErrorCode,
     /// ShareFetch reports the fate of piggybacked acknowledgements apart from the fetch.
     pub acknowledge_error: ErrorCode,
-    /// Where a produced batch was appended, or -1.
+    /// Where a produced batch was appended; or up to where a fetch could have read; or -1.
     pub base_offset: i64,
     pub leader: Option<Leader>,
     /// The follower that a Fetch is sent on to.
@@ -224,6 +246,8 @@ pub struct Response {
     pub throttle_ms: i32,
     /// Of a Fetch; 0 for none.
     pub session_id: i32,
+    /// In a group with server-side assignment. It rises when the member's partitions may have changed.
+    pub member_epoch: Option<i32>,
     pub topics: Topics,
     pub answers: Vec<Answer>,
     pub brokers: Vec<Advertised>,
@@ -246,7 +270,7 @@ impl Response {
         self.topics.clear();
         self.answers.clear();
         self.brokers.clear();
-        (self.cluster_id, self.session_id) = (None, 0);
+        (self.cluster_id, self.session_id, self.member_epoch) = (None, 0, None);
         self.replica_bounds.clear();
         self.replica_ids.clear();
         (self.endpoints_tag, self.tail_at) = (None, None);

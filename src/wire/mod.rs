@@ -19,10 +19,12 @@ mod tail;
 #[cfg(test)]
 pub mod tests;
 
-pub use api::Api;
+pub use api::{Api, Coordinator};
 pub use batch::Batch;
 pub use error_code::ErrorCode;
-pub use facts::{Advertised, Answer, BrokerId, HostPort, Leader, Part, Payload, Request, Response, TopicRef, Topics};
+pub use facts::{
+    Advertised, Answer, BrokerId, Call, HostPort, Leader, Part, Payload, Request, Response, TopicRef, Topics,
+};
 pub use framer::{Flaw, Foreign, Progress};
 pub use patch::AddressBook;
 pub use request::{RequestKind, RequestScanner};

@@ -10,6 +10,7 @@ mod command_line;
 mod failing_outputs;
 mod librdkafka;
 mod limits;
+mod never_calm;
 mod observing;
 mod ports;
 mod relaying;

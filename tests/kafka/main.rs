@@ -6,6 +6,7 @@ mod harness;
 mod support;
 
 mod clock;
+mod coordinators;
 mod dials;
 mod large_fetches;
 mod leader_moves;

@@ -24,9 +24,9 @@ impl Query<'_> {
         self.tally.rows.iter().for_each(|((client, topic, partition), row)| {
             troubles.entry((topic, *partition)).or_default().rows.push((client, row))
         });
-        self.open().for_each(|(_, open)| {
-            troubles.entry((&open.opened.head.topic, Some(open.opened.head.partition))).or_default().open += 1
-        });
+        for head in self.open().map(|(_, open)| &open.opened.head) {
+            head.topic.iter().for_each(|topic| troubles.entry((topic, head.partition)).or_default().open += 1);
+        }
         for (_, errors, time) in self
             .diagnosis
             .history

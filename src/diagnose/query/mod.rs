@@ -1,6 +1,7 @@
 //! Builds the views from a diagnosis.
 
 mod cluster;
+mod pauses;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -10,10 +11,11 @@ use foldhash::HashMap;
 
 use super::history::unfinished;
 use super::incident::Incident;
+use super::incidents::LEADERLESS_MEMORY;
 use super::tally::ClientFigures;
 use super::view::*;
 use super::{ClientKey, Diagnosis, Filter, Tally, story};
-use crate::event::{Blame, BlindReason, Finding, FindingKind, Timestamp};
+use crate::event::{Blame, BlindReason, Finding, FindingKind, StallHead, Timestamp};
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
@@ -41,7 +43,7 @@ impl Diagnosis {
                 .history
                 .stalls
                 .iter()
-                .filter(|recorded| filter.admits_stall(&recorded.stall.head, recorded.stall.end()));
+                .filter(|recorded| filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until()));
             stalls.for_each(|recorded| afresh.add_stall(&recorded.origin.instance, &recorded.stall));
             self.history
                 .errors
@@ -105,6 +107,8 @@ impl Query<'_> {
             partitions: self.partitions(),
             brokers: self.brokers(),
             stalls: self.stalls(),
+            waits: self.waits(),
+            pauses: self.pauses(),
         }
     }
 
@@ -144,6 +148,9 @@ impl Query<'_> {
                 .collect(),
             clients: self.tally.clients.len(),
             stalls: total.stalls,
+            waits: total.waits,
+            pauses: self.tally.pauses.total(),
+            records_unacknowledged: total.records_unacknowledged,
             open_stalls: self.open().count(),
             oldest_open_stall_ms: self
                 .open()
@@ -157,7 +164,12 @@ impl Query<'_> {
             active_findings: active.len(),
             blind_spots: active.iter().filter(|finding| finding.kind == FindingKind::BlindSpot).count(),
         };
-        (summary.health, summary.verdict) = story::sum_up(&summary, &active, filtered);
+        let oldest = self.open().map(|(_, open)| &open.opened.head).min_by_key(|head| (head.start, head.stall_id));
+        let leaderless = cluster
+            .seen_leaderless(*now, LEADERLESS_MEMORY)
+            .map(|(place, _)| place)
+            .filter(|(topic, _)| self.filter.admits_topic(topic) && self.filter.admits_span(*now, *now));
+        (summary.health, summary.verdict) = story::sum_up(&summary, &active, oldest, leaderless.min(), filtered);
         if let Some(reason) = self.diagnosis.rules_out(self.filter) {
             (summary.health, summary.verdict) = (Health::Waiting, reason);
         } else if let (Health::Waiting, false, Some(address)) =
@@ -197,16 +209,25 @@ impl Query<'_> {
         page(clients, self.limit, |(key, figures)| self.client(key, figures, open.get(key).map_or(&[], Vec::as_slice)))
     }
 
-    /// Open ones first, then the longest.
     pub fn stalls(&self) -> Page<StallView> {
+        self.stalls_or_waits(|head| !head.is_wait())
+    }
+
+    pub fn waits(&self) -> Page<StallView> {
+        self.stalls_or_waits(StallHead::is_wait)
+    }
+
+    /// Open ones first, then the longest.
+    fn stalls_or_waits(&self, chosen: fn(&StallHead) -> bool) -> Page<StallView> {
         let Diagnosis { history, now, .. } = self.diagnosis;
-        let open = self.open().map(|(origin, open)| {
+        let open = self.open().filter(|(_, open)| chosen(&open.opened.head)).map(|(origin, open)| {
             (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, *now)))
         });
         let ended = history
             .stalls
             .iter()
-            .filter(|recorded| self.filter.admits_stall(&recorded.stall.head, recorded.stall.end()));
+            .filter(|recorded| chosen(&recorded.stall.head))
+            .filter(|recorded| self.filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until()));
         let mut stalls: Vec<_> = open
             .chain(ended.map(|recorded| (&recorded.origin, recorded.incident, None, Cow::Borrowed(&recorded.stall))))
             .collect();
@@ -319,6 +340,9 @@ impl Query<'_> {
             baseline_ms: client.baseline_ms,
             overhead_ms: figures.overheads.percentiles(),
             records_delayed: figures.records_delayed,
+            records_unacknowledged: figures.records_unacknowledged,
+            waits: figures.waits,
+            longest_unresolved_ms: client.longest_unresolved_ms,
             errors: figures.errors.clone(),
         }
     }

@@ -103,8 +103,7 @@ impl<'r> SessionState<'r> {
         // Under TLS 1.3, a rejected client certificate shows only after the handshake.
         if let Some(cause) = self.relay.tls.explain(error, side == Side::Broker) {
             let side = if side == Side::Broker { "its broker" } else { "the client" };
-            self.relay.refuse(
-                Refusal::Tls,
+            self.relay.refuse_for_tls(
                 &cause,
                 format_args!("closed the connection from {}: TLS with {side} failed: {cause}", self.peer),
             );

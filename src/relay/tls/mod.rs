@@ -20,11 +20,14 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use super::listener::Target;
 use super::pump::Transport;
 use super::{BrokerTls, ClientTls, Identity, Relay, Settings, socket};
+use crate::event::SignKind;
 use crate::logging::warn_limited;
 use crate::stats::Refusal;
 use crate::wire::HostPort;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A broker that has not finished by then is reported, and still waited for.
+const SLOW_HANDSHAKE: Duration = Duration::from_secs(3);
 const CHECK_FILES_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -214,9 +217,7 @@ impl Relay {
         };
         names.retain(|name| name.parse::<IpAddr>().is_err());
         if let [first, second, ..] = &names[..] {
-            self.refuse(
-                Refusal::Tls,
-                format_args!("shared {address}"),
+            self.refuse_for_tls(format_args!("shared {address}"),
                 format_args!(
                     "refused a connection to {address}: the brokers {first} and {second} share that address and are told \
                      apart by SNI, and a plaintext client does not say which it means; use --bootstrap and --listen, or \
@@ -235,16 +236,31 @@ impl Relay {
         with: &str,
         with_broker: bool,
     ) -> Option<T> {
-        let cause = match timeout(HANDSHAKE_TIMEOUT, handshake).await {
+        let mut handshake = std::pin::pin!(handshake);
+        let mut outcome = timeout(SLOW_HANDSHAKE, &mut handshake).await;
+        if outcome.is_err() {
+            if with_broker {
+                let message = format_args!("TLS with {with} hangs: no handshake within {SLOW_HANDSHAKE:?}");
+                self.tracker.turned_away(SignKind::TlsFailed, message, self.clock.now());
+            }
+            outcome = timeout(HANDSHAKE_TIMEOUT - SLOW_HANDSHAKE, handshake).await;
+        }
+        let (explained, plain) = match outcome {
             Ok(Ok(stream)) => return Some(stream),
-            Ok(Err(error)) => self
-                .tls
-                .explain(&error, with_broker)
-                .unwrap_or_else(|| format!("{error}; check that it speaks TLS on this port")),
-            Err(_) => format!("no handshake within {HANDSHAKE_TIMEOUT:?}; check that it speaks TLS on this port"),
+            Ok(Err(error)) => (self.tls.explain(&error, with_broker), error.to_string()),
+            Err(_) => (None, format!("no handshake within {HANDSHAKE_TIMEOUT:?}")),
         };
-        let kind: String = cause.chars().take(24).collect();
-        self.refuse(Refusal::Tls, format_args!("{with} {kind}"), format_args!("TLS with {with} failed: {cause}"));
+        let may_be_probe = !with_broker && explained.is_none();
+        let cause = explained.unwrap_or_else(|| format!("{plain}; check that it speaks TLS on this port"));
+        let (about, message) = (
+            format!("{with} {}", cause.chars().take(24).collect::<String>()),
+            format!("TLS with {with} failed: {cause}"),
+        );
+        if may_be_probe {
+            self.refuse(Refusal::Tls, about, message)
+        } else {
+            self.refuse_for_tls(about, message)
+        }
         None
     }
 }

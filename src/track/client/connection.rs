@@ -1,4 +1,4 @@
-//! One client's use of one connection: the Produce and Fetch requests that are out on it.
+//! One client's use of one connection: the requests that are out on it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,12 +7,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::event::Role;
+use crate::track::resource::Resource;
 use crate::track::shared::Context;
-use crate::track::stall::Sent;
+use crate::track::stall::{Attempt, Sent};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::track::unread::Unread;
 use crate::track::{EndpointId, Time};
-use crate::wire::{Api, Part, Payload, Request};
+use crate::wire::{Api, Call, Part, Payload, Request};
 
 /// Lists kept for reuse per client: more than a busy producer has in flight.
 const MAX_SPARES: usize = 256;
@@ -32,6 +33,8 @@ pub struct Arrival {
     pub first_byte: Time,
     /// How long the client paused in the middle of it.
     pub paused: Duration,
+    /// Whether it is behind a request that is not followed, and that the broker may hold for long.
+    pub queued: bool,
 }
 
 /// A request on its way, as the connection remembers it.
@@ -54,6 +57,7 @@ pub struct ClientConnection {
     /// As the broker last gave it.
     pub session_id: i32,
     pub fetches: bool,
+    pub fetches_answered: u64,
     /// When each partition was last written with acks=0.
     pub unacknowledged: HashMap<PartitionKey, Time>,
 }
@@ -67,6 +71,7 @@ impl ClientConnection {
             session: HashMap::default(),
             session_id: 0,
             fetches: false,
+            fetches_answered: 0,
             unacknowledged: HashMap::default(),
         }
     }
@@ -110,10 +115,22 @@ impl ParkedSessions {
     }
 }
 
+/// What a request is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Produce or Fetch.
+    Records,
+    Coordinator(Resource, Call),
+    FindCoordinator(Resource),
+    Metadata,
+    Handshake,
+}
+
 pub struct InFlight {
     pub role: Role,
+    pub purpose: Purpose,
     pub sent: Sent,
-    /// How long a Fetch lets the broker wait for records.
+    /// How long the broker may hold it: a long poll, its own or one ahead of it.
     pub max_wait: Duration,
     pub incremental: bool,
     pub overdue: bool,
@@ -129,7 +146,14 @@ pub struct InFlight {
 }
 
 impl InFlight {
-    pub fn take_from(request: &mut Request, role: Role, sent: Sent, spares: &mut Spares, cx: &Context<'_>) -> Self {
+    pub fn take_from(
+        request: &mut Request,
+        role: Role,
+        purpose: Purpose,
+        sent: Sent,
+        spares: &mut Spares,
+        cx: &Context<'_>,
+    ) -> Self {
         let (mut topics, spare_parts) = spares.0.pop().unwrap_or_default();
         cx.shared.topics.resolve(&request.topics, &mut topics, cx.stamp());
         let parts = std::mem::replace(&mut request.parts, spare_parts);
@@ -140,6 +164,7 @@ impl InFlight {
         let max_wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
         Self {
             role,
+            purpose,
             sent,
             max_wait,
             incremental: request.incremental,
@@ -156,6 +181,18 @@ impl InFlight {
     #[inline]
     pub fn unread(&self, unread: &Unread, now: Time) -> Duration {
         unread.total(now).saturating_sub(self.unread_before)
+    }
+
+    /// The request, as an attempt at something other than a partition. Any broker answers
+    /// FindCoordinator, so its errors are not held against the one that does.
+    pub fn call(&self) -> Attempt {
+        match self.purpose {
+            Purpose::Coordinator(_, call) => Attempt { sent: self.sent, payload: Payload::Call(call) },
+            Purpose::FindCoordinator(_) => {
+                Attempt { sent: Sent { endpoint: EndpointId::OTHER, ..self.sent }, payload: Payload::Call(Call::Plain) }
+            }
+            _ => Attempt { sent: self.sent, payload: Payload::Call(Call::Plain) },
+        }
     }
 
     pub fn parts(&self) -> impl Iterator<Item = (PartitionKey, Payload)> {

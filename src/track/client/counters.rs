@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::connection::Ticket;
 use crate::event::{Activity, Body, ClientName, Errors};
@@ -20,6 +20,10 @@ pub const OTHER_API: Api = Api(-1);
 pub const OTHER_ERROR: ErrorCode = ErrorCode(i16::MIN);
 const MAX_ERROR_KINDS: usize = 256;
 const ERRORS_INTERVAL: Duration = Duration::from_millis(500);
+/// With more distinct errors than this waiting, repeats are reported less often, and in one line.
+const FLOOD: usize = 100;
+const REPEATS_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_PARTITIONS_PER_EVENT: usize = 10_000;
 const ACTIVITY_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Alerts need these to exist at zero: `increase()` misses a series that is born at 1.
@@ -74,6 +78,9 @@ pub struct Counters {
     /// Counts since the last `errors` events.
     unreported: HashMap<(Scope, Api, ErrorCode), u64>,
     next_errors_report: Time,
+    /// What has been reported since `repeats_due` was set, and so is a repeat until then.
+    reported: HashSet<(Scope, Api, ErrorCode)>,
+    repeats_due: Time,
     /// Requests, Metadata requests and retries as of the last `activity` event, and its time.
     reported_activity: ([u64; 3], Time),
 }
@@ -89,6 +96,8 @@ impl Counters {
             transactional: false,
             unreported: HashMap::default(),
             next_errors_report: now,
+            reported: HashSet::default(),
+            repeats_due: now,
             reported_activity: ([0; 3], now),
         }
     }
@@ -113,6 +122,7 @@ impl Counters {
         traffic.latency.record(stamp.now.since(ticket.sent.at));
         // Being refused a too-new ApiVersions is how versions are negotiated.
         if response.error.is_error()
+            && !(ticket.api.coordinator().is_some() && response.error.is_routine())
             && (ticket.api, response.error) != (Api::API_VERSIONS, ErrorCode::UNSUPPORTED_VERSION)
         {
             let error = self.count_total(ticket.api, response.error);
@@ -145,7 +155,7 @@ impl Counters {
     pub fn report(&mut self, client: &ClientName, topics: &TopicTable, stamp: Stamp<'_>, force: bool) {
         if !self.unreported.is_empty() && (force || stamp.now >= self.next_errors_report) {
             self.next_errors_report = stamp.now + ERRORS_INTERVAL;
-            self.report_errors(client, topics, stamp);
+            self.report_errors(client, topics, stamp, force);
         }
         let (before, since) = self.reported_activity;
         if force || stamp.now.since(since) >= ACTIVITY_INTERVAL {
@@ -206,25 +216,37 @@ impl Counters {
         *self.unreported.entry((event, api, error)).or_default() += 1;
     }
 
-    fn report_errors(&mut self, client: &ClientName, topics: &TopicTable, stamp: Stamp<'_>) {
-        let mut counts = Vec::from_iter(std::mem::take(&mut self.unreported));
+    fn report_errors(&mut self, client: &ClientName, topics: &TopicTable, stamp: Stamp<'_>, force: bool) {
+        let flood = self.unreported.len() > FLOOD;
+        if force || !flood || stamp.now >= self.repeats_due {
+            (self.reported, self.repeats_due) = (HashSet::default(), stamp.now + REPEATS_INTERVAL);
+        }
+        let mut counts = Vec::from_iter(self.unreported.extract_if(|key, _| !self.reported.contains(key)));
+        self.reported.extend(counts.iter().map(|(key, _)| *key).filter(|_| flood));
         counts.sort_unstable();
-        for ((scope, api, error), count) in counts {
-            let (topic, partition) = match scope {
-                Scope::Response => (None, None),
-                Scope::Topic(topic) => (Some(topic), None),
-                Scope::Partition(key) => (Some(key.topic), Some(key.partition)),
-                Scope::Folded => (Some(TopicKey::OTHER), None),
-            };
-            let topic = topic.map(|topic| topics.name(topic));
+        let lines = counts.into_iter().map(|((scope, api, error), count)| match scope {
+            Scope::Response => ((None, api, error, count), None),
+            Scope::Topic(topic) => ((Some(topic), api, error, count), None),
+            Scope::Partition(key) => ((Some(key.topic), api, error, count), Some(key.partition)),
+            Scope::Folded => ((Some(TopicKey::OTHER), api, error, count), None),
+        });
+        let mut lines: Vec<_> = lines.collect();
+        if flood {
+            lines.sort_unstable();
+        }
+        let alike = lines.chunk_by(|a, b| flood && a.0 == b.0 && a.1.is_some());
+        for group in alike.flat_map(|group| group.chunks(MAX_PARTITIONS_PER_EVENT)) {
+            let ((topic, api, error, count), partition) = group[0];
+            let several = group.iter().filter_map(|(_, partition)| *partition).filter(|_| group.len() > 1);
             stamp.emit(Body::Errors(Errors {
                 client: client.clone(),
-                topic,
-                partition,
+                topic: topic.map(|topic| topics.name(topic)),
+                partition: partition.filter(|_| group.len() == 1),
+                partitions: several.collect(),
                 api: api.to_string().into(),
                 error: error.to_string().into(),
                 code: error.0,
-                count,
+                count: count * group.len() as u64,
                 transactional: self.transactional,
             }));
         }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::Client;
-use super::connection::{ClientConnection, ConnectionId, InFlight};
+use super::connection::{ClientConnection, ConnectionId, InFlight, Purpose};
 use super::inferred::RECENTLY_USED;
 use crate::event::{Cause, Role, SignKind};
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
-use crate::track::stall::{Attempt, Closer, Disruption, Failure, Input, Key, Sent};
+use crate::track::stall::{Attempt, Closer, Disruption, Failure, Input, Key, Refusal, Sent};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::wire::{Payload, Response};
 
@@ -23,8 +23,26 @@ impl Client {
         let Some(connection) = self.connections.remove(&id) else { return };
         let hung = connection.is_hung();
         for flight in &connection.in_flight {
-            for (key, attempt) in self.at_stake(&connection, flight) {
-                self.feed(key, attempt.payload, Input::Lost { attempt, closer, hung }, cx);
+            for (key, attempt) in self.at_stake(&connection, flight, cx) {
+                let input = match (flight.purpose, key.resource.partition()) {
+                    // Brokers close on an old client's first request, and then it tries an older one.
+                    (Purpose::Handshake | Purpose::Metadata, _) if closer == Closer::Broker => {
+                        Input::Refused(Refusal {
+                            attempt,
+                            error: None,
+                            hint: None,
+                            cause: Some(Cause::Connection),
+                            routine: true,
+                        })
+                    }
+                    (_, partition) => {
+                        partition
+                            .into_iter()
+                            .for_each(|partition| self.fetch_failed(partition, attempt.payload, cx.now));
+                        Input::Lost { attempt, closer, hung }
+                    }
+                };
+                self.feed(key, attempt.payload, input, cx);
             }
         }
         if closer == Closer::Broker {
@@ -37,8 +55,17 @@ impl Client {
     }
 
     /// What waits on a request.
-    fn at_stake(&self, connection: &ClientConnection, flight: &InFlight) -> Vec<(Key, Attempt)> {
+    fn at_stake(&self, connection: &ClientConnection, flight: &InFlight, cx: &mut Context<'_>) -> Vec<(Key, Attempt)> {
         let (role, sent) = (flight.role, flight.sent);
+        match flight.purpose {
+            Purpose::Records => {}
+            Purpose::Coordinator(resource, _) | Purpose::FindCoordinator(resource) => {
+                return vec![(Key::new(role, resource), flight.call())];
+            }
+            Purpose::Metadata | Purpose::Handshake => {
+                return self.held_up_by(flight, cx).into_iter().map(|key| (key, flight.call())).collect();
+            }
+        }
         let mut parts: Vec<_> = flight.parts().collect();
         if role == Role::Fetch {
             let moved_on = |usage: &PartitionUse| usage.endpoint != sent.endpoint && usage.last_success > sent.at;
@@ -93,7 +120,29 @@ impl Client {
                 "broker {closer} closed the connection after an acks=0 write, which is how it refuses one; no other leader had been seen yet"
             ),
         };
-        self.sign(SignKind::MisroutedWrite, broker, key, detail, cx);
+        self.sign(SignKind::MisroutedWrite, broker, Some(key), detail, cx);
+    }
+
+    /// A connection that is full, or that cannot be opened, also holds back partitions with no request out.
+    fn suspect_those_behind(&mut self, oldest: &InFlight, cx: &mut Context<'_>) {
+        let (Sent { endpoint, at: since, .. }, now) = (oldest.sent, cx.now);
+        let disruption = Disruption { cause: Cause::Slow, failure: Some((endpoint, Failure::Ignored)), since };
+        let held_back = match (oldest.purpose, oldest.role) {
+            (Purpose::Records, Role::Produce) => self.unstalled(Role::Produce, |usage| {
+                usage.endpoint == endpoint && now.since(usage.last_success) < RECENTLY_USED
+            }),
+            (Purpose::Handshake, _) => {
+                let (mut idle, cluster) =
+                    (self.unstalled(oldest.role, |usage| usage.last_success < since), cx.cluster());
+                let broker = cluster.brokers.id_of(endpoint);
+                idle.retain(|(partition, _)| {
+                    broker.is_some() && cluster.leader(*partition).is_some_and(|leader| leader.id == broker)
+                });
+                idle
+            }
+            _ => Vec::new(),
+        };
+        held_back.into_iter().for_each(|(partition, _)| self.disrupt(Key::new(oldest.role, partition), disruption, cx));
     }
 
     /// The client paused in the middle of its request, or left the response unread, for `own_time`.
@@ -121,7 +170,8 @@ impl Client {
         let (slow_after, now) = (cx.shared.settings.slow_after, cx.now);
         let produce_patience = self.baseline.patience(slow_after);
         let is_due = |connection: &ClientConnection, flight: &InFlight| {
-            let patience = if flight.role == Role::Fetch { flight.max_wait + slow_after } else { produce_patience };
+            let produces = (flight.role, flight.purpose) == (Role::Produce, Purpose::Records);
+            let patience = if produces { produce_patience } else { flight.max_wait + slow_after };
             !flight.overdue && connection.brokers_time(flight, now) >= patience
         };
         let mut late: Vec<_> = self
@@ -135,21 +185,12 @@ impl Client {
             let newly_overdue = |flight: &InFlight| !flight.overdue && Some(flight.sent.number) <= newest_due;
             for flight in connection.in_flight.iter().filter(|flight| newly_overdue(flight)) {
                 let due = flight.sent.at + flight.max_wait + flight.unread(&connection.unread, now);
-                for (key, attempt) in self.at_stake(&connection, flight) {
+                for (key, attempt) in self.at_stake(&connection, flight, cx) {
                     self.feed(key, attempt.payload, Input::Unanswered(attempt, due), cx);
                 }
             }
-            if let Some(oldest) =
-                connection.in_flight.front().filter(|oldest| newly_overdue(oldest) && oldest.role == Role::Produce)
-            {
-                // A full connection also holds back the partitions that were not in these requests.
-                let Sent { endpoint, at: since, .. } = oldest.sent;
-                let held_back =
-                    |usage: &PartitionUse| usage.endpoint == endpoint && now.since(usage.last_success) < RECENTLY_USED;
-                let disruption = Disruption { cause: Cause::Slow, failure: Some((endpoint, Failure::Ignored)), since };
-                for (partition, _) in self.unstalled(Role::Produce, held_back) {
-                    self.disrupt(Key::new(Role::Produce, partition), disruption, cx);
-                }
+            if let Some(oldest) = connection.in_flight.front().filter(|oldest| newly_overdue(oldest)) {
+                self.suspect_those_behind(oldest, cx);
             }
             connection.in_flight.iter_mut().for_each(|flight| flight.overdue |= newly_overdue(flight));
             self.connections.insert(id, connection);

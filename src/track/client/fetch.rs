@@ -17,10 +17,14 @@ impl Client {
             connection.session = self.parked_sessions.resume(connection.endpoint, session_id);
         }
         let session = &mut connection.session;
+        let (watching, mut advanced) = (self.stalls.any_wait() && self.library.fetches_on_demand(), false);
+        let earlier = (watching && !flight.incremental).then(|| session.clone());
         if !flight.incremental {
             session.clear();
         }
         for (partition, payload) in flight.parts() {
+            advanced |= watching
+                && matches!(payload, Payload::FetchFrom(offset) if earlier.as_ref().unwrap_or(session).get(&partition).is_some_and(|before| offset > *before));
             match payload {
                 Payload::FetchFrom(offset) if session.len() < cx.shared.settings.max_partitions => {
                     session.insert(partition, offset)
@@ -28,11 +32,20 @@ impl Client {
                 _ => session.remove(&partition),
             };
         }
-        let covered = self.stalls.iter().filter(|(key, ..)| key.role == ROLE && session.contains_key(&key.resource));
+        let covered = self.stalls.iter().filter(|(key, ..)| key.role == ROLE);
+        let covered = covered.filter_map(|(key, stall, _)| {
+            Some((key.resource.partition().filter(|key| session.contains_key(key))?, stall))
+        });
         let mut retried = false;
-        for (key, stall) in covered.map(|(key, stall, _)| (key, stall)).collect::<Vec<_>>() {
-            retried |= self.step(key, Some(stall), Input::Polled(self.poll(id, key.resource, flight.sent)), cx).retried;
+        for (partition, stall) in covered.collect::<Vec<_>>() {
+            retried |= self
+                .step(Key::new(ROLE, partition), Some(stall), Input::Polled(self.poll(id, partition, flight.sent)), cx)
+                .retried;
         }
+        if advanced {
+            self.consumer_advanced(cx);
+        }
+        self.last_fetch = cx.now;
         self.counters.retries += u64::from(retried);
         self.launch(id, flight);
     }
@@ -46,7 +59,10 @@ impl Client {
         cx: &mut Context<'_>,
     ) {
         let sent = flight.sent;
-        self.connections.entry(id).and_modify(|connection| connection.session_id = response.session_id);
+        if let Some(connection) = self.connections.get_mut(&id) {
+            connection.session_id = response.session_id;
+            connection.fetches_answered += u64::from(response.throttle_ms <= 0 && !response.error.is_error());
+        }
         for answer in &response.answers {
             let partition = PartitionKey::of(topics, answer.topic, answer.partition);
             if partition.topic == TopicKey::OTHER {
@@ -54,17 +70,16 @@ impl Client {
             }
             if answer.error.is_error() {
                 let attempt = self.poll(id, partition, sent);
-                self.feed(
-                    Key::new(ROLE, partition),
-                    attempt.payload,
-                    Input::Refused(attempt, answer.error, answer.leader),
-                    cx,
-                );
+                self.fetch_failed(partition, attempt.payload, cx.now);
+                self.refused(Key::new(ROLE, partition), attempt, answer, cx);
             } else if let Some(replica) = answer.read_replica {
                 self.feed_each(Key::new(ROLE, partition), |_, _| true, Input::Redirected(replica), cx);
             } else {
-                self.fetch_succeeded(id, partition, sent, cx);
+                self.fetch_succeeded(id, partition, sent, answer.base_offset, cx);
             }
+        }
+        if !self.stalls.any(ROLE) {
+            return;
         }
         // An incremental response leaves out partitions that are healthy and idle. A throttled or
         // failed one leaves out everything, errors included.
@@ -74,12 +89,26 @@ impl Client {
                 state.open().is_some_and(|stall| stall.newest_request == sent.number && stall.has_request_out());
             key.role == ROLE && waiting && (silence_is_success || matches!(state, State::Overdue(_)))
         });
-        omitted.into_iter().for_each(|(key, _)| self.fetch_succeeded(id, key.resource, sent, cx));
+        for partition in omitted.into_iter().filter_map(|(key, _)| key.resource.partition()) {
+            self.fetch_succeeded(id, partition, sent, -1, cx);
+        }
     }
 
-    fn fetch_succeeded(&mut self, id: ConnectionId, partition: PartitionKey, sent: Sent, cx: &mut Context<'_>) {
+    /// The log ends at `end`, or that is -1.
+    #[inline]
+    fn fetch_succeeded(
+        &mut self,
+        id: ConnectionId,
+        partition: PartitionKey,
+        sent: Sent,
+        end: i64,
+        cx: &mut Context<'_>,
+    ) {
+        if self.positions.any_interrupted() {
+            self.check_for_cut_log(partition, self.poll(id, partition, sent), end, cx);
+        }
         let (key, before) =
-            (Key::new(ROLE, partition), self.role(ROLE).succeeded(partition, sent.endpoint, -1, true, cx));
+            (Key::new(ROLE, partition), self.role(ROLE).succeeded(partition, sent.endpoint, end, true, cx));
         if self.stalls.is_open(key) {
             let attempt = self.poll(id, partition, sent);
             let success =

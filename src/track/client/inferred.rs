@@ -15,6 +15,8 @@ use crate::wire::Response;
 
 /// A partition used this recently may be wanted again, so trouble with its leader is suspected.
 pub(super) const RECENTLY_USED: Duration = Duration::from_secs(300);
+/// A client that asks again this soon is waiting for something, not refreshing by the clock.
+const POLLING_WITHIN: Duration = Duration::from_secs(10);
 
 impl Client {
     /// Brings stalls up to date with the cluster view. It costs one atomic load when nothing changed.
@@ -30,6 +32,7 @@ impl Client {
     fn suspect_troubled_partitions(&mut self, cx: &mut Context<'_>) {
         let now = cx.now;
         self.feed_all(|_, state| state.open().is_some(), Input::ClusterChanged, cx);
+        self.stop_excusing_rebalances(cx);
         for role in [Role::Produce, Role::Fetch] {
             for (partition, usage) in self.unstalled(role, |usage| now.since(usage.last_success) < RECENTLY_USED) {
                 let disruption = self.trouble_with(role, partition, &usage, cx.cluster(), now);
@@ -77,27 +80,38 @@ impl Client {
         self.step(key, closed, Input::Disrupted(disruption), cx);
     }
 
-    pub(super) fn metadata_received(&mut self, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) {
+    pub(super) fn metadata_received(
+        &mut self,
+        by_name: bool,
+        response: &Response,
+        topics: &[TopicKey],
+        cx: &mut Context<'_>,
+    ) {
         // A client that asks for every topic is remembered only for those it uses.
         for topic in topics {
             self.refreshed.entry(*topic).and_modify(|refreshed| *refreshed = cx.now);
         }
         self.follow_cluster(cx);
-        let only_consumes = self.role(Role::Fetch).is_used() && !self.role(Role::Produce).is_used();
+        let role = self.likely_role();
+        // A consumer that is reading has had every partition's leader, and asks about topics that it
+        // reads only in part.
+        let may_need_any = role == Role::Produce || !self.role(Role::Fetch).is_used();
+        let polling = by_name && cx.now.since(self.last_asked_by_name) <= POLLING_WITHIN;
+        if by_name {
+            self.last_asked_by_name = cx.now;
+        }
         for answer in &response.answers {
             let partition = PartitionKey::of(topics, answer.topic, answer.partition);
-            let (Some(leader), producing) = (answer.leader, Key::new(Role::Produce, partition)) else { continue };
-            // A producer that starts in mid-outage has used no partition yet, and may be waiting for this one.
-            if leader.id.is_none()
-                && !only_consumes
-                && partition.topic != TopicKey::OTHER
-                && !self.stalls.is_open(producing)
-            {
+            let Some(leader) = answer.leader else { continue };
+            // A client that started in mid-outage, or that we did, may be waiting for this one.
+            if leader.id.is_none() && may_need_any && partition.topic != TopicKey::OTHER {
                 let since = cx.cluster().terms(partition).last().map_or(Time::NEVER, |term| term.first_seen);
-                self.step(producing, None, Input::SeenLeaderless(since.min(cx.now).max(self.first_seen)), cx);
+                let (key, since) = (Key::new(role, partition), since.min(cx.now).max(self.first_seen));
+                let open = self.stalls.of(key).find(|(_, state)| state.open().is_some()).map(|(id, _)| id);
+                self.step(key, open, Input::SeenLeaderless { since, polling }, cx);
             }
             if !self.stalls.is_empty() {
-                for key in [producing, Key::new(Role::Fetch, partition)] {
+                for key in [Role::Produce, Role::Fetch].map(|role| Key::new(role, partition)) {
                     self.feed_each(key, |_, state| state.open().is_some(), Input::Told(leader), cx);
                 }
             }

@@ -1,11 +1,13 @@
 //! Feeds inputs to a client's stalls, and acts on what the machine makes of them.
 
 use super::Client;
-use crate::event::{Body, SignKind};
+use crate::event::{Body, Cause, SignKind};
+use crate::track::Time;
+use crate::track::resource::Resource;
 use crate::track::shared::Context;
-use crate::track::stall::{Facts, Input, Key, Output, StallId, State};
+use crate::track::stall::{Attempt, Facts, Input, Key, Output, Refusal, StallId, State};
 use crate::track::topics::PartitionKey;
-use crate::wire::{BrokerId, Payload};
+use crate::wire::{Answer, BrokerId, Payload};
 
 /// What one input meant for the request that it came from.
 #[derive(Default, Clone, Copy)]
@@ -18,6 +20,23 @@ impl Client {
     /// Feeds the stall that `payload` belongs to, if there is one, or else `State::Idle`.
     pub(super) fn feed(&mut self, key: Key, payload: Payload, input: Input<'_>, cx: &mut Context<'_>) -> Effect {
         self.step(key, self.stalls.find(key, payload), input, cx)
+    }
+
+    /// A partition's entry in a response has an error.
+    pub(super) fn refused(&mut self, key: Key, attempt: Attempt, answer: &Answer, cx: &mut Context<'_>) {
+        let (error, routine) = (answer.error, answer.error.awaits_transaction());
+        let causes = [
+            (error.is_leadership(), Cause::LeadershipError),
+            (error.is_replication(), Cause::Slow),
+            (routine || error.is_coordinator(), Cause::Coordinator),
+        ];
+        let cause = causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause));
+        self.feed(
+            key,
+            attempt.payload,
+            Input::Refused(Refusal { attempt, error: Some(error), hint: answer.leader, cause, routine }),
+            cx,
+        );
     }
 
     /// Feeds each of the key's stalls that is `chosen`.
@@ -53,15 +72,20 @@ impl Client {
             cluster: cx.cluster(),
             client: &self.name,
             baseline: &self.baseline,
-            usage: role.uses.get(&key.resource).copied(),
+            name: self.coordinators.name(key.resource),
+            waits: &role.waits,
+            retries_in_order: self.library.retries_in_order(),
+            usage: key.resource.partition().and_then(|partition| role.uses.get(&partition)).copied(),
             shared_id: role.is_shared(now),
-            refreshed: self.refreshed.get(&key.resource.topic).copied(),
+            refreshed: key.resource.topic().and_then(|topic| self.refreshed.get(&topic)).copied(),
             first_seen: self.first_seen,
             last_seen: self.last_seen,
             last_trouble: self.last_trouble,
             last_tick: self.last_tick,
         };
-        let (stall_id, mut effect) = (id.unwrap_or(facts.new_id), Effect::default());
+        let (new_id, mut effect) = (facts.new_id, Effect::default());
+        let stall_id = id.unwrap_or(new_id);
+        let mut waited = None;
         for output in self.stalls.step(id, input, &facts) {
             match output {
                 Output::Trouble => self.last_trouble = now,
@@ -69,15 +93,28 @@ impl Client {
                 Output::Recovered => effect.recovered = true,
                 Output::Restamps => self.baseline.restamps = true,
                 Output::Settled { at, before } => {
-                    self.role(key.role).uses.entry(key.resource).and_modify(|usage| usage.settle(before, at));
+                    let usage = key
+                        .resource
+                        .partition()
+                        .and_then(|partition| self.roles[key.role as usize].uses.get_mut(&partition));
+                    usage.into_iter().for_each(|usage| usage.settle(before, at));
                 }
-                Output::Sign(kind, broker, detail) => self.sign(kind, broker, key.resource, detail, cx),
+                Output::Sign(kind, broker, detail) => self.sign(kind, broker, key.resource.partition(), detail, cx),
                 // The blame of overlapping stalls depends on their order, so it is added in that of the events.
                 Output::Report(report) => {
-                    self.role(key.role).figures.add(&report);
+                    self.role(key.role).add(&report);
+                    waited = Some(report.start..report.end);
                     cx.stamp().emit_at(report.end, Body::Stall(Box::new(report.event)));
                 }
             }
+        }
+        if matches!(key.resource, Resource::Group(_) | Resource::Transaction(_) | Resource::Broker(_)) {
+            let (current, current_id) = match self.stalls.state(stall_id) {
+                Some(state) => (Some(state), stall_id),
+                None => (self.stalls.state(new_id), if waited.is_some() { stall_id } else { new_id }),
+            };
+            let open = current.and_then(State::felt).map(|stall| stall.start..Time::NEVER);
+            self.role(key.role).note_wait(stall_id, current_id, waited.or(open));
         }
         // Only a partition's latest stall can have a backlog.
         let counting = |state: &State| matches!(state, State::CountingBacklog(_));
@@ -91,13 +128,13 @@ impl Client {
         &self,
         kind: SignKind,
         broker: Option<BrokerId>,
-        key: PartitionKey,
+        key: Option<PartitionKey>,
         detail: String,
         cx: &Context<'_>,
     ) {
         cx.stamp().sign(kind, Some(&self.name), broker, |sign| {
             (sign.topic, sign.partition, sign.detail) =
-                (Some(cx.shared.topics.name(key.topic)), Some(key.partition), detail);
+                (key.map(|key| cx.shared.topics.name(key.topic)), key.map(|key| key.partition), detail);
         });
     }
 }

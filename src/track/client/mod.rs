@@ -1,14 +1,18 @@
 //! Everything known about one client. Each file turns one kind of traffic into inputs for its stalls.
 
 mod connection;
+mod coordinators;
 mod counters;
 mod disruption;
 mod fetch;
 mod inferred;
+mod library;
 mod lifecycle;
 mod offsets;
+mod positions;
 mod produce;
 mod role;
+mod startup;
 mod timers;
 
 use std::hash::BuildHasher;
@@ -20,12 +24,15 @@ pub use counters::{Counters, OTHER_API, OTHER_ERROR, Scope, Traffic};
 use foldhash::HashMap;
 pub use role::{Figures, RoleState};
 
-use self::connection::{ClientConnection, InFlight, ParkedSessions, Spares};
+use self::connection::{ClientConnection, InFlight, ParkedSessions, Purpose, Spares};
+use self::coordinators::Coordinators;
+use self::library::Library;
 use self::offsets::OffsetCheck;
+use self::positions::Positions;
 use super::baseline::{Baseline, NOTICEABLE};
 use super::cluster::{Asker, Source};
 use super::shared::Context;
-use super::stall::{Input, Sent, StallTable};
+use super::stall::{Sent, StallTable};
 use super::topics::{PartitionKey, TopicKey};
 use super::unread::Unread;
 use super::{EndpointId, Time};
@@ -34,6 +41,8 @@ use crate::wire::{Api, Request, Response};
 
 /// A client says who it is again this often, since the log's beginning may have been rotated away.
 const INTRODUCE_EVERY: Duration = Duration::from_secs(600);
+/// The usual timeout of an administrative request.
+const UNFOLLOWED_MAY_TAKE: Duration = Duration::from_secs(30);
 
 pub struct Client {
     pub name: ClientName,
@@ -48,7 +57,12 @@ pub struct Client {
     parked_sessions: ParkedSessions,
     spares: Spares,
     baseline: Baseline,
+    /// How many slow answers it has had, and no other.
+    slow_from_the_start: u64,
+    library: Library,
     offsets: OffsetCheck,
+    positions: Positions,
+    coordinators: Coordinators,
     /// When Metadata last told this client about each topic.
     refreshed: HashMap<TopicKey, Time>,
     /// The cluster's trouble generation that its inferred stalls reflect.
@@ -57,6 +71,8 @@ pub struct Client {
     last_seen: Time,
     /// When it last had a stall open.
     last_trouble: Time,
+    last_fetch: Time,
+    last_asked_by_name: Time,
     last_tick: Time,
     next_introduction: Time,
     next_cleanup: Time,
@@ -76,12 +92,18 @@ impl Client {
             parked_sessions: ParkedSessions::default(),
             spares: Spares::default(),
             baseline: Baseline::default(),
+            slow_from_the_start: 0,
+            library: Library::Unknown,
             offsets: OffsetCheck::default(),
+            positions: Positions::default(),
+            coordinators: Coordinators::default(),
             refreshed: HashMap::default(),
             inferred_at: 0,
             first_seen: now,
             last_seen: now,
             last_trouble: Time::LONG_AGO,
+            last_fetch: Time::LONG_AGO,
+            last_asked_by_name: Time::LONG_AGO,
             last_tick: now,
             next_introduction: now,
             next_cleanup: now,
@@ -104,7 +126,7 @@ impl Client {
     pub fn request(&mut self, arrival: Arrival, request: &mut Request, cx: &mut Context<'_>) -> Ticket {
         self.requests += 1;
         self.last_seen = cx.now;
-        let Arrival { connection, endpoint, first_byte, paused } = arrival;
+        let Arrival { connection, endpoint, first_byte, paused, .. } = arrival;
         let paused = if paused >= NOTICEABLE { paused } else { Duration::ZERO };
         let sent = Sent { number: self.requests, at: first_byte + paused, endpoint };
         let ticket = Ticket { connection, api: request.api, all_topics: request.all_topics, sent };
@@ -119,15 +141,14 @@ impl Client {
         let role = match request.api {
             Api::PRODUCE => Role::Produce,
             Api::FETCH => Role::Fetch,
-            Api::JOIN_GROUP => {
-                self.feed_all(|key, _| key.role == Role::Fetch, Input::Rebalanced, cx);
+            _ => {
+                self.call_sent(arrival, sent, request, cx);
                 return ticket;
             }
-            _ => return ticket,
         };
         self.role(role).sent_on(connection, endpoint, cx.now);
         self.follow_cluster(cx);
-        let mut flight = InFlight::take_from(request, role, sent, &mut self.spares, cx);
+        let mut flight = InFlight::take_from(request, role, Purpose::Records, sent, &mut self.spares, cx);
         flight.paused = paused;
         match role {
             Role::Produce if !request.expects_response => self.sent_unacknowledged(connection, flight, cx),
@@ -170,11 +191,10 @@ impl Client {
                 sign.detail = format!("{} throttled for {} ms", ticket.api, response.throttle_ms)
             });
         }
-        match ticket.api {
-            Api::METADATA if self.follows_stalls => self.metadata_received(response, topics, cx),
-            Api::PRODUCE | Api::FETCH => self.answered(ticket, response, topics, cx),
-            _ => {}
+        if self.stalls.any_wait() && !ticket.api.is_handshake() {
+            self.got_through(ticket.sent, cx);
         }
+        self.answered(ticket, response, topics, cx);
         true
     }
 
@@ -187,8 +207,30 @@ impl Client {
         }
     }
 
+    /// Follows a request that is not for records, if a client can be kept waiting on it.
+    fn call_sent(&mut self, arrival: Arrival, sent: Sent, request: &mut Request, cx: &mut Context<'_>) {
+        let followed = match request.api {
+            Api::METADATA => Some((self.likely_role(), Purpose::Metadata)),
+            api if api.is_handshake() => Some((self.likely_role(), Purpose::Handshake)),
+            _ => self.coordinator_purpose(request, cx),
+        };
+        let Some((role, purpose)) = followed else { return };
+        let mut flight = InFlight::take_from(request, role, purpose, sent, &mut self.spares, cx);
+        self.coordinator_called(request.api, &mut flight, self.oldest_out_on(arrival.connection), cx);
+        // A broker works on one request of a connection at a time.
+        let ahead = self.connections.get(&arrival.connection).and_then(|connection| connection.in_flight.back());
+        let held_until = ahead.map_or(sent.at, |ahead| ahead.sent.at + ahead.max_wait);
+        flight.max_wait +=
+            held_until.since(sent.at) + if arrival.queued { UNFOLLOWED_MAY_TAKE } else { Duration::ZERO };
+        self.launch(arrival.connection, flight);
+    }
+
+    fn oldest_out_on(&self, connection: ConnectionId) -> Option<u64> {
+        Some(self.connections.get(&connection)?.in_flight.front()?.sent.number)
+    }
+
     fn launch(&mut self, id: ConnectionId, mut flight: InFlight) {
-        for topic in &flight.topics {
+        for topic in flight.topics.iter().filter(|_| flight.purpose == Purpose::Records) {
             self.refreshed.entry(*topic).or_insert(Time::LONG_AGO);
         }
         if let Some(connection) = self.connections.get_mut(&id) {
@@ -201,12 +243,22 @@ impl Client {
         let Some(connection) = self.connections.get_mut(&ticket.connection) else { return };
         let Some(mut flight) = connection.land(ticket.sent.number) else { return };
         let own_time = flight.paused + flight.unread(&connection.unread, cx.now);
-        if own_time >= cx.shared.settings.slow_after {
+        if own_time >= cx.shared.settings.slow_after && flight.purpose == Purpose::Records {
             self.held_itself_up(&flight, own_time, response, topics, cx);
         }
-        match flight.role {
-            Role::Produce => self.produce_answered(&mut flight, own_time >= NOTICEABLE, response, topics, cx),
-            Role::Fetch => self.fetch_answered(ticket.connection, &flight, response, topics, cx),
+        match (flight.purpose, flight.role) {
+            (Purpose::Records, Role::Produce) => {
+                self.produce_answered(&mut flight, own_time >= NOTICEABLE, response, topics, cx)
+            }
+            (Purpose::Records, Role::Fetch) => self.fetch_answered(ticket.connection, &flight, response, topics, cx),
+            (Purpose::Coordinator(..) | Purpose::FindCoordinator(_), _) => {
+                self.coordinator_answered(ticket.api, &flight, response, cx)
+            }
+            (Purpose::Handshake, _) => self.handshake_answered(ticket.api, &flight, response, cx),
+            (Purpose::Metadata, _) => {
+                self.topics_answered(&flight, response, topics, cx);
+                self.metadata_received(!ticket.all_topics, response, topics, cx);
+            }
         }
         self.spares.keep(flight);
     }
@@ -214,9 +266,8 @@ impl Client {
     fn introduce(&mut self, software: Option<(String, String)>, cx: &Context<'_>) {
         // Processes that share an id may run different versions; the first one stands for all.
         let software = self.software.take().or(software.map(|(name, version)| (Name::from(name), Name::from(version))));
-        if software.as_ref().is_some_and(|(name, _)| name.eq_ignore_ascii_case("sarama")) {
-            self.baseline.restamps = true;
-        }
+        self.library = software.as_ref().map_or(Library::Unknown, |(name, _)| Library::named(name));
+        self.baseline.restamps |= self.library == Library::Sarama;
         (self.next_introduction, self.software) = (cx.now + INTRODUCE_EVERY, software.clone());
         let (software_name, software_version) = software.unzip();
         cx.stamp().emit(Body::Client(ClientSeen { client: self.name.clone(), software_name, software_version }));

@@ -79,7 +79,7 @@ impl Client {
             return;
         }
         let detail = format!("a batch was acknowledged at offset {offset} after one at offset {}", before.offset);
-        self.sign(SignKind::OffsetRegression, cx.cluster().brokers.id_of(flight.sent.endpoint), key, detail, cx);
+        self.sign(SignKind::OffsetRegression, cx.cluster().brokers.id_of(flight.sent.endpoint), Some(key), detail, cx);
     }
 
     fn may_be_resent(

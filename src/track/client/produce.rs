@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::Client;
 use super::connection::{ConnectionId, InFlight};
-use crate::event::{BlindReason, Bound, Role};
+use crate::event::{BlindReason, Bound, Role, SignKind};
+use crate::text::span;
 use crate::track::shared::Context;
 use crate::track::stall::{Attempt, Input, Key, State, Success};
+use crate::track::time::millis;
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::wire::{ErrorCode, Response};
 
@@ -15,13 +17,13 @@ const ROLE: Role = Role::Produce;
 const AFTERMATH: Duration = Duration::from_millis(500);
 /// Partitions remembered per connection as written with acks=0.
 const MAX_UNACKNOWLEDGED: usize = 4096;
+const SLOW_ANSWERS_IN_A_ROW: u64 = 3;
 
 impl Client {
     pub(super) fn produce_sent(&mut self, id: ConnectionId, flight: InFlight, cx: &mut Context<'_>) {
         self.offsets.note(&flight);
         if self.stalls.any(ROLE) {
-            let ahead =
-                self.connections.get(&id).and_then(|connection| Some(connection.in_flight.front()?.sent.number));
+            let ahead = self.oldest_out_on(id);
             let mut retried = false;
             for (partition, payload) in flight.parts() {
                 let (key, input) =
@@ -72,7 +74,7 @@ impl Client {
             if answer.error.is_error() && answer.error != ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
                 disturbed = true;
                 if let Some(payload) = flight.payload_for(partition) {
-                    self.feed(key, payload, Input::Refused(Attempt { sent, payload }, answer.error, answer.leader), cx);
+                    self.refused(key, Attempt { sent, payload }, answer, cx);
                 }
                 continue;
             }
@@ -88,8 +90,17 @@ impl Client {
                 disturbed |= self.feed(key, payload, Input::Succeeded(success), cx).recovered;
             }
         }
-        if !disturbed {
-            self.baseline.record(sent.at, now, flight.oldest_batch, in_trouble);
+        if disturbed {
+            return;
+        }
+        // Slowness from the first request on must not become what is usual.
+        if self.baseline.latency().is_some() || now.since(sent.at) < cx.shared.settings.slow_after {
+            return self.baseline.record(sent.at, now, flight.oldest_batch, in_trouble);
+        }
+        self.slow_from_the_start += 1;
+        if self.slow_from_the_start >= SLOW_ANSWERS_IN_A_ROW {
+            let detail = format!("the latest after {}", span(millis(now.since(sent.at))));
+            self.sign(SignKind::AlwaysSlow, cx.cluster().brokers.id_of(sent.endpoint), None, detail, cx);
         }
     }
 

@@ -1,21 +1,24 @@
 //! A client in one role: the partitions that it uses, and the figures of its past stalls.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
 use super::connection::ConnectionId;
-use crate::event::{Cause, Evidence, Outcome, StalledTime};
+use crate::event::{Cause, Evidence, Outcome, Pause, Pauses, ResourceKind, StalledTime};
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
-use crate::track::stall::Report;
+use crate::track::stall::{Report, StallId};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::track::{EndpointId, Histogram, Time};
 use crate::wire::Answer;
 
 /// How long after two processes were last seen sharing a client id its figures stay estimates.
 const SHARED_ID_MEMORY: Duration = Duration::from_secs(600);
+const MAX_WAITS: usize = 16;
+const MAX_UNSETTLED_PAUSES: usize = 64;
 
 #[derive(Debug, Default, Clone)]
 pub struct Figures {
@@ -25,32 +28,68 @@ pub struct Figures {
     pub counts: BTreeMap<(Cause, Outcome, Evidence), u64>,
     pub stalled: StalledTime,
     pub records_delayed: u64,
-}
-
-impl Figures {
-    pub(super) fn add(&mut self, Report { event, start, end }: &Report) {
-        let cause = event.head.cause;
-        *self.counts.entry((cause, event.outcome, event.evidence)).or_default() += 1;
-        self.records_delayed += event.records_delayed.unwrap_or(0);
-        if event.is_billed() {
-            self.durations[cause as usize].record(end.since(*start));
-            self.stalled.add(start.nanos()..end.nanos(), &event.blame_ms);
-            if let Some(overhead) = event.overhead_ms {
-                self.overheads[cause as usize].record(Duration::from_secs_f64(overhead / 1000.0));
-            }
-        }
-    }
+    pub records_unacknowledged: u64,
+    pub waits: BTreeMap<(ResourceKind, Cause, Outcome), u64>,
+    pub pauses: BTreeMap<Outcome, u64>,
+    pub pause_durations: Histogram,
 }
 
 #[derive(Default)]
 pub struct RoleState {
     pub figures: Figures,
     pub(super) uses: HashMap<PartitionKey, PartitionUse>,
+    /// Its latest waits on a coordinator or a login, by id. One that lasts ends at `Time::NEVER`.
+    pub(super) waits: Vec<(StallId, Range<Time>)>,
+    /// Those that a stall which is not yet reported could still prolong.
+    pub(super) pauses: Pauses,
     newest_connections: HashMap<EndpointId, ConnectionId>,
     shared_until: Time,
 }
 
 impl RoleState {
+    pub(super) fn add(&mut self, Report { event, start, end }: &Report) {
+        let (figures, cause, span) = (&mut self.figures, event.head.cause, start.nanos()..end.nanos());
+        match event.head.resource {
+            Some(resource) => *figures.waits.entry((resource, cause, event.outcome)).or_default() += 1,
+            None => *figures.counts.entry((cause, event.outcome, event.evidence)).or_default() += 1,
+        }
+        figures.records_delayed += event.records_delayed.unwrap_or(0);
+        figures.records_unacknowledged += event.records_unacknowledged.unwrap_or(0);
+        if !event.is_billed() {
+            return;
+        }
+        figures.stalled.add(span.clone(), &event.blame_ms);
+        self.pauses.add(Pause::of(span, event));
+        if !event.head.is_wait() {
+            figures.durations[cause as usize].record(end.since(*start));
+        }
+        if let Some(overhead) = event.overhead_ms {
+            figures.overheads[cause as usize].record(Duration::from_secs_f64(overhead / 1000.0));
+        }
+    }
+
+    /// Counts the pauses that ended before `settled`.
+    pub(super) fn count_pauses(&mut self, settled: Time) {
+        let over = self.pauses.0.partition_point(|pause| pause.span.end < settled.nanos());
+        for pause in self.pauses.0.drain(..over.max(self.pauses.0.len().saturating_sub(MAX_UNSETTLED_PAUSES))) {
+            *self.figures.pauses.entry(pause.outcome).or_default() += 1;
+            self.figures
+                .pause_durations
+                .record(Time::from_nanos(pause.span.end).since(Time::from_nanos(pause.span.start)));
+        }
+    }
+
+    /// The wait `before` is now `id`, and spans that; or with no span, it came to nothing.
+    pub(super) fn note_wait(&mut self, before: StallId, id: StallId, span: Option<Range<Time>>) {
+        self.waits.retain(|(other, _)| *other != before);
+        self.waits.extend(span.map(|span| (id, span)));
+        self.waits.drain(..self.waits.len().saturating_sub(MAX_WAITS));
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.waits.iter().any(|(_, span)| span.end == Time::NEVER)
+    }
+
     pub fn is_used(&self) -> bool {
         !self.newest_connections.is_empty()
     }

@@ -10,15 +10,18 @@ use super::inferred::RECENTLY_USED;
 use crate::event::{Body, Cause, ForgetReason, Role, SignKind, StallDismissed};
 use crate::track::Time;
 use crate::track::shared::{Context, Shared};
-use crate::track::stall::{Input, Phase, State, Traffic};
+use crate::track::stall::{Input, Key, Phase, State, Traffic};
 use crate::track::topics::TopicKey;
 
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(5);
+/// A request that is out this long is overdue, or else it prolongs no pause that ended before.
+const PAUSE_SETTLES_AFTER: Duration = Duration::from_secs(1);
 
 impl Client {
     pub fn tick(&mut self, cx: &mut Context<'_>) {
         self.follow_cluster(cx);
         self.notice_overdue(cx);
+        self.sample_positions(cx);
         if !self.stalls.is_empty() {
             self.visit_due_stalls(cx);
         }
@@ -27,6 +30,7 @@ impl Client {
         if cx.now >= self.next_cleanup {
             self.next_cleanup = cx.now + CLEANUP_INTERVAL;
             self.check_for_long_wait(cx);
+            self.count_pauses(cx.now - PAUSE_SETTLES_AFTER);
             self.forget_idle_state(cx);
         }
     }
@@ -35,12 +39,14 @@ impl Client {
         self.tick(cx);
         self.feed_all(|_, _| true, Input::Shutdown, cx);
         self.stalls.clear(cx.shared);
+        self.count_pauses(Time::NEVER);
         self.counters.report(&self.name, &cx.shared.topics, cx.stamp(), true);
     }
 
     /// Gives up every stall and request that it was following, and keeps its counters.
     pub fn start_afresh(&mut self, cx: &Context<'_>) {
         self.connections.values_mut().for_each(|connection| connection.in_flight.clear());
+        self.roles.iter_mut().for_each(|role| role.waits.clear());
         for stall_id in self.stalls.clear(cx.shared) {
             cx.stamp().emit(Body::StallDismissed(StallDismissed { stall_id }));
         }
@@ -50,6 +56,7 @@ impl Client {
     pub fn retire_if_idle(&mut self, shared: &Shared, now: Time) -> bool {
         let idle = now.since(self.last_seen) >= shared.settings.idle_expiry && self.stalls.is_empty();
         if idle {
+            self.coordinators.expire(Time::NEVER, |_| false, shared);
             shared.series_budget.release(self.counters.series_claimed());
             shared.use_budget.release(self.roles.iter().map(|role| role.uses.len()).sum());
         }
@@ -57,7 +64,11 @@ impl Client {
     }
 
     pub fn forget_topics(&mut self, forgotten: &HashMap<TopicKey, ForgetReason>, cx: &mut Context<'_>) {
-        self.feed_all(|key, _| forgotten.get(&key.resource.topic) == Some(&ForgetReason::Deleted), Input::Gone, cx);
+        self.feed_all(
+            |key, _| key.resource.topic().and_then(|topic| forgotten.get(&topic)) == Some(&ForgetReason::Deleted),
+            Input::Gone,
+            cx,
+        );
         for role in &mut self.roles {
             cx.shared.use_budget.release(role.uses.extract_if(|key, _| forgotten.contains_key(&key.topic)).count());
         }
@@ -67,7 +78,7 @@ impl Client {
     /// Adds every topic whose name it may still need.
     pub fn mark_topics(&self, topics: &mut HashSet<TopicKey>) {
         topics.extend(self.roles.iter().flat_map(|role| role.uses.keys()).map(|key| key.topic));
-        topics.extend(self.stalls.iter().map(|(key, ..)| key.resource.topic).chain(self.counters.topics()));
+        topics.extend(self.stalls.iter().filter_map(|(key, ..)| key.resource.topic()).chain(self.counters.topics()));
         topics.extend(
             self.connections.values().flat_map(|connection| &connection.in_flight).flat_map(|flight| &flight.topics),
         );
@@ -77,7 +88,12 @@ impl Client {
         let oldest = || self.connections.values().filter_map(|connection| connection.in_flight.front());
         let mut hung: Vec<_> = oldest().filter(|flight| flight.overdue).map(|flight| flight.sent).collect();
         hung.sort_unstable_by_key(|sent| sent.number);
-        let traffic = Traffic { oldest_out: oldest().map(|flight| flight.sent.number).min(), hung };
+        let traffic = Traffic {
+            oldest_out: oldest().map(|flight| flight.sent.number).min(),
+            hung,
+            in_group: self.coordinators.in_group(cx.now),
+            waiting: self.roles.each_ref().map(|role| role.is_waiting()),
+        };
         // Whether a brief delay counts depends on what the open stalls come to, so those go first.
         for due in self.stalls.due(&traffic, cx.shared.trouble.version(), cx.now) {
             for (key, id) in due {
@@ -89,21 +105,44 @@ impl Client {
         }
     }
 
-    /// A consumer is left out: its silence more often means that the partition was reassigned.
+    fn count_pauses(&mut self, settled: Time) {
+        for role in [Role::Produce, Role::Fetch] {
+            let unreported =
+                self.stalls.iter().filter(|(key, _, state)| key.role == role && !matches!(state, State::Dormant(_)));
+            let earliest = unreported.filter_map(|(.., state)| state.start()).fold(settled, Time::min);
+            self.role(role).count_pauses(earliest);
+        }
+    }
+
+    /// Looks for a stall in which the client has long known a usable leader, and has not sent.
     fn check_for_long_wait(&self, cx: &Context<'_>) {
-        let backoffs = self.stalls.iter().filter_map(|(key, _, state)| match (key.role, state) {
-            (Role::Produce, State::Stalled(stall)) if stall.cause != Cause::Slow && stall.blocked.is_none() => {
-                let (since, phase) = stall.phase();
-                (phase == Phase::Backoff).then_some((cx.now.since(since), key.resource))
+        let (now, patience) = (cx.now, cx.shared.settings.stale_client_after);
+        // A consumer's silence more often means that it is busy, or that the partition was reassigned.
+        let reads_others = self.coordinators.in_group(now) && now.since(self.last_fetch) < patience;
+        for (role, kind) in [(Role::Produce, SignKind::StillWaiting), (Role::Fetch, SignKind::PartitionDropped)] {
+            if self.connections.is_empty()
+                || self.roles[role as usize].is_waiting()
+                || (role == Role::Fetch && !reads_others)
+            {
+                continue;
             }
-            _ => None,
-        });
-        if let Some((waited, partition)) = backoffs.max()
-            && waited >= cx.shared.settings.stale_client_after
-            && !self.connections.is_empty()
-        {
-            let detail = format!("has known a usable leader for {:.1} s and has not sent again", waited.as_secs_f64());
-            self.sign(SignKind::StillWaiting, None, partition, detail, cx);
+            let backoffs = self.stalls.iter().filter_map(|(key, _, state)| match state {
+                State::Stalled(stall)
+                    if key.role == role
+                        && stall.cause != Cause::Slow
+                        && stall.blocked.is_none()
+                        && !stall.rebalanced =>
+                {
+                    let (since, phase) = stall.phase();
+                    Some((now.since(since), stall.key?)).filter(|_| phase == Phase::Backoff)
+                }
+                _ => None,
+            });
+            if let Some((waited, partition)) = backoffs.max().filter(|(waited, _)| *waited >= patience) {
+                let detail =
+                    format!("has known a usable leader for {:.1} s and has not sent again", waited.as_secs_f64());
+                self.sign(kind, None, Some(partition), detail, cx);
+            }
         }
     }
 
@@ -113,7 +152,7 @@ impl Client {
         let kept_for =
             if use_budget.is_spent() { settings.idle_expiry.min(RECENTLY_USED) } else { settings.idle_expiry };
         let (mut known, mut in_use) =
-            (HashSet::default(), HashSet::from_iter(self.stalls.iter().map(|(key, ..)| key.resource.topic)));
+            (HashSet::default(), HashSet::from_iter(self.stalls.iter().filter_map(|(key, ..)| key.resource.topic())));
         for role in &mut self.roles {
             use_budget.release(role.uses.extract_if(|_, usage| now.since(usage.last_success) > kept_for).count());
             in_use.extend(
@@ -127,6 +166,9 @@ impl Client {
         self.refreshed.retain(|topic, _| known.contains(topic));
         cx.cluster().keep(in_use.into_iter());
         self.offsets.keep_only(|partition| self.roles[Role::Produce as usize].uses.contains_key(partition));
+        let awaited =
+            |resource| Role::ALL.iter().any(|role| self.stalls.of(Key::new(*role, resource)).next().is_some());
+        self.coordinators.expire(now, awaited, cx.shared);
         self.parked_sessions.expire(cx.now);
         if cx.now.since(self.last_seen) >= CLEANUP_INTERVAL {
             self.spares = Spares::default();

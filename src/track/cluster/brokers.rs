@@ -117,6 +117,10 @@ impl Brokers {
         self.get(endpoint)?.broker
     }
 
+    pub fn endpoint_of(&self, id: BrokerId) -> Option<EndpointId> {
+        self.brokers.get(&id)?.endpoint
+    }
+
     pub fn address_of(&self, endpoint: EndpointId) -> Name {
         self.get(endpoint).map_or_else(|| OTHER.into(), |endpoint| endpoint.address.to_string().into())
     }

@@ -76,12 +76,16 @@ impl Cluster {
     }
 
     /// What any client was told of who leads it.
-    pub fn terms(&self, key: PartitionKey) -> &[LeaderTerm<Time>] {
-        self.partitions.get(&key).map_or(&[], |partition| &partition.terms)
+    pub fn terms(&self, key: impl Into<Option<PartitionKey>>) -> &[LeaderTerm<Time>] {
+        key.into().and_then(|key| self.partitions.get(&key)).map_or(&[], |partition| &partition.terms)
     }
 
-    pub fn leader(&self, key: PartitionKey) -> Option<Leader> {
+    pub fn leader(&self, key: impl Into<Option<PartitionKey>>) -> Option<Leader> {
         self.terms(key).last().map(|term| term.leader)
+    }
+
+    pub fn has_partitions_of(&self, topic: TopicKey) -> bool {
+        self.topics.get(&topic).is_some_and(|topic| topic.partitions > 0)
     }
 
     /// Takes in a Metadata response. False if it comes from another cluster, and was left out.

@@ -14,7 +14,7 @@ const IMPLAUSIBLE_LAG: i32 = 5;
 const OVERTAKEN_WITHIN: Duration = Duration::from_secs(2);
 
 /// A partition that stays leaderless is reported again, ever less often, as evidence that it does.
-const REMINDERS: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(10);
+const REMINDERS: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(30);
 
 pub enum News {
     Same,

@@ -19,6 +19,7 @@ use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, ResponseScan
 
 /// How often a client that was past the limit is given another chance.
 const RETRY_LOOKUP_EVERY: Duration = Duration::from_secs(1);
+const QUEUE_LOOKED_AT: usize = 16;
 
 struct Pending {
     correlation: i32,
@@ -244,6 +245,19 @@ impl Connection {
                 Arc::clone(&self.current.insert((request.client_id.clone(), client, until)).1)
             }
         };
+        let is_followed = |api: Api| {
+            matches!(api, Api::PRODUCE | Api::FETCH | Api::METADATA | Api::FIND_COORDINATOR)
+                || api.is_handshake()
+                || api.coordinator().is_some()
+        };
+        let is_call = !matches!(request.api, Api::PRODUCE | Api::FETCH);
+        let queued = is_call
+            && self
+                .pending
+                .iter()
+                .rev()
+                .take(QUEUE_LOOKED_AT)
+                .any(|ahead| ahead.owner.as_ref().is_none_or(|(_, ticket)| !is_followed(ticket.api)));
         let mut client = shared.lock();
         if client.join(self.id, self.endpoint, &self.unread) {
             self.users.push(Arc::clone(&shared));
@@ -253,6 +267,7 @@ impl Connection {
             endpoint: self.endpoint,
             first_byte: self.request_began,
             paused: self.request_paused,
+            queued,
         };
         let ticket = client.request(arrival, request, &mut Context::new(&self.tracker.shared, now));
         drop(client);
@@ -286,13 +301,17 @@ impl Connection {
         };
         let Some((client, ticket)) = pending.owner else { return };
         match result {
-            _ if self.is_oversized(ticket.api) => self.unobserved(BlindReason::TooLarge, now, || {
-                let (bytes, limit) = (self.responses.response().bytes, self.tracker.shared.settings.max_metadata_bytes);
-                format!("a Metadata response of {bytes} bytes is over the {limit} set by --max-metadata-size")
-            }),
+            _ if self.is_oversized(ticket.api) => {
+                client.lock().forget(ticket);
+                self.unobserved(BlindReason::TooLarge, now, || {
+                    let (bytes, limit) =
+                        (self.responses.response().bytes, self.tracker.shared.settings.max_metadata_bytes);
+                    format!("a Metadata response of {bytes} bytes is over the {limit} set by --max-metadata-size")
+                })
+            }
             Ok(()) => self.observe_response(&client, ticket, now),
             // Nothing is taken from it, and librdkafka's mock broker always gets it wrong.
-            Err(_) if ticket.api == Api::API_VERSIONS => {}
+            Err(_) if ticket.api == Api::API_VERSIONS => client.lock().forget(ticket),
             Err(flaw) => {
                 client.lock().forget(ticket);
                 self.flawed(flaw, ticket.api, pending.version, "response", now);

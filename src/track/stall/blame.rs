@@ -27,6 +27,8 @@ pub struct History<'a, B> {
     pub brokers: &'a B,
     pub attempts: &'a [Exchange],
     pub blocked: Option<Range<Time>>,
+    /// When the client was waiting on a coordinator or a login, and so could not have sent.
+    pub waits: &'a [(u64, Range<Time>)],
     pub served_by: Option<BrokerId>,
 }
 
@@ -41,7 +43,12 @@ impl<B: BrokerHistory<Time>> History<'_, B> {
         let mut edges: Vec<Time> = terms
             .chain(attempts)
             .chain(outages)
-            .chain(self.blocked.iter().flat_map(|blocked| [blocked.start, blocked.end]))
+            .chain(
+                self.blocked
+                    .iter()
+                    .chain(self.waits.iter().map(|(_, wait)| wait))
+                    .flat_map(|span| [span.start, span.end]),
+            )
             .filter(|edge| span.contains(edge))
             .chain([span.start, span.end])
             .collect();
@@ -56,6 +63,9 @@ impl<B: BrokerHistory<Time>> History<'_, B> {
     }
 
     fn party_at(&self, time: Time) -> Party {
+        if self.waits.iter().any(|(_, wait)| wait.contains(&time)) {
+            return Party::Cluster;
+        }
         let Some(term) = self.terms.iter().rfind(|term| term.first_seen <= time) else { return Party::Unknown };
         let term_end = self.terms.iter().map(|next| next.first_seen).find(|next| *next > time).unwrap_or(Time::NEVER);
         let while_seen_unusable = if time < term.last_seen { Party::Cluster } else { Party::Unknown };
@@ -86,4 +96,13 @@ impl<B: BrokerHistory<Time>> History<'_, B> {
             _ => Party::Unknown,
         }
     }
+}
+
+/// A wait is the cluster's up to its last failure. When it would have been served after that is unknown.
+pub fn of_wait(attempts: &[Exchange], span: Range<Time>) -> Blame {
+    let failing = attempts
+        .iter()
+        .filter(|attempt| attempt.failure.is_some() || attempt.ended == Time::NEVER && attempts.len() == 1);
+    let until = failing.map(|attempt| attempt.ended).max().unwrap_or(span.start).clamp(span.start, span.end);
+    Blame { cluster: millis(until.since(span.start)), client: 0.0, unknown: millis(span.end.since(until)) }
 }

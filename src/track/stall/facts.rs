@@ -1,15 +1,16 @@
 //! Everything that the stall machine may read beside its input.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::input::Attempt;
-use crate::event::{ClientName, Role};
+use crate::event::{ClientName, Name, Role};
 use crate::track::Time;
 use crate::track::baseline::Baseline;
 use crate::track::cluster::Cluster;
 use crate::track::partition_use::PartitionUse;
+use crate::track::resource::Resource;
 use crate::track::shared::Shared;
-use crate::track::topics::PartitionKey;
 use crate::wire::Payload;
 
 /// A batch that waited this much longer than usual before it was first sent was already delayed.
@@ -19,13 +20,17 @@ pub const UNUSUAL_WAIT: Duration = Duration::from_millis(10);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
     pub role: Role,
-    pub resource: PartitionKey,
+    pub resource: Resource,
 }
 
 impl Key {
     #[inline]
-    pub fn new(role: Role, resource: PartitionKey) -> Self {
-        Self { role, resource }
+    pub fn new(role: Role, resource: impl Into<Resource>) -> Self {
+        Self { role, resource: resource.into() }
+    }
+
+    pub fn is_wait(self) -> bool {
+        self.resource.partition().is_none()
     }
 }
 
@@ -38,6 +43,12 @@ pub struct Facts<'a> {
     pub shared: &'a Shared,
     pub cluster: &'a Cluster,
     pub client: &'a ClientName,
+    /// The group id or the transactional id.
+    pub name: Option<&'a Name>,
+    /// When the client was lately waiting, in this role, on a coordinator or a login.
+    pub waits: &'a [(u64, Range<Time>)],
+    /// Whether its library is known to send a failed batch again first, under its old timestamp.
+    pub retries_in_order: bool,
     pub baseline: &'a Baseline,
     pub usage: Option<PartitionUse>,
     /// Whether several processes use this client id in this role.

@@ -7,7 +7,7 @@ use super::input::{Attempt, Success, Traffic};
 use super::phases::Phase;
 use super::record::Stall;
 use crate::cluster::BrokerHistory;
-use crate::event::{Bound, Evidence, SignKind};
+use crate::event::{Bound, Cause, Evidence, Role, SignKind};
 use crate::track::Time;
 use crate::track::baseline::NOTICEABLE;
 use crate::wire::{Batch, BrokerId, Payload};
@@ -35,7 +35,7 @@ pub fn held_back(stall: &Stall, attempt: Attempt, gap_counts: bool, facts: &Fact
     let Payload::Batch(batch) = attempt.payload else { return None };
     let Some((begun, usual_age)) = usable_timestamp(&batch, stall.start, facts) else {
         let last_success = facts.usage?.last_success;
-        return (gap_counts && was_interrupted(stall, attempt, facts)).then_some((
+        return (gap_counts && was_interrupted(stall, attempt.sent.at, facts)).then_some((
             last_success,
             Evidence::Gap,
             Bound::Upper,
@@ -62,13 +62,23 @@ fn usable_timestamp(batch: &Batch, disruption: Time, facts: &Facts<'_>) -> Optio
 }
 
 /// Whether a partition in steady use until the disruption then went unusually long without use.
-pub fn was_interrupted(stall: &Stall, resumed: Attempt, facts: &Facts<'_>) -> bool {
+pub fn was_interrupted(stall: &Stall, resumed: Time, facts: &Facts<'_>) -> bool {
     facts.usage.is_some_and(|usage| {
         usage.steady_interval().map(|interval| interval * 2 + HELD_AFTER_RECOVERY).is_some_and(|allowance| {
             stall.start.since(usage.last_success) <= allowance + STAMP_SLACK
-                && resumed.sent.at.since(usage.last_success) > allowance
+                && resumed.since(usage.last_success) > allowance
         })
     })
+}
+
+/// How many records at least the client gave up on, to send the batch that has been acknowledged.
+pub fn given_up(stall: &Stall, Attempt { sent, payload }: Attempt, facts: &Facts<'_>) -> u64 {
+    let Payload::Batch(batch) = payload else { return 0 };
+    // Some libraries stamp a batch anew when they retry it, or let newer ones go first.
+    let in_order = facts.retries_in_order
+        || (!facts.baseline.restamps && (stall.held.any_repeated || stall.held.renumbered_by(&batch)));
+    let one_process = !facts.shared_id || batch.producer().is_some();
+    if in_order && one_process && stall.follows_failures(sent) { stall.held.passed_over_by(&batch) } else { 0 }
 }
 
 /// Since when a late success held its partition up, if noticeably. While earlier, pipelined requests
@@ -95,7 +105,7 @@ pub fn delay(success: Success, facts: &Facts<'_>) -> Option<Onset> {
 
 /// A short delay is ordinary jitter, unless there is trouble around it.
 pub fn has_trouble_nearby(start: Time, end: Time, facts: &Facts<'_>) -> bool {
-    let disturbed = facts.cluster.partitions.get(&facts.key.resource).and_then(|partition| partition.disturbed);
+    let disturbed = facts.key.resource.partition().and_then(|key| facts.cluster.partitions.get(&key)?.disturbed);
     disturbed.into_iter().chain([facts.last_trouble]).any(|at| (start - NEARBY..end + JUST_AFTER).contains(&at))
         || facts.shared.trouble.last_broker_change() >= start - NEARBY
 }
@@ -105,13 +115,22 @@ pub fn excuse(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Time {
     if stall.has_request_out() && traffic.oldest_out.is_some_and(|oldest| oldest <= stall.newest_request) {
         return Time::NEVER;
     }
+    if facts.key.is_wait() {
+        return Time::LONG_AGO;
+    }
+    let still_owned = facts.key.role == Role::Fetch
+        && traffic.in_group
+        && !stall.rebalanced
+        && stall.payload.is_some()
+        && stall.cause != Cause::Slow
+        && stall.cause != Cause::Stuck;
     let (brokers, leader) = (&facts.cluster.brokers, facts.cluster.leader(stall.key));
     let broker_gone = stall.from.is_some_and(|from| {
         (stall.payload.is_none() && traffic.hung.iter().any(|sent| sent.endpoint == from))
             || (stall.told.is_none() && leader.is_none() && brokers.down_since(from).is_some())
     });
     let until = match facts.cluster.terms(stall.key).last() {
-        _ if broker_gone => Time::NEVER,
+        _ if broker_gone || still_owned || traffic.waiting[facts.key.role as usize] => Time::NEVER,
         Some(term) if term.leader.id.is_none() => term.last_seen + LEADERLESS_MEMORY,
         Some(term) if !brokers.is_usable(term.leader.id, facts.now) => Time::NEVER,
         _ => Time::LONG_AGO,

@@ -39,6 +39,19 @@ pub struct Success {
 }
 
 #[derive(Debug, Clone, Copy)]
+pub struct Refusal {
+    pub attempt: Attempt,
+    /// `None` if the broker ended the connection instead.
+    pub error: Option<ErrorCode>,
+    /// The leader that it named.
+    pub hint: Option<Leader>,
+    /// The cause of a stall that it begins. `None` if it can only prolong or end one.
+    pub cause: Option<Cause>,
+    /// Whether clients meet it when all is well.
+    pub routine: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
 pub struct Disruption {
     pub cause: Cause,
     pub failure: Option<(EndpointId, Failure)>,
@@ -51,6 +64,10 @@ pub struct Traffic {
     pub oldest_out: Option<u64>,
     /// The oldest request of each connection on which that is overdue.
     pub hung: Vec<Sent>,
+    /// Whether a group is taking its heartbeats, so that it still owns what it owned.
+    pub in_group: bool,
+    /// By role: whether it is waiting on a coordinator or a login.
+    pub waiting: [bool; 2],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -62,8 +79,7 @@ pub enum Input<'a> {
     },
     /// A request went out that asks the same as before until it is answered, as a fetch does.
     Polled(Attempt),
-    /// With the leader that the refusal named.
-    Refused(Attempt, ErrorCode, Option<Leader>),
+    Refused(Refusal),
     /// Its connection ended, `hung` if the broker had already stopped answering there.
     Lost {
         attempt: Attempt,
@@ -77,8 +93,16 @@ pub enum Input<'a> {
     HeldByClient(Attempt, Time, Duration),
     /// The cluster view or another request shows trouble with a resource that was in use.
     Disrupted(Disruption),
-    /// Metadata showed the client no leader, as it has been since then.
-    SeenLeaderless(Time),
+    /// Metadata showed the client no leader, as it has been since then. It is `polling` if it keeps
+    /// asking for the topic by name.
+    SeenLeaderless {
+        since: Time,
+        polling: bool,
+    },
+    /// A consumer has been answered since then without moving, though records are waiting.
+    StoodStill(Attempt, Time),
+    /// It has moved on, or caught up.
+    Moved,
     Told(Leader),
     /// A fetch was sent on to a follower.
     Redirected(BrokerId),

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::facts::Facts;
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
-use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Success, Traffic};
+use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Success, Traffic};
 use super::phases::Phase;
 use super::record::{Failure, Stall};
 use super::report::Ending;
 use super::state::State::{self, *};
 use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::{EndpointId, Time};
-use crate::wire::{ErrorCode, Leader};
+use crate::wire::{Call, ErrorCode, Payload};
 
 /// How long a recovered stall's event waits for the batches that queued up behind it.
 const BACKLOG_WAIT: Duration = Duration::from_millis(250);
@@ -19,6 +19,9 @@ const BACKLOG_WAIT: Duration = Duration::from_millis(250);
 const OVERTAKEN_WITHIN: Duration = Duration::from_secs(1);
 /// With a usable leader and no request for this long, a client is taken to be idle, not stalled.
 const IDLE_AFTER: Duration = Duration::from_secs(5);
+
+/// Routine refusals are over within this time, even with a backoff or two.
+const BEYOND_ROUTINE: Duration = Duration::from_millis(100);
 
 /// The next state, and what the client must do about it. It changes nothing else.
 pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Outputs) {
@@ -28,14 +31,20 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
     let next = match input {
         Input::Sent { attempt, ahead } => step.sent(state, attempt, ahead),
         Input::Polled(attempt) => step.polled(state, attempt),
-        Input::Refused(attempt, error, hint) => step.refused(state, attempt, error, hint),
+        Input::Refused(refusal) => step.refused(state, refusal),
         Input::Lost { attempt, closer, hung } => step.lost(state, attempt, closer, hung),
         Input::Unanswered(attempt, due) => step.unanswered(state, attempt, due),
         Input::Succeeded(success) => step.succeeded(state, success),
         Input::HeldByClient(attempt, start, length) => step.held_by_client(attempt, start, length),
         Input::Disrupted(disruption) => step.disrupted(state, disruption),
-        Input::SeenLeaderless(since) => match state {
+        Input::SeenLeaderless { since, polling } => match state {
             Idle => Dormant(step.begin(Cause::NoLeader, None, since)),
+            Dormant(stall) if polling => Suspected(stall).noting(|stall| stall.last_excuse = now),
+            other => other,
+        },
+        Input::StoodStill(attempt, since) => step.stood_still(state, attempt, since),
+        Input::Moved => match state {
+            Stuck(stall) => step.end(&stall, Outcome::Recovered, now, stall.from),
             other => other,
         },
         Input::Told(leader) => state.noting(|stall| stall.told(leader, cluster, now)),
@@ -44,7 +53,7 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
         Input::Rebalanced => state.noting(|stall| stall.rebalancing(now)),
         Input::Timer(traffic) => step.timer(state, traffic),
         Input::Gone => match state {
-            Stalled(stall) => step.end(&stall, Outcome::Abandoned, stall.last_attempt, None),
+            Stalled(stall) if !facts.key.is_wait() => step.give_up(&stall, Outcome::Abandoned, stall.last_attempt),
             other if other.open().is_none() => other,
             _ => Idle,
         },
@@ -60,7 +69,8 @@ pub fn deadline(state: &State, facts: &Facts<'_>) -> Time {
         (CountingBacklog(report), _) => report.end + BACKLOG_WAIT,
         (_, None) => facts.now,
         (_, Some(stall)) if stall.excused_until > facts.now => stall.excused_until,
-        (Suspected(stall), _) => stall.last_excuse + IDLE_AFTER.min(expiry),
+        (Routine(stall), _) if stall.has_request_out() => facts.now,
+        (Suspected(stall) | Routine(stall) | Stuck(stall), _) => stall.last_excuse + IDLE_AFTER.min(expiry),
         (_, Some(stall)) => stall.last_excuse + expiry,
     }
 }
@@ -92,10 +102,14 @@ impl Step<'_> {
             Stalled(mut stall) => {
                 let silence = facts.waited_unusually(attempt).unwrap_or(sent.at).since(stall.last_excuse);
                 if silence > GAVE_UP_AFTER {
-                    return self.end(&stall, Outcome::Abandoned, stall.last_attempt, None);
+                    return self.give_up(&stall, Outcome::Abandoned, stall.last_attempt);
                 }
                 stall.bound = if silence > OVERTAKEN_WITHIN { Bound::Estimate } else { stall.bound };
                 stall
+            }
+            Routine(mut stall) => {
+                stall.sent(sent, payload, facts.cluster);
+                return Routine(stall);
             }
             CountingBacklog(mut report) => {
                 report.count_backlog(payload, facts);
@@ -109,10 +123,10 @@ impl Step<'_> {
     }
 
     fn polled(&mut self, state: State, attempt: Attempt) -> State {
-        self.outputs.push(Output::Retried);
+        self.outputs.extend((!matches!(state, Stuck(_))).then_some(Output::Retried));
         let mut stall = match state {
             // Nothing was out when the broker went, so the consumer may not have been waiting.
-            Suspected(mut stall) if inference::was_interrupted(&stall, attempt, self.facts) => {
+            Suspected(mut stall) if inference::was_interrupted(&stall, attempt.sent.at, self.facts) => {
                 (stall.evidence, stall.bound) = (Evidence::Gap, Bound::Upper);
                 self.given_up_on(stall, Cause::Connection)
             }
@@ -125,38 +139,42 @@ impl Step<'_> {
         Stalled(stall)
     }
 
-    fn refused(&mut self, state: State, attempt: Attempt, error: ErrorCode, hint: Option<Leader>) -> State {
-        let (Facts { now, cluster, .. }, sent) = (*self.facts, attempt.sent);
+    fn refused(&mut self, state: State, Refusal { attempt, error, hint, cause, routine }: Refusal) -> State {
+        let (Facts { now, cluster, key, shared, .. }, sent) = (*self.facts, attempt.sent);
+        let routine = routine && !matches!(state, Overdue(_) | Stalled(_) | Stuck(_));
         let stall = match state {
-            Overdue(stall) | Stalled(stall) => Some(stall),
-            _ if error.is_leadership() || error.is_replication() => {
-                self.begin_with(attempt, self.failed_since(attempt))
-            }
-            _ => None,
+            Overdue(stall) | Routine(stall) | Stalled(stall) | Stuck(stall) => Some(stall),
+            _ => cause.and_then(|_| self.begin_with(attempt, self.failed_since(attempt))),
         };
         let Some(mut stall) = stall else { return Idle };
-        if error.is_leadership() {
+        if cause == Some(Cause::LeadershipError) {
             let broker = cluster.brokers.id_of(sent.endpoint);
             let sign = inference::stale_client(&stall, sent.at, broker, self.facts);
             self.outputs.extend(sign.map(|(kind, detail)| Output::Sign(kind, broker, detail)));
         }
-        self.confirm(&mut stall, if error.is_leadership() { Cause::LeadershipError } else { Cause::Slow });
-        let failure = if error == ErrorCode::FENCED_LEADER_EPOCH { Failure::Fenced } else { Failure::Refused };
-        stall.failed(sent, failure, Some(error), hint, cluster, now);
-        if error.is_retried() {
-            stall.error.get_or_insert(error);
-            return Stalled(stall);
+        let failure = match error {
+            Some(ErrorCode::FENCED_LEADER_EPOCH) => Failure::Fenced,
+            Some(_) => Failure::Refused,
+            None => Failure::Dropped,
+        };
+        stall.failed(sent, failure, error, hint, cluster, now);
+        let fatal = !key.is_wait() && error.is_some_and(|error| !error.is_retried());
+        stall.error =
+            if fatal || stall.error.is_none_or(ErrorCode::is_routine) { error.or(stall.error) } else { stall.error };
+        if routine && now.since(stall.start) < shared.settings.slow_after {
+            stall.cause = cause.unwrap_or(stall.cause);
+            return Routine(stall);
         }
-        stall.error = Some(error);
-        self.end(&stall, Outcome::Failed, now, None)
+        self.confirm(&mut stall, cause.unwrap_or(Cause::Slow));
+        if fatal { self.give_up(&stall, Outcome::Failed, now) } else { Stalled(stall) }
     }
 
     fn lost(&mut self, state: State, attempt: Attempt, closer: Closer, hung: bool) -> State {
-        let (brokers_doing, confirmed) = (closer == Closer::Broker || hung, matches!(state, Stalled(_)));
+        let (brokers_doing, confirmed) = (closer == Closer::Broker || hung, matches!(state, Stalled(_) | Stuck(_)));
         let stall = match state {
-            Overdue(stall) | Stalled(stall) => Some(stall),
+            Overdue(stall) | Routine(stall) | Stalled(stall) | Stuck(stall) => Some(stall),
             // Cancelling a long poll is how a consumer stops or changes its partitions.
-            Idle if self.facts.key.role == Role::Fetch && !brokers_doing => None,
+            Idle if (self.facts.key.role == Role::Fetch || self.facts.key.is_wait()) && !brokers_doing => None,
             _ => self.begin_with(attempt, self.failed_since(attempt)),
         };
         let (Some(mut stall), sent) = (stall, attempt.sent) else { return Idle };
@@ -175,7 +193,8 @@ impl Step<'_> {
     fn unanswered(&mut self, state: State, attempt: Attempt, due: Time) -> State {
         let start = self.facts.usage.map_or(due, |usage| due.max(usage.last_success));
         let state = match state {
-            Overdue(_) | Stalled(_) => state,
+            Overdue(_) | Stalled(_) | Stuck(_) => state,
+            Routine(stall) => Stalled(stall),
             _ => self.begin_with(attempt, start).map_or(Idle, Overdue),
         };
         state.noting(|stall| {
@@ -210,20 +229,50 @@ impl Step<'_> {
                 self.outputs.push(Output::Recovered);
                 (stall, Outcome::Recovered, success.recovered_at)
             }
+            Routine(stall) if sent.number > stall.first_request => return self.routine_ended(stall, success),
             other => return other,
         };
+        let given_up = inference::given_up(&stall, success.attempt, facts);
         if stall.rebalanced {
             stall.bound = stall.bound.and(Bound::Upper);
         } else if !stall.is_repeated_by(payload) {
             stall.bound = stall.bound.and(success.bound_if_untied);
             // One process, one batch outstanding, and its successor is younger: it was stamped anew.
             let at_once = stall.evidence == Evidence::Retry && stall.bound == Bound::Lower && !facts.shared_id;
-            let restamped =
-                at_once && stall.was_retried_as_other_batch() && facts.waited_unusually(success.attempt).is_none();
+            let restamped = at_once
+                && given_up == 0
+                && stall.was_retried_as_other_batch()
+                && facts.waited_unusually(success.attempt).is_none();
             self.outputs.extend(restamped.then_some(Output::Restamps));
         }
         self.acknowledge(&mut stall, success, at);
-        self.end(&stall, outcome, at, Some(sent.endpoint))
+        let mut ending =
+            stall.ending(if given_up > 0 { Outcome::Abandoned } else { outcome }, at, Some(sent.endpoint), facts);
+        ending.given_up = given_up;
+        self.outputs.push(Output::Trouble);
+        self.report(&stall, &ending)
+    }
+
+    /// It is a stall if it was long, and one that is not quite routine waits for trouble to explain it.
+    fn routine_ended(&mut self, mut stall: Box<Stall>, success: Success) -> State {
+        let (at, served_by) = (success.recovered_at, Some(success.attempt.sent.endpoint));
+        self.acknowledge(&mut stall, success, at);
+        if at.since(stall.start) >= self.facts.shared.settings.slow_after {
+            return self.end(&stall, Outcome::Recovered, at, served_by);
+        }
+        let ending = stall.ending(Outcome::Recovered, at, served_by, self.facts);
+        if at.since(stall.start) >= BEYOND_ROUTINE { BrieflyLate(stall, ending) } else { Idle }
+    }
+
+    fn stood_still(&mut self, state: State, attempt: Attempt, since: Time) -> State {
+        let mut stall = match state {
+            Idle => self.begin(Cause::Stuck, Some(attempt.sent.endpoint), since),
+            Stuck(stall) => stall,
+            other => return other,
+        };
+        (stall.payload, stall.bound) = (Some(attempt.payload), Bound::Estimate);
+        (stall.last_attempt, stall.last_excuse) = (self.facts.now, self.facts.now);
+        Stuck(stall)
     }
 
     /// A long delay is a stall by itself, and a short one has to wait for trouble to explain it.
@@ -262,6 +311,7 @@ impl Step<'_> {
             stall.disrupted(endpoint, failure, since, self.facts.cluster);
         }
         stall.last_excuse = self.facts.now;
+        stall.interrupted_steady_use = inference::was_interrupted(&stall, Time::NEVER, self.facts);
         Suspected(stall)
     }
 
@@ -275,7 +325,9 @@ impl Step<'_> {
         let silence = state.open().map_or(Duration::ZERO, |stall| now.since(stall.last_excuse));
         let expired = state.open().is_some() && silence >= facts.shared.settings.stall_expiry;
         match state {
-            Stalled(stall) if expired => self.end(&stall, Outcome::Abandoned, stall.last_attempt, None),
+            Stalled(stall) if expired => self.unresolved(&stall, Outcome::Abandoned, stall.last_attempt),
+            Stuck(stall) if silence >= IDLE_AFTER => self.end(&stall, Outcome::Abandoned, stall.last_attempt, None),
+            Routine(_) if silence >= IDLE_AFTER => Idle,
             _ if expired => Idle,
             Suspected(stall) if silence >= IDLE_AFTER => Dormant(stall),
             Dormant(stall) if silence < IDLE_AFTER && stall.from.is_some() => Suspected(stall),
@@ -290,9 +342,9 @@ impl Step<'_> {
 
     fn shutdown(&mut self, state: State) -> State {
         match state {
-            Overdue(stall) | Stalled(stall) => {
+            Overdue(stall) | Stalled(stall) | Stuck(stall) => {
                 let waiting = self.facts.now.since(stall.last_excuse) < IDLE_AFTER;
-                self.end(&stall, Outcome::Open, if waiting { self.facts.now } else { stall.last_attempt }, None)
+                self.unresolved(&stall, Outcome::Open, if waiting { self.facts.now } else { stall.last_attempt })
             }
             CountingBacklog(report) => {
                 self.outputs.push(Output::Report(report));
@@ -306,7 +358,7 @@ impl Step<'_> {
         let Facts { new_id, key, usage, .. } = *self.facts;
         Box::new(Stall::suspect(
             new_id,
-            key.resource,
+            key.resource.partition(),
             cause,
             from,
             usage.map_or(start, |usage| start.max(usage.settled)),
@@ -328,6 +380,9 @@ impl Step<'_> {
         if stall.start > start || facts.waited_unusually(attempt).is_some() {
             stall.bound = Bound::Lower;
         }
+        if payload == Payload::Call(Call::Unsent) {
+            stall.bound = Bound::Estimate;
+        }
         if let (Some(told), Some(term)) = (facts.refreshed, facts.cluster.terms(stall.key).last())
             && told >= sent.at.max(term.first_seen)
         {
@@ -336,9 +391,13 @@ impl Step<'_> {
         Some(stall)
     }
 
-    /// A fetch that fails was long polling until then.
+    /// A request that the broker may hold was not kept waiting until it failed.
     fn failed_since(&self, attempt: Attempt) -> Time {
-        if self.facts.key.role == Role::Fetch { self.facts.now } else { attempt.sent.at }
+        let held = match attempt.payload {
+            Payload::Call(call) => call == Call::Rebalance,
+            _ => self.facts.key.role == Role::Fetch,
+        };
+        if held { self.facts.now } else { attempt.sent.at }
     }
 
     /// The client sent anew without waiting for what was still out.
@@ -364,9 +423,26 @@ impl Step<'_> {
         self.report(stall, &stall.ending(outcome, at, served_by, self.facts))
     }
 
+    /// It ends with none of its batches acknowledged.
+    fn give_up(&mut self, stall: &Stall, outcome: Outcome, at: Time) -> State {
+        self.outputs.extend((outcome != Outcome::Abandoned).then_some(Output::Trouble));
+        self.report(stall, &Ending { given_up: stall.held.records, ..stall.ending(outcome, at, None, self.facts) })
+    }
+
+    /// We stop following it, with no sign that the client has got any further.
+    fn unresolved(&mut self, stall: &Stall, outcome: Outcome, at: Time) -> State {
+        let mut ending = stall.ending(outcome, at, None, self.facts);
+        ending.given_up = if outcome == Outcome::Abandoned { stall.held.records } else { 0 };
+        // A consumer that stays away has more often lost the partition, or left.
+        let gone_elsewhere = self.facts.key.role == Role::Fetch && (outcome == Outcome::Abandoned || stall.rebalanced);
+        ending.unresolved_until = (!gone_elsewhere).then_some(self.facts.now);
+        self.report(stall, &ending)
+    }
+
     fn report(&mut self, stall: &Stall, ending: &Ending) -> State {
         let report = Box::new(stall.report(ending, self.facts));
-        let served_batches = self.facts.key.role == Role::Produce && ending.served_by.is_some();
+        let served_batches =
+            self.facts.key.role == Role::Produce && !self.facts.key.is_wait() && ending.served_by.is_some();
         if served_batches && self.facts.now.since(report.end) < BACKLOG_WAIT {
             return CountingBacklog(report);
         }

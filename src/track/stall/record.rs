@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
+use super::held::HeldBatches;
 use super::phases::{Phase, PhaseLog};
 use crate::cluster::BrokerHistory;
 use crate::event::{Bound, Cause, Evidence, StepKind};
 use crate::track::Time;
 use crate::track::cluster::{Cluster, EndpointId};
 use crate::track::topics::PartitionKey;
-use crate::wire::{Batch, BrokerId, ErrorCode, Leader, Payload};
+use crate::wire::{BrokerId, ErrorCode, Leader, Payload};
 
 /// Past each of these, the beginning and the latest are kept.
 const MAX_ATTEMPTS: usize = 32;
 const MAX_STEPS: usize = 24;
-const MAX_BATCHES: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
@@ -49,7 +49,8 @@ pub struct Exchange {
 #[derive(Debug)]
 pub struct Stall {
     pub id: u64,
-    pub key: PartitionKey,
+    /// `None` for a wait.
+    pub key: Option<PartitionKey>,
     pub cause: Cause,
     pub error: Option<ErrorCode>,
     pub evidence: Evidence,
@@ -69,6 +70,7 @@ pub struct Stall {
     /// The newest word on the leader that this client got during the stall, and since when.
     pub told: Option<(Leader, Time)>,
     pub rebalanced: bool,
+    pub interrupted_steady_use: bool,
     /// While the client's connection to the leader was full of overdue requests, so that it could not
     /// send. It ends at `Time::NEVER` while that lasts.
     pub blocked: Option<Range<Time>>,
@@ -76,13 +78,12 @@ pub struct Stall {
     pub phases: PhaseLog,
     pub attempts: Vec<Exchange>,
     pub steps: Vec<(Time, StepKind, Option<BrokerId>, Option<ErrorCode>)>,
-    batches: Vec<Batch>,
-    pub records: u64,
+    pub held: HeldBatches,
 }
 
 impl Stall {
     /// A suspicion with no request behind it yet.
-    pub fn suspect(id: u64, key: PartitionKey, cause: Cause, from: Option<EndpointId>, start: Time) -> Self {
+    pub fn suspect(id: u64, key: Option<PartitionKey>, cause: Cause, from: Option<EndpointId>, start: Time) -> Self {
         Self {
             id,
             key,
@@ -105,8 +106,8 @@ impl Stall {
             phases: PhaseLog::new(Phase::Discover, start),
             attempts: Vec::new(),
             steps: Vec::new(),
-            batches: Vec::new(),
-            records: 0,
+            held: HeldBatches::default(),
+            interrupted_steady_use: false,
         }
     }
 
@@ -135,6 +136,7 @@ impl Stall {
         match (self.payload, payload) {
             (Some(Payload::Batch(first)), Payload::Batch(batch)) => batch.repeats(&first),
             (Some(Payload::FetchFrom(first)), Payload::FetchFrom(offset)) => first == offset,
+            (Some(Payload::Call(_)), Payload::Call(_)) => true,
             _ => false,
         }
     }
@@ -153,6 +155,7 @@ impl Stall {
         if self.payload.is_none() {
             (self.payload, self.first_request) = (Some(payload), sent.number);
         }
+        self.held.any_repeated |= sent.number > self.first_request && self.is_repeated_by(payload);
         self.note_attempt(sent, payload, cluster);
         if !pipelined {
             self.enter(Phase::Retry, sent.at);
@@ -250,21 +253,17 @@ impl Stall {
         keep_ends(&mut self.steps, MAX_STEPS, (at, kind, broker, error));
     }
 
-    /// Counts a batch's records once, however often it is sent and even if it has grown.
     pub fn hold_up(&mut self, payload: Payload) {
-        let Payload::Batch(batch) = payload else { return };
-        let records = |batch: &Batch| u64::try_from(batch.records).unwrap_or(0);
-        match self.batches.iter_mut().find(|earlier| batch.repeats(earlier)) {
-            Some(earlier) if batch.records > earlier.records => {
-                self.records += records(&batch) - records(earlier);
-                *earlier = batch;
-            }
-            Some(_) => {}
-            None => {
-                self.records += records(&batch);
-                keep_ends(&mut self.batches, MAX_BATCHES, batch);
-            }
+        if let Payload::Batch(batch) = payload {
+            self.held.add(batch);
         }
+    }
+
+    /// Whether the request went out only after one had failed, and none from before it is still out.
+    pub fn follows_failures(&self, sent: Sent) -> bool {
+        let earlier = || self.attempts.iter().filter(|attempt| attempt.number < sent.number);
+        earlier().any(|attempt| attempt.failure.is_some() && attempt.ended <= sent.at)
+            && earlier().all(|attempt| attempt.ended != Time::NEVER)
     }
 
     fn note_attempt(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {

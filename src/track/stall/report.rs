@@ -2,20 +2,24 @@
 
 use std::time::Duration;
 
-use super::blame::History;
+use super::blame::{self, History};
 use super::facts::Facts;
 use super::record::Stall;
-use crate::event::{self, Blame, Bound, Cause, Evidence, Outcome, Role, StallHead, Step};
+use crate::event::{self, Blame, Bound, Cause, Evidence, Outcome, ResourceKind, Role, StallHead, Step};
+use crate::track::resource::Resource;
 use crate::track::time::millis;
 use crate::track::{EndpointId, Time};
-use crate::wire::Payload;
+use crate::wire::{ErrorCode, Payload};
 
 #[derive(Debug)]
 pub struct Ending {
     pub outcome: Outcome,
     pub at: Time,
     pub served_by: Option<EndpointId>,
-    baseline: Option<Duration>,
+    pub baseline: Option<Duration>,
+    /// Records.
+    pub given_up: u64,
+    pub unresolved_until: Option<Time>,
 }
 
 /// A stall that is over.
@@ -42,17 +46,27 @@ impl Report {
 impl Stall {
     pub(super) fn head(&self, facts: &Facts<'_>) -> StallHead {
         let Facts { shared, cluster, .. } = facts;
+        let (resource, name) = match facts.key.resource {
+            Resource::Partition(_) => (None, None),
+            Resource::Topic(topic) => (Some(ResourceKind::Topic), Some(shared.topics.name(topic))),
+            Resource::Group(_) => (Some(ResourceKind::Group), facts.name.cloned()),
+            Resource::Transaction(_) => (Some(ResourceKind::Transaction), facts.name.cloned()),
+            Resource::Broker(endpoint) => (Some(ResourceKind::Broker), Some(cluster.brokers.label_of(endpoint))),
+        };
+        let from = self.from.filter(|endpoint| *endpoint != EndpointId::OTHER);
         StallHead {
+            resource,
+            name,
             stall_id: self.id,
             cluster_id: cluster.id.clone(),
             start: shared.outbox.wall.timestamp(self.start),
             client: facts.client.clone(),
             producer_id: self.producer(),
             role: facts.key.role,
-            topic: shared.topics.name(self.key.topic),
-            partition: self.key.partition,
+            topic: self.key.map(|key| shared.topics.name(key.topic)),
+            partition: self.key.map(|key| key.partition),
             from_broker: self.from.and_then(|endpoint| cluster.brokers.id_of(endpoint)),
-            from_address: self.from.map(|endpoint| cluster.brokers.address_of(endpoint)),
+            from_address: from.map(|endpoint| cluster.brokers.address_of(endpoint)),
             cause: self.cause,
             error: self.error.map(|code| code.to_string().into()),
         }
@@ -67,8 +81,15 @@ impl Stall {
     ) -> Ending {
         // A batch's age includes its lingering, which it would have done anyway.
         let linger = if self.evidence == Evidence::BatchAge { facts.baseline.median_age() } else { Duration::ZERO };
-        let latency = facts.baseline.latency().filter(|_| facts.key.role == Role::Produce);
-        Ending { outcome, at, served_by, baseline: latency.map(|latency| latency + linger) }
+        let latency = facts.baseline.latency().filter(|_| facts.key.role == Role::Produce && !facts.key.is_wait());
+        Ending {
+            outcome,
+            at,
+            served_by,
+            baseline: latency.map(|latency| latency + linger),
+            given_up: 0,
+            unresolved_until: None,
+        }
     }
 
     pub(super) fn report(&self, ending: &Ending, facts: &Facts<'_>) -> Report {
@@ -79,10 +100,21 @@ impl Stall {
             let first_sent = self.attempts.iter().map(|attempt| attempt.sent).min();
             let held = first_sent.map_or(Duration::ZERO, |sent| sent.min(end).since(start));
             Blame { cluster: millis(duration - held), client: 0.0, unknown: millis(held) }
+        } else if facts.key.is_wait() || self.cause == Cause::Stuck {
+            let is_missing = matches!(facts.key.resource, Resource::Topic(_))
+                && self.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+            blame::of_wait(if is_missing { &[] } else { &self.attempts }, start..end)
         } else {
             let blocked = self.blocked.as_ref().map(|blocked| blocked.start..blocked.end.min(facts.last_tick));
-            History { terms: facts.cluster.terms(self.key), brokers, attempts: &self.attempts, blocked, served_by }
-                .blame(start..end)
+            History {
+                terms: facts.cluster.terms(self.key),
+                brokers,
+                attempts: &self.attempts,
+                blocked,
+                waits: facts.waits,
+                served_by,
+            }
+            .blame(start..end)
         };
         let bound = match ending.outcome {
             Outcome::Slow => self.bound,
@@ -106,7 +138,10 @@ impl Stall {
             evidence: self.evidence,
             bound,
             failed_attempts: self.failed_attempts,
-            records_delayed: (self.records > 0).then_some(self.records),
+            records_delayed: (self.held.records > 0).then_some(self.held.records),
+            records_unacknowledged: (facts.key.role == Role::Produce && !facts.key.is_wait())
+                .then_some(ending.given_up),
+            unresolved_ms: ending.unresolved_until.filter(|until| *until > end).map(|until| millis(until.since(start))),
             duration_ms: millis(duration),
             baseline_ms: ending.baseline.map(millis),
             overhead_ms: ending.baseline.filter(|_| retried).map(|baseline| millis(duration.saturating_sub(baseline))),

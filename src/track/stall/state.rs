@@ -3,6 +3,7 @@
 use super::record::Stall;
 use super::report::{Ending, Report};
 use crate::event::OpenState;
+use crate::track::Time;
 
 #[derive(Debug)]
 pub enum State {
@@ -16,7 +17,11 @@ pub enum State {
     Overdue(Box<Stall>),
     /// The client closed its connection on a request, and may send it again.
     ClientClosed(Box<Stall>),
+    /// It was refused as clients are in normal use. That counts only if it lasts.
+    Routine(Box<Stall>),
     Stalled(Box<Stall>),
+    /// A consumer is answered, has records waiting, and stays where it is.
+    Stuck(Box<Stall>),
     /// A request was answered a little late. That counts only if trouble turns up near it.
     BrieflyLate(Box<Stall>, Ending),
     /// It is over, and batches that queued up behind it are still arriving.
@@ -31,7 +36,9 @@ impl State {
             | Self::Suspected(stall)
             | Self::Overdue(stall)
             | Self::ClientClosed(stall)
-            | Self::Stalled(stall) => Some(stall),
+            | Self::Routine(stall)
+            | Self::Stalled(stall)
+            | Self::Stuck(stall) => Some(stall),
             Self::Idle | Self::BrieflyLate(..) | Self::CountingBacklog(_) => None,
         }
     }
@@ -42,7 +49,9 @@ impl State {
         | Self::Suspected(stall)
         | Self::Overdue(stall)
         | Self::ClientClosed(stall)
-        | Self::Stalled(stall) = &mut self
+        | Self::Routine(stall)
+        | Self::Stalled(stall)
+        | Self::Stuck(stall) = &mut self
         {
             change(stall);
         }
@@ -61,8 +70,22 @@ impl State {
     pub fn shown(&self) -> Option<OpenState> {
         match self {
             Self::Suspected(_) | Self::Overdue(_) => Some(OpenState::Suspected),
-            Self::Stalled(_) => Some(OpenState::Confirmed),
+            Self::Stalled(_) | Self::Stuck(_) => Some(OpenState::Confirmed),
             _ => None,
+        }
+    }
+
+    /// Its stall, if a request shows the client waiting or the client was busy until it was cut off.
+    pub fn felt(&self) -> Option<&Stall> {
+        self.open().filter(|stall| self.shown().is_some() && (stall.payload.is_some() || stall.interrupted_steady_use))
+    }
+
+    /// When it began, unless it has been reported.
+    pub fn start(&self) -> Option<Time> {
+        match self {
+            Self::BrieflyLate(stall, _) => Some(stall.start),
+            Self::CountingBacklog(report) => Some(report.start),
+            _ => self.open().map(|stall| stall.start),
         }
     }
 
@@ -71,7 +94,7 @@ impl State {
         match self {
             Self::Dormant(_) => Some(0),
             Self::Suspected(_) | Self::BrieflyLate(..) => Some(1),
-            Self::Overdue(_) | Self::ClientClosed(_) | Self::Stalled(_) => Some(2),
+            Self::Overdue(_) | Self::ClientClosed(_) | Self::Routine(_) | Self::Stalled(_) | Self::Stuck(_) => Some(2),
             Self::Idle | Self::CountingBacklog(_) => None,
         }
     }

@@ -38,9 +38,11 @@ pub struct StallTable {
     /// By role: how many there are, and how many of those people see.
     held: [usize; 2],
     shown: [usize; 2],
+    /// How many are on something other than a partition.
+    waits: usize,
     next_id: Option<StallId>,
-    /// The cluster view's version and the hung requests that the deadlines were set under.
-    premises: (u64, Vec<u64>),
+    /// The cluster view's version and the traffic that the deadlines were set under.
+    premises: (u64, Vec<u64>, bool, [bool; 2]),
     /// The oldest request whose answer a stall is waiting for.
     awaited: Option<u64>,
 }
@@ -52,6 +54,14 @@ impl StallTable {
 
     pub fn any(&self, role: Role) -> bool {
         self.held[role as usize] > 0
+    }
+
+    pub fn any_wait(&self) -> bool {
+        self.waits > 0
+    }
+
+    pub fn state(&self, id: StallId) -> Option<&State> {
+        self.entries.get(&id).map(|entry| &entry.state)
     }
 
     pub fn any_shown(&self, role: Role) -> bool {
@@ -125,7 +135,8 @@ impl StallTable {
     /// The stalls that a tick must visit: those that are due, or all if what their deadlines rested on
     /// has changed. The first list has the open ones.
     pub fn due(&mut self, traffic: &Traffic, cluster_version: u64, now: Time) -> [Vec<(Key, StallId)>; 2] {
-        let premises = (cluster_version, traffic.hung.iter().map(|sent| sent.number).collect());
+        let premises =
+            (cluster_version, traffic.hung.iter().map(|sent| sent.number).collect(), traffic.in_group, traffic.waiting);
         let answered = self.awaited.is_some_and(|awaited| traffic.oldest_out.is_none_or(|oldest| oldest > awaited));
         let mut ids: Vec<StallId> = if answered || premises != self.premises {
             (self.premises, self.awaited) = (premises, None);
@@ -152,6 +163,7 @@ impl StallTable {
     fn insert(&mut self, id: StallId, entry: Entry) {
         let role = entry.key.role as usize;
         self.held[role] += 1;
+        self.waits += usize::from(entry.key.is_wait());
         self.shown[role] += usize::from(entry.state.shown().is_some());
         if let Some(stall) = entry.state.open().filter(|stall| stall.excused_until == Time::NEVER) {
             self.awaited = Some(self.awaited.map_or(stall.newest_request, |oldest| oldest.min(stall.newest_request)));
@@ -166,6 +178,7 @@ impl StallTable {
         let entry = self.entries.remove(&id)?;
         let role = entry.key.role as usize;
         self.held[role] -= 1;
+        self.waits -= usize::from(entry.key.is_wait());
         self.shown[role] -= usize::from(entry.state.shown().is_some());
         self.deadlines.remove(&(entry.due, id));
         let ids = self.by_key.entry(entry.key).or_default();

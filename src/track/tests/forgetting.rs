@@ -91,7 +91,9 @@ fn a_deleted_topic_is_forgotten_but_not_one_that_is_hidden_from_another_client()
     lists_only(&mut link, "other", &[(1, 0)]);
     sim.wait(2000);
     assert_eq!((sim.stall().outcome, sim.open(Role::Produce)), (Outcome::Abandoned, [0, 0]));
-    assert_eq!((sim.overview().summary.active_findings, sim.tracker.cluster_snapshot(sim.now()).partitions), (0, 1));
+    let raised = sim.overview().findings.items.into_iter().filter(|finding| finding.cleared.is_none());
+    assert!(raised.map(|finding| finding.kind).eq([FindingKind::RecordsGivenUp]));
+    assert_eq!(sim.tracker.cluster_snapshot(sim.now()).partitions, 1);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::{blame, phases};
 use crate::event::{Body, Role, StalledTime};
 use crate::frames::Records;
-use crate::sim::Sim;
+use crate::sim::{GROUP, Sim, TRANSACTION};
 
 const ERRORS: [i16; 8] = [0, 0, 0, 6, 6, 74, 19, 29];
 
@@ -14,7 +14,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(951), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn figures_add_up(steps in prop::collection::vec((0..12u8, 0..6usize, 0..8usize, prop_oneof![0..3i64, 0..200i64, 0..3000i64]), 1..300)) {
+    fn figures_add_up(steps in prop::collection::vec((0..15u8, 0..6usize, 0..8usize, prop_oneof![0..3i64, 0..200i64, 0..3000i64]), 1..300)) {
         let sim = Sim::new();
         // Links 0 to 2 produce and 3 to 5 fetch.
         let connect = |index: usize| sim.connect("c", index as i32 % 3 + 1);
@@ -40,13 +40,23 @@ proptest! {
                 }
                 9 => std::mem::replace(link, connect(index)).broker_closes(),
                 10 => std::mem::replace(link, connect(index)).client_closes(),
+                11..=13 => {
+                    let (mut link, error) = (connect(index), [0, 0, 16, 15, 14, 51, 27, 0][choice]);
+                    errors_sent += u64::from(if action == 13 { leader == 0 } else { (14..=16).contains(&error) });
+                    match action {
+                        11 => link.commit(error),
+                        12 => link.end_txn(error),
+                        _ => link.find([GROUP, TRANSACTION][index % 2], if leader == 0 { -1 } else { leader }),
+                    }
+                    if choice == 7 { link.send_commit(); link.broker_closes() } else { link.client_closes() }
+                }
                 _ => _ = sim.dial(index as i32 % 3 + 1, choice < 4),
             }
         }
         links.into_iter().for_each(|link| link.client_closes());
         let _reachable = [1, 2, 3].map(|broker| sim.dial(broker, true));
         sim.connect("c", 1).metadata(&[(1, epoch + 1); 2]);
-        sim.wait(70_000);
+        sim.wait(130_000);
 
         let stalls = sim.stalls();
         for stall in &stalls {
@@ -72,6 +82,11 @@ proptest! {
             stalls.iter().filter(|stall| stall.head.role == role.role && stall.is_billed()).for_each(|stall| replayed.add_stall(stall));
             prop_assert_eq!(replayed.blame_ms, role.figures.stalled.blame_ms);
             prop_assert!((durations().fold(0.0, f64::max)..=durations().sum()).contains(&role.figures.stalled.millis()));
+            let pauses: Vec<_> = sim.overview().pauses.items.into_iter().filter(|pause| pause.role == role.role).collect();
+            prop_assert_eq!(pauses.iter().map(|pause| pause.duration_ms).sum::<f64>(), role.figures.stalled.millis());
+            for pause in pauses {
+                prop_assert!((pause.charges.iter().map(|charge| charge.ms).sum::<f64>() - pause.duration_ms).abs() < 1e-6, "{pause:#?}");
+            }
         }
     }
 }

@@ -7,6 +7,8 @@ mod interleavings;
 mod own_time;
 mod retries;
 mod silent;
+mod stuck;
+mod waits;
 
 use crate::event::Stall;
 

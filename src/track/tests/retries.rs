@@ -32,7 +32,7 @@ fn a_stall_of_600_ms_has_550_ms_of_overhead() {
         "cluster_id": "main", "start": "2026-01-05T10:00:00.000Z", "client_id": "payments", "client_host": "127.0.0.1",
         "producer_id": 4012, "role": "produce", "topic": "settlements", "partition": 0, "from_broker": 1, "from_address": "b1:9092", "to_broker": 2,
         "cause": "leadership_error", "error": "NOT_LEADER_OR_FOLLOWER", "outcome": "recovered", "evidence": "retry", "bound": "exact",
-        "failed_attempts": 1, "records_delayed": 12, "duration_ms": 600.0, "baseline_ms": 50.0, "overhead_ms": 550.0,
+        "failed_attempts": 1, "records_delayed": 12, "records_unacknowledged": 0, "unresolved_ms": null, "duration_ms": 600.0, "baseline_ms": 50.0, "overhead_ms": 550.0,
         "phases_ms": {"detect": 100.0, "no_leader": 0.0, "discover": 200.0, "backoff": 200.0, "retry": 100.0},
         "blame_ms": {"cluster": 0.0, "client": 200.0, "unknown": 400.0},
         "steps": [
@@ -357,6 +357,6 @@ fn waiting_behind_overdue_requests_to_the_new_leader_is_not_the_clients_fault() 
     new.answer(0);
     sim.at(6030);
     new.succeed(batch, 20);
-    let stall = sim.stalls().into_iter().find(|stall| stall.head.partition == 0).unwrap();
+    let stall = sim.stalls().into_iter().find(|stall| stall.head.partition == Some(0)).unwrap();
     assert_eq!(blame(&stall), [0.0, 30.0, 6020.0]);
 }

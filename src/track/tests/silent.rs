@@ -117,7 +117,7 @@ fn a_producer_that_starts_while_there_is_no_leader_is_measured() {
         sim.at(ms);
         link.metadata(&[(-1, 2)]);
     }
-    assert_eq!(sim.open(Role::Produce), [0, 0]);
+    assert_eq!(sim.open(Role::Produce), [1, 0]);
     sim.at(2000);
     link.metadata(&[(2, 3)]);
     link.succeed(sim.batch_from(10), 10);

@@ -72,10 +72,14 @@ impl Layout for FetchResponse {
 
     fn partition(&self, reader: &mut Reader<'_>, stage: &mut Stage, response: &mut Response) -> Parse<()> {
         if stage.at(0) {
-            let (partition, error, _high_watermark) = (reader.i32()?, reader.i16()?, reader.i64()?);
-            reader.pass_if(self.0 >= 4, 8)?; // last stable offset
+            let (partition, error, high_watermark) = (reader.i32()?, reader.i16()?, reader.i64()?);
+            let last_stable = if self.0 >= 4 { reader.i64()? } else { -1 };
             reader.pass_if(self.0 >= 5, 8)?; // log start offset
-            response.push(partition, error, -1)?;
+            response.push(
+                partition,
+                error,
+                if last_stable < 0 { high_watermark } else { last_stable.min(high_watermark) },
+            )?;
             stage.advance(reader);
         }
         if self.0 >= 4 {

@@ -6,10 +6,17 @@ use crate::wire::facts::short_text;
 use crate::wire::reader::{Parse, Reader};
 use crate::wire::{ErrorCode, Leader, Request, Response, TopicRef};
 
-/// A null list asks for all topics, and so does an empty one in version 0.
-pub fn request(reader: &mut Reader<'_>, request: &mut Request) -> Parse<()> {
-    let count = if reader.flexible { i64::from(reader.uvarint()?) - 1 } else { reader.i32()?.into() };
-    request.all_topics = count < 0 || (count, request.version) == (0, 0);
+pub fn request(reader: &mut Reader<'_>, stage: &mut Stage, request: &mut Request) -> Parse<()> {
+    // A null list asks for all topics, and so does an empty one in version 0.
+    let is_null = reader.rest().starts_with(if reader.flexible { &[0] } else { &[0xff; 4] });
+    let version = request.version;
+    stage.each(0, reader, |entry| {
+        let id = if version >= 10 { Some(*entry.array()?) } else { None };
+        let name = entry.string()?;
+        entry.skip_tags()?;
+        request.topics.push(TopicRef { name, id, error: ErrorCode::NONE })
+    })?;
+    request.all_topics = request.topics.iter().next().is_none() && (is_null || version == 0);
     Ok(())
 }
 

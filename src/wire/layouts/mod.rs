@@ -1,6 +1,7 @@
 //! The field layout of each scanned message, by version.
 
 mod api_versions;
+mod coordination;
 mod discovery;
 mod fetch;
 mod fields;
@@ -28,7 +29,9 @@ pub(super) fn request(
         _ if headers_only => Ok(()),
         Api::PRODUCE => walk(&produce::ProduceRequest(version), reader, cursor, request),
         Api::FETCH => walk(&fetch::FetchRequest(version), reader, cursor, request),
-        Api::METADATA => metadata::request(reader, request),
+        Api::METADATA => metadata::request(reader, &mut cursor.stage, request),
+        Api::FIND_COORDINATOR => coordination::find_coordinator_request(reader, request),
+        api if api.coordinator().is_some() => coordination::request(reader, request),
         Api::API_VERSIONS => api_versions::request(reader, request),
         _ => Ok(()),
     }
@@ -56,6 +59,9 @@ pub(super) fn response(
         Api::FIND_COORDINATOR => discovery::find_coordinator(version, reader, &mut cursor.stage, response),
         Api::DESCRIBE_CLUSTER => discovery::describe_cluster(version, reader, &mut cursor.stage, response),
         Api::API_VERSIONS => api_versions::response(reader, &mut cursor.stage, response),
+        _ if api.coordinator().is_some() || api.is_handshake() => {
+            coordination::response(api, version, reader, cursor, response)
+        }
         _ => Ok(()),
     }
 }

@@ -62,6 +62,7 @@ fn old_and_new_responses() {
 fn old_requests() {
     let old_message = format!("{LONG} 00000016 0badcafe 01 00 00000000000004d2 ffffffff ffffffff");
     let batch = Batch {
+        span_ms: 0,
         crc: 0x0bad_cafe,
         base_timestamp: 1234,
         producer_id: -1,

@@ -1,4 +1,5 @@
 mod by_hand;
+pub mod coordination;
 mod oracle;
 mod rewriting;
 pub mod samples;

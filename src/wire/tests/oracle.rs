@@ -55,7 +55,7 @@ fn assert_response(sample: &Sample, api: Api, v: i16, response: &Response) {
     assert_eq!(response.answers.len(), entries.len());
     for (index, (answer, (topic, entry))) in response.answers.iter().zip(entries).enumerate() {
         assert_eq!((answer.topic, answer.partition, answer.error.0), (topic, entry.partition, entry.error));
-        assert_eq!(answer.base_offset, if api == Api::PRODUCE { entry.offset } else { -1 });
+        assert_eq!(answer.base_offset, if matches!(api, Api::PRODUCE | Api::FETCH) { entry.offset } else { -1 });
         assert_eq!(answer.read_replica, BrokerId::from_wire(entry.leader.0).filter(|_| api == Api::FETCH && v >= 11));
         let names_leader = match api {
             Api::PRODUCE => v >= 10,
@@ -98,7 +98,7 @@ proptest! {
         body.topic_data.iter_mut().flat_map(|topic| &mut topic.partition_data).for_each(|partition| partition.unknown_tagged_fields = sample.tags());
         let expected: Vec<_> = sample.topics.iter().zip(0..).flat_map(|((_, entries), topic)| entries.iter().map(move |entry| {
             let records = entry.records;
-            let batch = Batch { crc: records.crc, base_timestamp: records.timestamp, producer_id: records.producer, producer_epoch: records.epoch, base_sequence: records.sequence, records: records.count };
+            let batch = Batch { crc: records.crc, base_timestamp: records.timestamp, span_ms: 1, producer_id: records.producer, producer_epoch: records.epoch, base_sequence: records.sequence, records: records.count };
             (topic, entry.partition, Payload::Batch(batch))
         })).collect();
         let mut scanner = RequestScanner::default();

@@ -162,7 +162,7 @@ impl Sample {
             Api::FETCH => {
                 use fetch_response::*;
                 let topics = topics!(name => FetchableTopicResponse::default().with_topic(topic_name(name)).with_topic_id(topic_id(name)), with_partitions,
-                    entry => PartitionData::default().with_partition_index(entry.partition).with_records(Some(entry.records.bytes())).with_preferred_read_replica(since(11, entry.leader.0).into())
+                    entry => PartitionData::default().with_partition_index(entry.partition).with_records(Some(entry.records.bytes())).with_high_watermark(entry.offset).with_preferred_read_replica(since(11, entry.leader.0).into())
                         .with_aborted_transactions(Some(vec![AbortedTransaction::default(); entry.list.len()]).filter(|list| !list.is_empty()))
                         .with_diverging_epoch(EpochEndOffset::default().with_epoch(since(12, 3))).with_current_leader(leader!(fetch_response, entry, 12)));
                 let endpoints = if v >= 16 { brokers!(NodeEndpoint, with_node_id) } else { Vec::new() };

@@ -110,6 +110,13 @@ impl Cluster {
         self.wait_until_listed(node);
     }
 
+    /// Starts all that are down at once, since none may be able to join without the others.
+    pub fn start_all(&mut self) {
+        let down: Vec<i32> = NODES.into_iter().filter(|node| !self.is_running(*node)).collect();
+        down.iter().for_each(|node| self.launch(*node));
+        down.iter().for_each(|node| self.wait_until_listed(*node));
+    }
+
     /// A controlled shutdown, which hands leadership over first.
     pub fn stop_node(&mut self, node: i32) {
         let mut process = self.nodes.remove(&node).unwrap();

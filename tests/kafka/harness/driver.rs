@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::cluster::Cluster;
 use super::tools;
-use crate::support::process::Process;
+use crate::support::process::{Process, Signal};
 use crate::support::{unix_micros, wait_until};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -171,6 +171,12 @@ impl Driver {
         (self.first_partition..self.first_partition + partitions).all(|partition| {
             messages.iter().any(|message| message.partition == partition && message.ok && message.sent >= since)
         })
+    }
+
+    /// Has a Java consumer leave its group and end.
+    pub fn leave(&mut self) {
+        self.process.signal(Signal::TERM);
+        self.process.wait();
     }
 
     /// Lets a producer flush and end.

@@ -8,5 +8,7 @@ pub mod namespace;
 pub mod operator;
 pub mod pauses;
 pub mod soak;
+pub mod spans;
 pub mod tools;
 pub mod undisturbed;
+pub mod wide;

@@ -78,6 +78,21 @@ impl Operator {
         });
     }
 
+    /// Gives every partition of the topics to its next replica, in one election.
+    pub fn move_all_leaders(&mut self, topics: &[&str]) {
+        for topic in topics {
+            for (index, mut partition) in self.describe(topic).into_iter().enumerate() {
+                partition.replicas.rotate_left(1);
+                self.reassign(topic, index, &partition.replicas);
+            }
+        }
+        self.elect_all();
+    }
+
+    pub fn elect_all(&mut self) {
+        wait_until("an election", || self.run("elect PREFERRED").is_ok());
+    }
+
     pub fn wait_until_in_sync(&mut self, topic: &str) {
         wait_until(&format!("{topic} to be in sync"), || {
             self.describe(topic)

@@ -14,6 +14,8 @@ const FELT_MICROS: i64 = 50_000;
 pub struct Pause {
     pub partition: i32,
     pub span: Range<i64>,
+    /// Since when a message had been waiting: later than its start if a consumer had nothing to read.
+    pub waiting_since: i64,
     /// Whether a message waited over 50 ms for it.
     pub felt: bool,
     /// False for a consumer that was only waiting for its producer.
@@ -66,7 +68,13 @@ pub fn of_producer(messages: &[Message]) -> Vec<Pause> {
         for message in messages.iter().filter(|message| message.done != i64::MAX) {
             let span = message.sent.max(previous_end)..message.done;
             previous_end = message.done;
-            pauses.push(Pause { partition, felt: span.end - span.start > FELT_MICROS, own: true, span });
+            pauses.push(Pause {
+                partition,
+                felt: span.end - span.start > FELT_MICROS,
+                own: true,
+                waiting_since: span.start,
+                span,
+            });
         }
     }
     pauses
@@ -84,6 +92,7 @@ pub fn of_consumer(received: &[Message], fed: &[Message]) -> Vec<Pause> {
         Some(Pause {
             partition: message.partition,
             span: before..message.done,
+            waiting_since: message.done - waited.max(0),
             felt: waited > FELT_MICROS,
             own: waited > FELT_MICROS / 2,
         })

@@ -49,7 +49,7 @@ pub fn run(cluster: &mut Cluster, libraries: &[Library], millis: u64) -> Vec<(St
     }
     sleep_ms(millis);
     proxy.stop();
-    let stalls = proxy.events("stall");
+    let stalls = [proxy.events("stall"), proxy.events("wait")].concat();
     drivers
         .into_iter()
         .map(|(id, driver)| {

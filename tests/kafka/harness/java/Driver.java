@@ -7,17 +7,32 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import org.apache.kafka.clients.consumer.CommitFailedException;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.RebalanceInProgressException;
+import org.apache.kafka.common.errors.TimeoutException;
+import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
+import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
+import org.apache.kafka.streams.kstream.Consumed;
+import org.apache.kafka.streams.kstream.Produced;
+import org.apache.kafka.streams.processor.api.ContextualProcessor;
+import org.apache.kafka.streams.processor.api.ProcessorSupplier;
+import org.apache.kafka.streams.processor.api.Record;
 
 /**
  * The Java client as a driver. `driver.rs` describes the arguments and the lines. With the setting
- * driver.pad.every=N, each Nth record of a partition is large.
+ * driver.pad.every=N, each Nth record of a partition is large. With driver.transaction=N, N records make a
+ * transaction. A consumer with enable.auto.commit=false commits after each poll, and one with an
+ * application.id is a Kafka Streams app that copies the topic to TOPIC-copy.
  */
 public final class Driver {
   /** Makes a record long enough to be spliced. */
@@ -31,6 +46,8 @@ public final class Driver {
     config.put("client.id", args[3]);
     if (args[0].equals("produce")) {
       produce(config, args[2]);
+    } else if (config.containsKey("application.id")) {
+      stream(config, args[2]);
     } else {
       consume(config, args[2]);
     }
@@ -46,7 +63,8 @@ public final class Driver {
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
     long padEvery = Long.parseLong((String) config.getOrDefault("driver.pad.every", "0"));
     try (var producer = new KafkaProducer<>(config, new StringSerializer(), new StringSerializer())) {
-      Transactions transactions = config.containsKey("transactional.id") ? new Transactions(producer) : null;
+      Integer size = config.get("driver.transaction") instanceof String text ? Integer.valueOf(text) : null;
+      Transactions transactions = config.containsKey("transactional.id") ? new Transactions(producer, size) : null;
       for (String line = input.readLine(); line != null; line = input.readLine()) {
         String[] order = line.split(" ");
         long sent = now();
@@ -74,12 +92,47 @@ public final class Driver {
         consumer.assign(consumer.partitionsFor(topic).stream()
             .map(partition -> new TopicPartition(topic, partition.partition())).toList());
       }
+      Thread reader = Thread.currentThread();
+      Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+        consumer.wakeup();
+        try {
+          reader.join();
+        } catch (InterruptedException interrupted) {
+          interrupted.printStackTrace();
+        }
+      }));
       while (true) {
-        for (ConsumerRecord<String, String> record : consumer.poll(Duration.ofSeconds(1))) {
+        var records = consumer.poll(Duration.ofSeconds(1));
+        for (ConsumerRecord<String, String> record : records) {
           report(String.valueOf(record.partition()), record.value().split(" ", 2)[0], record.timestamp() * 1000, true);
+        }
+        if (!records.isEmpty() && "false".equals(config.get("enable.auto.commit"))) {
+          try {
+            consumer.commitSync();
+          } catch (CommitFailedException | RebalanceInProgressException | TimeoutException failure) {
+            failure.printStackTrace();
+          }
         }
       }
     }
+  }
+
+  private static void stream(Map<String, Object> config, String topic) {
+    StreamsBuilder builder = new StreamsBuilder();
+    ProcessorSupplier<String, String, String, String> reporter = () -> new ContextualProcessor<>() {
+      @Override
+      public void process(Record<String, String> record) {
+        int partition = context().recordMetadata().orElseThrow().partition();
+        report(String.valueOf(partition), record.value(), record.timestamp() * 1000, true);
+        context().forward(record.withKey(String.valueOf(partition)));
+      }
+    };
+    builder.stream(topic, Consumed.with(Serdes.String(), Serdes.String()))
+        .process(reporter)
+        .to(topic + "-copy", Produced.with(Serdes.String(), Serdes.String()));
+    KafkaStreams streams = new KafkaStreams(builder.build(), new StreamsConfig(config));
+    streams.setUncaughtExceptionHandler(failure -> StreamThreadExceptionResponse.REPLACE_THREAD);
+    streams.start();
   }
 
   private static void report(String partition, String number, long sent, boolean ok) {

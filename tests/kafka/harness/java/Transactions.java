@@ -6,7 +6,10 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.errors.TimeoutException;
 
-/** Writes records in small transactions, and aborts one in ten after its records have reached the log. */
+/**
+ * Writes records in small transactions. Unless it is given their size, it aborts one in ten after its
+ * records have reached the log.
+ */
 final class Transactions {
   private static final int RECORDS_EACH = 30;
   private static final int ABORT_EVERY = 10;
@@ -14,10 +17,12 @@ final class Transactions {
   private final Producer<String, String> producer;
   private final List<ProducerRecord<String, String>> records = new ArrayList<>();
   private final List<Consumer<Boolean>> reports = new ArrayList<>();
+  private final Integer size;
   private int begun;
 
-  Transactions(Producer<String, String> producer) {
+  Transactions(Producer<String, String> producer, Integer size) {
     this.producer = producer;
+    this.size = size;
     untilAnswered(producer::initTransactions);
   }
 
@@ -25,14 +30,14 @@ final class Transactions {
   void add(ProducerRecord<String, String> record, Consumer<Boolean> report) {
     records.add(record);
     reports.add(report);
-    if (records.size() == RECORDS_EACH) {
+    if (records.size() == (size == null ? RECORDS_EACH : size)) {
       write();
     }
   }
 
   void write() {
     producer.beginTransaction();
-    boolean committed = ++begun % ABORT_EVERY != 0;
+    boolean committed = size != null || ++begun % ABORT_EVERY != 0;
     try {
       records.forEach(producer::send);
       producer.flush();

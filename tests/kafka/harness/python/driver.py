@@ -7,8 +7,9 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import confluent_kafka
@@ -47,6 +48,35 @@ def produce_with_librdkafka(config: dict[str, Any], topic: str) -> None:
     producer.flush()
 
 
+def until_answered(call: Callable[[], object]) -> None:
+    while True:
+        try:
+            call()
+            return
+        except confluent_kafka.KafkaException as failure:
+            if not failure.args[0].retriable():
+                raise
+
+
+def transact_with_librdkafka(config: dict[str, Any], topic: str) -> None:
+    size = int(config.pop("driver.transaction"))
+    producer = confluent_kafka.Producer(config)
+    until_answered(producer.init_transactions)
+    lines = orders()
+    while batch := [order for order, _timestamp in islice(lines, size)]:
+        producer.begin_transaction()
+        error = None
+        try:
+            for partition, number, _sent in batch:
+                producer.produce(topic, number, partition=partition)
+            until_answered(producer.commit_transaction)
+        except confluent_kafka.KafkaException as failure:
+            error = failure
+            until_answered(producer.abort_transaction)
+        for order in batch:
+            report(order, error)
+
+
 def consume_with_librdkafka(config: dict[str, Any], topic: str) -> None:
     consumer = confluent_kafka.Consumer({**config, "group.id": "unused", "enable.auto.commit": False})
     start = confluent_kafka.OFFSET_BEGINNING
@@ -73,6 +103,8 @@ def main() -> None:
     config |= {"bootstrap.servers": bootstrap, "client.id": client_id}
     if library == "kafka-python":
         produce_with_kafka_python(config, topic)
+    elif "transactional.id" in config:
+        transact_with_librdkafka(config, topic)
     elif role == "produce":
         produce_with_librdkafka(config, topic)
     else:

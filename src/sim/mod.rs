@@ -1,11 +1,14 @@
 //! A cluster and its clients in simulated time. Real frames go through the real scanners.
 
+mod calls;
+
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+pub use calls::{GROUP, TRANSACTION};
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 

@@ -1,0 +1,26 @@
+//! What the events themselves say is missing from them.
+
+use std::collections::BTreeMap;
+
+use crate::event::{BlindReason, Sign, SignKind};
+
+#[derive(Default)]
+pub struct Gaps {
+    /// The first word of anything that could have hidden a stall of a client which was being observed.
+    pub hiding_stalls: Option<String>,
+    /// The first word of each kind of traffic that was not observed.
+    pub unobserved: BTreeMap<BlindReason, String>,
+}
+
+impl Gaps {
+    pub(super) fn note(&mut self, sign: &Sign) {
+        match (sign.sign, sign.reason) {
+            (SignKind::ProxyRefused | SignKind::TlsFailed, _)
+            | (SignKind::Blind, Some(BlindReason::DroppedEvents | BlindReason::Fault)) => {
+                self.hiding_stalls.get_or_insert_with(|| sign.detail.clone());
+            }
+            (SignKind::Blind, Some(reason)) => _ = self.unobserved.entry(reason).or_insert_with(|| sign.detail.clone()),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! A transactional producer and a committing consumer, whose coordinator is killed.
+
+use crate::harness::spans::Spans;
+use crate::harness::wide::{self, COMMITTING, Fault, TRANSACTIONAL};
+use crate::support::wait_until;
+use crate::turn;
+
+#[test]
+fn a_killed_coordinator_is_waited_on_and_a_rebalance_is_not() {
+    let _turn = turn();
+    let recordings = wide::record(&[TRANSACTIONAL, COMMITTING], &[Fault::KillCoordinator], 10_000, |_, app, proxy| {
+        wait_until(&format!("{} to be shown as stalled", app.name), || proxy.api("summary")["health"] == "stalled");
+    });
+    for recording in recordings {
+        let ((_, calm), (_, fault), report) = (&recording.faults[0], &recording.faults[1], &recording.report);
+        let waits = report["waits"]["items"].as_array().unwrap();
+        assert!(waits.iter().all(|wait| !calm.contains(&crate::harness::pauses::span_of(wait).start)), "{waits:#?}");
+        // Whether the producer is in a write or in a commit when the broker dies is chance.
+        assert!(
+            recording.app == TRANSACTIONAL.name || waits.iter().any(|wait| wait["resource"] == "group"),
+            "{waits:#?}"
+        );
+        let felt = recording.felt().within(&Spans(vec![fault.clone()]));
+        let longest = Spans(felt.0.into_iter().max_by_key(|span| span.end - span.start).into_iter().collect());
+        let found = longest.within(&recording.reported());
+        assert!(
+            longest.seconds() > 2.0 && found.seconds() > 0.8 * longest.seconds(),
+            "{}: {found:?} of {longest:?}",
+            recording.app
+        );
+        assert_eq!(report["summary"]["records_unacknowledged"], 0);
+    }
+}
