@@ -1,6 +1,6 @@
-//! The next step for each kind of finding, and each client library's words for its settings.
+//! The next step for each kind of finding.
 
-use crate::event::{BlindReason, FindingKind, Name, Phases, Role};
+use crate::event::{BlindReason, FindingKind};
 
 pub fn next_step(kind: FindingKind) -> String {
     use FindingKind::*;
@@ -10,7 +10,7 @@ pub fn next_step(kind: FindingKind) -> String {
         BrokerLoss => "Check that broker. If it was a restart, stagger restarts: wait for a full ISR before the next.",
         OfflinePartition => "Run kafka-topics.sh --describe --unavailable-partitions, and restore a replica. An unclean election is a last resort that loses data.",
         MetadataLag => {
-            "Check that exactly one controller is active and that its event queue is not over 100 or growing past 1,000: \
+            "Check that exactly one controller is active and that events do not wait long in its queue: \
              kafka-metadata-quorum.sh describe --status, or ZooKeeper's latency. Restart no more brokers."
         }
         StaleClient => "Look at that client and its library version; restarting it makes it fetch Metadata afresh.",
@@ -30,6 +30,7 @@ pub fn next_step(kind: FindingKind) -> String {
         CoordinatorWait => "Check that broker, and that __consumer_offsets and __transaction_state have leaders and enough replicas in sync.",
         StuckConsumer => "Look at that consumer's log for an error that repeats. Restarting it makes it start again from its committed offsets.",
         MissingTopic => "Check the topic's name, that it exists, and that the client may describe it.",
+        BrokerHang | NoElection | NetworkPath | BrokerRefusing => "See the fault that raised it.",
         BlindSpot => "See the proxy's log.",
     }
     .to_owned()
@@ -53,81 +54,5 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
         Limit => "Raise that limit.",
         Filtered => "Check those patterns: each matches a whole name, and * stands for any text.",
         DroppedEvents => "Give the event log a disk with room and speed. Metrics are unaffected.",
-    }
-}
-
-/// The settings that govern a client's three kinds of waiting.
-pub struct Settings {
-    library: &'static str,
-    timeout: [&'static str; 2],
-    refresh: &'static str,
-    backoff: [&'static str; 2],
-}
-
-/// By the name that a client gives in ApiVersions, or else by its default client id.
-pub fn settings_of(software: Option<&Name>, client_id: &str) -> Settings {
-    let name = software.map_or(client_id, |name| name).to_lowercase();
-    let is = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    let (library, timeout, refresh, backoff) = if is(&["kgo", "franz"]) {
-        (
-            "franz-go",
-            ["kgo.ProduceRequestTimeout and kgo.RequestTimeoutOverhead", "kgo.RequestTimeoutOverhead"],
-            "kgo.MetadataMinAge",
-            ["kgo.RetryBackoffFn and kgo.MetadataMinAge"; 2],
-        )
-    } else if is(&["sarama"]) {
-        (
-            "sarama",
-            ["Net.ReadTimeout"; 2],
-            "Metadata.Retry.Backoff",
-            ["Producer.Retry.Backoff", "Consumer.Retry.Backoff"],
-        )
-    } else if is(&["rdkafka", "confluent-kafka", "kcat"]) {
-        (
-            "librdkafka",
-            ["request.timeout.ms and socket.timeout.ms", "socket.timeout.ms"],
-            "topic.metadata.refresh.fast.interval.ms",
-            ["retry.backoff.ms and retry.backoff.max.ms", "fetch.error.backoff.ms"],
-        )
-    } else if is(&["kafka-python", "aiokafka"]) {
-        (
-            "its Python library",
-            ["request_timeout_ms"; 2],
-            "retry_backoff_ms and reconnect_backoff_max_ms",
-            ["retry_backoff_ms"; 2],
-        )
-    } else if is(&["kafkajs"]) {
-        (
-            "KafkaJS",
-            ["requestTimeout"; 2],
-            "retry.initialRetryTime",
-            ["retry.initialRetryTime and retry.maxRetryTime"; 2],
-        )
-    } else {
-        let library = if is(&["apache-kafka-java"]) { "the Java client" } else { "the Java client's terms" };
-        (
-            library,
-            ["request.timeout.ms"; 2],
-            "retry.backoff.max.ms and reconnect.backoff.max.ms",
-            ["retry.backoff.ms and retry.backoff.max.ms", "retry.backoff.ms and fetch.max.wait.ms"],
-        )
-    };
-    Settings { library, timeout, refresh, backoff }
-}
-
-impl Settings {
-    /// The longest of the phases in which a client waits says which setting made it wait.
-    pub fn to_wait_less(&self, role: Role, phases: &Phases) -> String {
-        let waits = [
-            (phases.detect, self.timeout[role as usize]),
-            (phases.discover + phases.no_leader, self.refresh),
-            (phases.backoff, self.backoff[role as usize]),
-        ];
-        let longest = waits.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map_or("", |(_, setting)| setting);
-        format!("In {}, lower {longest}.", self.library)
-    }
-
-    pub fn to_wait_more(&self) -> String {
-        format!("In {}, raise {}.", self.library, self.backoff[0])
     }
 }

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::advice::{self, Settings};
+use super::advice;
 use super::cluster_state::{ClusterState, Place};
 use super::findings::{Findings, Subject};
 use super::streaks::Streaks;
+use super::tuning::{self, Library, OwnWait};
 use super::{ClientKey, Thresholds};
 use crate::event::{
-    Activity, ClientSeen, Errors, FindingKind, Name, Origin, Outcome, Phases, Role, Sign, SignKind, Stall, Timestamp,
+    Activity, ClientSeen, Errors, FindingKind, Name, Origin, Outcome, Reason, Sign, SignKind, Slice, Stall, StepKind,
+    Timestamp,
 };
 use crate::text::span;
 use crate::wire::ErrorCode;
@@ -19,6 +21,7 @@ const MAX_CLIENTS: usize = 10_000;
 /// Evidence that comes in bursts keeps its finding raised for this long.
 pub const LINGER: Duration = Duration::from_secs(30);
 const SIGN_REPEATS_WITHIN: Duration = Duration::from_secs(7);
+const UNREFRESHED_MS: f64 = 2000.0;
 /// Possibly lost records deserve a longer look.
 pub const LINGER_AFTER_LOSS: Duration = Duration::from_secs(600);
 /// Requests a second. A client with default backoff stays under half of this in an outage.
@@ -89,7 +92,11 @@ impl ClientChecks {
                 subject.clone(),
                 now,
                 now + LINGER,
-                (evidence, self.settings(&client).to_wait_less(head.role, &stall.phases_ms)),
+                (
+                    evidence,
+                    tuning::to_wait_less(self.library(&client), head.role, &longest_own_wait(stall))
+                        .unwrap_or_else(|| advice::next_step(FindingKind::SlowRetry)),
+                ),
             );
         }
         findings.place(&subject, incident);
@@ -128,7 +135,7 @@ impl ClientChecks {
             rates[index],
             ["Metadata requests", "retries"][index]
         );
-        let next_step = self.settings(&key).to_wait_more();
+        let next_step = tuning::to_wait_more(self.library(&key));
         findings.raise(
             Subject { client: Some(key), ..Subject::of(FindingKind::RetryStorm) },
             time,
@@ -201,11 +208,12 @@ impl ClientChecks {
                     self.software(&client).map_or(String::new(), |(name, version)| format!(" ({name} {version})"));
                 (FindingKind::StaleClient, LINGER, format!("Client {id}{library} on {place}: {detail}."), None)
             }
-            SignKind::StillWaiting => {
-                let next_step =
-                    self.settings(&client).to_wait_less(Role::Produce, &Phases { backoff: 1.0, ..Phases::default() });
-                (FindingKind::SlowRetry, LINGER, format!("Client {id} on {place} {detail}."), Some(next_step))
-            }
+            SignKind::StillWaiting => (
+                FindingKind::SlowRetry,
+                LINGER,
+                format!("Client {id} on {place} {detail}."),
+                Some(tuning::to_back_off_less(self.library(&client))),
+            ),
             SignKind::PartitionDropped => (
                 FindingKind::StuckConsumer,
                 SIGN_REPEATS_WITHIN,
@@ -232,8 +240,43 @@ impl ClientChecks {
         self.refusals.redate(millis);
     }
 
-    fn settings(&self, client: &ClientKey) -> Settings {
-        advice::settings_of(self.software(client).map(|(name, _)| name), &client.name.client_id)
+    pub fn library(&self, client: &ClientKey) -> Option<&'static Library> {
+        tuning::library_of(self.software(client), &client.name.client_id)
+    }
+
+    /// Names a client that went on sending to a broker that refused it, and did not ask who leads.
+    pub fn charged(
+        &self,
+        client: &ClientKey,
+        stall: &Stall,
+        slices: &[Slice],
+        now: Timestamp,
+        findings: &mut Findings,
+    ) {
+        let unrefreshed = slices
+            .iter()
+            .filter(|slice| slice.why.reason == Reason::StaleMetadata)
+            .map(|slice| slice.end - slice.start)
+            .sum::<i64>() as f64
+            / 1e6;
+        let refusals = || {
+            stall
+                .steps
+                .iter()
+                .take_while(|step| step.step != StepKind::ToldLeader)
+                .filter(|step| step.step == StepKind::Refused)
+        };
+        if unrefreshed >= UNREFRESHED_MS && refusals().count() >= 3 {
+            let (id, error) = (&client.name.client_id, stall.head.error.as_deref().unwrap_or_default());
+            let evidence = format!(
+                "Client {id} did not refresh Metadata after {error} on {}: it was refused {} times in {} before it asked.",
+                stall.head.subject(),
+                refusals().count(),
+                span(unrefreshed)
+            );
+            let subject = Subject { client: Some(client.clone()), ..Subject::of(FindingKind::StaleClient) };
+            findings.raise(subject, now, now + LINGER, (evidence, advice::next_step(FindingKind::StaleClient)));
+        }
     }
 
     /// Generated client ids pile up for ever, and little is lost by starting again.
@@ -242,5 +285,22 @@ impl ClientChecks {
             self.clients.clear();
         }
         self.clients.entry(key).or_default()
+    }
+}
+
+/// The longest of the phases in which a client waits says which setting made it wait.
+fn longest_own_wait(stall: &Stall) -> OwnWait {
+    let (phases, length) = (stall.phases_ms, stall.blame_ms.client);
+    let waits = [
+        (phases.detect, Reason::RequestTimeout),
+        (phases.discover + phases.no_leader, Reason::StaleMetadata),
+        (phases.backoff, Reason::Backoff),
+    ];
+    let (longest, reason) = waits.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or(waits[2]);
+    OwnWait {
+        reason,
+        begins: (stall.duration_ms - length - phases.retry).max(0.0),
+        length: length.min(longest),
+        whole_pause: stall.duration_ms,
     }
 }

@@ -8,6 +8,7 @@ use super::Thresholds;
 use super::advice::{next_step, to_regain_sight};
 use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
 use super::cluster_state::{ClusterState, News, Place};
+use super::faults::{FaultKind, Faults};
 use super::findings::{Findings, Subject};
 use super::rate::Rate;
 use super::story::ids;
@@ -43,7 +44,7 @@ impl ClusterChecks {
         cluster: &ClusterState,
         thresholds: &Thresholds,
     ) {
-        self.elections.add(time, change.from_broker);
+        self.elections.add(time, [change.from_broker, Some(change.to_broker)]);
         // Handing a partition back to a flapping broker is no fault of the one that stood in.
         let Some(loser) = change.from_broker.filter(|_| !self.flapping.contains_key(&change.to_broker)) else { return };
         let Some(partition) = cluster.partitions.get(&(change.topic.clone(), change.partition)) else { return };
@@ -67,8 +68,8 @@ impl ClusterChecks {
     }
 
     pub fn partition_changed(&mut self, news: &News, time: Timestamp, findings: &mut Findings) {
-        if news.isr_shrank {
-            self.shrinks.add(time, None);
+        if !news.left_isr.is_empty() {
+            self.shrinks.add(time, [news.left_isr.first().copied(), None]);
         }
         if let (Some((leader, isr)), (topic, partition)) = (&news.unclean, &news.place) {
             let evidence =
@@ -164,9 +165,17 @@ impl ClusterChecks {
         &mut self,
         now: Timestamp,
         cluster: &ClusterState,
+        faults: &Faults,
         thresholds: &Thresholds,
         findings: &mut Findings,
     ) -> bool {
+        for fault in
+            faults.recent.iter().map(|recent| &recent.fault).filter(|fault| fault.kind == FaultKind::BrokerRestart)
+        {
+            [&mut self.elections, &mut self.shrinks]
+                .into_iter()
+                .for_each(|rate| rate.excuse_restart(fault.broker, Timestamp(fault.span.start)));
+        }
         let mut raise = |subject: Subject, evidence: String| {
             let wording = (evidence, next_step(subject.kind));
             findings.raise(subject, now, now, wording);
@@ -239,6 +248,7 @@ impl ClusterChecks {
         for (id, broker) in &cluster.brokers {
             // A broker that is down cannot be elected; that is `broker_loss`.
             if broker.is_down()
+                || cluster.ignores_preference
                 || broker.displaced as f64 * 100.0 <= broker.preferred as f64 * thresholds.imbalance_percent
             {
                 self.displaced_since.remove(id);

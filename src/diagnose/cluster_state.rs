@@ -27,6 +27,8 @@ pub struct Partition {
     pub isr: Vec<BrokerId>,
     pub offline: Vec<BrokerId>,
     pub leader_changes: u64,
+    /// When a Produce or a Fetch was last refused.
+    pub last_refusal: Timestamp,
     /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
     last_isr: (Vec<BrokerId>, Timestamp),
     reported: (Option<Name>, Timestamp),
@@ -64,7 +66,7 @@ pub struct News {
     pub regained_leader: bool,
     /// It is seen with a leader for the first time, or starts again at epoch 0.
     pub is_new: bool,
-    pub isr_shrank: bool,
+    pub left_isr: Vec<BrokerId>,
     /// A leader from outside the last known ISR, and that ISR.
     pub unclean: Option<(BrokerId, Vec<BrokerId>)>,
 }
@@ -82,6 +84,8 @@ pub struct ClusterState {
     pub leader_changes: u64,
     /// How many partitions each broker led, whenever that changed.
     pub samples: VecDeque<(Timestamp, Vec<(BrokerId, i64)>)>,
+    /// Redpanda balances leaders with no regard to the first replica.
+    pub ignores_preference: bool,
     /// Rises with every change, so that what is derived from it can be kept until then.
     pub version: u64,
 }
@@ -97,6 +101,7 @@ impl ClusterState {
     pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) -> bool {
         let (place, leader) =
             ((change.topic.clone(), change.partition), Leader { id: Some(change.to_broker), epoch: change.epoch });
+        self.ignores_preference = change.cluster_id.as_ref().is_some_and(|id| id.starts_with("redpanda."));
         let is_news = self.change(&place, |partition| {
             // A sidecar that looks late may see the same leader at an epoch that has risen since.
             let newest = partition.terms.len().checked_sub(1);
@@ -153,16 +158,26 @@ impl ClusterState {
                     && (was_led || (partition.terms.is_empty() && state.epoch > Some(0))),
                 regained_leader: !was_led && state.leader.is_some() && !partition.terms.is_empty(),
                 is_new,
-                isr_shrank: false,
+                left_isr: Vec::new(),
                 unclean: None,
             };
             if partition.terms.is_empty() || partition.leader() != state.leader {
                 partition.terms.begin(Leader { id: state.leader, epoch: state.epoch }, time, false);
             }
+            let same_epoch = state.epoch.is_some()
+                && state.epoch == partition.epoch
+                && was_led
+                && !partition.terms.last().is_some_and(|term| term.counted);
             (partition.epoch, partition.reported) = (state.epoch, (Some(origin.run_id.clone()), time));
             if let (Some(replicas), Some(isr)) = (state.replicas.clone(), state.isr.clone()) {
-                news.isr_shrank = partition.isr.iter().any(|member| replicas.contains(member) && !isr.contains(member));
-                news.unclean = unclean_leader(partition, &replicas, &isr, came_back);
+                news.left_isr = partition
+                    .isr
+                    .iter()
+                    .copied()
+                    .filter(|member| replicas.contains(member) && !isr.contains(member))
+                    .collect();
+                // With no new epoch there was no election, whoever is named.
+                news.unclean = unclean_leader(partition, &replicas, &isr, came_back).filter(|_| !same_epoch);
                 if !isr.is_empty() {
                     partition.last_isr = (isr.clone(), time);
                 }

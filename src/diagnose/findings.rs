@@ -87,6 +87,13 @@ impl Findings {
         self.active.get_mut(subject).map(|active| active.until = active.until.max(until)).is_some()
     }
 
+    pub fn has_raised_since(&self, subject: &Subject, time: Timestamp) -> bool {
+        let is_it = |finding: &Finding| {
+            (finding.kind, finding.broker) == (subject.kind, subject.broker) && finding.cleared >= Some(time)
+        };
+        self.active.contains_key(subject) || self.cleared.iter().rev().any(is_it)
+    }
+
     pub fn place(&mut self, subject: &Subject, incident: u64) {
         if let Some(active) = self.active.get_mut(subject) {
             active.finding.incident_id = Some(incident);

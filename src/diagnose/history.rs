@@ -17,6 +17,7 @@ pub struct Recorded {
     pub origin: Origin,
     pub stall: Stall,
     pub incident: Option<u64>,
+    pub arrived: Timestamp,
 }
 
 pub struct Open {
@@ -37,6 +38,8 @@ pub struct RunRecord {
 
 pub struct History {
     pub stalls: VecDeque<Recorded>,
+    /// How many of the newest stalls are still waiting for their faults to become clear.
+    pub uncharged: usize,
     pub errors: VecDeque<(Name, Errors, Timestamp)>,
     pub runs: HashMap<Origin, RunRecord>,
     /// When the newest entry that had to make room happened.
@@ -51,6 +54,7 @@ impl History {
     pub fn new(limit: usize) -> Self {
         Self {
             stalls: VecDeque::new(),
+            uncharged: 0,
             errors: VecDeque::new(),
             runs: HashMap::default(),
             forgotten_until: None,
@@ -146,6 +150,25 @@ impl History {
         }
     }
 
+    pub fn is_full(&self) -> bool {
+        self.uncharged >= self.limit
+    }
+
+    /// Oldest first.
+    pub fn uncharged(&self) -> impl Iterator<Item = &Recorded> {
+        self.stalls.range(self.stalls.len().saturating_sub(self.uncharged)..)
+    }
+
+    /// When the run before this one on the same sidecar was last heard of.
+    pub fn predecessor(&self, origin: &Origin, run: &Run) -> Option<Timestamp> {
+        let earlier = self.runs.iter().filter(|(other, record)| {
+            other.instance == origin.instance
+                && *other != origin
+                && record.routes.first().is_some_and(|route| run.routes.contains(route))
+        });
+        earlier.map(|(_, record)| record.last_heard).max()
+    }
+
     pub fn open_in(&self, incident: u64) -> usize {
         self.open_in.get(&incident).copied().unwrap_or(0)
     }
@@ -154,7 +177,7 @@ impl History {
         self.runs.iter().flat_map(|(origin, run)| run.open.values().map(move |open| (origin, open)))
     }
 
-    pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: Option<u64>) {
+    pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: Option<u64>, arrived: Timestamp) {
         if stall.outcome == Outcome::Open
             && !stall.spans_rebalance()
             && let Some(run) = self.runs.get_mut(origin).filter(|run| run.left_open.len() < MAX_OPEN)
@@ -165,7 +188,8 @@ impl History {
         if self.stalls.len() >= self.limit {
             self.forgotten_until = self.forgotten_until.max(self.stalls.pop_front().map(|oldest| oldest.stall.end()));
         }
-        self.stalls.push_back(Recorded { origin: origin.clone(), stall, incident });
+        self.stalls.push_back(Recorded { origin: origin.clone(), stall, incident, arrived });
+        self.uncharged += 1;
     }
 
     pub fn errors(&mut self, origin: &Origin, errors: Errors, time: Timestamp) {
@@ -194,6 +218,6 @@ pub fn unfinished(opened: &StallOpened, until: Timestamp) -> Stall {
         overhead_ms: None,
         phases_ms: Phases::default(),
         blame_ms: Blame { cluster: 0.0, client: 0.0, unknown: duration_ms },
-        steps: Vec::new(),
+        steps: opened.steps.clone(),
     }
 }

@@ -24,8 +24,6 @@ const MAX_CLIENTS: usize = 200;
 const MAX_MOVES: usize = 200;
 /// Brokers that went away one after another within this many seconds are a rolling restart.
 const ROLLING_WITHIN_SECONDS: u64 = 1800;
-/// A slow answer says something about its broker only if it took this long.
-const SLOW_MS: f64 = 1000.0;
 
 #[derive(Default)]
 pub struct Incident {
@@ -63,7 +61,6 @@ pub struct Incident {
     pub findings: BTreeMap<FindingKind, Wording>,
     pub moves: Vec<(Place, Option<BrokerId>, BrokerId)>,
     pub longest_stall_ms: f64,
-    slowest: Option<(f64, Option<BrokerId>)>,
 }
 
 impl Incident {
@@ -106,18 +103,6 @@ impl Incident {
         self.went_leaderless |= head.cause == Cause::NoLeader && !head.is_wait();
         self.leadership_errors =
             self.leadership_errors.max(matches!(head.cause, Cause::LeadershipError | Cause::Coordinator).into());
-        let timed_out = head.error.as_deref() == Some("REQUEST_TIMED_OUT");
-        let ignored =
-            head.cause == Cause::Connection && stall.phases_ms.detect >= SLOW_MS && stall.to_broker == head.from_broker;
-        if timed_out || ignored || (head.cause == Cause::Slow && head.error.is_none() && stall.duration_ms >= SLOW_MS) {
-            self.note_slow(stall.duration_ms, head.from_broker);
-        }
-    }
-
-    pub fn note_slow(&mut self, millis: f64, broker: Option<BrokerId>) {
-        if self.slowest.is_none_or(|(slowest, _)| millis > slowest) {
-            self.slowest = Some((millis, broker));
-        }
     }
 
     pub fn close(&mut self) {
@@ -189,16 +174,6 @@ impl Incident {
                 return Vec::new();
             }
             (TransientElection, None, format!("{what} at {}; {outcome}.", clock(self.start)))
-        } else if let Some((millis, broker)) = self.slowest {
-            (
-                SlowBroker,
-                broker,
-                format!(
-                    "{} left a request waiting for {}, with no leader change.",
-                    broker.map_or("A broker".to_owned(), |id| format!("Broker {id}")),
-                    span(millis)
-                ),
-            )
         } else {
             return Vec::new();
         };

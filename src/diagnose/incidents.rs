@@ -7,6 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::cluster_state::{ClusterState, News};
+use super::faults::Span;
 use super::findings::Findings;
 use super::history::History;
 use super::incident::Incident;
@@ -26,6 +27,8 @@ const BENIGN_AFTER: Duration = Duration::from_secs(5);
 const JUST_CREATED: Duration = Duration::from_secs(2);
 /// A client that needs a partition asks about it far more often than this.
 pub const LEADERLESS_MEMORY: Duration = Duration::from_secs(60);
+/// A fault can begin this long before any event shows it.
+const FAULT_SLACK_MS: i64 = 15_000;
 const MISSING_MEMORY: Duration = Duration::from_secs(600);
 
 pub struct Incidents {
@@ -47,6 +50,16 @@ impl Incidents {
 
     pub fn any_open(&self) -> bool {
         !self.open.is_empty()
+    }
+
+    /// The one that a fault is part of.
+    pub fn during(&self, span: Span) -> Option<u64> {
+        let around = |incident: &Incident| {
+            Span::new(incident.start.0, if incident.unresolved { Span::OPEN } else { incident.end.0 })
+                .widened(FAULT_SLACK_MS, FAULT_SLACK_MS)
+        };
+        self.find(|incident| incident.created_topic.is_none() && around(incident).contains(span.start))
+            .map(|index| self.all[index].id)
     }
 
     pub fn leaders_are_moving(&self, now: Timestamp) -> bool {
@@ -120,6 +133,12 @@ impl Incidents {
 
     pub fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp, cluster: &mut ClusterState) {
         let (code, client) = (ErrorCode(errors.code), ClientKey::new(&origin.instance, &errors.client));
+        if let Some(partition) =
+            errors.topic.clone().zip(errors.partition).and_then(|place| cluster.partitions.get_mut(&place))
+            && &*errors.api != "Metadata"
+        {
+            partition.last_refusal = time;
+        }
         let Some(topic) = errors.topic.as_ref().filter(|_| code.is_leadership()) else { return };
         let first_led = cluster.topics.get(topic).copied();
         let place = errors.partition.map(|partition| (topic.clone(), partition));
@@ -132,7 +151,9 @@ impl Incidents {
                 .and_then(|place| cluster.partitions.get(place))
                 .is_none_or(|partition| partition.epoch <= Some(0));
         let incident = match place {
-            None if first_led.is_some_and(|led| time.since(led) <= JUST_CREATED) => self.creation(topic, time, time),
+            None if !errors.topic_in_use && first_led.is_some_and(|led| time.since(led) <= JUST_CREATED) => {
+                self.creation(topic, time, time)
+            }
             _ if code.means_no_such_topic_yet() && (place.is_none() || never_led) => {
                 if code != ErrorCode::LEADER_NOT_AVAILABLE {
                     cluster.topic_is_unknown(topic);
@@ -172,9 +193,6 @@ impl Incidents {
         incident.involve(place, [head.from_broker, None]);
         incident.client(ClientKey::new(&origin.instance, &head.client));
         incident.leadership_errors = incident.leadership_errors.max((head.cause == Cause::LeadershipError).into());
-        if head.cause == Cause::Slow && head.error.is_none() {
-            incident.note_slow(time.since(head.start).as_millis() as f64, head.from_broker);
-        }
         note_lost_broker(incident, head, cluster);
         Some(incident.id)
     }
@@ -362,11 +380,17 @@ impl Incidents {
     }
 
     fn index_of(&self, id: u64) -> Option<usize> {
-        usize::try_from(id.checked_sub(self.all.front()?.id)?).ok().filter(|index| *index < self.all.len())
+        self.all.binary_search_by_key(&id, |incident| incident.id).ok()
     }
 
     fn begin(&mut self, start: Timestamp, end: Timestamp) -> usize {
-        self.all.drain(..self.all.len().saturating_sub(MAX_INCIDENTS - 1));
+        if self.all.len() >= MAX_INCIDENTS {
+            // Topics' creations go first, and what is going on last.
+            let worth = |incident: &Incident| (incident.created_topic.is_none(), !incident.closed, incident.unresolved);
+            let least = (0..self.all.len()).min_by_key(|index| worth(&self.all[*index]));
+            let gone = least.and_then(|index| self.all.remove(index)).map(|incident| incident.id);
+            self.open.retain(|id| Some(*id) != gone);
+        }
         self.total += 1;
         self.open.push(self.total);
         let mut incident = Incident::default();

@@ -3,10 +3,12 @@
 //! Its clock is the events' own. [`Diagnosis::advance`] moves it when there are none.
 
 mod advice;
+mod charging;
 mod client_checks;
 mod cluster_checks;
 mod cluster_state;
 mod distribution;
+mod faults;
 mod filter;
 mod findings;
 mod gaps;
@@ -14,12 +16,14 @@ mod history;
 mod incident;
 mod incidents;
 mod pause_log;
+mod paused_time;
 mod query;
 mod rate;
 mod story;
 mod streaks;
 mod tally;
 mod thresholds;
+mod tuning;
 pub mod view;
 mod wait_checks;
 
@@ -29,24 +33,30 @@ mod tests;
 use std::time::Duration;
 
 pub use distribution::Percentiles;
+pub use faults::FaultKind;
 pub use filter::Filter;
 pub use gaps::Gaps;
+pub use paused_time::PausedTimes;
 pub use story::stalls_and_waits;
 pub use tally::{ClientKey, Tally};
 pub use thresholds::Thresholds;
 
+use self::charging::Scene;
 use self::client_checks::ClientChecks;
 use self::cluster_checks::ClusterChecks;
 use self::cluster_state::ClusterState;
+use self::faults::Faults;
 use self::findings::Findings;
-use self::history::History;
+use self::history::{History, Recorded};
 use self::incidents::Incidents;
-use crate::event::{Body, Errors, Event, Origin, Stall, StallOpened, Timestamp};
+use crate::event::{Body, Errors, Event, Origin, SignKind, Stall, StallOpened, Timestamp};
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
 const JUDGE_EVERY: Duration = Duration::from_secs(1);
 /// Nothing that is judged depends on a longer silence than this, so the rest of one is skipped.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// A stall is charged for good this long after it is reported, once the stalls beside it are in too.
+const CHARGE_AFTER: Duration = Duration::from_secs(6);
 const PRESUMED_DEAD: Duration = Duration::from_secs(30);
 
 pub struct Diagnosis {
@@ -60,6 +70,8 @@ pub struct Diagnosis {
     cluster: ClusterState,
     history: History,
     incidents: Incidents,
+    faults: Faults,
+    paused_times: PausedTimes,
     findings: Findings,
     cluster_checks: ClusterChecks,
     client_checks: ClientChecks,
@@ -78,6 +90,8 @@ impl Diagnosis {
             cluster: ClusterState::default(),
             history: History::new(thresholds.history),
             incidents: Incidents::new(thresholds.incident_gap),
+            faults: Faults::default(),
+            paused_times: PausedTimes::default(),
             findings: Findings::default(),
             cluster_checks: ClusterChecks::default(),
             client_checks: ClientChecks::default(),
@@ -100,28 +114,39 @@ impl Diagnosis {
         let unbroken_since = self.history.heard_from(origin, time, matches!(event.body, Body::Recap(_)));
         match body {
             Body::RunStarted(run) => {
+                if let Some(stopped) =
+                    self.history.predecessor(origin, run).filter(|stopped| time.since(*stopped) < PRESUMED_DEAD)
+                {
+                    self.faults.proxy_restarted(stopped, time);
+                }
                 self.history.run_started(origin, run.clone()).iter().for_each(|replaced| self.run_ended(replaced))
             }
             Body::RunStopped(_) => self.run_ended(origin),
             Body::Stall(stall) => self.stall(origin, Stall::clone(stall)),
             Body::StallOpened(opened) => {
+                if self.scope.admits_client(&opened.head.client) {
+                    self.tally.client(ClientKey::new(&origin.instance, &opened.head.client));
+                }
                 let incident = self.incidents.stall_opened(origin, opened, time, &self.cluster);
                 self.history.opened(origin, StallOpened::clone(opened), incident);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
             Body::LeaderChange(change) if self.cluster.leader_changed(change, time) => {
                 self.incidents.leader_changed(change, time);
+                self.faults.leader_changed(change, time);
                 self.cluster_checks.leader_changed(change, time, &self.cluster, &self.thresholds);
             }
             Body::Partitions(partitions) => {
                 for state in &partitions.partitions {
                     let Some(news) = self.cluster.partition(origin, &partitions.topic, state, time) else { continue };
+                    self.faults.partition_changed(&news, time, &self.cluster);
                     self.incidents.partition_changed(&news, time, &self.cluster);
                     self.cluster_checks.partition_changed(&news, time, &mut self.findings);
                 }
             }
             Body::TopicsForgotten(forgotten) => self.cluster.forget(&forgotten.topics),
             Body::Broker(change) => {
+                self.faults.broker(change, time);
                 if let Some(broker) = self.cluster.broker(change, time) {
                     self.incidents.broker_changed(broker, time, &self.cluster);
                 }
@@ -134,6 +159,7 @@ impl Diagnosis {
                 self.client_checks.introduce(client, seen.clone());
             }
             Body::Activity(activity) => {
+                self.faults.activity(activity, time, self.history.runs.len() > 1);
                 if self.scope.admits_client(&activity.client) {
                     self.tally.client(ClientKey::new(&origin.instance, &activity.client));
                 }
@@ -145,7 +171,11 @@ impl Diagnosis {
                 if self.scope.admits_span(unbroken_since, time) {
                     self.gaps.note(sign);
                 }
-                self.client_checks.sign(origin, sign, time, &mut self.findings);
+                self.faults.sign(origin, sign, time);
+                // Logs from before that was allowed for count a silent broker's time against its client.
+                if sign.sign != SignKind::NeverRefreshed || !self.faults.was_silent(sign.broker, time) {
+                    self.client_checks.sign(origin, sign, time, &mut self.findings);
+                }
                 self.cluster_checks.sign(sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
             }
             // A duplicate from another sidecar; and findings, which are worked out afresh.
@@ -202,6 +232,7 @@ impl Diagnosis {
         self.cluster.redate(millis);
         self.incidents.redate(millis);
         self.findings.redate(millis);
+        self.faults.redate(millis);
         self.cluster_checks.redate(millis);
         self.client_checks.redate(millis);
     }
@@ -229,19 +260,52 @@ impl Diagnosis {
         let incident =
             (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in, &self.cluster));
         if let Some(incident) = incident {
+            self.faults.stall(&ClientKey::new(&origin.instance, &stall.head.client), &stall);
             self.client_checks.stall(origin, &stall, incident, self.now, &self.thresholds, &mut self.findings);
             wait_checks::ended(origin, &stall, incident, self.now, &mut self.findings);
         }
         if self.scope.admits_stall(&stall.head, stall.followed_until()) {
             self.tally.add_stall(&origin.instance, &stall);
-            self.history.stall(origin, stall, incident);
+            if self.history.is_full() {
+                self.charge_oldest();
+            }
+            self.history.stall(origin, stall, incident, self.now);
         }
+    }
+
+    fn charge_oldest(&mut self) {
+        let Some(Recorded { origin, stall, .. }) = self.history.uncharged().next() else { return };
+        if stall.is_billed() {
+            let (client, faults) = (
+                ClientKey::new(&origin.instance, &stall.head.client),
+                self.faults.recent.iter().map(|recent| &recent.fault),
+            );
+            let slices = Scene { cluster: &self.cluster, clues: &self.faults.clues_now, faults }.slices(&client, stall);
+            for recent in &mut self.faults.recent {
+                recent.cited |= slices.iter().any(|slice| slice.why.fault_id == Some(recent.fault.id));
+            }
+            self.client_checks.charged(&client, stall, &slices, self.now, &mut self.findings);
+            self.tally.pauses.charge(client, stall.head.role, &slices);
+        }
+        self.history.uncharged -= 1;
     }
 
     /// Returns whether time alone could still change anything.
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
-        let watching = self.cluster_checks.judge(now, &self.cluster, &self.thresholds, &mut self.findings);
+        self.faults.still_leaderless(self.cluster.seen_leaderless(now, faults::ASKS_WITHIN).next().is_some());
+        let unsettled = self.faults.judge(now, last, &self.history, &self.incidents, &mut self.findings);
+        while self
+            .history
+            .uncharged()
+            .next()
+            .is_some_and(|oldest| last || now.since(oldest.arrived).max(oldest.arrived.since(now)) >= CHARGE_AFTER)
+        {
+            self.charge_oldest();
+        }
+        let watching = unsettled || self.history.uncharged > 0;
+        let watching = watching
+            | self.cluster_checks.judge(now, &self.cluster, &self.faults, &self.thresholds, &mut self.findings);
         wait_checks::judge(now, &self.history, &mut self.findings);
         self.incidents.judge(now, last, &self.cluster, &self.history, &self.thresholds, &mut self.findings);
         self.findings.clear_lapsed(now);

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::ClientKey;
-use crate::event::{Pause, Pauses, Role, Stall};
+use crate::event::{Pause, Pauses, Role, Slice, Stall};
 
 /// Past this the older half goes, apart from the longest.
 const MAX_PAUSES: usize = 20_000;
@@ -25,6 +25,10 @@ impl PauseLog {
         if self.kept > MAX_PAUSES {
             self.forget_older_half();
         }
+    }
+
+    pub fn charge(&mut self, client: ClientKey, role: Role, slices: &[Slice]) {
+        self.by_client.entry((client, role)).and_modify(|pauses| pauses.charge(slices));
     }
 
     pub fn total(&self) -> usize {

@@ -9,25 +9,51 @@ use crate::wire::BrokerId;
 /// A storm must show in each of this many parts of its window.
 const STORM_PARTS: usize = 5;
 
-/// Counts by the second, with the broker that each count is held against.
+const HANDOVER: Duration = Duration::from_secs(10);
+/// A restarted broker gets its leaders back within this time, as Kafka looks every five minutes.
+const RETURNS_WITHIN: Duration = Duration::from_secs(600);
+
+/// The broker that lost something, and the one that got it.
+type Between = [Option<BrokerId>; 2];
+
+/// Counts by the second.
 #[derive(Default)]
 pub struct Rate {
-    seconds: VecDeque<(Timestamp, Option<BrokerId>, u64)>,
+    seconds: VecDeque<(Timestamp, Between, u64)>,
     pub total: u64,
+    /// When each broker last shut down in order, and how many it handed over and has yet to get back.
+    restarts: BTreeMap<BrokerId, (Timestamp, u64)>,
 }
 
 impl Rate {
-    pub fn add(&mut self, time: Timestamp, broker: Option<BrokerId>) {
+    pub fn add(&mut self, time: Timestamp, between: Between) {
+        let owed = between[1]
+            .and_then(|gainer| self.restarts.get_mut(&gainer))
+            .filter(|(at, owed)| *owed > 0 && time.since(*at) < RETURNS_WITHIN);
+        if let Some((_, owed)) = owed {
+            return *owed -= 1;
+        }
         self.total += 1;
-        match self
-            .seconds
-            .iter_mut()
-            .rev()
-            .take_while(|(second, ..)| time.since(*second).as_secs() < 1)
-            .find(|(_, against, _)| *against == broker)
-        {
+        let mut this_second =
+            self.seconds.iter_mut().rev().take_while(|(second, ..)| time.since(*second).as_secs() < 1);
+        match this_second.find(|(_, other, _)| *other == between) {
             Some((.., count)) => *count += 1,
-            None => self.seconds.push_back((time, broker, 1)),
+            None => self.seconds.push_back((time, between, 1)),
+        }
+    }
+
+    /// What a broker hands over to restart, and then gets back, is no sign of instability.
+    pub fn excuse_restart(&mut self, broker: Option<BrokerId>, at: Timestamp) {
+        let (Some(id), before) = (broker, self.total) else { return };
+        self.seconds.retain(|(time, [loser, _], count)| {
+            let excused = *loser == broker && (at - HANDOVER..at + HANDOVER).contains(time);
+            self.total -= if excused { *count } else { 0 };
+            !excused
+        });
+        if self.total < before {
+            self.restarts.retain(|_, (restarted, _)| at.since(*restarted) < RETURNS_WITHIN);
+            let (restarted, owed) = self.restarts.entry(id).or_default();
+            (*restarted, *owed) = (at, *owed + before - self.total);
         }
     }
 
@@ -55,12 +81,14 @@ impl Rate {
         self.seconds.iter_mut().for_each(|(time, ..)| time.redate(millis));
     }
 
+    /// A tie names nobody.
     pub fn worst_broker(&self) -> Option<(BrokerId, u64)> {
-        let mut counts = BTreeMap::new();
+        let mut counts = BTreeMap::<BrokerId, u64>::new();
         self.seconds
             .iter()
-            .filter_map(|(_, broker, count)| Some(((*broker)?, count)))
+            .filter_map(|(_, [broker, _], count)| Some(((*broker)?, count)))
             .for_each(|(broker, count)| *counts.entry(broker).or_default() += count);
-        counts.into_iter().max_by_key(|(_, count)| *count)
+        let (worst, most) = counts.iter().max_by_key(|(_, count)| **count)?;
+        (counts.values().filter(|count| *count == most).count() == 1).then_some((*worst, *most))
     }
 }

@@ -1,13 +1,15 @@
 //! Puts an incident, and the state of things, into sentences.
 
 use super::cluster_state::Place;
+use super::findings::Wording;
 use super::incident::Incident;
-use super::view::{ClientView, Health, Summary};
-use crate::event::{Finding, FindingKind, StallHead, Timestamp};
+use super::view::{ClientView, FaultView, Health, Summary};
+use crate::event::{Finding, FindingKind, Party, StallHead, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
 const CLIENTS_NAMED: usize = 3;
+const FAULTS_TOLD: usize = 3;
 
 /// The time of day, in UTC.
 pub fn clock(time: Timestamp) -> String {
@@ -23,8 +25,24 @@ pub fn ids(brokers: &[BrokerId]) -> String {
 }
 
 /// `clients` are the incident's, worst first.
-pub fn tell(incident: &Incident, cause: &str, clients: &[ClientView], open_stalls: usize) -> String {
+pub fn tell(
+    incident: &Incident,
+    kind: Option<FindingKind>,
+    cause: &str,
+    faults: &[FaultView],
+    clients: &[ClientView],
+    open_stalls: usize,
+) -> String {
     let mut sentences = vec![cause.to_owned()];
+    let others = faults.iter().filter(|fault| fault.evidence != cause && fault.kind.finding().is_some());
+    // One turn of a rolling restart tells of them all.
+    let told = |fault: &FaultView| {
+        fault.rolling_restart.is_some_and(|first| {
+            first != fault.fault_id || faults[0].evidence == cause && faults[0].rolling_restart == Some(first)
+        })
+    };
+    let others = others.filter(|fault| !told(fault));
+    sentences.extend(others.take(FAULTS_TOLD).map(|fault| fault.evidence.clone()));
     if let Some((first, last)) = incident.moving {
         let within =
             if last > first { format!(" in {}", span(last.since(first).as_millis() as f64)) } else { String::new() };
@@ -39,7 +57,7 @@ pub fn tell(incident: &Incident, cause: &str, clients: &[ClientView], open_stall
         };
         sentences.push(format!("Client {}{more}.", losses[..losses.len().min(CLIENTS_NAMED)].join("; ")));
     }
-    let harmless = incident.verdict().is_some_and(|(kind, _)| kind.spares_the_cluster());
+    let harmless = kind.is_some_and(FindingKind::spares_the_cluster);
     if incident.records_unacknowledged > 0 {
         sentences.push(format!(
             "At least {} given up.",
@@ -70,36 +88,62 @@ fn loss(client: &ClientView) -> Option<String> {
         return Some(format!(
             "{id} lost {}, of which {} was its own wait",
             span(client.stalled_ms),
-            span(client.blame_ms.client)
+            span(client.charged_ms.get(&Party::Client).copied().unwrap_or(0.0))
         ));
     }
     client.longest_gap_ms.map(|gap| format!("{id} lost at most {}", span(gap)))
 }
 
-/// Whether anything is wrong now, in a word and in a sentence. `active` is sorted by kind, `oldest` is the
-/// stall that has been open for longest, and `leaderless` a partition that was lately seen so.
-pub fn sum_up(
-    summary: &Summary,
-    active: &[&Finding],
-    oldest: Option<&StallHead>,
-    leaderless: Option<&Place>,
-    filtered: bool,
-) -> (Health, String) {
+/// The costliest fault, in the words of the finding that stands for it. A finding takes its place if
+/// that fault needs no attention, and where records may be lost or the trouble keeps coming back.
+pub fn verdict(incident: &Incident, costliest: Option<&FaultView>) -> (Option<FindingKind>, Wording) {
+    use FindingKind::{ElectionStorm, FlappingBroker, MisroutedWrite, SuspectedDataLoss};
+    let of_fault =
+        costliest.and_then(|fault| Some((fault.kind.finding()?, (fault.evidence.clone(), fault.next_step.clone()))));
+    match (incident.verdict(), of_fault) {
+        (Some((kind @ (SuspectedDataLoss | MisroutedWrite | FlappingBroker | ElectionStorm), wording)), _)
+        | (Some((kind, wording)), None) => (Some(kind), wording.clone()),
+        (_, Some((kind, wording))) => (Some(kind), wording),
+        (None, None) => (None, unexplained(incident)),
+    }
+}
+
+pub struct GoingOn<'a> {
+    /// Sorted by kind.
+    pub active: &'a [&'a Finding],
+    /// The stall that has been open for longest.
+    pub oldest: Option<&'a StallHead>,
+    /// The evidence of the fault that costs most now.
+    pub costliest: Option<String>,
+    /// Client ids, of the longest pause first.
+    pub stalled: Vec<&'a str>,
+    /// A partition that was lately seen with no leader.
+    pub leaderless: Option<&'a Place>,
+}
+
+/// Whether anything is wrong now, in a word and in a sentence.
+pub fn sum_up(summary: &Summary, going_on: &GoingOn<'_>, filtered: bool) -> (Health, String) {
+    let GoingOn { active, oldest, costliest, stalled, leaderless } = going_on;
     let first_sentence = |finding: &Finding| {
         finding.evidence.split_once(". ").map_or(finding.evidence.clone(), |(first, _)| format!("{first}."))
     };
     let trouble = active.iter().find(|finding| !finding.kind.is_benign() && finding.kind != FindingKind::BlindSpot);
     let blind = active.iter().find(|finding| finding.kind == FindingKind::BlindSpot);
     if summary.open_stalls > 0 {
-        let cause = trouble.map_or(String::new(), |finding| format!(" {}", first_sentence(finding)));
-        let whose =
-            oldest.map_or(String::new(), |head| format!(": client {} on {}", head.client.client_id, head.subject()));
+        let cause = costliest
+            .clone()
+            .or(trouble.map(|finding| first_sentence(finding)))
+            .map_or(String::new(), |cause| format!("{cause} "));
+        let mut named =
+            stalled.iter().enumerate().filter(|(index, id)| !stalled[..*index].contains(id)).map(|(_, id)| *id);
+        let who = named.by_ref().take(CLIENTS_NAMED).collect::<Vec<_>>().join(", ")
+            + if named.next().is_some() { " and others" } else { "" };
+        let (count, age) = (counted(summary.open_stalls, "stall"), span(summary.oldest_open_stall_ms.unwrap_or(0.0)));
         return (
             Health::Stalled,
             format!(
-                "{} open, the oldest for {}{whose}.{cause}",
-                counted(summary.open_stalls, "stall"),
-                span(summary.oldest_open_stall_ms.unwrap_or(0.0))
+                "{cause}Stalled: {who}. {count} open, the oldest for {age}, on {}.",
+                oldest.map_or(String::new(), StallHead::subject)
             ),
         );
     }
@@ -107,7 +151,10 @@ pub fn sum_up(
         (Some(finding), ..) if matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure) => {
             (Health::Trouble, finding.evidence.clone())
         }
-        (Some(finding), ..) => (Health::Trouble, format!("No client is stalled now. {}", first_sentence(finding))),
+        (Some(finding), ..) => {
+            let cause = costliest.clone().unwrap_or_else(|| first_sentence(finding));
+            (Health::Trouble, format!("No client is stalled now. {cause}"))
+        }
         (_, _, Some((topic, partition))) => {
             (Health::Trouble, format!("No client is known to be stalled, but {topic}/{partition} has no leader."))
         }
@@ -137,7 +184,7 @@ pub fn stalls_and_waits(stalls: u64, waits: u64) -> String {
 }
 
 /// The evidence and next step of an incident that no kind fits.
-pub fn unexplained(incident: &Incident) -> (String, String) {
+fn unexplained(incident: &Incident) -> (String, String) {
     let at = clock(incident.start);
     if incident.changed && incident.explanations.is_empty() && !incident.closed {
         (format!("Something began at {at}, and is being looked at."), "Look again in a second.".to_owned())

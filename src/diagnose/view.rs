@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClientKey, Filter, Percentiles};
-use crate::event::{Blame, Charge, Finding, FindingKind, Name, OpenState, Outcome, Role, Stall, Timestamp, labels};
+use super::{ClientKey, FaultKind, Filter, Percentiles};
+use crate::event::{
+    Blame, Charge, Finding, FindingKind, Name, OpenState, Outcome, Party, Role, Stall, Timestamp, labels,
+};
 use crate::wire::BrokerId;
 
 labels!(Health { Stalled = "stalled", Trouble = "trouble", Blind = "blind", Calm = "calm", Waiting = "waiting", });
@@ -24,6 +26,8 @@ pub struct Overview {
     pub waits: Page<StallView>,
     #[serde(default)]
     pub pauses: Page<PauseView>,
+    #[serde(default)]
+    pub faults: Page<FaultView>,
 }
 
 /// The first entries of a list, and how many it has in all.
@@ -79,6 +83,9 @@ pub struct ClientView {
     /// The union of its stalls, and whose time that was.
     pub stalled_ms: f64,
     pub blame_ms: Blame,
+    /// The charges of its pauses, open ones included. They draw on more than `blame_ms` does.
+    #[serde(default)]
+    pub charged_ms: BTreeMap<Party, f64>,
     pub stalls: u64,
     pub open_stalls: usize,
     /// Not yet in `stalled_ms`.
@@ -172,7 +179,29 @@ pub struct PauseView {
     pub stalls: u64,
     pub records_delayed: u64,
     pub records_unacknowledged: u64,
+    /// In time order.
     pub charges: Vec<Charge>,
+    /// What would have shortened it, if a setting of the client would have.
+    pub advice: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FaultView {
+    pub fault_id: u64,
+    pub kind: FaultKind,
+    pub broker: Option<BrokerId>,
+    pub start: Timestamp,
+    /// Null while it lasts.
+    pub end: Option<Timestamp>,
+    pub incident_id: Option<u64>,
+    pub error: Option<Name>,
+    pub evidence: String,
+    pub next_step: String,
+    /// The time of all pauses that is charged to it, and the most that one client has of that.
+    pub cost_ms: f64,
+    pub worst_client_ms: f64,
+    /// The id of the first of the restarts that it is one of, if brokers restarted in turn.
+    pub rolling_restart: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -188,6 +217,9 @@ pub struct IncidentView {
     pub story: String,
     /// Every kind that applies, the verdict first.
     pub kinds: Vec<FindingKind>,
+    /// Costliest first.
+    #[serde(default)]
+    pub faults: Vec<FaultView>,
     pub brokers: Vec<BrokerId>,
     pub leader_changes: u64,
     pub stalls: u64,

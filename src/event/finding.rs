@@ -6,19 +6,23 @@ use super::{ClientName, Name, Timestamp, labels};
 use crate::wire::BrokerId;
 
 labels!(
-    /// Ordered by how much each explains: an incident's verdict is its first kind.
+    /// Gravest first.
     FindingKind {
         SuspectedDataLoss = "suspected_data_loss",
         RecordsGivenUp = "records_given_up",
         ProxyRefusing = "proxy_refusing",
         TlsFailure = "tls_failure",
         OfflinePartition = "offline_partition",
+        NoElection = "no_election",
         MetadataLag = "metadata_lag",
         FlappingBroker = "flapping_broker",
         ElectionStorm = "election_storm",
+        BrokerHang = "broker_hang",
         BrokerLoss = "broker_loss",
         MisroutedWrite = "misrouted_write",
         LoginRefused = "login_refused",
+        BrokerRefusing = "broker_refusing",
+        NetworkPath = "network_path",
         CoordinatorWait = "coordinator_wait",
         StuckConsumer = "stuck_consumer",
         StaleClient = "stale_client",

@@ -1,6 +1,7 @@
 //! The events that `track` emits and everything after it reads. Their JSON form is the event
 //! log's format, so a field is only ever added, with a default.
 
+mod charge;
 mod finding;
 mod observation;
 mod pause;
@@ -10,12 +11,13 @@ mod timestamp;
 
 use std::sync::Arc;
 
+pub use charge::{Charge, Party, Reason, Slice, Slices, Why};
 pub use finding::{Finding, FindingKind, FindingState};
 pub use observation::{
     Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
     Partitions, Sign, SignKind, TopicsForgotten,
 };
-pub use pause::{Charge, Pause, Pauses};
+pub use pause::{Pause, Pauses};
 use serde::{Deserialize, Serialize};
 pub use stall::{
     Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, ResourceKind, Role, Stall, StallDismissed,

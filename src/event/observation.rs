@@ -70,6 +70,11 @@ pub struct Activity {
     pub metadata_requests: u64,
     /// Requests that carried a stalled partition again.
     pub retries: u64,
+    /// The brokers that answered any client of this proxy promptly in the last second.
+    #[serde(default)]
+    pub writes_served_by: Vec<BrokerId>,
+    #[serde(default)]
+    pub reads_served_by: Vec<BrokerId>,
 }
 
 /// How often one error was returned since it was last reported.
@@ -89,6 +94,9 @@ pub struct Errors {
     /// Whether the client writes in transactions.
     #[serde(default)]
     pub transactional: bool,
+    /// Whether Metadata denied a topic that the client had been using.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub topic_in_use: bool,
 }
 
 impl Errors {
@@ -141,6 +149,12 @@ labels!(SignKind {
     /// The proxy turned a client away, for a limit or a response that it could not patch.
     ProxyRefused = "proxy_refused",
     TlsFailed = "tls_failed",
+    /// A broker leaves one connection's request unanswered, and does the same work for others.
+    AnsweringOthers = "answering_others",
+    /// A broker leaves a write unanswered, and answers what needs no follower.
+    AnsweringReads = "answering_reads",
+    /// Metadata names a leader that cannot be reached or does not answer.
+    StillNamedLeader = "still_named_leader",
     Blind = "blind",
 });
 
@@ -157,6 +171,9 @@ pub struct Sign {
     pub partition: Option<i32>,
     pub detail: String,
     pub count: u64,
+    /// For how long a client is throttled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u32>,
     /// A reminder that a blind spot reported earlier is still there.
     #[serde(default)]
     pub ongoing: bool,

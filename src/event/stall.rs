@@ -170,7 +170,7 @@ impl Stall {
 
     /// Its start and end, in nanoseconds since the epoch.
     pub fn nanos(&self) -> std::ops::Range<i64> {
-        let start = self.head.start.0.saturating_mul(1_000_000);
+        let start = self.head.start.nanos();
         start..start.saturating_add((self.duration_ms * 1e6).round().max(0.0) as i64)
     }
 
@@ -201,6 +201,12 @@ pub struct StallOpened {
     pub state: OpenState,
     /// Null while only a disruption is known, and no request that it holds up.
     pub evidence: Option<Evidence>,
+    /// Whether a request shows the client waiting, or it was busy until it was cut off.
+    #[serde(default)]
+    pub busy: bool,
+    /// So far.
+    #[serde(default)]
+    pub steps: Vec<Step>,
 }
 
 /// A suspicion that was announced and came to nothing.

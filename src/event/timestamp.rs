@@ -21,6 +21,10 @@ impl Timestamp {
         self.0 = self.0.saturating_add(millis).clamp(0, END_OF_YEAR_9999);
     }
 
+    pub fn nanos(self) -> i64 {
+        self.0.saturating_mul(1_000_000)
+    }
+
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).cast_unsigned())

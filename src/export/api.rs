@@ -39,12 +39,13 @@ pub async fn answer(
         "stalls" => json(&request, &view.stalls()),
         "waits" => json(&request, &view.waits()),
         "pauses" => json(&request, &view.pauses()),
+        "faults" => json(&request, &view.faults()),
         "incidents" => json(&request, &view.incidents()),
         "findings" => json(&request, &view.findings()),
         _ => refusal(
             StatusCode::NOT_FOUND,
             format!(
-                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, waits, pauses, incidents or findings"
+                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, waits, pauses, faults, incidents or findings"
             ),
         ),
     }

@@ -9,9 +9,11 @@ use prometheus_client::registry::Registry;
 
 use super::Sources;
 use super::series::{Series, metric};
-use crate::event::{Cause, FindingKind, OpenState, Role};
+use crate::diagnose::{FaultKind, PausedTimes};
+use crate::event::{Cause, ClientName, FindingKind, OpenState, Role};
 use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
+use crate::wire::BrokerId;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -31,8 +33,14 @@ impl Format {
 
 pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> fmt::Result {
     let now = sources.clock.now();
+    let clients = sources.pipeline.tracker.client_snapshots(now);
+    let is_live = |name: &ClientName| clients.binary_search_by(|client| client.name.cmp(name)).is_ok();
+    let paused = sources.pipeline.diagnosis.lock().paused_times(is_live).clone();
+    let faults = sources.pipeline.diagnosis.lock().fault_counts();
     let scrape = Scrape {
-        clients: sources.pipeline.tracker.client_snapshots(now),
+        clients,
+        paused,
+        faults,
         cluster: sources.pipeline.tracker.cluster_snapshot(now),
         relay: sources.stats.clone(),
         findings: FindingKind::ALL
@@ -50,6 +58,8 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
 
 struct Scrape {
     clients: Vec<ClientSnapshot>,
+    paused: PausedTimes,
+    faults: Vec<(FaultKind, Option<BrokerId>, u64, usize)>,
     cluster: ClusterSnapshot,
     relay: std::sync::Arc<RelayStats>,
     /// How many are raised, and how many ever were.
@@ -67,6 +77,7 @@ impl Collector for Scrape {
         self.errors(&mut out)?;
         self.stalls(&mut out)?;
         self.pauses(&mut out)?;
+        self.causes(&mut out)?;
         self.traffic(&mut out)?;
         self.cluster(&mut out)?;
         metric(&mut out, Gauge, "findings", "Findings that are raised now.", |series| {
@@ -281,6 +292,43 @@ impl Scrape {
                 if role.role == Role::Produce { series.count(&[], role.figures.records_unacknowledged) } else { Ok(()) }
             },
         )
+    }
+
+    fn causes(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        metric(
+            out,
+            Counter,
+            "client_paused_seconds",
+            "A client's paused time by who could have shortened it, and why.",
+            |series| {
+                self.paused.iter().try_for_each(|((client, role), time)| {
+                    let scope = [
+                        ("client_id", &*client.name.client_id),
+                        ("client_host", &*client.name.client_host),
+                        ("role", role.label()),
+                    ];
+                    time.nanos.iter().try_for_each(|(reason, nanos)| {
+                        series.put(
+                            &[&scope[..], &[("party", reason.party().label()), ("reason", reason.label())]].concat(),
+                            (nanos / 1000) as f64 / 1e6,
+                        )
+                    })
+                })
+            },
+        )?;
+        for (kind, name, help) in [
+            (Counter, "faults", "Faults seen here. Across sidecars take max, not sum."),
+            (Gauge, "open_faults", "Faults that last now."),
+        ] {
+            metric(out, kind, name, help, |series| {
+                self.faults.iter().try_for_each(|(fault, broker, ever, now)| {
+                    let labels =
+                        [("kind", fault.label()), ("broker", &broker.map_or(String::new(), |id| id.to_string()))];
+                    series.count(&labels, if matches!(kind, Counter) { *ever } else { *now as u64 })
+                })
+            })?;
+        }
+        Ok(())
     }
 
     fn traffic(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {

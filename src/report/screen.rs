@@ -5,7 +5,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::table::table;
 use crate::diagnose::stalls_and_waits;
 use crate::diagnose::view::{Health, Overview, Page};
-use crate::event::{Finding, OTHER};
+use crate::event::{Finding, OTHER, Party};
 use crate::text::{counted, printable, span};
 
 const WIDTH: usize = 80;
@@ -54,6 +54,8 @@ impl Screen {
             self.verdict(overview),
             self.findings(overview),
             self.incidents(overview),
+            self.faults(overview),
+            self.advice(overview),
             self.clients(overview),
             self.waits(overview),
             self.partitions(overview),
@@ -132,6 +134,19 @@ impl Screen {
         let shown = || clients.items.iter().take(self.rows);
         let rows = shown().map(|client| {
             let (id, blame) = (&client.key.name.client_id, client.blame_ms);
+            let charged = |parties: &[Party]| {
+                parties.iter().filter_map(|party| client.charged_ms.get(party)).fold(0.0, |sum, millis| sum + millis)
+            };
+            // An older proxy has no charges.
+            let [cluster, own, unknown] = if client.charged_ms.is_empty() {
+                [blame.cluster, blame.client, blame.unknown]
+            } else {
+                [
+                    charged(&[Party::Cluster]),
+                    charged(&[Party::Client]),
+                    charged(&[Party::Unknown, Party::Network, Party::Proxy]),
+                ]
+            };
             let twins = || shown().filter(|other| other.key.name.client_id == *id).count() > 1;
             let place = if summary.instances.len() > 1 { &client.key.instance } else { &client.key.name.client_host };
             let stalled = client
@@ -151,15 +166,50 @@ impl Screen {
             [
                 name,
                 stalled,
-                span(blame.cluster),
-                span(blame.client),
-                span(blame.unknown),
+                span(cluster),
+                span(own),
+                span(unknown),
                 stall_count(client.stalls + client.waits, client.open_stalls),
                 or_dash(client.overhead_ms.map(|overhead| overhead.p99)),
             ]
         });
-        table(["CLIENT", "STALLED", "CLUSTER", "OWN", "UNKNOWN", "STALLS", "P99 COST"], 1, rows)
+        table(["CLIENT", "STALLED", "CLUSTER", "OWN", "OTHER", "STALLS", "P99 COST"], 1, rows)
             + &rest(clients.total, self.rows, "client")
+    }
+
+    /// Costliest first.
+    fn faults(&self, Overview { faults, .. }: &Overview) -> String {
+        let mut listed: Vec<_> = faults.items.iter().collect();
+        listed.sort_by(|a, b| b.cost_ms.total_cmp(&a.cost_ms));
+        let shown = if self.live { self.paragraphs } else { self.rows };
+        let rows = listed.iter().take(shown).map(|fault| {
+            let lasted = fault.end.map_or("ongoing".to_owned(), |end| span(end.since(fault.start).as_millis() as f64));
+            let began = fault.start.to_string().get(11..19).unwrap_or_default().to_owned();
+            [
+                fault.kind.to_string(),
+                fault.broker.map_or("-".to_owned(), |id| id.to_string()),
+                began,
+                lasted,
+                span(fault.worst_client_ms),
+                span(fault.cost_ms),
+            ]
+        });
+        if listed.is_empty() {
+            String::new()
+        } else {
+            table(["FAULT", "BROKER", "BEGAN", "LASTED", "WORST CLIENT", "ALL CLIENTS"], 1, rows)
+                + &rest(faults.total, shown, "fault")
+        }
+    }
+
+    /// For the longest pause that a setting would have shortened.
+    fn advice(&self, Overview { pauses, .. }: &Overview) -> String {
+        let advised = pauses
+            .items
+            .iter()
+            .find_map(|pause| Some((&pause.key.name.client_id, pause.advice.as_ref()?)))
+            .filter(|_| !self.live);
+        advised.map_or(String::new(), |(client, advice)| wrapped(&format!("Client {client}: {advice}"), "  "))
     }
 
     fn waits(&self, Overview { waits, .. }: &Overview) -> String {

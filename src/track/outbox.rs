@@ -134,6 +134,7 @@ impl Stamp<'_> {
                 partition: None,
                 detail: String::new(),
                 count: 1,
+                duration_ms: None,
                 ongoing,
             };
             describe(&mut sign);

@@ -1,9 +1,11 @@
 //! Builds the views from a diagnosis.
 
 mod cluster;
+mod faults;
 mod pauses;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -26,6 +28,9 @@ pub struct Query<'a> {
     filter: &'a Filter,
     tally: Cow<'a, Tally>,
     limit: usize,
+    charged: OnceCell<pauses::Charged<'a>>,
+    /// By fault id.
+    costs: OnceCell<HashMap<u64, faults::Cost>>,
 }
 
 impl Diagnosis {
@@ -52,7 +57,7 @@ impl Diagnosis {
                 .for_each(|(instance, errors, _)| afresh.add_errors(instance, errors));
             tally = Cow::Owned(afresh);
         }
-        Query { diagnosis: self, filter, tally, limit }
+        Query { diagnosis: self, filter, tally, limit, charged: OnceCell::new(), costs: OnceCell::new() }
     }
 
     /// Why a filter cannot match anything here, if it names a topic or a time that never appears.
@@ -109,6 +114,7 @@ impl Query<'_> {
             stalls: self.stalls(),
             waits: self.waits(),
             pauses: self.pauses(),
+            faults: self.faults(),
         }
     }
 
@@ -169,7 +175,21 @@ impl Query<'_> {
             .seen_leaderless(*now, LEADERLESS_MEMORY)
             .map(|(place, _)| place)
             .filter(|(topic, _)| self.filter.admits_topic(topic) && self.filter.admits_span(*now, *now));
-        (summary.health, summary.verdict) = story::sum_up(&summary, &active, oldest, leaderless.min(), filtered);
+        let costliest = self.costliest_fault(oldest.is_some(), &active);
+        let mut stalled: Vec<_> = self
+            .each_pause()
+            .filter(|(.., state)| state.is_some())
+            .map(|((client, _), pause, _)| (most(pause.millis()), &*client.name.client_id))
+            .collect();
+        stalled.sort_unstable();
+        let going_on = story::GoingOn {
+            active: &active,
+            oldest,
+            costliest: costliest.map(|fault| fault.evidence(*now)),
+            stalled: stalled.into_iter().map(|(_, client)| client).collect(),
+            leaderless: leaderless.min(),
+        };
+        (summary.health, summary.verdict) = story::sum_up(&summary, &going_on, filtered);
         if let Some(reason) = self.diagnosis.rules_out(self.filter) {
             (summary.health, summary.verdict) = (Health::Waiting, reason);
         } else if let (Health::Waiting, false, Some(address)) =
@@ -206,7 +226,10 @@ impl Query<'_> {
         clients.sort_by_key(|(key, figures)| {
             (!open.contains_key(key), most(figures.stalled.millis()), most(figures.longest_gap_ms.unwrap_or(0.0)), *key)
         });
-        page(clients, self.limit, |(key, figures)| self.client(key, figures, open.get(key).map_or(&[], Vec::as_slice)))
+        page(clients, self.limit, |(key, figures)| ClientView {
+            charged_ms: self.charged_ms(key, i64::MIN..=i64::MAX),
+            ..self.client(key, figures, open.get(key).map_or(&[], Vec::as_slice))
+        })
     }
 
     pub fn stalls(&self) -> Page<StallView> {
@@ -293,10 +316,19 @@ impl Query<'_> {
         let clients: Vec<ClientView> = clients
             .into_iter()
             .take(MAX_INNER)
-            .map(|(key, figures)| self.client(key, figures, &open_of(key)))
+            .map(|(key, figures)| ClientView {
+                charged_ms: self.charged_ms(
+                    key,
+                    incident.start.nanos()..=if incident.unresolved { i64::MAX } else { incident.end.nanos() },
+                ),
+                ..self.client(key, figures, &open_of(key))
+            })
             .collect();
-        let (evidence, next_step) =
-            incident.verdict().map_or_else(|| story::unexplained(incident), |(_, wording)| wording.clone());
+        let mut faults: Vec<_> =
+            self.diagnosis.faults.all().filter(|fault| fault.incident == Some(incident.id)).collect();
+        faults.sort_by_key(|fault| (Reverse(self.cost(fault).all), fault.kind.finding().is_none(), fault.id));
+        let faults: Vec<FaultView> = faults.into_iter().take(MAX_INNER).map(|fault| self.fault(fault)).collect();
+        let (kind, (evidence, next_step)) = story::verdict(incident, faults.first());
         let kinds: BTreeSet<FindingKind> = incident
             .explanations
             .iter()
@@ -311,11 +343,12 @@ impl Query<'_> {
             start: incident.start,
             end: if incident.unresolved { self.diagnosis.now } else { incident.end },
             ongoing: incident.unresolved || open_stalls > 0,
-            kind: incident.verdict().map(|(kind, _)| kind),
-            story: story::tell(incident, &evidence, &clients, open_stalls),
+            kind,
+            story: story::tell(incident, kind, &evidence, &faults, &clients, open_stalls),
             evidence,
             next_step,
-            kinds: kinds.into_iter().collect(),
+            kinds: kind.into_iter().chain(kinds.into_iter().filter(|other| Some(*other) != kind)).collect(),
+            faults,
             brokers: incident.brokers.iter().copied().collect(),
             leader_changes: incident.leader_changes,
             stalls: incident.stalls,
@@ -332,6 +365,7 @@ impl Query<'_> {
             software: self.diagnosis.client_checks.software(key).map(|(name, version)| format!("{name} {version}")),
             stalled_ms: client.stalled.millis(),
             blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
+            charged_ms: Default::default(),
             stalls: figures.stalls,
             open_stalls: open.len(),
             oldest_open_stall_ms: open.iter().min().map(|start| self.diagnosis.now.since(*start).as_millis() as f64),

@@ -1,39 +1,34 @@
-//! The view of pauses: those that are over, joined with the stalls and waits that are still open.
+//! Pauses as they stand: those that are over, joined with what is still open or not yet charged.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::{Query, most, page};
 use crate::diagnose::ClientKey;
+use crate::diagnose::charging::Scene;
 use crate::diagnose::history::unfinished;
+use crate::diagnose::tuning::{self, OwnWait};
 use crate::diagnose::view::{Page, PauseView};
-use crate::event::{OpenState, Pause, Pauses, Role, Timestamp};
+use crate::event::{Charge, OpenState, Party, Pause, Pauses, Role, Timestamp};
 
-impl Query<'_> {
+/// A client's own wait is worth advice from this long on.
+const ADVISABLE_MS: f64 = 250.0;
+
+/// With the state of the last one, if that is open.
+pub type Charged<'a> = HashMap<(ClientKey, Role), (Cow<'a, Pauses>, Option<OpenState>)>;
+
+impl<'a> Query<'a> {
     /// Open ones first, then the longest.
     pub fn pauses(&self) -> Page<PauseView> {
-        let (log, mut open) = (&self.tally.pauses, HashMap::<(ClientKey, Role), (Pauses, OpenState)>::default());
-        for (origin, entry) in self.open() {
-            let (opened, stall) = (&entry.opened, unfinished(&entry.opened, self.diagnosis.now));
-            let key = (ClientKey::new(&origin.instance, &opened.head.client), opened.head.role);
-            let (pauses, state) = open
-                .entry(key)
-                .or_insert_with_key(|key| (log.by_client.get(key).cloned().unwrap_or_default(), opened.state));
-            pauses.add(Pause::of(stall.nanos(), &stall));
-            *state = opened.state.max(*state);
-        }
-        let over =
-            log.by_client.iter().filter(|(key, _)| !open.contains_key(key)).map(|(key, pauses)| (key, pauses, None));
-        let clients = over.chain(open.iter().map(|(key, (pauses, state))| (key, pauses, Some(*state))));
-        let mut all: Vec<_> = clients
-            .flat_map(|(key, pauses, state)| {
-                (1..)
-                    .zip(&pauses.0)
-                    .map(move |(number, pause)| (key, pause, state.filter(|_| number == pauses.0.len())))
-            })
-            .collect();
+        let mut all: Vec<_> = self.each_pause().collect();
         all.sort_by_key(|(key, pause, state)| (state.is_none(), most(pause.millis()), pause.span.start, *key));
         let listed = page(all, self.limit, |((key, role), pause, state)| {
             let [start, end] = [pause.span.start, pause.span.end].map(|nanos| Timestamp(nanos / 1_000_000));
+            let charges = pause.slices.charges(&pause.span);
+            let advice = longest_own_wait(&charges)
+                .and_then(|wait| tuning::to_wait_less(self.diagnosis.client_checks.library(key), *role, &wait));
             PauseView {
                 key: key.clone(),
                 role: *role,
@@ -45,9 +40,98 @@ impl Query<'_> {
                 stalls: pause.stalls,
                 records_delayed: pause.records_delayed,
                 records_unacknowledged: pause.records_unacknowledged,
-                charges: pause.charges(),
+                charges,
+                advice: advice.filter(|_| state.is_none()),
             }
         });
-        Page { total: listed.total + log.forgotten, ..listed }
+        Page { total: listed.total + self.tally.pauses.forgotten, ..listed }
     }
+
+    pub(super) fn each_pause(&self) -> impl Iterator<Item = (&(ClientKey, Role), &Pause, Option<OpenState>)> {
+        self.charged().iter().flat_map(|(key, (pauses, state))| {
+            (1..).zip(&pauses.0).map(move |(number, pause)| (key, pause, state.filter(|_| number == pauses.0.len())))
+        })
+    }
+
+    /// A client's charges, of the pauses that overlap `during`.
+    pub(super) fn charged_ms(&self, client: &ClientKey, during: std::ops::RangeInclusive<i64>) -> BTreeMap<Party, f64> {
+        let pauses = Role::ALL
+            .iter()
+            .filter_map(|role| self.charged().get(&(client.clone(), *role)))
+            .flat_map(|(pauses, _)| &pauses.0);
+        let (mut nanos, pauses) = (
+            BTreeMap::<Party, i64>::new(),
+            pauses.filter(|pause| pause.span.start <= *during.end() && pause.span.end >= *during.start()),
+        );
+        pauses
+            .flat_map(|pause| pause.slices.iter())
+            .for_each(|slice| *nanos.entry(slice.why.reason.party()).or_default() += slice.end - slice.start);
+        nanos.into_iter().map(|(party, nanos)| (party, (nanos / 1000) as f64 / 1000.0)).collect()
+    }
+
+    fn charged(&self) -> &Charged<'a> {
+        self.charged.get_or_init(|| {
+            let (diagnosis, history) = (self.diagnosis, &self.diagnosis.history);
+            let (mut charged, uncharged): (Charged<'a>, _) = match &self.tally {
+                Cow::Borrowed(tally) => (
+                    tally
+                        .pauses
+                        .by_client
+                        .iter()
+                        .map(|(key, pauses)| (key.clone(), (Cow::Borrowed(pauses), None)))
+                        .collect(),
+                    history.uncharged,
+                ),
+                Cow::Owned(tally) => (
+                    tally
+                        .pauses
+                        .by_client
+                        .iter()
+                        .map(|(key, pauses)| (key.clone(), (Cow::Owned(pauses.clone()), None)))
+                        .collect(),
+                    history.stalls.len(),
+                ),
+            };
+            let ended = history.stalls.range(history.stalls.len().saturating_sub(uncharged)..);
+            let ended = ended.filter(|recorded| {
+                recorded.stall.is_billed()
+                    && self.filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until())
+            });
+            let open = self.open().map(|(origin, open)| {
+                (origin, Cow::Owned(unfinished(&open.opened, diagnosis.now)), Some(open.opened.state))
+            });
+            let past = diagnosis.faults.past.iter().filter(|_| uncharged > history.uncharged);
+            let scene = Scene {
+                cluster: &diagnosis.cluster,
+                clues: &diagnosis.faults.clues_now,
+                faults: past.chain(diagnosis.faults.recent.iter().map(|recent| &recent.fault)),
+            };
+            for (origin, stall, state) in
+                ended.map(|recorded| (&recorded.origin, Cow::Borrowed(&recorded.stall), None)).chain(open)
+            {
+                let client = ClientKey::new(&origin.instance, &stall.head.client);
+                let slices = scene.slices(&client, &stall);
+                let (pauses, shown) = charged.entry((client, stall.head.role)).or_default();
+                if state.is_some() {
+                    pauses.to_mut().add(Pause::of(stall.nanos(), &stall));
+                }
+                pauses.to_mut().charge(&slices);
+                *shown = state.max(*shown);
+            }
+            charged
+        })
+    }
+}
+
+fn longest_own_wait(charges: &[Charge]) -> Option<OwnWait> {
+    let whole_pause = charges.iter().map(|charge| charge.ms).sum();
+    let starts = charges.iter().scan(0.0, |at, charge| Some(std::mem::replace(at, *at + charge.ms)));
+    let own =
+        charges.iter().zip(starts).filter(|(charge, _)| charge.party == Party::Client && charge.ms >= ADVISABLE_MS);
+    own.max_by(|(a, _), (b, _)| a.ms.total_cmp(&b.ms)).map(|(charge, begins)| OwnWait {
+        reason: charge.reason,
+        begins,
+        length: charge.ms,
+        whole_pause,
+    })
 }

@@ -72,7 +72,7 @@ fn brokers_that_go_in_turn_are_a_rolling_restart_and_it_clears() {
     sim.wait(30_000);
     let overview = overview(&sim);
     let [incident] = &overview.incidents.items[..] else { panic!("{:#?}", overview.incidents) };
-    assert!(incident.evidence.ends_with("3 brokers went in turn (1,2,3): a rolling restart."), "{}", incident.evidence);
+    assert!(incident.evidence.contains("one rolling restart of brokers 1,2,3,"), "{}", incident.evidence);
     assert_eq!((&incident.kinds[..], overview.summary.active_findings), (&[BrokerLoss][..], 0));
 }
 
@@ -330,7 +330,8 @@ fn an_incident_is_told_with_its_clients_side_by_side() {
     }
     let overview = overview(&sim);
     let [incident] = &overview.incidents.items[..] else { panic!("{:#?}", overview.incidents) };
-    let story = "Broker 1 went away at 10:00:00Z and is unreachable. 34 leader changes. \
+    let story = "Broker 1 dropped its connections at 10:00:00Z without handing over, and has been gone for 18.1 s. \
+                 Its 34 partitions had new leaders within 2.4 s. 34 leader changes. \
                  Client audit lost 7.1 s, of which 4.7 s was its own wait; payments lost 2.6 s, of which 200 ms was its own wait. Recovered.";
     assert_eq!(
         (&incident.story[..], &incident.kinds[..], incident.partitions.total),

@@ -83,7 +83,12 @@ fn a_step_of_the_wall_clock_neither_ages_nor_freezes_what_is_going_on() {
         sim.step_wall_clock(step);
         link.polls_until(seconds * 1000, &leaderless);
         let overview = super::overview(&sim);
-        let findings: Vec<String> = overview.findings.items.into_iter().map(|finding| finding.evidence).collect();
+        let findings: Vec<String> = overview
+            .findings
+            .items
+            .into_iter()
+            .map(|finding| finding.evidence.rsplit(":00:00Z").next().unwrap().to_owned())
+            .collect();
         (overview.summary.oldest_open_stall_ms, overview.summary.incidents, findings)
     };
     assert_eq!(after(0, 10), (Some(21_000.0), 1, vec![]));

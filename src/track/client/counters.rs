@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::connection::Ticket;
 use crate::event::{Activity, Body, ClientName, Errors};
 use crate::track::budget::Budget;
+use crate::track::cluster::Work;
 use crate::track::outbox::Stamp;
 use crate::track::shared::Context;
 use crate::track::topics::{PartitionKey, TopicKey, TopicTable};
@@ -24,6 +25,7 @@ const ERRORS_INTERVAL: Duration = Duration::from_millis(500);
 const FLOOD: usize = 100;
 const REPEATS_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_PARTITIONS_PER_EVENT: usize = 10_000;
+const SERVED_LATELY: Duration = Duration::from_secs(1);
 const ACTIVITY_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Alerts need these to exist at zero: `increase()` misses a series that is born at 1.
@@ -75,6 +77,8 @@ pub struct Counters {
     pub traffic: HashMap<(EndpointId, Api), Traffic>,
     pub retries: u64,
     pub transactional: bool,
+    /// Topics in use that Metadata has called unknown since the last report.
+    pub denied: HashSet<TopicKey>,
     /// Counts since the last `errors` events.
     unreported: HashMap<(Scope, Api, ErrorCode), u64>,
     next_errors_report: Time,
@@ -94,6 +98,7 @@ impl Counters {
             traffic: HashMap::default(),
             retries: 0,
             transactional: false,
+            denied: HashSet::default(),
             unreported: HashMap::default(),
             next_errors_report: now,
             reported: HashSet::default(),
@@ -152,10 +157,12 @@ impl Counters {
     }
 
     /// Emits what has been counted since the last report, if one is due.
-    pub fn report(&mut self, client: &ClientName, topics: &TopicTable, stamp: Stamp<'_>, force: bool) {
+    pub fn report(&mut self, client: &ClientName, cx: &mut Context<'_>, force: bool) {
+        let (topics, stamp) = (&cx.shared.topics, cx.stamp());
         if !self.unreported.is_empty() && (force || stamp.now >= self.next_errors_report) {
             self.next_errors_report = stamp.now + ERRORS_INTERVAL;
             self.report_errors(client, topics, stamp, force);
+            self.denied.clear();
         }
         let (before, since) = self.reported_activity;
         if force || stamp.now.since(since) >= ACTIVITY_INTERVAL {
@@ -177,6 +184,8 @@ impl Counters {
                     requests,
                     metadata_requests,
                     retries,
+                    writes_served_by: cx.cluster().brokers.serving(Work::Write, stamp.now - SERVED_LATELY),
+                    reads_served_by: cx.cluster().brokers.serving(Work::Other, stamp.now - SERVED_LATELY),
                 }));
             }
         }
@@ -248,6 +257,7 @@ impl Counters {
                 code: error.0,
                 count: count * group.len() as u64,
                 transactional: self.transactional,
+                topic_in_use: partition.is_none() && topic.is_some_and(|topic| self.denied.contains(&topic)),
             }));
         }
     }

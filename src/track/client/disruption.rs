@@ -6,6 +6,8 @@ use super::Client;
 use super::connection::{ClientConnection, ConnectionId, InFlight, Purpose};
 use super::inferred::RECENTLY_USED;
 use crate::event::{Cause, Role, SignKind};
+use crate::track::Time;
+use crate::track::cluster::Work;
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
 use crate::track::stall::{Attempt, Closer, Disruption, Failure, Input, Key, Refusal, Sent};
@@ -16,6 +18,9 @@ use crate::wire::{Payload, Response};
 const BETWEEN_FETCHES: Duration = Duration::from_millis(500);
 /// A broker that refuses an acks=0 write closes the connection as soon as it reads it.
 const UNACKNOWLEDGED_WINDOW: Duration = Duration::from_secs(5);
+
+/// A broker that is failing may still answer what was sent this soon after a request that it does not.
+const OVERTAKING: Duration = Duration::from_millis(250);
 
 impl Client {
     /// The connection has ended for this client, with whatever was still out on it.
@@ -121,6 +126,38 @@ impl Client {
             ),
         };
         self.sign(SignKind::MisroutedWrite, broker, Some(key), detail, cx);
+    }
+
+    /// Says so if a broker that leaves a request unanswered here is answering newer ones elsewhere.
+    pub(super) fn compare_hung_connections(&self, cx: &mut Context<'_>) {
+        let now = cx.now;
+        for flight in self
+            .connections
+            .values()
+            .filter_map(|connection| connection.in_flight.front())
+            .filter(|flight| flight.overdue)
+        {
+            let (endpoint, brokers) = (flight.sent.endpoint, &mut cx.cluster().brokers);
+            brokers.note_hung(endpoint, now);
+            let (liveness, broker) = (brokers.liveness(endpoint), brokers.id_of(endpoint));
+            let is_newer =
+                |sent: Time| sent > flight.sent.at + OVERTAKING && now.since(sent) < cx.shared.settings.slow_after * 2;
+            let is_write = matches!(
+                (flight.purpose, flight.role),
+                (Purpose::Records, Role::Produce) | (Purpose::Coordinator(..), _)
+            );
+            let (kind, detail) = match (is_newer(liveness.last(Work::Write)), is_newer(liveness.last(Work::Other))) {
+                (false, false) => continue,
+                (false, true) if is_write => {
+                    (SignKind::AnsweringReads, "a write is overdue, while other requests are answered")
+                }
+                _ => (
+                    SignKind::AnsweringOthers,
+                    "a request is overdue, while newer ones on other connections are answered",
+                ),
+            };
+            self.sign(kind, broker, None, detail.to_owned(), cx);
+        }
     }
 
     /// A connection that is full, or that cannot be opened, also holds back partitions with no request out.

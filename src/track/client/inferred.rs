@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
+
 use super::Client;
+use super::connection::InFlight;
 use crate::cluster::BrokerHistory;
 use crate::event::{Cause, Role};
 use crate::track::Time;
@@ -11,7 +14,7 @@ use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
 use crate::track::stall::{Disruption, Failure, Input, Key, State};
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::wire::Response;
+use crate::wire::{ErrorCode, Response};
 
 /// A partition used this recently may be wanted again, so trouble with its leader is suspected.
 pub(super) const RECENTLY_USED: Duration = Duration::from_secs(300);
@@ -78,6 +81,36 @@ impl Client {
     pub(super) fn disrupt(&mut self, key: Key, disruption: Disruption, cx: &mut Context<'_>) {
         let closed = self.stalls.of(key).find(|(_, state)| state.open().is_some()).map(|(id, _)| id);
         self.step(key, closed, Input::Disrupted(disruption), cx);
+    }
+
+    /// A client that is told that a topic is unknown holds back what it has for it.
+    pub(super) fn topics_denied(
+        &mut self,
+        flight: &InFlight,
+        response: &Response,
+        topics: &[TopicKey],
+        cx: &mut Context<'_>,
+    ) {
+        let (now, attempt) = (cx.now, flight.call());
+        let denied = response.topics.iter().zip(topics).filter(|(entry, topic)| {
+            entry.error == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION && self.refreshed.contains_key(topic)
+        });
+        let denied: HashSet<TopicKey> =
+            denied.map(|(_, topic)| *topic).filter(|topic| cx.cluster().has_partitions_of(*topic)).collect();
+        if denied.is_empty() {
+            return;
+        }
+        let uses = self.roles[Role::Produce as usize].uses.iter();
+        let mut in_use: Vec<_> = uses
+            .filter(|(key, usage)| denied.contains(&key.topic) && now.since(usage.last_success) < RECENTLY_USED)
+            .map(|(key, _)| *key)
+            .collect();
+        in_use.sort_unstable();
+        for key in in_use.into_iter().map(|partition| Key::new(Role::Produce, partition)) {
+            let open = self.stalls.of(key).find(|(_, state)| state.open().is_some()).map(|(id, _)| id);
+            self.step(key, open, Input::Denied(attempt.sent), cx);
+        }
+        self.counters.denied.extend(denied);
     }
 
     pub(super) fn metadata_received(

@@ -89,6 +89,7 @@ impl Client {
         for output in self.stalls.step(id, input, &facts) {
             match output {
                 Output::Trouble => self.last_trouble = now,
+                Output::Ended(ended) => self.role(key.role).figures.count(ended),
                 Output::Retried => effect.retried = true,
                 Output::Recovered => effect.recovered = true,
                 Output::Restamps => self.baseline.restamps = true,

@@ -188,8 +188,11 @@ impl Client {
         if response.throttle_ms > 0 {
             let broker = cx.cluster().brokers.id_of(source.endpoint);
             source.stamp.sign(SignKind::Throttled, Some(&self.name), broker, |sign| {
-                sign.detail = format!("{} throttled for {} ms", ticket.api, response.throttle_ms)
+                sign.detail = format!("{} throttled for {} ms", ticket.api, response.throttle_ms);
+                sign.duration_ms = Some(response.throttle_ms.cast_unsigned());
             });
+            // What it holds back meanwhile is a stall, however briefly each batch waits.
+            self.last_trouble = cx.now;
         }
         if self.stalls.any_wait() && !ticket.api.is_handshake() {
             self.got_through(ticket.sent, cx);
@@ -256,6 +259,7 @@ impl Client {
             }
             (Purpose::Handshake, _) => self.handshake_answered(ticket.api, &flight, response, cx),
             (Purpose::Metadata, _) => {
+                self.topics_denied(&flight, response, topics, cx);
                 self.topics_answered(&flight, response, topics, cx);
                 self.metadata_received(!ticket.all_topics, response, topics, cx);
             }

@@ -6,6 +6,7 @@ use super::Client;
 use super::connection::{ConnectionId, InFlight};
 use crate::event::{BlindReason, Bound, Role, SignKind};
 use crate::text::span;
+use crate::track::cluster::Source;
 use crate::track::shared::Context;
 use crate::track::stall::{Attempt, Input, Key, State, Success};
 use crate::track::time::millis;
@@ -79,6 +80,10 @@ impl Client {
                 continue;
             }
             let before = self.role(ROLE).succeeded(partition, sent.endpoint, answer.base_offset, !in_trouble, cx);
+            if before.is_none_or(|before| before.endpoint != sent.endpoint) {
+                let source = Source { endpoint: sent.endpoint, topics: &cx.shared.topics, stamp: cx.stamp() };
+                cx.cluster().took_write(source, partition);
+            }
             if let Some(before) = before.filter(|before| answer.base_offset < before.offset) {
                 self.check_offsets(partition, before, flight, answer.base_offset, cx);
             }

@@ -10,7 +10,7 @@ use super::connection::ConnectionId;
 use crate::event::{Cause, Evidence, Outcome, Pause, Pauses, ResourceKind, StalledTime};
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
-use crate::track::stall::{Report, StallId};
+use crate::track::stall::{Ended, Report, StallId};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::track::{EndpointId, Histogram, Time};
 use crate::wire::Answer;
@@ -34,6 +34,19 @@ pub struct Figures {
     pub pause_durations: Histogram,
 }
 
+impl Figures {
+    pub(super) fn count(&mut self, Ended { resource, cause, outcome, evidence, duration, overhead }: Ended) {
+        if let Some(resource) = resource {
+            return *self.waits.entry((resource, cause, outcome)).or_default() += 1;
+        }
+        *self.counts.entry((cause, outcome, evidence)).or_default() += 1;
+        if evidence != Evidence::Gap {
+            self.durations[cause as usize].record(duration);
+            overhead.into_iter().for_each(|overhead| self.overheads[cause as usize].record(overhead));
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct RoleState {
     pub figures: Figures,
@@ -48,23 +61,11 @@ pub struct RoleState {
 
 impl RoleState {
     pub(super) fn add(&mut self, Report { event, start, end }: &Report) {
-        let (figures, cause, span) = (&mut self.figures, event.head.cause, start.nanos()..end.nanos());
-        match event.head.resource {
-            Some(resource) => *figures.waits.entry((resource, cause, event.outcome)).or_default() += 1,
-            None => *figures.counts.entry((cause, event.outcome, event.evidence)).or_default() += 1,
-        }
-        figures.records_delayed += event.records_delayed.unwrap_or(0);
-        figures.records_unacknowledged += event.records_unacknowledged.unwrap_or(0);
-        if !event.is_billed() {
-            return;
-        }
-        figures.stalled.add(span.clone(), &event.blame_ms);
-        self.pauses.add(Pause::of(span, event));
-        if !event.head.is_wait() {
-            figures.durations[cause as usize].record(end.since(*start));
-        }
-        if let Some(overhead) = event.overhead_ms {
-            figures.overheads[cause as usize].record(Duration::from_secs_f64(overhead / 1000.0));
+        self.figures.records_delayed += event.records_delayed.unwrap_or(0);
+        self.figures.records_unacknowledged += event.records_unacknowledged.unwrap_or(0);
+        if event.is_billed() {
+            self.figures.stalled.add(start.nanos()..end.nanos(), &event.blame_ms);
+            self.pauses.add(Pause::of(start.nanos()..end.nanos(), event));
         }
     }
 
@@ -141,7 +142,9 @@ impl RoleState {
     ) -> &'a [Answer] {
         let plain = answers.iter().take_while(|answer| {
             let usage = self.uses.get_mut(&PartitionKey::of(topics, answer.topic, answer.partition));
-            let usage = usage.filter(|usage| !answer.error.is_error() && answer.base_offset >= usage.offset);
+            let usage = usage.filter(|usage| {
+                !answer.error.is_error() && answer.base_offset >= usage.offset && usage.endpoint == endpoint
+            });
             usage.map(|usage| usage.succeeded(endpoint, answer.base_offset, true, now)).is_some()
         });
         answers.get(plain.count()..).unwrap_or_default()

@@ -21,12 +21,13 @@ impl Client {
     pub fn tick(&mut self, cx: &mut Context<'_>) {
         self.follow_cluster(cx);
         self.notice_overdue(cx);
+        self.compare_hung_connections(cx);
         self.sample_positions(cx);
         if !self.stalls.is_empty() {
             self.visit_due_stalls(cx);
         }
         self.last_tick = cx.now;
-        self.counters.report(&self.name, &cx.shared.topics, cx.stamp(), false);
+        self.counters.report(&self.name, cx, false);
         if cx.now >= self.next_cleanup {
             self.next_cleanup = cx.now + CLEANUP_INTERVAL;
             self.check_for_long_wait(cx);
@@ -40,7 +41,7 @@ impl Client {
         self.feed_all(|_, _| true, Input::Shutdown, cx);
         self.stalls.clear(cx.shared);
         self.count_pauses(Time::NEVER);
-        self.counters.report(&self.name, &cx.shared.topics, cx.stamp(), true);
+        self.counters.report(&self.name, cx, true);
     }
 
     /// Gives up every stall and request that it was following, and keeps its counters.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::liveness::{Liveness, Work};
 use super::trouble::Trouble;
 use crate::cluster::{BrokerHistory, Outage, Outages};
 use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER};
@@ -18,6 +19,9 @@ const MAX_ENTRIES: usize = 4096;
 /// before they dial again.
 const DROP_MEMORY: Duration = Duration::from_secs(15);
 
+/// This many connections in a row that end unanswered show a load balancer with nobody behind it.
+const MUTE_CLOSES: u32 = 3;
+const HUNG_LATELY: Duration = Duration::from_secs(1);
 const FRESH_LOSS: Duration = Duration::from_secs(60);
 
 /// An address that the proxy dials. The wire never says which broker answers there.
@@ -36,6 +40,11 @@ struct Endpoint {
     last_dial: Time,
     last_reached: Time,
     last_drop: Option<Time>,
+    liveness: Arc<Liveness>,
+    /// Connections that it ended before answering anything: how many in a row, and since when.
+    mute_closes: (u32, Time),
+    /// When a request to it was last found to be overdue.
+    last_hung: Time,
     outages: Outages<Time>,
 }
 
@@ -99,6 +108,9 @@ impl Brokers {
                 last_dial: Time::LONG_AGO,
                 last_reached: Time::LONG_AGO,
                 last_drop: None,
+                liveness: Arc::default(),
+                mute_closes: (0, Time::LONG_AGO),
+                last_hung: Time::LONG_AGO,
                 outages: Outages::default(),
             });
             self.identify();
@@ -161,6 +173,63 @@ impl Brokers {
         }
     }
 
+    /// The broker ended a connection on which it had answered nothing.
+    pub fn closed_mutely(&mut self, id: EndpointId, stamp: Stamp<'_>) {
+        let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
+        let (count, since) = &mut endpoint.mute_closes;
+        if *count == 0 || endpoint.liveness.last_of_any() >= *since {
+            let lost = endpoint
+                .last_drop
+                .filter(|drop| stamp.now.since(*drop) < DROP_MEMORY && *drop > endpoint.liveness.last_of_any());
+            (*count, *since) = (0, lost.unwrap_or(stamp.now));
+        }
+        *count = count.saturating_add(1);
+        if let (MUTE_CLOSES.., since) = endpoint.mute_closes {
+            self.set_reachable(id, false, since, stamp);
+        }
+    }
+
+    /// A new connection has had its first answer.
+    pub fn answered(&mut self, id: EndpointId, stamp: Stamp<'_>) {
+        if self
+            .endpoints
+            .get_mut(id.0 as usize)
+            .is_some_and(|endpoint| std::mem::take(&mut endpoint.mute_closes.0) >= MUTE_CLOSES)
+        {
+            self.set_reachable(id, true, stamp.now, stamp);
+        }
+    }
+
+    pub fn liveness(&self, endpoint: EndpointId) -> Arc<Liveness> {
+        self.get(endpoint).map_or_else(Arc::default, |endpoint| Arc::clone(&endpoint.liveness))
+    }
+
+    pub fn note_hung(&mut self, endpoint: EndpointId, now: Time) {
+        self.endpoints.get_mut(endpoint.0 as usize).into_iter().for_each(|endpoint| endpoint.last_hung = now);
+    }
+
+    /// The brokers that cannot be reached, or are leaving a request unanswered.
+    pub fn suspect(&self, now: Time) -> impl Iterator<Item = BrokerId> {
+        let is_hung = move |broker: &Broker| {
+            broker
+                .endpoint
+                .and_then(|id| self.get(id))
+                .is_some_and(|endpoint| now.since(endpoint.last_hung) < HUNG_LATELY)
+        };
+        self.brokers
+            .iter()
+            .filter(move |(id, broker)| !self.is_usable(Some(**id), now) || is_hung(broker))
+            .map(|(id, _)| *id)
+    }
+
+    /// The brokers that have promptly done such work, sent to them since then.
+    pub fn serving(&self, work: Work, since: Time) -> Vec<BrokerId> {
+        let serves = |broker: &Broker| {
+            broker.endpoint.and_then(|id| self.get(id)).is_some_and(|endpoint| endpoint.liveness.last(work) >= since)
+        };
+        self.brokers.iter().filter(|(_, broker)| serves(broker)).map(|(id, _)| *id).collect()
+    }
+
     pub fn dialled(&mut self, id: EndpointId, reachable: bool, started: Time, stamp: Stamp<'_>) {
         let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
         if reachable {
@@ -174,8 +243,17 @@ impl Brokers {
         {
             broker.endpoint = Some(id);
         }
-        let last_drop = endpoint.last_drop.take().filter(|drop| started.since(*drop) < DROP_MEMORY);
+        let last_drop =
+            endpoint.last_drop.filter(|drop| started.since(*drop) < DROP_MEMORY && *drop >= endpoint.last_reached);
         let since = if reachable { stamp.now } else { last_drop.map_or(started, |drop| drop.min(started)) };
+        // Behind a load balancer every dial succeeds.
+        if !reachable || endpoint.mute_closes.0 < MUTE_CLOSES {
+            self.set_reachable(id, reachable, since, stamp);
+        }
+    }
+
+    fn set_reachable(&mut self, id: EndpointId, reachable: bool, since: Time, stamp: Stamp<'_>) {
+        let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
         if !endpoint.outages.set_away(!reachable, since) {
             return;
         }

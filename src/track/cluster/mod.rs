@@ -2,6 +2,7 @@
 
 mod brokers;
 mod forgetting;
+mod liveness;
 mod partition;
 mod trouble;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use brokers::{Brokers, EndpointId};
 use foldhash::HashMap;
+pub use liveness::{Liveness, Work};
 pub use partition::Partition;
 use smallvec::SmallVec;
 pub use trouble::Trouble;
@@ -131,7 +133,31 @@ impl Cluster {
             changes.push(key.topic, self.told(source, key, leader, Some(response.replicas(index))), source);
         }
         changes.flush(source);
+        for broker in self.brokers.suspect(now) {
+            if response.answers.iter().any(|answer| answer.leader.is_some_and(|leader| leader.id == Some(broker))) {
+                stamp.sign(SignKind::StillNamedLeader, None, Some(broker), |sign| {
+                    sign.detail = "Metadata still names it as a leader".to_owned()
+                });
+            }
+        }
         true
+    }
+
+    /// Some brokers name different leaders under one epoch. Then whoever takes a write leads.
+    pub fn took_write(&mut self, source: Source<'_>, key: PartitionKey) {
+        let broker = self.brokers.id_of(source.endpoint);
+        if let Some(leader) =
+            self.partitions.get_mut(&key).and_then(|partition| partition.settle_contest(broker?, source.stamp.now))
+        {
+            self.trouble.view_changed();
+            let state = PartitionState {
+                partition: key.partition,
+                leader: leader.id,
+                epoch: leader.epoch,
+                ..PartitionState::default()
+            };
+            Changes(Some((key.topic, vec![state]))).flush(source);
+        }
     }
 
     /// Takes in a KIP-951 hint.

@@ -38,6 +38,8 @@ pub struct Partition {
     /// pointers to them would be most of the cost of a large Metadata response.
     replicas_fingerprint: u64,
     under_replicated: bool,
+    /// Whether answers have named different leaders under the current epoch.
+    contested: bool,
     reported: Time,
     /// Who first gave the current term.
     pub(super) told_by: Option<EndpointId>,
@@ -73,10 +75,14 @@ impl Partition {
     pub(super) fn told(&mut self, leader: Leader, replicas: Option<[&[BrokerId]; 3]>, now: Time) -> News {
         let current = self.leader();
         if let (Some(told), Some(known)) = (leader.epoch, current.epoch) {
-            let rival = told == known && leader.id.is_some() && current.id.is_some() && leader.id != current.id;
-            if told < known || rival {
+            if told == known && leader.id.is_some() && current.id.is_some() && leader.id != current.id {
+                self.contested = true;
+                return News::Same;
+            }
+            if told < known {
                 return if leader.id == current.id { News::Same } else { News::Stale };
             }
+            self.contested &= told == known;
         }
         let seen_before = !self.terms.is_empty();
         let new_term = self.extend_terms(leader, now);
@@ -98,6 +104,16 @@ impl Partition {
             Some(from) if from != to => News::Moved { from, to },
             _ => News::Changed,
         }
+    }
+
+    /// Returns the new leader, if a write has shown that it is not the one in the view.
+    pub(super) fn settle_contest(&mut self, broker: BrokerId, now: Time) -> Option<Leader> {
+        let leader = Leader { id: Some(broker), ..self.leader() };
+        (self.contested && leader != self.leader()).then(|| {
+            self.terms.begin(leader, now, false);
+            self.last_led = Some(leader);
+            leader
+        })
     }
 
     fn extend_terms(&mut self, leader: Leader, now: Time) -> bool {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::{Arrival, ConnectionId, Ticket};
+use super::cluster::{Liveness, Work};
 use super::shared::Context;
 use super::stall::Closer;
 use super::topics::TopicKey;
@@ -42,6 +43,8 @@ pub struct Connection {
     ready_for_more: Time,
     request_paused: Duration,
     unread: Arc<Unread>,
+    /// Set once the broker has answered something here.
+    liveness: Option<Arc<Liveness>>,
     pending: VecDeque<Pending>,
     answering: Option<Pending>,
     /// The client of the newest request, under the id it had on the wire, and until when that holds.
@@ -71,6 +74,7 @@ impl Connection {
             ready_for_more: Time::ZERO,
             request_paused: Duration::ZERO,
             unread: Arc::default(),
+            liveness: None,
             pending: VecDeque::new(),
             answering: None,
             current: None,
@@ -154,7 +158,13 @@ impl Connection {
     pub fn broker_closed(&mut self, now: Time) {
         self.guarded(now, |this| {
             if this.closed_by.is_none() {
-                this.tracker.shared.cluster.lock().brokers.dropped(this.endpoint, now);
+                let (shared, only_wrote_blindly) =
+                    (&this.tracker.shared, this.pending.is_empty() && !this.users.is_empty());
+                let brokers = &mut shared.cluster.lock().brokers;
+                if this.liveness.is_none() && this.blind.is_none() && !only_wrote_blindly {
+                    brokers.closed_mutely(this.endpoint, shared.stamp(now));
+                }
+                brokers.dropped(this.endpoint, now);
             }
             this.closed(Closer::Broker, now);
         });
@@ -291,6 +301,17 @@ impl Connection {
     }
 
     fn response_ended(&mut self, result: Result<(), Flaw>, now: Time) {
+        let shared = &self.tracker.shared;
+        let liveness = self.liveness.get_or_insert_with(|| {
+            let brokers = &mut shared.cluster.lock().brokers;
+            brokers.answered(self.endpoint, shared.stamp(now));
+            brokers.liveness(self.endpoint)
+        });
+        if let Some(Pending { owner: Some((_, ticket)), .. }) = &self.answering
+            && now.since(ticket.sent.at) < shared.settings.slow_after
+        {
+            liveness.served(if ticket.api == Api::PRODUCE { Work::Write } else { Work::Other }, ticket.sent.at);
+        }
         let Some(pending) = self.answering.take() else {
             if !self.in_sasl {
                 self.unobserved(BlindReason::Unpaired, now, || {

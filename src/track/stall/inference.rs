@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::facts::{Facts, UNUSUAL_WAIT};
 use super::input::{Attempt, Success, Traffic};
 use super::phases::Phase;
-use super::record::Stall;
+use super::record::{Failure, Stall};
 use crate::cluster::BrokerHistory;
 use crate::event::{Bound, Cause, Evidence, Role, SignKind};
 use crate::track::Time;
@@ -151,7 +151,10 @@ pub fn stale_client(
     broker: Option<BrokerId>,
     facts: &Facts<'_>,
 ) -> Option<(SignKind, String)> {
-    let waited = sent.since(stall.told.map_or(stall.start, |(_, since)| since));
+    // A request that was left unanswered for long told the client nothing.
+    let first_refusal =
+        stall.attempts.iter().find(|attempt| matches!(attempt.failure, Some(Failure::Refused | Failure::Fenced)));
+    let waited = sent.since(stall.told.map(|(_, since)| since).or(first_refusal.map(|attempt| attempt.ended))?);
     if waited < facts.shared.settings.stale_client_after {
         return None;
     }

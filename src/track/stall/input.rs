@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::record::{Failure, Sent};
 use super::report::Report;
-use crate::event::{Bound, Cause, SignKind};
+use crate::event::{Bound, Cause, Evidence, Outcome, ResourceKind, SignKind};
 use crate::track::partition_use::PartitionUse;
 use crate::track::{EndpointId, Time};
 use crate::wire::{BrokerId, ErrorCode, Leader, Payload};
@@ -103,6 +103,8 @@ pub enum Input<'a> {
     StoodStill(Attempt, Time),
     /// It has moved on, or caught up.
     Moved,
+    /// That Metadata request was told that the topic is unknown.
+    Denied(Sent),
     Told(Leader),
     /// A fetch was sent on to a follower.
     Redirected(BrokerId),
@@ -114,6 +116,17 @@ pub enum Input<'a> {
     Gone,
     /// No more is coming.
     Shutdown,
+}
+
+/// What the counters take from a stall.
+#[derive(Debug, Clone, Copy)]
+pub struct Ended {
+    pub resource: Option<ResourceKind>,
+    pub cause: Cause,
+    pub outcome: Outcome,
+    pub evidence: Evidence,
+    pub duration: Duration,
+    pub overhead: Option<Duration>,
 }
 
 #[derive(Debug)]
@@ -132,6 +145,8 @@ pub enum Output {
     /// The client stamps a batch anew when it sends it again.
     Restamps,
     Sign(SignKind, Option<BrokerId>, String),
+    /// It is over. Its report may follow later.
+    Ended(Ended),
     Report(Box<Report>),
 }
 

@@ -6,7 +6,7 @@ use super::facts::Facts;
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
 use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Success, Traffic};
 use super::phases::Phase;
-use super::record::{Failure, Stall};
+use super::record::{Failure, Sent, Stall};
 use super::report::Ending;
 use super::state::State::{self, *};
 use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role, StepKind};
@@ -47,6 +47,7 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
             Stuck(stall) => step.end(&stall, Outcome::Recovered, now, stall.from),
             other => other,
         },
+        Input::Denied(sent) => step.denied(state, sent),
         Input::Told(leader) => state.noting(|stall| stall.told(leader, cluster, now)),
         Input::Redirected(replica) => state.noting(|stall| stall.redirected(replica, now)),
         Input::ClusterChanged => state.noting(|stall| stall.reconsider(cluster, now)),
@@ -297,7 +298,7 @@ impl Step<'_> {
             stall.report(&stall.ending(Outcome::Slow, start + length, Some(sent.endpoint), self.facts), self.facts);
         report.event.blame_ms = Blame { cluster: 0.0, client: report.event.duration_ms, unknown: 0.0 };
         self.outputs.push(Output::Settled { at: report.end, before: self.facts.usage });
-        self.outputs.push(Output::Report(Box::new(report)));
+        self.outputs.extend([Output::Ended(report.ended()), Output::Report(Box::new(report))]);
         Idle
     }
 
@@ -312,6 +313,18 @@ impl Step<'_> {
         }
         stall.last_excuse = self.facts.now;
         stall.interrupted_steady_use = inference::was_interrupted(&stall, Time::NEVER, self.facts);
+        Suspected(stall)
+    }
+
+    fn denied(&mut self, state: State, sent: Sent) -> State {
+        let (facts, error) = (self.facts, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        let mut stall = match state {
+            Idle => self.begin(Cause::NoLeader, facts.usage.map(|usage| usage.endpoint), facts.now),
+            Dormant(stall) | Suspected(stall) if stall.is_denied() => stall,
+            other => return other,
+        };
+        stall.error = Some(error);
+        stall.failed(sent, Failure::Refused, Some(error), None, facts.cluster, facts.now);
         Suspected(stall)
     }
 
@@ -441,6 +454,7 @@ impl Step<'_> {
 
     fn report(&mut self, stall: &Stall, ending: &Ending) -> State {
         let report = Box::new(stall.report(ending, self.facts));
+        self.outputs.push(Output::Ended(report.ended()));
         let served_batches =
             self.facts.key.role == Role::Produce && !self.facts.key.is_wait() && ending.served_by.is_some();
         if served_batches && self.facts.now.since(report.end) < BACKLOG_WAIT {

@@ -13,7 +13,7 @@ mod state;
 mod table;
 
 pub use facts::{Facts, Key};
-pub use input::{Attempt, Closer, Disruption, Input, Output, Refusal, Success, Traffic};
+pub use input::{Attempt, Closer, Disruption, Ended, Input, Output, Refusal, Success, Traffic};
 pub use phases::Phase;
 pub use record::{Failure, Sent};
 pub use report::Report;

@@ -123,6 +123,11 @@ impl Stall {
         self.phases.current()
     }
 
+    /// Whether it is held up by Metadata that calls its topic unknown.
+    pub fn is_denied(&self) -> bool {
+        (self.cause, self.error) == (Cause::NoLeader, Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+    }
+
     pub fn has_request_out(&self) -> bool {
         matches!(self.phase().1, Phase::Detect | Phase::Retry)
     }

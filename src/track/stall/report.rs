@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::blame::{self, History};
 use super::facts::Facts;
+use super::input::Ended;
 use super::record::Stall;
 use crate::event::{self, Blame, Bound, Cause, Evidence, Outcome, ResourceKind, Role, StallHead, Step};
 use crate::track::resource::Resource;
@@ -31,6 +32,19 @@ pub struct Report {
 }
 
 impl Report {
+    pub(super) fn ended(&self) -> Ended {
+        let event::Stall { head, outcome, evidence, overhead_ms, .. } = &self.event;
+        let overhead = overhead_ms.map(|millis| Duration::from_secs_f64(millis / 1000.0));
+        Ended {
+            resource: head.resource,
+            cause: head.cause,
+            outcome: *outcome,
+            evidence: *evidence,
+            duration: self.end.since(self.start),
+            overhead,
+        }
+    }
+
     /// Counts a batch that was begun before the stall ended, and sent only after.
     pub(super) fn count_backlog(&mut self, payload: Payload, facts: &Facts<'_>) {
         if let (Payload::Batch(batch), Some(usual_age)) = (payload, facts.baseline.usual_age())
@@ -72,6 +86,16 @@ impl Stall {
         }
     }
 
+    pub(super) fn wire_steps(&self) -> Vec<Step> {
+        let step = |&(at, step, broker, error): &(Time, _, _, Option<ErrorCode>)| Step {
+            at_ms: millis(at.since(self.start)),
+            step,
+            broker,
+            error: error.map(|code| code.to_string().into()),
+        };
+        self.steps.iter().map(step).collect()
+    }
+
     pub(super) fn ending(
         &self,
         outcome: Outcome,
@@ -100,9 +124,10 @@ impl Stall {
             let first_sent = self.attempts.iter().map(|attempt| attempt.sent).min();
             let held = first_sent.map_or(Duration::ZERO, |sent| sent.min(end).since(start));
             Blame { cluster: millis(duration - held), client: 0.0, unknown: millis(held) }
-        } else if facts.key.is_wait() || self.cause == Cause::Stuck {
-            let is_missing = matches!(facts.key.resource, Resource::Topic(_))
-                && self.error == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        } else if facts.key.is_wait() || self.cause == Cause::Stuck || self.is_denied() {
+            let recreated =
+                self.key.and_then(|key| facts.cluster.topics.get(&key.topic)?.recreated).is_some_and(|at| at >= start);
+            let is_missing = self.is_denied() && (facts.key.is_wait() || recreated);
             blame::of_wait(if is_missing { &[] } else { &self.attempts }, start..end)
         } else {
             let blocked = self.blocked.as_ref().map(|blocked| blocked.start..blocked.end.min(facts.last_tick));
@@ -125,12 +150,6 @@ impl Stall {
         let retried = ending.outcome == Outcome::Recovered
             && self.evidence != Evidence::Gap
             && (self.cause != Cause::Slow || self.failed_attempts > 0);
-        let steps = self.steps.iter().map(|&(at, step, broker, error)| Step {
-            at_ms: millis(at.since(start)),
-            step,
-            broker,
-            error: error.map(|code| code.to_string().into()),
-        });
         let event = event::Stall {
             head: self.head(facts),
             to_broker: served_by,
@@ -147,7 +166,7 @@ impl Stall {
             overhead_ms: ending.baseline.filter(|_| retried).map(|baseline| millis(duration.saturating_sub(baseline))),
             phases_ms: self.phases.totals(start, end),
             blame_ms,
-            steps: steps.collect(),
+            steps: self.wire_steps(),
         };
         Report { event, start, end }
     }

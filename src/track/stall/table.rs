@@ -201,7 +201,13 @@ impl Entry {
         if std::mem::replace(&mut self.announced, shown) != shown {
             let evidence = stall.payload.map(|_| stall.evidence);
             facts.shared.stamp(facts.now).emit(match shown {
-                Some(state) => Body::StallOpened(Box::new(StallOpened { head: stall.head(facts), state, evidence })),
+                Some(state) => Body::StallOpened(Box::new(StallOpened {
+                    head: stall.head(facts),
+                    state,
+                    evidence,
+                    busy: self.state.felt().is_some(),
+                    steps: stall.wire_steps(),
+                })),
                 None => Body::StallDismissed(StallDismissed { stall_id: stall.id }),
             });
         }

@@ -28,7 +28,7 @@ fn a_change_needs_another_leader_and_a_higher_epoch() {
     assert_eq!(changes(&sim), [(1, 2, Some(4))]);
     assert_eq!(
         sim.signs(SignKind::StaleMetadata).iter().map(|sign| (sign.broker.unwrap().0, sign.count)).collect::<Vec<_>>(),
-        [(3, 2)]
+        [(3, 1)]
     );
 }
 

@@ -65,7 +65,7 @@ fn a_partition_is_offline_only_if_answers_go_on_saying_so() {
         }
         assert_eq!(
             (sim.found(FindingKind::OfflinePartition), sim.overview().findings.total),
-            (asks_again, asks_again.into())
+            (asks_again, if asks_again { 2 } else { 0 })
         );
         assert_eq!(
             (sim.open(Role::Produce)[0], sim.overview().incidents.items[0].ongoing),
@@ -86,7 +86,7 @@ fn a_deleted_topic_is_forgotten_but_not_one_that_is_hidden_from_another_client()
     }
     lists_only(&mut sim.connect("restricted", 1), "other", &[(1, 0)]);
     sim.wait(2000);
-    assert_eq!((sim.open(Role::Produce), sim.overview().summary.active_findings), ([0, 1], 1));
+    assert_eq!((sim.open(Role::Produce), sim.overview().summary.active_findings), ([0, 1], 2));
 
     lists_only(&mut link, "other", &[(1, 0)]);
     sim.wait(2000);

@@ -54,7 +54,7 @@ fn a_coordinator_that_is_named_and_refuses_is_charged() {
         (on(&wait), gist(&wait)),
         ("fetch group billing".into(), "6100 coordinator recovered retry exact".into())
     );
-    assert_eq!(charges(&sim), ["cluster coordinator 2 6000", "unknown coordinator 2 100"]);
+    assert_eq!(charges(&sim), ["cluster coordinator 2 6000", "unknown recovery_unseen 2 100"]);
     assert_eq!(sim.overview().clients.items[0].stalled_ms, 6100.0);
 }
 

@@ -1,6 +1,7 @@
 //! Real Apache Kafka on loopback, and real clients to drive it.
 #![allow(dead_code, clippy::unwrap_used, reason = "each target uses a part of it, and fails by panicking")]
 
+pub mod causes;
 pub mod cluster;
 pub mod driver;
 pub mod faults;

@@ -1,7 +1,7 @@
 //! Runs a test in network and mount namespaces of its own, where it may load firewall rules.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 
 use super::tools;
 use crate::support::process::run;
@@ -10,20 +10,30 @@ const INSIDE: &str = "LEADERLENS_TEST_NAMESPACE";
 
 /// Runs the calling test again under `unshare`, and `test` in that second run.
 pub fn inside(test: impl FnOnce()) {
+    let Some(mut again) = enter() else { return test() };
+    let output = run(again.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]));
+    assert!(output.contains("1 passed"), "{output}");
+}
+
+/// The same for a whole program. Returns how the second run ended, and `None` in that run.
+pub fn run_program_inside() -> Option<ExitCode> {
+    let mut again = enter()?;
+    drop((tools::go_driver(), tools::python_driver()));
+    let status = again.args(std::env::args().skip(1)).status().unwrap();
+    Some(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The command that runs this program inside, unless it is there already.
+fn enter() -> Option<Command> {
     if std::env::var_os(INSIDE).is_some() {
         run(Command::new("ip").args(["link", "set", "lo", "up"]));
-        return test();
+        return None;
     }
     tools::classpath(); // Maven cannot be reached from inside.
-    let (name, root) = (std::thread::current().name().unwrap().to_owned(), rustix::process::geteuid().is_root());
-    let mut unshare = Command::new("unshare");
-    unshare.arg(if root { "-nm" } else { "-Urnm" }).arg(std::env::current_exe().unwrap()).args([
-        "--exact",
-        &name,
-        "--nocapture",
-    ]);
-    let output = run(unshare.env(INSIDE, if root { "root" } else { "user" }));
-    assert!(output.contains("1 passed"), "{output}");
+    let (mut unshare, root) = (Command::new("unshare"), rustix::process::geteuid().is_root());
+    unshare.arg(if root { "-nm" } else { "-Urnm" }).arg(std::env::current_exe().unwrap());
+    unshare.env(INSIDE, if root { "root" } else { "user" });
+    Some(unshare)
 }
 
 /// Whether other uids can be used. An unprivileged namespace has only one.

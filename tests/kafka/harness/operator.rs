@@ -93,6 +93,18 @@ impl Operator {
         wait_until("an election", || self.run("elect PREFERRED").is_ok());
     }
 
+    /// `None` restores the default.
+    pub fn configure_broker(&mut self, broker: i32, key: &str, value: Option<u64>) {
+        let value = value.map(|value| value.to_string()).unwrap_or_default();
+        wait_until("a setting to be accepted", || self.run(&format!("configure {broker} {key} {value}")).is_ok());
+    }
+
+    /// Sets a quota in bytes a second, or lifts it.
+    pub fn limit_writes(&mut self, client_id: &str, rate: Option<u64>) {
+        let rate = rate.map(|rate| rate.to_string()).unwrap_or_default();
+        wait_until("a quota to be accepted", || self.run(&format!("quota {client_id} {rate}")).is_ok());
+    }
+
     pub fn wait_until_in_sync(&mut self, topic: &str) {
         wait_until(&format!("{topic} to be in sync"), || {
             self.describe(topic)

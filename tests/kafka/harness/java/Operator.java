@@ -7,12 +7,17 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.stream.Collectors;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.AlterConfigOp;
+import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.TopicPartitionInfo;
+import org.apache.kafka.common.config.ConfigResource;
+import org.apache.kafka.common.quota.ClientQuotaAlteration;
+import org.apache.kafka.common.quota.ClientQuotaEntity;
 
 /** Runs one admin command per input line, and answers each with "ok RESULT" or "error CAUSE". */
 public final class Operator {
@@ -53,6 +58,15 @@ public final class Operator {
       case "elect" -> admin.electLeaders(
           ElectionType.valueOf(words[1]), words.length > 2 ? java.util.Set.of(
               new TopicPartition(words[2], Integer.parseInt(words[3]))) : null).partitions().get();
+      case "configure" -> admin.incrementalAlterConfigs(Map.of(
+          new ConfigResource(ConfigResource.Type.BROKER, words[1]),
+          List.of(words.length > 3
+              ? new AlterConfigOp(new ConfigEntry(words[2], words[3]), AlterConfigOp.OpType.SET)
+              : new AlterConfigOp(new ConfigEntry(words[2], null), AlterConfigOp.OpType.DELETE)))).all().get();
+      case "quota" -> admin.alterClientQuotas(List.of(new ClientQuotaAlteration(
+          new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, words[1])),
+          List.of(new ClientQuotaAlteration.Op(
+              "producer_byte_rate", words.length > 2 ? Double.valueOf(words[2]) : null))))).all().get();
       default -> throw new IllegalArgumentException(words[0]);
     }
     return "";

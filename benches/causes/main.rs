@@ -1,0 +1,69 @@
+//! The scoreboard of causes against injected truth: `cargo bench --bench causes [-- OPTIONS]`.
+//!
+//! `--seeds 1,2` chooses the schedules, and `--again` scores their saved logs without a cluster.
+#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+#[path = "../../tests/kafka/harness/mod.rs"]
+mod harness;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+
+use harness::causes::{recording, score::Score};
+use harness::{namespace, tools};
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().collect();
+    let seeds = arguments.iter().skip_while(|argument| *argument != "--seeds").nth(1).map_or("1,2", String::as_str);
+    let folder = tools::cache().join("causes");
+    if !arguments.iter().any(|argument| argument == "--again") {
+        if let Some(status) = namespace::run_program_inside() {
+            return status;
+        }
+        std::fs::create_dir_all(&folder).unwrap();
+        seeds.split(',').for_each(|seed| recording::record(seed.parse().unwrap(), &folder));
+    }
+    let of = |casts: &[&str]| {
+        Score::of(&folder, |name| {
+            name.split_once('-')
+                .is_some_and(|(seed, cast)| seeds.split(',').any(|s| s == seed) && casts.contains(&cast))
+        })
+    };
+    let scores = [of(&["many"]), of(&["lone"]), of(&["many", "lone"])];
+    scores[2].mistakes.iter().for_each(|mistake| eprintln!("{mistake}"));
+    println!("| Injected | Reported | Times |\n|---|---|--:|");
+    for ((injected, reported), times) in &scores[2].confusion {
+        println!("| {injected} | {reported} | {times} |");
+    }
+    if print_targets(&scores) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Returns whether all were met.
+fn print_targets(scores: &[Score; 3]) -> bool {
+    println!("\n| Measure | Target | Many clients | Lone client | Both |\n|---|---|--:|--:|--:|");
+    let mut all_met = true;
+    let mut row = |measure: &str, target: &str, judge: &dyn Fn(&Score) -> (String, bool)| {
+        let cells = scores.each_ref().map(judge).map(|(figure, met)| {
+            all_met &= met;
+            if met { figure } else { figure + ": **missed**" }
+        });
+        println!("| {measure} | {target} | {} |", cells.join(" | "));
+    };
+    let share = |part: f64, score: &Score, met: fn(f64) -> bool| {
+        let percent = 100.0 * part / score.paused_s;
+        (format!("{percent:.1}%"), met(percent))
+    };
+    row("Costly faults with the right kind and broker", "95%", &|score| {
+        (format!("{} of {}", score.found, score.costly), score.found * 100 >= score.costly * 95)
+    });
+    row("Faults that name an untouched broker", "none", &|score| (score.innocents.to_string(), score.innocents == 0));
+    row("Paused time charged to the right fault", "95%", &|score| share(score.right_fault_s, score, |p| p >= 95.0));
+    row("Time charged to the wrong one of client and cluster", "under 2%", &|score| {
+        share(score.wrong_party_s, score, |percent| percent < 2.0)
+    });
+    row("Faults and findings while undisturbed", "none", &|score| (score.in_calm.to_string(), score.in_calm == 0));
+    row("Paused time charged to `unknown`", "", &|score| share(score.unknown_s, score, |_| true));
+    row("Paused time", "", &|score| (format!("{:.0} s", score.paused_s), true));
+    all_met
+}

@@ -1,0 +1,184 @@
+//! Tells from the clues how a broker went: by a restart, a crash or a hang, or in a way that they do not show.
+
+use super::clues::ClueKind::{self, *};
+use super::clues::{Clue, Clues, SILENT_MS};
+use super::fault::{Fault, FaultKind};
+use super::span::Span;
+use crate::wire::BrokerId;
+
+/// A controlled shutdown closes its sockets within this time of handing its leaders over.
+const SHUTDOWN_MS: i64 = 30_000;
+/// A cluster has replaced a dead broker within this time, with the default session timeout.
+const FENCING_MS: i64 = 15_000;
+/// What a fault held up is over this soon after the cluster has dealt with it.
+const AFTERMATH_MS: i64 = 3000;
+/// A broker that leaves requests unanswered for this long, and then loses its place, had hung.
+const HANG_MS: i64 = 1500;
+const SILENCES: [ClueKind; 3] = [LateWrite, LostWrite, SilentRead];
+
+pub fn find(clues: &Clues) -> Vec<Fault> {
+    let mut faults: Vec<Fault> =
+        episodes(clues).into_iter().map(|(broker, away)| classify(clues, broker, away)).collect();
+    let mut silences: Vec<&Clue> = clues.of(&SILENCES).filter(|clue| clue.longest_ms >= HANG_MS).collect();
+    silences.sort_by_key(|clue| clue.span.start);
+    for silence in silences {
+        let known = faults
+            .iter()
+            .any(|fault| fault.broker == silence.broker && fault.span.widened(0, AFTERMATH_MS).overlaps(silence.span));
+        if !known && was_replaced_or_held_others_up(clues, silence) && !served_others(clues, silence) {
+            faults.push(hang(clues, silence));
+        }
+    }
+    for fault in &mut faults {
+        note_succession(clues, fault);
+    }
+    faults
+}
+
+/// Each time that a broker was unreachable or unlisted.
+fn episodes(clues: &Clues) -> Vec<(Option<BrokerId>, Away)> {
+    let mut unlisted: Vec<&Clue> = clues.of(&[Unlisted]).collect();
+    let mut unreachable: Vec<&Clue> = clues.of(&[Unreachable]).collect();
+    unreachable.sort_by_key(|clue| clue.span.start);
+    let mut episodes = Vec::new();
+    for clue in unreachable {
+        let belongs = |other: &mut &Clue| {
+            other.broker == clue.broker && other.span.overlaps(clue.span.widened(0, FENCING_MS / 3))
+        };
+        let start = unlisted.extract_if(.., belongs).map(|other| other.span.start).fold(clue.span.start, i64::min);
+        episodes.push((clue.broker, Away { span: Span::new(start, clue.span.end), dials_failed: true }));
+    }
+    episodes.extend(unlisted.into_iter().map(|clue| (clue.broker, Away { span: clue.span, dials_failed: false })));
+    episodes
+}
+
+#[derive(Clone, Copy)]
+struct Away {
+    span: Span,
+    dials_failed: bool,
+}
+
+fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }: Away) -> Fault {
+    let went = Span::new(span.start, span.start);
+    // Clients wait before they dial again, so the first failed dial comes after the loss.
+    let lost = Span::new(span.start - if dials_failed { FENCING_MS } else { SHUTDOWN_MS }, span.start + 1000);
+    let stranded = clues
+        .about(broker, &[Stranded], went.widened(1000, 1000))
+        .filter(|clue| lost.contains(clue.span.start))
+        .map(|clue| clue.span.start)
+        .min();
+    let gone = stranded.unwrap_or(span.start).min(span.start);
+    let silence = clues
+        .about(broker, &[LostWrite, SilentRead], went.widened(AFTERMATH_MS, 0))
+        .filter(|clue| gone - clue.span.start >= HANG_MS)
+        .min_by_key(|clue| clue.span.start);
+    let handover = clues
+        .about(broker, &[LostLeaders, LeftIsr], Span::new(gone - SHUTDOWN_MS, gone + 300))
+        .filter(|clue| clue.span.start <= gone + 300)
+        .max_by_key(|clue| (clue.kind == LostLeaders, clue.span.start));
+    let held_writes_up = clues.of(&[LateWrite, LostWrite]).any(|clue| {
+        clue.broker != broker && went.widened(1000, 1000).contains(clue.span.start) && clue.longest_ms >= 2 * SILENT_MS
+    });
+
+    let is_path = |silence: &Clue| served_others(clues, silence) && !clues.any(broker, &[Unlisted, LeftIsr], span);
+    let (kind, start) = match (silence, stranded, handover) {
+        _ if dials_failed && clues.any(broker, &[SeenWriting, SeenReading], span.widened(-AFTERMATH_MS, -1000)) => {
+            (FaultKind::NetworkPath, silence.map_or(gone, |silence| silence.span.start))
+        }
+        (Some(silence), ..) if is_path(silence) => (FaultKind::NetworkPath, silence.span.start),
+        (Some(silence), ..) => {
+            return Fault {
+                span: hang(clues, silence).span.joined(if dials_failed { span } else { went }),
+                ..hang(clues, silence)
+            };
+        }
+        (None, Some(_), _) if dials_failed || clues.any(broker, &[Dropped], lost) => (FaultKind::BrokerCrash, gone),
+        (None, None, Some(handover)) if !held_writes_up || handover.span.widened(0, AFTERMATH_MS).contains(gone) => {
+            let refusals = clues.about(broker, &[RefusedAsFormerLeader], handover.span.widened(1000, 0));
+            (
+                FaultKind::BrokerRestart,
+                refusals.map(|clue| clue.span.start).fold(handover.span.start.min(gone), i64::min),
+            )
+        }
+        (None, None, _) if held_writes_up && dials_failed => (FaultKind::BrokerCrash, gone),
+        _ => (FaultKind::BrokerLoss, gone),
+    };
+    Fault::new(kind, broker, Span::new(start, span.end))
+}
+
+pub fn served_others(clues: &Clues, silence: &Clue) -> bool {
+    let elsewhere = if silence.kind == SilentRead { &[SeenWriting, SeenReading][..] } else { &[SeenWriting] };
+    let throughout = silence.span.widened(-AFTERMATH_MS / 2, -500);
+    clues.any(silence.broker, &[ServedOthers], silence.span.widened(0, 600))
+        || (throughout.start < throughout.end && clues.any(silence.broker, elsewhere, throughout))
+}
+
+/// Every leader's writes hang when one follower does, so a silence names its broker only with more.
+fn was_replaced_or_held_others_up(clues: &Clues, silence: &Clue) -> bool {
+    let (broker, outcome) = (silence.broker, silence.span.widened(-SILENT_MS, AFTERMATH_MS));
+    let alone_lost_leaders = clues.about(broker, &[LostLeaders], outcome).any(|lost| {
+        !clues
+            .of(&[LostLeaders])
+            .any(|other| other.broker != broker && other.span.overlaps(lost.span.widened(1000, 1000)))
+    });
+    let held_others_up = || {
+        clues
+            .of(&[LateWrite, LostWrite])
+            .any(|other| other.broker != broker && other.span.overlaps(silence.span.widened(-500, -500)))
+    };
+    match silence.kind {
+        LateWrite => false,
+        SilentRead if held_others_up() => true,
+        _ => alone_lost_leaders || clues.any(broker, &[LeftIsr], outcome),
+    }
+}
+
+pub fn hang(clues: &Clues, silence: &Clue) -> Fault {
+    let all = clues.about(silence.broker, &SILENCES, silence.span.widened(-100, 1000));
+    let mut span = all.clone().fold(silence.span, |span, clue| {
+        if clue.kind == LateWrite && clue.span.start < silence.span.start - SILENT_MS {
+            span
+        } else {
+            span.joined(clue.span)
+        }
+    });
+    // Clients that gave up on it have not seen it come back.
+    let answered = clues.any(
+        silence.broker,
+        &[RefusedAsFormerLeader, RefusedAsLeader, RefusedAsCoordinator, LateWrite, StaleAnswer],
+        Span::new(span.end - 500, span.end + 500),
+    );
+    if let Some(unlisted) =
+        clues.about(silence.broker, &[Unlisted], span.widened(0, AFTERMATH_MS)).next().filter(|_| !answered)
+    {
+        span = span.joined(unlisted.span);
+    }
+    Fault {
+        longest_ms: all.map(|clue| clue.longest_ms).max().unwrap_or(0),
+        ..Fault::new(FaultKind::BrokerHang, silence.broker, span)
+    }
+}
+
+/// Works out when its partitions got other leaders, and how long it held up the other brokers' writes.
+pub fn note_succession(clues: &Clues, fault: &mut Fault) {
+    let (broker, start, during) = (fault.broker, fault.span.start, fault.span.widened(0, AFTERMATH_MS));
+    let departures = || clues.about(broker, &[LostLeaders], during).filter(|clue| clue.span.start >= start - 300);
+    fault.moved = departures().map(|clue| clue.count).sum();
+    fault.successors_seen = departures().map(|clue| clue.span.start).min();
+    let fenced = clues
+        .about(broker, &[LostLeaders, LeftIsr, Unlisted], during)
+        .map(|clue| clue.span.start)
+        .filter(|at| *at >= start - 300)
+        .min();
+    fault.grip_until = fenced.unwrap_or(fault.span.end).min(fault.span.end) + AFTERMATH_MS;
+    // Writes to other leaders wait for it until it is fenced, which is also when successors are named.
+    let followers = clues
+        .of(&[LateWrite])
+        .filter(|clue| clue.broker != broker && (start - 1000..start + HANG_MS).contains(&clue.span.start))
+        .map(|clue| clue.span.start + clue.longest_ms);
+    let named = clues
+        .about(broker, &[StillNamedLeader], fault.span)
+        .map(|clue| clue.span.end - 500 * i64::from(clue.client.is_none()));
+    fault.unreplaced_until =
+        followers.chain(named).max().unwrap_or(start).min(fault.successors_seen.unwrap_or(Span::OPEN));
+}

@@ -1,0 +1,136 @@
+//! The view of faults, with what each has cost.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::{Query, page};
+use crate::diagnose::faults::{Fault, FaultKind};
+use crate::diagnose::story::ids;
+use crate::diagnose::view::{FaultView, Page};
+use crate::event::{Finding, Timestamp};
+use crate::text::span;
+
+/// A broker that goes this soon after another has come back is the next in turn.
+const IN_TURN_WITHIN_MS: i64 = 30 * 60 * 1000;
+
+/// In nanoseconds.
+#[derive(Default, Clone, Copy)]
+pub struct Cost {
+    pub all: i64,
+    worst_client: i64,
+    /// Of pauses that are still open.
+    pub now: i64,
+}
+
+impl Query<'_> {
+    /// Those that last first, then the newest.
+    pub fn faults(&self) -> Page<FaultView> {
+        let mut faults: Vec<&Fault> = self.all_faults().collect();
+        faults.sort_by_key(|fault| (!fault.span.is_open(), Reverse(fault.span.start), fault.id));
+        let listed = page(faults, self.limit, |fault| self.fault(fault));
+        Page {
+            total: listed.total + if self.filter.since.is_none() { self.diagnosis.faults.forgotten } else { 0 },
+            ..listed
+        }
+    }
+
+    /// A filter by client or by topic keeps the faults that cost it something.
+    pub(super) fn all_faults(&self) -> impl Iterator<Item = &Fault> {
+        let (filter, now) = (self.filter, self.diagnosis.now);
+        self.diagnosis.faults.all().filter(move |fault| {
+            filter.admits_span(Timestamp(fault.span.start), now.min(Timestamp(fault.span.end)))
+                && ((filter.client.is_none() && filter.topic.is_none()) || self.cost(fault).all > 0)
+        })
+    }
+
+    /// What the open pauses are most charged to. With none open, the fault that cost most among those
+    /// that last, or else among the recent ones; but only if the first active finding is about a broker.
+    pub(super) fn costliest_fault(&self, stalled: bool, active: &[&Finding]) -> Option<&Fault> {
+        if stalled {
+            let charged = self.all_faults().filter(|fault| self.cost(fault).now > 0);
+            return charged.max_by_key(|fault| (self.cost(fault).now, fault.id));
+        }
+        let trouble = active.iter().find(|finding| !finding.kind.is_benign())?;
+        let of_its_incident = |fault: &&Fault| fault.incident.is_some() && fault.incident == trouble.incident_id;
+        let faults = self.all_faults().filter(of_its_incident).filter(|fault| fault.kind.finding().is_some());
+        let costliest = faults.max_by_key(|fault| (fault.span.is_open(), self.cost(fault).all, fault.id));
+        costliest.filter(|_| FaultKind::ALL.iter().any(|kind| kind.finding() == Some(trouble.kind)))
+    }
+
+    pub(super) fn cost(&self, fault: &Fault) -> Cost {
+        let costs = self.costs.get_or_init(|| {
+            let (mut costs, mut by_client) = (HashMap::<u64, Cost>::default(), HashMap::<_, i64>::default());
+            for (client, pause, state) in self.each_pause() {
+                for (id, length) in
+                    pause.slices.iter().filter_map(|slice| Some((slice.why.fault_id?, slice.end - slice.start)))
+                {
+                    let (cost, own) = (costs.entry(id).or_default(), by_client.entry((id, client)).or_default());
+                    *own = own.saturating_add(length);
+                    *cost = Cost {
+                        all: cost.all.saturating_add(length),
+                        worst_client: cost.worst_client.max(*own),
+                        now: cost.now.saturating_add(if state.is_some() { length } else { 0 }),
+                    };
+                }
+            }
+            costs
+        });
+        costs.get(&fault.id).copied().unwrap_or_default()
+    }
+
+    pub(super) fn fault(&self, fault: &Fault) -> FaultView {
+        let (cost, millis, turns) =
+            (self.cost(fault), |nanos: i64| (nanos / 1000) as f64 / 1000.0, self.restarts_in_turn_with(fault));
+        let mut evidence = fault.evidence(self.diagnosis.now);
+        if turns.len() > 1 {
+            let brokers: Vec<_> = turns.iter().filter_map(|turn| turn.broker).collect();
+            let costs: Vec<_> = turns.iter().map(|turn| span(millis(self.cost(turn).worst_client))).collect();
+            evidence += &format!(
+                " It is one rolling restart of brokers {}, whose turns cost a client up to {}.",
+                ids(&brokers),
+                costs.join(", ")
+            );
+        }
+        FaultView {
+            fault_id: fault.id,
+            kind: fault.kind,
+            broker: fault.broker,
+            start: Timestamp(fault.span.start),
+            end: (!fault.span.is_open()).then_some(Timestamp(fault.span.end)),
+            incident_id: fault.incident,
+            error: fault.error.clone(),
+            evidence,
+            next_step: fault.next_step().to_owned(),
+            cost_ms: millis(cost.all),
+            worst_client_ms: millis(cost.worst_client),
+            rolling_restart: turns.first().filter(|_| turns.len() > 1).map(|first| first.id),
+        }
+    }
+
+    /// Each broker once, and each soon after the one before. An idle client learns of a return late,
+    /// so going one after another is all that is asked.
+    fn restarts_in_turn_with(&self, fault: &Fault) -> Vec<&Fault> {
+        let mut restarts: Vec<&Fault> = self
+            .diagnosis
+            .faults
+            .all()
+            .filter(|other| other.kind == FaultKind::BrokerRestart && fault.kind == other.kind)
+            .collect();
+        restarts.sort_by_key(|restart| restart.span.start);
+        let mut turns: Vec<&Fault> = Vec::new();
+        for restart in restarts {
+            let is_next = turns.iter().all(|turn| turn.broker != restart.broker)
+                && turns
+                    .last()
+                    .is_none_or(|last| (1000..IN_TURN_WITHIN_MS).contains(&(restart.span.start - last.span.start)));
+            if !is_next && turns.iter().any(|turn| turn.id == fault.id) {
+                break;
+            } else if !is_next {
+                turns.clear();
+            }
+            turns.push(restart);
+        }
+        turns
+    }
+}

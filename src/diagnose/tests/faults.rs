@@ -1,0 +1,228 @@
+//! Each fault and what is charged to it, beside what looks like it.
+
+use super::overview;
+use crate::event::FindingKind;
+use crate::frames::{self, text};
+use crate::sim::{BROKERS, Link, Sim, TOPIC};
+
+/// Each fault's kind and broker, oldest first; and the charges of the longest pause.
+fn causes(sim: &Sim) -> (String, String) {
+    let overview = overview(sim);
+    let mut faults = overview.faults.items;
+    faults.sort_by_key(|fault| fault.start);
+    let named = |id| {
+        let fault = faults.iter().find(|fault| Some(fault.fault_id) == id);
+        fault.map_or("none".to_owned(), |fault| format!("{} {}", fault.kind.label(), fault.broker.map_or(0, |id| id.0)))
+    };
+    let charges = overview.pauses.items.iter().take(1).flat_map(|pause| &pause.charges);
+    let charges = charges.map(|charge| format!("{} {} ({})", charge.reason.label(), charge.ms, named(charge.fault_id)));
+    let faults: Vec<_> = faults.iter().map(|fault| named(Some(fault.fault_id))).collect();
+    (faults.join(", "), charges.collect::<Vec<_>>().join(", "))
+}
+
+#[track_caller]
+fn assert_causes(sim: &Sim, faults: &str, charges: &str) {
+    assert_eq!(causes(sim), (faults.to_owned(), charges.to_owned()));
+}
+
+/// Writes each 100 ms until then, and is answered at once.
+fn is_served(sim: &Sim, link: &mut Link<'_>, until: i64) {
+    while sim.ms() < until {
+        link.succeed(sim.batch(), 10);
+        sim.wait(90);
+    }
+}
+
+#[test]
+fn a_move_is_a_restart_only_if_the_broker_then_goes() {
+    for (goes, fault) in [(false, "leader_move 1"), (true, "broker_restart 1")] {
+        let sim = Sim::new();
+        let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
+        old.produce(batch);
+        old.refuse_with_hint(2, 2);
+        sim.at(100);
+        new.succeed(batch, 0);
+        if goes {
+            sim.at(600);
+            old.broker_closes();
+            sim.dial(1, false);
+        }
+        assert_causes(&sim, fault, &format!("backoff 100 ({fault})"));
+    }
+}
+
+#[test]
+fn a_crash_is_charged_until_a_successor_is_named_and_while_the_pause_is_open() {
+    let sim = Sim::new();
+    let ([mut old, mut new], batch) = (sim.producer("payments"), sim.batch());
+    old.produce(batch);
+    old.broker_closes();
+    sim.dial(1, false);
+    new.polls_until(9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
+    let meanwhile = sim.overview();
+    assert!(meanwhile.summary.verdict.starts_with("Broker 1 dropped its connections"), "{}", meanwhile.summary.verdict);
+    assert!(meanwhile.summary.verdict.contains("Stalled: payments."));
+    assert_eq!(meanwhile.pauses.items[0].charges[0].reason.label(), "leader_down");
+    new.metadata(&[(1, 1)]);
+    new.metadata(&[(2, 2)]);
+    sim.at(10_000);
+    new.succeed(batch, 0);
+    assert_causes(&sim, "broker_crash 1", "leader_down 9000 (broker_crash 1), backoff 1000 (broker_crash 1)");
+}
+
+#[test]
+fn a_timeout_waited_out_on_a_replaced_broker_is_the_clients_with_advice_in_its_own_words() {
+    for (software, setting) in [
+        ("apache-kafka-java", "In the Java client, lower request.timeout.ms."),
+        ("librdkafka", "In librdkafka, lower socket.timeout.ms."),
+        ("home-made", "Lower its request timeout."),
+    ] {
+        let sim = Sim::new();
+        let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
+        new.introduce(software);
+        old.produce(batch);
+        let mut other = sim.connect("other", 3);
+        other.polls_until(9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
+        other.metadata(&[(1, 1)]);
+        other.metadata(&[(2, 2)]);
+        sim.at(30_000);
+        old.client_closes();
+        new.metadata(&[(2, 2)]);
+        new.succeed(batch, 0);
+        assert_causes(&sim, "broker_hang 1", "leader_down 9000 (broker_hang 1), request_timeout 21000 (broker_hang 1)");
+        let saving = "With a request timeout of 5 s this pause would have been about 10.0 s, not 30.0 s.";
+        assert_eq!(sim.overview().pauses.items[0].advice, Some(format!("{setting} {saving}")));
+    }
+}
+
+#[test]
+fn a_late_write_is_its_leaders_unless_a_follower_died() {
+    for (dies, fault, reason) in [(false, "broker_slow 1", "slow_answer"), (true, "broker_crash 3", "follower_down")] {
+        let sim = Sim::new();
+        let [mut leader, _] = sim.producer("c");
+        sim.dial(3, !dies);
+        leader.succeed(sim.batch(), 2500);
+        assert_causes(&sim, fault, &format!("{reason} 2500 ({fault})"));
+    }
+}
+
+#[test]
+fn a_broker_that_answers_others_at_once_is_not_slow() {
+    let sim = Sim::new();
+    let ([mut hung, _], mut other) = (sim.producer("c"), sim.connect("other", 1));
+    is_served(&sim, &mut other, 2000);
+    let batch = sim.batch();
+    hung.produce(batch);
+    is_served(&sim, &mut other, 4500);
+    hung.client_closes();
+    sim.connect("c", 1).succeed(batch, 0);
+    assert_causes(&sim, "network_path 1", "connection_hung 2500 (network_path 1)");
+    assert!(!sim.found(FindingKind::SlowBroker));
+}
+
+#[test]
+fn a_client_that_does_not_refresh_is_named_and_one_that_does_is_not() {
+    for asks in [false, true] {
+        let sim = Sim::new();
+        let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
+        for _ in 0..6 {
+            old.produce(batch);
+            old.answer(6);
+            asks.then(|| new.metadata(&[(1, 1)]));
+            sim.wait(500);
+        }
+        new.metadata(&[(2, 2)]);
+        new.succeed(batch, 0);
+        let (_, charges) = causes(&sim);
+        assert_eq!(
+            (sim.found(FindingKind::StaleClient), charges.contains("stale_metadata")),
+            (!asks, !asks),
+            "{charges}"
+        );
+    }
+}
+
+#[test]
+fn a_broker_that_denies_a_topic_in_use_is_stale_and_no_topic_is_new() {
+    let sim = Sim::new();
+    let ([mut leader, mut restarted], batch) = (sim.producer("c"), sim.batch());
+    let mut denial = frames::metadata(&BROKERS, TOPIC, &[]);
+    denial.topics[0].error_code = 3;
+    restarted.polls_until(3000, &denial);
+    restarted.metadata_says(&denial);
+    restarted.metadata(&[(1, 1)]);
+    leader.succeed(batch, 0);
+    assert_causes(&sim, "stale_metadata 2", "topic_denied 3000 (stale_metadata 2)");
+    assert!(!sim.found(FindingKind::TopicCreation));
+}
+
+#[test]
+fn a_client_is_not_at_fault_for_a_leader_that_is_named_and_cannot_be_used() {
+    for behind_a_balancer in [true, false] {
+        let sim = Sim::new();
+        let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
+        old.produce(batch);
+        old.broker_closes();
+        while sim.ms() < 11_000 {
+            if behind_a_balancer {
+                let mut accepted = sim.connect("c", 1);
+                accepted.send(3, &kafka_protocol::messages::ApiVersionsRequest::default());
+                accepted.broker_closes();
+            }
+            new.metadata_says(&frames::metadata(&BROKERS[usize::from(!behind_a_balancer)..], TOPIC, &[(1, 1)]));
+            sim.wait(500);
+        }
+        new.metadata(&[(1, 1)]);
+        new.metadata(&[(2, 2)]);
+        new.succeed(batch, 0);
+        assert_causes(&sim, "broker_crash 1", "leader_down 11000 (broker_crash 1)");
+        assert!(!sim.found(FindingKind::StaleClient) && !sim.found(FindingKind::SlowRetry));
+    }
+}
+
+#[test]
+fn leaders_named_at_random_under_one_epoch_are_no_election() {
+    // Redpanda also leads partitions away from their first replica, for good.
+    for (cluster_id, second_leader) in [("redpanda.1234", 3), ("automq", 1)] {
+        let sim = Sim::new();
+        let mut link = sim.connect("c", 1);
+        for turn in 0..700 {
+            let answer = frames::metadata(&BROKERS, TOPIC, &[(turn % 3 + 1, 1), (second_leader, 1)]);
+            link.metadata_says(&answer.with_cluster_id(Some(text(cluster_id))));
+            link.succeed(sim.batch(), 10);
+            sim.wait(90);
+        }
+        assert_causes(&sim, "", "");
+        assert_eq!((sim.overview().summary.leader_changes, sim.overview().findings.total), (0, 0));
+    }
+}
+
+#[test]
+fn closed_incidents_never_push_out_an_open_one() {
+    let sim = Sim::new();
+    let ([mut link, _], mut other) = (sim.producer("c"), sim.connect("other", 2));
+    link.produce(sim.batch());
+    for number in 0..520 {
+        sim.wait(1000);
+        let topic = format!("new-{number}");
+        let mut unknown = frames::metadata(&BROKERS, &topic, &[]);
+        unknown.topics[0].error_code = 3;
+        other.metadata_says(&unknown);
+        other.metadata_says(&frames::metadata(&BROKERS, &topic, &[(2, 0)]));
+    }
+    let overview = overview(&sim);
+    assert!(overview.summary.incidents > 520, "{}", overview.summary.incidents);
+    assert!(overview.incidents.items.iter().any(|incident| incident.ongoing && incident.incident_id == 1));
+}
+
+#[test]
+fn time_under_a_quota_is_the_quotas() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    link.produce(sim.batch());
+    link.reply(&link.answer_with(0).with_throttle_time_ms(3000));
+    let batch = sim.batch();
+    sim.at(3000);
+    link.succeed(batch, 0);
+    assert_causes(&sim, "throttling 1", "throttled 3000 (throttling 1)");
+}

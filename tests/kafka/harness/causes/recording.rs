@@ -1,0 +1,114 @@
+//! One run: many clients behind one proxy and a lone client behind another, through one schedule.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::injection::{Fault, Injector, THROTTLED, TOPICS, TRANSACTIONS};
+use super::truth::Truth;
+use crate::harness::cluster::{Cluster, Listener};
+use crate::harness::driver::{Client, Driver, Library, Message, Pace, java};
+use crate::harness::pauses;
+use crate::harness::spans::Spans;
+use crate::harness::wide::EAGER;
+use crate::support::process::run;
+use crate::support::proxy::Proxy;
+use crate::support::{free_ports, sleep_ms, unix_micros};
+
+const PARTITIONS: i32 = 12;
+const PACE_MS: u64 = 100;
+const CALM_MS: u64 = 20_000;
+const COSTLY_MICROS: i64 = 500_000;
+/// Each is a proxy, and the name of its files.
+const CASTS: [&str; 2] = ["many", "lone"];
+
+struct App {
+    cast: usize,
+    consumes: bool,
+    driver: Driver,
+}
+
+/// Writes `SEED-CAST.jsonl.gz` and `SEED-CAST.truth.json` for each cast.
+pub fn record(seed: u64, folder: &Path) {
+    let mut cluster = Cluster::start();
+    let replicas: Vec<&[i32]> =
+        [&[1, 2, 3][..], &[2, 3, 1], &[3, 1, 2]].into_iter().cycle().take(PARTITIONS as usize).collect();
+    TOPICS.iter().for_each(|topic| cluster.operator.create(topic, &replicas));
+    cluster.operator.create(TRANSACTIONS, &replicas[..1]);
+    let (direct, ports) = (cluster.bootstrap(Listener::Direct), CASTS.map(|_| free_ports(8)));
+    let proxies = ports.map(|port| Proxy::start(&format!("--bootstrap {direct} --listen {port}"))).into();
+    let eager = [&EAGER[..], &["socket.connection.setup.timeout.ms=500"]].concat();
+    let mut probe = Client { settings: &eager, ..java(&cluster, "probe", &direct, TOPICS[1]) }
+        .produce(Pace::steady(PARTITIONS, PACE_MS));
+    let apps = start_apps(&cluster, ports, seed);
+    let mut injector = Injector { cluster, proxies, injected: Vec::new(), random: fastrand::Rng::with_seed(seed) };
+
+    settle(&apps);
+    let began = unix_micros();
+    sleep_ms(CALM_MS);
+    let calm = began..unix_micros();
+    run_schedule(&mut injector, &apps);
+
+    let fed = probe.finish();
+    let unserved: Spans = pauses::of_producer(&fed).into_iter().filter(|pause| pause.felt).map(|p| p.span).collect();
+    for (cast, proxy) in injector.proxies.iter_mut().enumerate() {
+        proxy.stop();
+        let felt = apps.iter().filter(|app| app.cast == cast).flat_map(|app| costly_pauses(app, &fed).0).collect();
+        let truth =
+            Truth { injected: injector.injected.clone(), calm: calm.clone(), unserved: unserved.0.clone(), felt };
+        let log = folder.join(format!("{seed}-{}.jsonl", CASTS[cast]));
+        std::fs::write(log.with_extension("truth.json"), serde_json::to_vec(&truth).unwrap()).unwrap();
+        std::fs::copy(proxy.events_file(), &log).unwrap();
+        run(Command::new("gzip").arg("-9fn").arg(log));
+    }
+}
+
+/// Every kind once, in the seed's order: after a rest, back to back, or one within another.
+fn run_schedule(injector: &mut Injector, apps: &[App]) {
+    let mut schedule = Fault::ALL.to_vec();
+    injector.random.shuffle(&mut schedule);
+    while let Some(fault) = schedule.pop() {
+        let inner = schedule.iter().position(|other| matches!(other, Fault::Crash | Fault::Hang | Fault::Restart));
+        let inner = inner.filter(|_| fault.can_overlap() && injector.random.bool());
+        injector.inject(fault, inner.map(|index| schedule.remove(index)));
+        if schedule.is_empty() || injector.random.u8(..3) > 0 {
+            settle(apps);
+        } else {
+            sleep_ms(1000);
+        }
+    }
+}
+
+/// Even seeds leave every timeout at its default.
+fn start_apps(cluster: &Cluster, ports: [u16; 2], seed: u64) -> Vec<App> {
+    let start = |cast: usize, library, id: &str, consumes, settings: &[&str]| {
+        let (bootstrap, folder) = (format!("127.0.0.1:{}", ports[cast]), cluster.folder().join(CASTS[cast]));
+        std::fs::create_dir_all(&folder).unwrap();
+        let timeout = &["request.timeout.ms=5000"][..usize::from(library == Library::Java && seed % 2 == 1)];
+        let (settings, topic) = (&[settings, timeout].concat(), TOPICS[usize::from(consumes)]);
+        let client = Client { library, id, bootstrap: &bootstrap, topic, settings, folder: &folder };
+        let driver = if consumes { client.consume() } else { client.produce(Pace::steady(PARTITIONS, PACE_MS)) };
+        driver.wait_for_progress(PARTITIONS);
+        App { cast, consumes, driver }
+    };
+    let mut apps: Vec<App> = Library::ALL.map(|library| start(0, library, library.name(), false, &[])).into();
+    apps.push(start(0, Library::Librdkafka, "transactional", false, &["transactional.id=t", "driver.transaction=12"]));
+    apps.push(start(0, Library::FranzGo, "consumer", true, &[]));
+    apps.push(start(1, Library::ALL[(seed / 2) as usize % Library::ALL.len()], THROTTLED, false, &[]));
+    apps
+}
+
+/// An app that never recovers is a result too, so this gives up quietly.
+fn settle(apps: &[App]) {
+    let since = unix_micros();
+    while apps.iter().any(|app| !app.driver.has_progressed(PARTITIONS, since)) && unix_micros() - since < 35_000_000 {
+        sleep_ms(500);
+    }
+    sleep_ms(4000);
+}
+
+fn costly_pauses(app: &App, fed: &[Message]) -> Spans {
+    let messages = app.driver.messages();
+    let pauses = if app.consumes { pauses::of_consumer(&messages, fed) } else { pauses::of_producer(&messages) };
+    let waits = pauses.into_iter().map(|pause| pause.waiting_since..pause.span.end);
+    waits.filter(|wait| wait.end - wait.start > COSTLY_MICROS).collect()
+}
