@@ -232,3 +232,21 @@ tests:
             exp_annotations:
               summary: "Clients are stalled, and the brokers report nothing wrong"
               runbook_url: "docs/runbook.md#client-or-network-fault"
+
+  - name: a hung broker is named once for all sidecars, and a restart is no alert
+    interval: 30s
+    input_series:
+      - series: leaderlens_open_faults{kafka_cluster="main", instance="a", kind="broker_hang", broker="3"}
+        values: 1x6
+      - series: leaderlens_open_faults{kafka_cluster="main", instance="b", kind="broker_hang", broker="3"}
+        values: 1x6
+      - series: leaderlens_open_faults{kafka_cluster="main", instance="a", kind="broker_restart", broker="1"}
+        values: 1x6
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: KafkaBrokerFailed
+        exp_alerts:
+          - exp_labels: { severity: warning, kafka_cluster: main, kind: broker_hang, broker: "3" }
+            exp_annotations:
+              summary: Clients see broker_hang on broker 3
+              runbook_url: docs/causes.md#faults

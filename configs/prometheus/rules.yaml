@@ -7,6 +7,8 @@ groups:
     rules:
       - record: leaderlens:client_stalled:ratio_rate5m
         expr: sum by (kafka_cluster, instance, client_id, role) (rate(leaderlens_client_stalled_seconds_total[5m]))
+      - record: leaderlens:client_paused:ratio_rate5m
+        expr: sum by (kafka_cluster, client_id, party, reason) (rate(leaderlens_client_paused_seconds_total[5m]))
       - record: leaderlens:client_errors:rate5m
         expr: sum by (kafka_cluster, client_id, error) (rate(leaderlens_client_errors_total[5m]))
       - record: leaderlens:retry_overhead_seconds:p99_5m
@@ -35,7 +37,7 @@ groups:
           summary: "Client {{ $labels.client_id }} is stalled over 5% of the time"
           runbook_url: docs/runbook.md#a-client-is-stalled
       - alert: KafkaRecordsAtRisk
-        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"offline_partition|metadata_lag|suspected_data_loss|misrouted_write|records_given_up"}) > 0
+        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"offline_partition|no_election|metadata_lag|suspected_data_loss|misrouted_write|records_given_up"}) > 0
         labels: { severity: critical }
         annotations:
           summary: "leaderlens has found {{ $labels.kind }}"
@@ -47,6 +49,13 @@ groups:
         annotations:
           summary: "leaderlens has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
+      - alert: KafkaBrokerFailed
+        expr: max by (kafka_cluster, kind, broker) (leaderlens_open_faults{kind=~"broker_crash|broker_hang|broker_refusing"}) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "Clients see {{ $labels.kind }} on broker {{ $labels.broker }}"
+          runbook_url: docs/causes.md#faults
       - alert: KafkaProxyKeepsClientsOut
         expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"proxy_refusing|tls_failure"}) > 0
         for: 1m
@@ -55,7 +64,7 @@ groups:
           summary: "The sidecar {{ $labels.instance }} has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaClientTrouble
-        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot|stuck_consumer|login_refused|missing_topic"}) > 0
+        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot|stuck_consumer|login_refused|missing_topic|network_path"}) > 0
         for: 2m
         labels: { severity: warning }
         annotations:

@@ -12,7 +12,16 @@ const HEALTH = {
 
 /** @type {(kind: string | null) => HTMLElement} */
 function kindBadge(kind) {
-  const grave = ["blind_spot", "offline_partition", "suspected_data_loss", "misrouted_write"];
+  const grave = [
+    "blind_spot",
+    "offline_partition",
+    "no_election",
+    "suspected_data_loss",
+    "records_given_up",
+    "misrouted_write",
+    "proxy_refusing",
+    "tls_failure",
+  ];
   const tone = kind === null || BENIGN.includes(kind) ? "plain" : grave.includes(kind) ? "bad" : "warn";
   return badge(tone, spoken(kind ?? "unexplained"));
 }
