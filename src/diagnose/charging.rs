@@ -100,7 +100,7 @@ impl<'a> Charging<'a> {
         }) {
             because(Throttled, fault)
         } else if stall.head.is_wait()
-            || matches!(stall.head.cause, Cause::Stuck | Cause::Coordinator)
+            || matches!(stall.head.cause, Cause::Stuck | Cause::Coordinator | Cause::Refused)
             || self.is_denied()
         {
             self.of_wait(offset, time)

@@ -47,7 +47,7 @@ pub fn ended(origin: &Origin, stall: &Stall, incident: u64, now: Timestamp, find
 fn kind_of(head: &StallHead) -> Option<FindingKind> {
     match (head.resource, head.cause) {
         (_, Cause::Stuck) => Some(StuckConsumer),
-        (_, Cause::Refused) => Some(LoginRefused),
+        (Some(_), Cause::Refused) => Some(LoginRefused),
         (Some(ResourceKind::Group | ResourceKind::Transaction), _) | (_, Cause::Coordinator) => Some(CoordinatorWait),
         (Some(ResourceKind::Topic), Cause::NoLeader) => Some(MissingTopic),
         _ => None,

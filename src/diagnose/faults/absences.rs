@@ -93,6 +93,10 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
             };
         }
         (None, Some(_), _) if dials_failed || clues.any(broker, &[Dropped], lost) => (FaultKind::BrokerCrash, gone),
+        // A cluster that is slow fences brokers that are up, which no dial would show.
+        (None, None, _) if !dials_failed && clues.of(&SILENCES).any(|clue| clue.span.contains(gone - SILENT_MS)) => {
+            (FaultKind::BrokerLoss, gone)
+        }
         (None, None, Some(handover)) if !held_writes_up || handover.span.widened(0, AFTERMATH_MS).contains(gone) => {
             let refusals = clues.about(broker, &[RefusedAsFormerLeader], handover.span.widened(1000, 0));
             (
@@ -109,7 +113,9 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
 pub fn served_others(clues: &Clues, silence: &Clue) -> bool {
     let elsewhere = if silence.kind == SilentRead { &[SeenWriting, SeenReading][..] } else { &[SeenWriting] };
     let throughout = silence.span.widened(-AFTERMATH_MS / 2, -500);
-    clues.any(silence.broker, &[ServedOthers], silence.span.widened(0, 600))
+    // Several clients that hang together share the broker, and not a connection.
+    let mut signs = clues.about(silence.broker, &[ServedOthers], silence.span.widened(0, 600));
+    (!silence.several_clients && signs.any(|sign| !sign.several_clients))
         || (throughout.start < throughout.end && clues.any(silence.broker, elsewhere, throughout))
 }
 

@@ -38,7 +38,8 @@ pub enum ClueKind {
     /// It refused as a broker does that no longer leads, or not yet.
     RefusedAsFormerLeader,
     RefusedAsLeader,
-    RefusedLogin,
+    /// It refused logins, or writes with an error that no client retries.
+    Rejected,
     RefusedAsCoordinator,
     DeniedTopic,
     StaleAnswer,
@@ -147,6 +148,9 @@ impl Clues {
             let clue = Clue { error: error.clone(), client: Some(client.clone()), ..Clue::new(kind, broker, span) };
             self.add(Clue { span: if lasts { Span::new(span.start, Span::OPEN) } else { span }, ..clue });
         };
+        if head.cause == Cause::Refused && !head.is_wait() {
+            return add(ClueKind::Rejected, head.from_broker, Span::new(start, end), still_open, &head.error);
+        }
         let is_write = matches!(
             (head.resource, head.role),
             (None, Role::Produce) | (Some(ResourceKind::Group | ResourceKind::Transaction), _)
@@ -241,7 +245,7 @@ fn told_of_another(stall: &Stall) -> Option<&Step> {
 fn refusal(stall: &Stall, step: &Step) -> ClueKind {
     let (head, error) = (&stall.head, step.error.as_deref().unwrap_or_default());
     match (head.resource, head.cause) {
-        (_, Cause::Refused) => ClueKind::RefusedLogin,
+        (_, Cause::Refused) => ClueKind::Rejected,
         (Some(ResourceKind::Group | ResourceKind::Transaction), _) | (_, Cause::Coordinator) => {
             ClueKind::RefusedAsCoordinator
         }

@@ -132,12 +132,12 @@ impl Found<'_> {
     /// Those that a broker or the proxy itself reports.
     fn announced(&mut self) {
         for clue in
-            self.clues.of(&[Throttled, ProxyRefused, ProxyRestarted, TlsFailed, RefusedLogin, DeniedTopic, StaleAnswer])
+            self.clues.of(&[Throttled, ProxyRefused, ProxyRestarted, TlsFailed, Rejected, DeniedTopic, StaleAnswer])
         {
             match (clue.kind, clue.span.length(self.now)) {
                 (Throttled, _) => self.add(FaultKind::Throttling, clue),
                 (ProxyRefused | ProxyRestarted, _) => self.add(FaultKind::Proxy, clue),
-                (TlsFailed | RefusedLogin, _) => self.add(FaultKind::BrokerRefusing, clue),
+                (TlsFailed | Rejected, _) => self.add(FaultKind::BrokerRefusing, clue),
                 (DeniedTopic, _) | (StaleAnswer, STALE_MS..) => self.add(FaultKind::StaleMetadata, clue),
                 _ => {}
             }

@@ -28,6 +28,7 @@ const FINAL_AFTER_MS: i64 = 45_000;
 /// So is how a broker went that has been gone for this long.
 const ORIGIN_FINAL_AFTER_MS: i64 = 240_000;
 const MAX_PAST: usize = 2000;
+const MAX_COMPARED: usize = 32;
 const MAX_COUNTED: usize = 4096;
 /// A fault is counted and raised once it has kept its kind for this long.
 const STEADY_MS: i64 = 1000;
@@ -136,7 +137,14 @@ impl Faults {
                 self.recent.push(recent);
             }
         }
-        for fault in derived.into_iter().flatten() {
+        // Once a fault is final, what is left of its clues must not make another.
+        let is_new = |fault: &Fault| {
+            fault.span.end > now - FINAL_AFTER_MS / 2
+                && !self.past.iter().rev().take(MAX_COMPARED).any(|past| {
+                    (past.kind, past.broker) == (fault.kind, fault.broker) && past.span.contains(fault.span.start + 500)
+                })
+        };
+        for fault in derived.into_iter().flatten().filter(is_new) {
             self.newest_id += 1;
             self.recent.push(Recent {
                 fault: Fault { id: self.newest_id, ..fault },

@@ -193,7 +193,8 @@ fn leaders_named_at_random_under_one_epoch_are_no_election() {
             sim.wait(90);
         }
         assert_causes(&sim, "", "");
-        assert_eq!((sim.overview().summary.leader_changes, sim.overview().findings.total), (0, 0));
+        let overview = sim.overview();
+        assert_eq!((overview.summary.leader_changes, overview.findings.total), (0, 0), "{:?}", overview.findings);
     }
 }
 
@@ -225,4 +226,45 @@ fn time_under_a_quota_is_the_quotas() {
     sim.at(3000);
     link.succeed(batch, 0);
     assert_causes(&sim, "throttling 1", "throttled 3000 (throttling 1)");
+}
+
+#[test]
+fn a_broker_that_rejects_every_batch_is_refusing_and_one_oversized_batch_is_nothing() {
+    for (rejected, faults, charges, given_up) in [
+        (1, "", "", None),
+        (
+            30,
+            "broker_refusing 1",
+            "refused 2900 (broker_refusing 1), recovery_unseen 100 (broker_refusing 1)",
+            Some(30),
+        ),
+    ] {
+        let sim = Sim::new();
+        let [mut link, _] = sim.producer("c");
+        for _ in 0..rejected {
+            link.produce(sim.batch());
+            link.answer(10);
+            sim.wait(100);
+        }
+        link.succeed(sim.batch(), 0);
+        assert_causes(&sim, faults, charges);
+        assert_eq!(sim.overview().pauses.items.first().map(|pause| pause.records_unacknowledged), given_up);
+    }
+}
+
+#[test]
+fn a_crash_under_a_long_queue_that_was_moving_is_no_hang() {
+    let sim = Sim::new();
+    let ([mut old, mut new], last) = (sim.producer("c"), sim.batch());
+    (0..80).for_each(|_| old.produce(last));
+    for _ in 0..79 {
+        sim.wait(100);
+        old.answer(0);
+    }
+    old.broker_closes();
+    sim.dial(1, false);
+    sim.wait(3000);
+    new.metadata(&[(2, 2)]);
+    new.succeed(last, 0);
+    assert_eq!(causes(&sim).0, "broker_crash 1");
 }

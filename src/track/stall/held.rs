@@ -15,7 +15,7 @@ pub struct HeldBatches {
     pub any_repeated: bool,
 }
 
-fn records(batch: &Batch) -> u64 {
+pub fn records(batch: &Batch) -> u64 {
     batch.records.try_into().unwrap_or(0)
 }
 

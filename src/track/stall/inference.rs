@@ -92,6 +92,9 @@ pub fn delay(success: Success, facts: &Facts<'_>) -> Option<Onset> {
         Some(begun) => (begun, facts.baseline.median_age(), Evidence::BatchAge, Bound::Estimate),
         None => (attempt.sent.at, Duration::ZERO, Evidence::Retry, Bound::Exact),
     };
+    // Behind a queue that is itself overdue, every noticeable gap between successes is waiting.
+    let is_backlogged = facts.now.since(attempt.sent.at) >= facts.baseline.patience(facts.shared.settings.slow_after);
+    let threshold = if is_backlogged { NOTICEABLE } else { threshold };
     if facts.now.since(since.max(last_progress)) >= threshold + linger.saturating_sub(NOTICEABLE / 2) {
         return Some((since.max(last_progress), evidence, if last_progress > since { Bound::Lower } else { bound }));
     }

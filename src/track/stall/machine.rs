@@ -142,7 +142,13 @@ impl Step<'_> {
 
     fn refused(&mut self, state: State, Refusal { attempt, error, hint, cause, routine }: Refusal) -> State {
         let (Facts { now, cluster, key, shared, .. }, sent) = (*self.facts, attempt.sent);
-        let routine = routine && !matches!(state, Overdue(_) | Stalled(_) | Stuck(_));
+        let fatal = !key.is_wait() && error.is_some_and(|error| !error.is_retried());
+        // One batch that is rejected for good is the app's business. Nothing but rejections is a stall.
+        let rejected = fatal
+            && key.role == Role::Produce
+            && state.open().is_none_or(|stall| stall.cause == Cause::Refused || matches!(state, Routine(_)));
+        let cause = if rejected { Some(Cause::Refused) } else { cause };
+        let routine = (routine || rejected) && !matches!(state, Overdue(_) | Stalled(_) | Stuck(_));
         let stall = match state {
             Overdue(stall) | Routine(stall) | Stalled(stall) | Stuck(stall) => Some(stall),
             _ => cause.and_then(|_| self.begin_with(attempt, self.failed_since(attempt))),
@@ -159,7 +165,9 @@ impl Step<'_> {
             None => Failure::Dropped,
         };
         stall.failed(sent, failure, error, hint, cluster, now);
-        let fatal = !key.is_wait() && error.is_some_and(|error| !error.is_retried());
+        if let (true, Payload::Batch(batch)) = (rejected, attempt.payload) {
+            stall.rejected_records += super::held::records(&batch);
+        }
         stall.error =
             if fatal || stall.error.is_none_or(ErrorCode::is_routine) { error.or(stall.error) } else { stall.error };
         if routine && now.since(stall.start) < shared.settings.slow_after {
@@ -167,7 +175,7 @@ impl Step<'_> {
             return Routine(stall);
         }
         self.confirm(&mut stall, cause.unwrap_or(Cause::Slow));
-        if fatal { self.give_up(&stall, Outcome::Failed, now) } else { Stalled(stall) }
+        if fatal && !rejected { self.give_up(&stall, Outcome::Failed, now) } else { Stalled(stall) }
     }
 
     fn lost(&mut self, state: State, attempt: Attempt, closer: Closer, hung: bool) -> State {
@@ -212,6 +220,11 @@ impl Step<'_> {
         let (mut stall, outcome, at) = match state {
             Idle => return self.answered_late(success),
             Dormant(_) | Suspected(_) if facts.key.role == Role::Fetch => return Idle,
+            Routine(stall) if stall.is_rejected() => return Idle,
+            Stalled(mut stall) if stall.is_rejected() => {
+                stall.held.records = stall.rejected_records;
+                return self.give_up(&stall, Outcome::Failed, facts.now);
+            }
             Overdue(stall) if sent.number == stall.first_request => (stall, Outcome::Slow, facts.now),
             // An earlier request of the pipeline got through, so the partition has not stalled yet.
             Overdue(mut stall) if sent.number < stall.first_request => {
@@ -404,13 +417,16 @@ impl Step<'_> {
         Some(stall)
     }
 
-    /// A request that the broker may hold was not kept waiting until it failed.
+    /// A request that the broker may hold was not kept waiting until it failed, and nor was one in a long
+    /// queue that kept moving.
     fn failed_since(&self, attempt: Attempt) -> Time {
         let held = match attempt.payload {
             Payload::Call(call) => call == Call::Rebalance,
             _ => self.facts.key.role == Role::Fetch,
         };
-        if held { self.facts.now } else { attempt.sent.at }
+        let queued_until = self.facts.usage.map(|usage| usage.last_success);
+        let queued_until = queued_until.filter(|at| at.since(attempt.sent.at) >= self.facts.shared.settings.slow_after);
+        if held { self.facts.now } else { queued_until.unwrap_or(attempt.sent.at) }
     }
 
     /// The client sent anew without waiting for what was still out.

@@ -78,6 +78,7 @@ pub struct Stall {
     pub phases: PhaseLog,
     pub attempts: Vec<Exchange>,
     pub steps: Vec<(Time, StepKind, Option<BrokerId>, Option<ErrorCode>)>,
+    pub rejected_records: u64,
     pub held: HeldBatches,
 }
 
@@ -106,6 +107,7 @@ impl Stall {
             phases: PhaseLog::new(Phase::Discover, start),
             attempts: Vec::new(),
             steps: Vec::new(),
+            rejected_records: 0,
             held: HeldBatches::default(),
             interrupted_steady_use: false,
         }
@@ -256,6 +258,11 @@ impl Stall {
 
     pub fn step(&mut self, at: Time, kind: StepKind, broker: Option<BrokerId>, error: Option<ErrorCode>) {
         keep_ends(&mut self.steps, MAX_STEPS, (at, kind, broker, error));
+    }
+
+    /// Whether its batches are refused with errors that no client retries.
+    pub fn is_rejected(&self) -> bool {
+        self.rejected_records > 0
     }
 
     pub fn hold_up(&mut self, payload: Payload) {

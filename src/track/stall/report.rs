@@ -124,7 +124,7 @@ impl Stall {
             let first_sent = self.attempts.iter().map(|attempt| attempt.sent).min();
             let held = first_sent.map_or(Duration::ZERO, |sent| sent.min(end).since(start));
             Blame { cluster: millis(duration - held), client: 0.0, unknown: millis(held) }
-        } else if facts.key.is_wait() || self.cause == Cause::Stuck || self.is_denied() {
+        } else if facts.key.is_wait() || matches!(self.cause, Cause::Stuck | Cause::Refused) || self.is_denied() {
             let recreated =
                 self.key.and_then(|key| facts.cluster.topics.get(&key.topic)?.recreated).is_some_and(|at| at >= start);
             let is_missing = self.is_denied() && (facts.key.is_wait() || recreated);

@@ -296,3 +296,15 @@ fn an_overdue_request_is_not_billed_while_those_before_it_are_being_answered() {
         ["900 slow slow retry exact", "1600 slow slow retry lower"]
     );
 }
+
+#[test]
+fn behind_a_queue_that_is_overdue_every_gap_between_acknowledgements_counts() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    (0..3).for_each(|_| link.produce(sim.batch()));
+    for ms in [1500, 1600, 1700] {
+        sim.at(ms);
+        link.answer(0);
+    }
+    assert_eq!(sim.stalls().iter().map(|stall| stall.duration_ms).collect::<Vec<_>>(), [1500.0, 100.0, 100.0]);
+}

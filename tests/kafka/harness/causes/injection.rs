@@ -76,9 +76,10 @@ impl Injector {
             Fault::Crash => self.crash(broker, last),
             Fault::Hang => self.note("broker_hang", Some(broker), |this| this.freeze(broker, lasts)),
             Fault::Slow => self.note("broker_slow", Some(broker), |this| {
-                for _ in 0..lasts / 1000 {
-                    this.freeze(broker, 900);
-                    sleep_ms(100);
+                for _ in 0..lasts / 2000 {
+                    // Any longer, and a controller that it holds up would fence healthy brokers.
+                    this.freeze(broker, 1300);
+                    sleep_ms(700);
                 }
             }),
             Fault::Refusal => self.note("broker_refusing", Some(broker), |this| {

@@ -18,6 +18,7 @@ const PARTITIONS: i32 = 12;
 const PACE_MS: u64 = 100;
 const CALM_MS: u64 = 20_000;
 const COSTLY_MICROS: i64 = 500_000;
+const DEAD_AFTER: i64 = 70_000_000;
 /// Each is a proxy, and the name of its files.
 const CASTS: [&str; 2] = ["many", "lone"];
 
@@ -97,10 +98,11 @@ fn start_apps(cluster: &Cluster, ports: [u16; 2], seed: u64) -> Vec<App> {
     apps
 }
 
-/// An app that never recovers is a result too, so this gives up quietly.
+/// An app that never recovers is a result too, so this gives up quietly, and does not wait for it again.
 fn settle(apps: &[App]) {
     let since = unix_micros();
-    while apps.iter().any(|app| !app.driver.has_progressed(PARTITIONS, since)) && unix_micros() - since < 35_000_000 {
+    let alive: Vec<_> = apps.iter().filter(|app| app.driver.has_progressed(PARTITIONS, since - DEAD_AFTER)).collect();
+    while alive.iter().any(|app| !app.driver.has_progressed(PARTITIONS, since)) && unix_micros() - since < 35_000_000 {
         sleep_ms(500);
     }
     sleep_ms(4000);
