@@ -97,11 +97,15 @@ impl BrokerHistory<Timestamp> for ClusterState {
 }
 
 impl ClusterState {
+    pub fn identified(&mut self, cluster_id: Option<&Name>) {
+        self.ignores_preference = cluster_id.map_or(self.ignores_preference, |id| id.starts_with("redpanda."));
+    }
+
     /// Returns false for a change that another sidecar has already reported.
     pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) -> bool {
         let (place, leader) =
             ((change.topic.clone(), change.partition), Leader { id: Some(change.to_broker), epoch: change.epoch });
-        self.ignores_preference = change.cluster_id.as_ref().is_some_and(|id| id.starts_with("redpanda."));
+        self.identified(change.cluster_id.as_ref());
         let is_news = self.change(&place, |partition| {
             // A sidecar that looks late may see the same leader at an epoch that has risen since.
             let newest = partition.terms.len().checked_sub(1);

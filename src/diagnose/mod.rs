@@ -137,6 +137,7 @@ impl Diagnosis {
                 self.cluster_checks.leader_changed(change, time, &self.cluster, &self.thresholds);
             }
             Body::Partitions(partitions) => {
+                self.cluster.identified(partitions.cluster_id.as_ref());
                 for state in &partitions.partitions {
                     let Some(news) = self.cluster.partition(origin, &partitions.topic, state, time) else { continue };
                     self.faults.partition_changed(&news, time, &self.cluster);

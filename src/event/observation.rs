@@ -20,6 +20,7 @@ pub struct LeaderChange {
 pub struct Partitions {
     pub topic: Name,
     pub partitions: Vec<PartitionState>,
+    pub cluster_id: Option<Name>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

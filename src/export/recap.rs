@@ -43,7 +43,7 @@ impl Recap {
                 BrokerState::Reachable => drop(self.unreachable.remove(&change.address)),
             },
             Body::Client(seen) => keep(&mut self.clients, seen.client.clone(), seen.clone()),
-            Body::Partitions(Partitions { topic, partitions }) => {
+            Body::Partitions(Partitions { topic, partitions, .. }) => {
                 partitions.iter().for_each(|state| self.partition(topic, state))
             }
             Body::TopicsForgotten(forgotten) => {
@@ -90,6 +90,7 @@ fn by_topic(states: &PartitionStates) -> Vec<Body> {
         .map(|group| {
             Body::Partitions(Partitions {
                 topic: group[0].0.0.clone(),
+                cluster_id: None,
                 partitions: group.iter().map(|(_, state)| PartitionState::clone(state)).collect(),
             })
         })

@@ -12,6 +12,7 @@ mod librdkafka;
 mod limits;
 mod never_calm;
 mod observing;
+mod old_outages;
 mod ports;
 mod relaying;
 mod reporting;

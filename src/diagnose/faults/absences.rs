@@ -80,6 +80,8 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
         clue.broker != broker && went.widened(1000, 1000).contains(clue.span.start) && clue.longest_ms >= 2 * SILENT_MS
     });
 
+    let was_slow_before =
+        |handover: &Clue| clues.of(&SILENCES).any(|clue| clue.span.contains(handover.span.start - SILENT_MS));
     let is_path = |silence: &Clue| served_others(clues, silence) && !clues.any(broker, &[Unlisted, LeftIsr], span);
     let (kind, start) = match (silence, stranded, handover) {
         _ if dials_failed && clues.any(broker, &[SeenWriting, SeenReading], span.widened(-AFTERMATH_MS, -1000)) => {
@@ -94,9 +96,7 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
         }
         (None, Some(_), _) if dials_failed || clues.any(broker, &[Dropped], lost) => (FaultKind::BrokerCrash, gone),
         // A cluster that is slow fences brokers that are up, which no dial would show.
-        (None, None, _) if !dials_failed && clues.of(&SILENCES).any(|clue| clue.span.contains(gone - SILENT_MS)) => {
-            (FaultKind::BrokerLoss, gone)
-        }
+        (None, None, Some(handover)) if !dials_failed && was_slow_before(handover) => (FaultKind::BrokerLoss, gone),
         (None, None, Some(handover)) if !held_writes_up || handover.span.widened(0, AFTERMATH_MS).contains(gone) => {
             let refusals = clues.about(broker, &[RefusedAsFormerLeader], handover.span.widened(1000, 0));
             (
@@ -114,8 +114,22 @@ pub fn served_others(clues: &Clues, silence: &Clue) -> bool {
     let elsewhere = if silence.kind == SilentRead { &[SeenWriting, SeenReading][..] } else { &[SeenWriting] };
     let throughout = silence.span.widened(-AFTERMATH_MS / 2, -500);
     // Several clients that hang together share the broker, and not a connection.
-    let mut signs = clues.about(silence.broker, &[ServedOthers], silence.span.widened(0, 600));
-    (!silence.several_clients && signs.any(|sign| !sign.several_clients))
+    let onset =
+        Span::new(silence.span.start, (silence.span.start + AFTERMATH_MS).min(silence.span.end.saturating_add(600)));
+    // A broker that had hung for so long would have been fenced.
+    let stayed_in_place = silence.longest_ms >= FENCING_MS
+        && !silence.span.is_open()
+        && !silence.several_clients
+        && !clues.any(
+            silence.broker,
+            &[LostLeaders, LeftIsr, Unlisted, Unreachable],
+            silence.span.widened(0, AFTERMATH_MS),
+        )
+        && !clues
+            .of(&SILENCES)
+            .any(|other| other.broker != silence.broker && other.span.contains(onset.start + HANG_MS));
+    clues.about(silence.broker, &[ServedOthers], onset).any(|sign| !sign.several_clients)
+        || stayed_in_place
         || (throughout.start < throughout.end && clues.any(silence.broker, elsewhere, throughout))
 }
 

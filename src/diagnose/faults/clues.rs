@@ -188,6 +188,8 @@ impl Clues {
             }
             match step.step {
                 StepKind::Sent => out = out.or(Some(step)),
+                // It says that the last transaction is still being written, and nothing of a move.
+                StepKind::Refused if step.error.as_deref() == Some("CONCURRENT_TRANSACTIONS") => {}
                 StepKind::Refused => add(
                     refusal(stall, step),
                     step.broker,

@@ -27,6 +27,13 @@ pub fn derive(clues: &Clues, now: i64) -> Vec<Fault> {
     found.announced();
     found.silences();
     found.refusals();
+    found.faults.sort_by_key(|fault| (fault.kind, fault.broker, fault.span.start));
+    found.faults.dedup_by(|later, first| {
+        let same = (later.kind, later.broker, &later.client) == (first.kind, first.broker, &first.client)
+            && later.span.start < first.span.end;
+        first.span = if same { first.span.joined(later.span) } else { first.span };
+        same
+    });
     found.faults.sort_by_key(|fault| (fault.span.start, fault.kind, fault.broker));
     found.faults
 }
@@ -213,7 +220,12 @@ impl Found<'_> {
             }
             fault = absences::hang(clues, silence);
         } else {
-            return fault;
+            // Brokers that were answering something meanwhile were only waiting for the one that was not.
+            let first_wait = Span::new(span.start, span.start + LASTING_MS + 250);
+            let brokers = group.iter().map(|clue| clue.broker);
+            let mut mute = brokers.filter(|broker| !clues.any(*broker, &[ServedOthers, ServedReads], first_wait));
+            let first = mute.next();
+            return Fault { broker: first.filter(|first| mute.all(|other| other == *first)).flatten(), ..fault };
         }
         absences::note_succession(clues, &mut fault);
         fault
@@ -239,11 +251,8 @@ impl Found<'_> {
                 self.add(if is_passing { FaultKind::LeaderMove } else { FaultKind::BrokerRefusing }, clue);
             }
         }
-        let for_transactions =
-            |clue: &Clue| clue.error.as_deref() == Some("CONCURRENT_TRANSACTIONS") && self.is_near(&any, clue.span);
-        let unexplained = |clue: &&Clue| {
-            !self.follows_absence(clue) && !self.is_near(&[FaultKind::NoElection], clue.span) && !for_transactions(clue)
-        };
+        let unexplained =
+            |clue: &&Clue| !self.follows_absence(clue) && !self.is_near(&[FaultKind::NoElection], clue.span);
         for group in overlapping(clues.of(&[RefusedAsCoordinator]).filter(unexplained), 1500) {
             let most = group
                 .iter()

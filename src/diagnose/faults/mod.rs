@@ -25,7 +25,9 @@ use crate::wire::BrokerId;
 
 /// A fault that has been over for this long is final, and its clues go.
 const FINAL_AFTER_MS: i64 = 45_000;
-/// So is how a broker went that has been gone for this long.
+/// Long before that, only a fault that goes on can change it: its clues begin to go with its neighbours'.
+const SETTLED_AFTER_MS: i64 = 12_000;
+/// Final too is how a broker went that has been gone for this long.
 const ORIGIN_FINAL_AFTER_MS: i64 = 240_000;
 const MAX_PAST: usize = 2000;
 const MAX_COMPARED: usize = 32;
@@ -128,7 +130,7 @@ impl Faults {
                 if now - recent.fault.span.start > ORIGIN_FINAL_AFTER_MS && recent.fault.kind.is_absence() {
                     // The clues to how it began may have gone.
                     recent.fault.span.end = new.span.end;
-                } else {
+                } else if new.span.end.max(recent.fault.span.end) > now - SETTLED_AFTER_MS {
                     if (recent.fault.kind, recent.fault.broker) != (new.kind, new.broker) {
                         (recent.kind_since, recent.announced) = (now, false);
                     }
@@ -139,7 +141,7 @@ impl Faults {
         }
         // Once a fault is final, what is left of its clues must not make another.
         let is_new = |fault: &Fault| {
-            fault.span.end > now - FINAL_AFTER_MS / 2
+            fault.span.end > now - SETTLED_AFTER_MS
                 && !self.past.iter().rev().take(MAX_COMPARED).any(|past| {
                     (past.kind, past.broker) == (fault.kind, fault.broker) && past.span.contains(fault.span.start + 500)
                 })
@@ -153,7 +155,9 @@ impl Faults {
                 cited: false,
             });
         }
-        for mut recent in old.into_iter().filter(|recent| recent.cited) {
+        for mut recent in
+            old.into_iter().filter(|recent| recent.cited || recent.fault.span.end <= now - SETTLED_AFTER_MS)
+        {
             recent.fault.span.end = recent.fault.span.end.min(now);
             self.recent.push(recent);
         }

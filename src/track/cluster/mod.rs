@@ -119,7 +119,7 @@ impl Cluster {
             self.forget_deleted(asker, source);
         }
         let has_ids = response.topics.iter().any(|topic| topic.id.is_some());
-        let mut changes = Changes::default();
+        let mut changes = self.changes(None);
         for (index, answer) in response.answers.iter().enumerate() {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             let Some(leader) = answer.leader else { continue };
@@ -156,13 +156,14 @@ impl Cluster {
                 epoch: leader.epoch,
                 ..PartitionState::default()
             };
-            Changes(Some((key.topic, vec![state]))).flush(source);
+            self.changes(Some((key.topic, vec![state]))).flush(source);
         }
     }
 
     /// Takes in a KIP-951 hint.
     pub fn hint(&mut self, source: Source<'_>, key: PartitionKey, leader: Leader) {
-        Changes(self.told(source, key, leader, None).map(|state| (key.topic, vec![state]))).flush(source);
+        let news = self.told(source, key, leader, None).map(|state| (key.topic, vec![state]));
+        self.changes(news).flush(source);
     }
 
     /// Returns the partition's new state if it changed.
@@ -235,6 +236,10 @@ impl Cluster {
         })
     }
 
+    fn changes(&self, pending: Option<(TopicKey, Vec<PartitionState>)>) -> Changes {
+        Changes { pending, cluster_id: self.id.clone() }
+    }
+
     fn accept_cluster_id(&mut self, from: EndpointId, response: &Response, stamp: Stamp<'_>) -> bool {
         let Some(id) = response.cluster_id.as_deref() else { return true };
         match self.id.as_deref() {
@@ -264,8 +269,10 @@ fn describe(leader: Leader) -> String {
 }
 
 /// Gathers one topic's changed partitions into one event.
-#[derive(Default)]
-struct Changes(Option<(TopicKey, Vec<PartitionState>)>);
+struct Changes {
+    pending: Option<(TopicKey, Vec<PartitionState>)>,
+    cluster_id: Option<Name>,
+}
 
 impl Changes {
     /// Keeps a line of the event log to about 100 KB.
@@ -273,15 +280,23 @@ impl Changes {
 
     fn push(&mut self, topic: TopicKey, state: Option<PartitionState>, source: Source<'_>) {
         let Some(state) = state else { return };
-        if self.0.as_ref().is_some_and(|(current, states)| *current != topic || states.len() >= Self::MAX_PER_EVENT) {
+        if self
+            .pending
+            .as_ref()
+            .is_some_and(|(current, states)| *current != topic || states.len() >= Self::MAX_PER_EVENT)
+        {
             self.flush(source);
         }
-        self.0.get_or_insert((topic, Vec::new())).1.push(state);
+        self.pending.get_or_insert((topic, Vec::new())).1.push(state);
     }
 
     fn flush(&mut self, source: Source<'_>) {
-        if let Some((topic, partitions)) = self.0.take() {
-            source.stamp.emit(Body::Partitions(Partitions { topic: source.topics.name(topic), partitions }));
+        if let Some((topic, partitions)) = self.pending.take() {
+            source.stamp.emit(Body::Partitions(Partitions {
+                topic: source.topics.name(topic),
+                partitions,
+                cluster_id: self.cluster_id.clone(),
+            }));
         }
     }
 }

@@ -10,6 +10,7 @@ use super::record::{Failure, Sent, Stall};
 use super::report::Ending;
 use super::state::State::{self, *};
 use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role, StepKind};
+use crate::track::baseline::NOTICEABLE;
 use crate::track::{EndpointId, Time};
 use crate::wire::{Call, ErrorCode, Payload};
 
@@ -226,7 +227,10 @@ impl Step<'_> {
                 return self.give_up(&stall, Outcome::Failed, facts.now);
             }
             Overdue(stall) if sent.number == stall.first_request => (stall, Outcome::Slow, facts.now),
-            // An earlier request of the pipeline got through, so the partition has not stalled yet.
+            Overdue(stall) if sent.number < stall.first_request && facts.now.since(stall.start) >= NOTICEABLE => {
+                (stall, Outcome::Slow, facts.now)
+            }
+            // An earlier request of the pipeline got through at once, so the partition has not stalled yet.
             Overdue(mut stall) if sent.number < stall.first_request => {
                 (stall.start, stall.bound) = (facts.now, Bound::Lower);
                 return Overdue(stall);

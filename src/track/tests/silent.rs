@@ -308,3 +308,17 @@ fn behind_a_queue_that_is_overdue_every_gap_between_acknowledgements_counts() {
     }
     assert_eq!(sim.stalls().iter().map(|stall| stall.duration_ms).collect::<Vec<_>>(), [1500.0, 100.0, 100.0]);
 }
+
+#[test]
+fn a_second_silence_in_one_pipeline_is_not_lost_when_an_earlier_request_ends_it() {
+    let sim = Sim::new();
+    let [mut link, _] = sim.producer("c");
+    (0..2).for_each(|_| link.produce(sim.batch()));
+    sim.at(1400);
+    link.produce(sim.batch());
+    for ms in [1500, 3000, 3000] {
+        sim.at(ms);
+        link.answer(0);
+    }
+    assert_eq!(sim.stalls().iter().map(|stall| stall.duration_ms).collect::<Vec<_>>(), [1500.0, 1500.0]);
+}

@@ -100,7 +100,7 @@ impl Injector {
                 this.proxies.iter_mut().for_each(Proxy::restart);
             }),
             Fault::Quota => self.note("throttling", None, |this| {
-                this.cluster.operator.limit_writes(THROTTLED, Some(4000));
+                this.cluster.operator.limit_writes(THROTTLED, Some(1000));
                 last(this);
                 this.cluster.operator.limit_writes(THROTTLED, None);
             }),
@@ -166,9 +166,19 @@ impl Injector {
     fn restore_leaders(&mut self) {
         let operator = &mut self.cluster.operator;
         TOPICS.iter().chain(&[TRANSACTIONS]).for_each(|topic| operator.wait_until_in_sync(topic));
-        if TOPICS.iter().flat_map(|topic| operator.describe(topic)).any(|held| held.leader != held.replicas[0]) {
+        let mut displaced = |topic| operator.describe(topic).iter().any(|held| held.leader != held.replicas[0]);
+        let moves = [("leader_move", displaced(TOPICS[0])), ("coordinator_move", displaced(TRANSACTIONS))];
+        if moves.iter().any(|(_, moves)| *moves) {
             sleep_ms(self.random.u64(500..5000));
-            self.note("leader_move", None, |this| this.cluster.operator.elect_all());
+            let start = unix_micros();
+            self.cluster.operator.elect_all();
+            let moved = moves.into_iter().filter(|(_, moves)| *moves);
+            let span = start..unix_micros();
+            self.injected.extend(moved.map(|(kind, _)| Injected {
+                kind: kind.into(),
+                broker: None,
+                span: span.clone(),
+            }));
         }
     }
 }

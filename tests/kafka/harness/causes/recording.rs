@@ -14,8 +14,10 @@ use crate::support::process::run;
 use crate::support::proxy::Proxy;
 use crate::support::{free_ports, sleep_ms, unix_micros};
 
-const PARTITIONS: i32 = 12;
-const PACE_MS: u64 = 100;
+/// Light, so that two cores keep up while a broker starts, and only what is injected is a fault.
+const PARTITIONS: i32 = 6;
+const PACE_MS: u64 = 200;
+const PROBE_PACE_MS: u64 = 100;
 const CALM_MS: u64 = 20_000;
 const COSTLY_MICROS: i64 = 500_000;
 const DEAD_AFTER: i64 = 70_000_000;
@@ -39,7 +41,7 @@ pub fn record(seed: u64, folder: &Path) {
     let proxies = ports.map(|port| Proxy::start(&format!("--bootstrap {direct} --listen {port}"))).into();
     let eager = [&EAGER[..], &["socket.connection.setup.timeout.ms=500"]].concat();
     let mut probe = Client { settings: &eager, ..java(&cluster, "probe", &direct, TOPICS[1]) }
-        .produce(Pace::steady(PARTITIONS, PACE_MS));
+        .produce(Pace::steady(PARTITIONS, PROBE_PACE_MS));
     let apps = start_apps(&cluster, ports, seed);
     let mut injector = Injector { cluster, proxies, injected: Vec::new(), random: fastrand::Rng::with_seed(seed) };
 
@@ -92,7 +94,7 @@ fn start_apps(cluster: &Cluster, ports: [u16; 2], seed: u64) -> Vec<App> {
         App { cast, consumes, driver }
     };
     let mut apps: Vec<App> = Library::ALL.map(|library| start(0, library, library.name(), false, &[])).into();
-    apps.push(start(0, Library::Librdkafka, "transactional", false, &["transactional.id=t", "driver.transaction=12"]));
+    apps.push(start(0, Library::Librdkafka, "transactional", false, &["transactional.id=t", "driver.transaction=6"]));
     apps.push(start(0, Library::FranzGo, "consumer", true, &[]));
     apps.push(start(1, Library::ALL[(seed / 2) as usize % Library::ALL.len()], THROTTLED, false, &[]));
     apps

@@ -134,6 +134,11 @@ fn micros(time: &Value) -> i64 {
 
 /// Whether a pause began while it lasted, and no later fault had been injected by then.
 fn was_costly(injected: &Injected, truth: &Truth) -> bool {
+    // Where one election moves both, the apps' timers cannot say which of the two they felt.
+    let beside_leaders = |other: &Injected| other.kind == "leader_move" && other.span == injected.span;
+    if injected.kind == "coordinator_move" && truth.injected.iter().any(beside_leaders) {
+        return false;
+    }
     let starts = truth.injected.iter().map(|other| other.span.start);
     let next = starts.filter(|start| *start > injected.span.end).min().unwrap_or(i64::MAX);
     let during = injected.span.start - PROBE_ERROR..(injected.span.end + 1_000_000).min(next - PROBE_ERROR);

@@ -1,0 +1,63 @@
+//! Logs that the first release wrote in front of real Kafka, and what was done to the cluster.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::process::run;
+use crate::support::proxy::BINARY;
+
+fn report(name: &str) -> Value {
+    let log = format!("{}/tests/fixtures/outages/{name}.jsonl.gz", env!("CARGO_MANIFEST_DIR"));
+    serde_json::from_str(&run(Command::new(BINARY).args(["report", "--format", "json", &log]))).unwrap()
+}
+
+fn items<'a>(report: &'a Value, list: &str) -> impl DoubleEndedIterator<Item = &'a Value> {
+    report[list]["items"].as_array().unwrap().iter()
+}
+
+/// Oldest first, with the minute and second of each.
+fn faults(report: &Value) -> Vec<String> {
+    let mut faults: Vec<&Value> = items(report, "faults").collect();
+    faults.sort_by_key(|fault| fault["start"].as_str());
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let told =
+        |fault: &&Value| format!("{} {} {}", &text(&fault["start"])[14..19], text(&fault["kind"]), fault["broker"]);
+    faults.iter().map(told).collect()
+}
+
+fn has_finding(report: &Value, kind: &str) -> bool {
+    items(report, "findings").any(|finding| finding["kind"] == kind)
+}
+
+/// Every leader was moved, broker 2 killed, a preferred election held, and broker 3 frozen for 8 s.
+#[test]
+fn four_faults_in_half_a_minute_are_kept_apart_and_the_costliest_is_the_verdict() {
+    let report = report("four-faults");
+    assert_eq!(
+        faults(&report),
+        ["16:21 leader_move null", "16:25 broker_crash 2", "16:44 leader_move 3", "16:47 broker_hang 3"]
+    );
+    assert!(report["summary"]["verdict"].as_str().unwrap().contains("Broker 3 stopped answering"));
+    assert!(!has_finding(&report, "stale_client"));
+}
+
+/// Each broker was stopped gracefully and started again, with a preferred election after each.
+#[test]
+fn a_clean_rolling_restart_is_no_storm() {
+    let report = report("rolling-restart");
+    let restarts: Vec<String> = faults(&report).into_iter().filter(|fault| !fault.contains("leader_move")).collect();
+    assert_eq!(restarts, ["43:46 broker_restart 1", "45:09 broker_restart 2", "46:32 broker_restart 3"]);
+    assert_eq!(items(&report, "faults").filter(|fault| !fault["rolling_restart"].is_null()).count(), 3);
+    assert!(!has_finding(&report, "election_storm"));
+}
+
+/// Nodes 2 and 3 were killed for over two minutes, and 906 records expired.
+#[test]
+fn a_lost_quorum_is_named_and_is_not_called_recovered() {
+    let report = report("quorum-lost");
+    assert_eq!(faults(&report), ["39:02 broker_crash 2", "39:03 broker_crash 3", "39:11 no_election null"]);
+    let incident = items(&report, "incidents").next_back().unwrap();
+    assert_eq!(incident["kind"], "no_election");
+    assert!(has_finding(&report, "records_given_up") && !incident["story"].as_str().unwrap().contains("Recovered"));
+}
