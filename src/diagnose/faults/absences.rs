@@ -116,20 +116,7 @@ pub fn served_others(clues: &Clues, silence: &Clue) -> bool {
     // Several clients that hang together share the broker, and not a connection.
     let onset =
         Span::new(silence.span.start, (silence.span.start + AFTERMATH_MS).min(silence.span.end.saturating_add(600)));
-    // A broker that had hung for so long would have been fenced.
-    let stayed_in_place = silence.longest_ms >= FENCING_MS
-        && !silence.span.is_open()
-        && !silence.several_clients
-        && !clues.any(
-            silence.broker,
-            &[LostLeaders, LeftIsr, Unlisted, Unreachable],
-            silence.span.widened(0, AFTERMATH_MS),
-        )
-        && !clues
-            .of(&SILENCES)
-            .any(|other| other.broker != silence.broker && other.span.contains(onset.start + HANG_MS));
     clues.about(silence.broker, &[ServedOthers], onset).any(|sign| !sign.several_clients)
-        || stayed_in_place
         || (throughout.start < throughout.end && clues.any(silence.broker, elsewhere, throughout))
 }
 
