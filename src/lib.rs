@@ -18,6 +18,7 @@ mod pipeline;
 mod proxy;
 mod relay;
 mod report;
+mod security;
 #[cfg(test)]
 mod sim;
 mod stats;

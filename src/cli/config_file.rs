@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::{Arg, Args, Command, Id};
 use toml::{Spanned, Value};
 
-use super::run_flags::RunFlags;
+use super::run_flags::{NOT_SETTINGS, RunFlags};
 use crate::text;
 
 /// Each value as it would be typed after its flag, already checked by that flag's parser. An error
@@ -64,7 +64,7 @@ fn check(command: &Command, key: &str, value: &Value) -> Result<(Id, String)> {
         command
             .get_arguments()
             .filter_map(|arg| Some((arg.get_long()?, arg)))
-            .filter(|(name, _)| !matches!(*name, "config" | "check"))
+            .filter(|(name, _)| *name != "config" && !NOT_SETTINGS.contains(name))
     };
     let Some((name, arg)): Option<(&str, &Arg)> = keys().find(|(name, _)| *name == wanted) else {
         let similarity =

@@ -4,7 +4,7 @@ use std::env;
 
 use clap::{Arg, Args, Command};
 
-use super::run_flags::RunFlags;
+use super::run_flags::{NOT_SETTINGS, RunFlags};
 
 const PREFIX: &str = "LEADERLENS_";
 /// Kubernetes adds variables such as `LEADERLENS_PORT` for a service of that name, which are further off.
@@ -15,7 +15,7 @@ fn variable_of(flag: &str) -> String {
 }
 
 pub fn with_variable(arg: Arg) -> Arg {
-    match arg.get_long().filter(|flag| *flag != "check").map(variable_of) {
+    match arg.get_long().filter(|flag| !NOT_SETTINGS.contains(flag)).map(variable_of) {
         Some(variable) => arg.env(variable).hide_env(true),
         None => arg,
     }

@@ -1,5 +1,6 @@
 //! Flags, environment and file, resolved once into validated settings.
 
+mod check;
 mod config_file;
 mod demo;
 mod environment;
@@ -9,6 +10,7 @@ mod report;
 mod resolve;
 mod run;
 mod run_flags;
+mod secured;
 mod status;
 mod threshold_flags;
 pub mod values;

@@ -1,18 +1,23 @@
 //! Checks the flags of `run` against one another and turns them into settings.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::run_flags::{RouteFlags, RunFlags, TlsFlags};
+use super::secured::Brokers;
 use super::values::joined;
 use crate::export::{AdminSettings, EventLogSettings};
-use crate::relay::{self, BrokerTls, ClientTls, DEFAULT_MARK, Identity, Rewrite, Transparent};
+use crate::relay::{self, DEFAULT_MARK, Rewrite, Transparent};
+use crate::security::TlsFiles;
 use crate::wire::HostPort;
 use crate::{proxy, track};
 
-pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
+/// For a proxy whose only route is the `bootstrap.servers` of a properties file.
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 19092);
+
+pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> {
     let RunFlags { output, labels, tuning, limits, .. } = flags;
     let track = track::Settings {
         slow_after: tuning.slow_after,
@@ -46,7 +51,7 @@ pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
     let instance =
         output.instance.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
     Ok(proxy::Settings {
-        relay: relay_settings(flags)?,
+        relay: relay_settings(flags, brokers)?,
         track,
         thresholds: flags.thresholds.thresholds(),
         admin: AdminSettings { address: output.admin, token: admin_token, max_requests: limits.max_admin_requests },
@@ -55,15 +60,14 @@ pub fn settings(flags: &RunFlags) -> Result<proxy::Settings> {
     })
 }
 
-fn relay_settings(flags: &RunFlags) -> Result<relay::Settings> {
+fn relay_settings(flags: &RunFlags, brokers: &Brokers) -> Result<relay::Settings> {
     let routes = &flags.routes;
-    let (broker_tls, client_tls) = tls(&flags.tls)?;
     let settings = relay::Settings {
         forwards: joined(&routes.forward),
         transparent: transparent(routes)?,
-        rewrite: rewrite(flags)?,
-        broker_tls,
-        client_tls,
+        rewrite: rewrite(flags, brokers)?,
+        broker_tls: brokers.tls.clone(),
+        client_tls: client_tls(&flags.tls)?,
         check_bypass: routes.bypass_check,
         dial_timeout: flags.tuning.dial_timeout,
         max_connections: flags.limits.max_connections,
@@ -71,20 +75,25 @@ fn relay_settings(flags: &RunFlags) -> Result<relay::Settings> {
         splice: flags.tuning.splice,
         mark: routes.mark.or(routes.redirect_ports.as_ref().map(|_| DEFAULT_MARK)),
     };
-    let listeners: Vec<SocketAddr> =
-        settings.forwards.iter().map(|forward| forward.listen).chain(routes.transparent).chain(routes.listen).collect();
+    let listeners: Vec<SocketAddr> = settings
+        .forwards
+        .iter()
+        .map(|forward| forward.listen)
+        .chain(routes.transparent)
+        .chain(settings.rewrite.as_ref().map(|rewrite| rewrite.listen))
+        .collect();
     ensure!(
         !listeners.is_empty(),
         "no route is set; the simplest is --bootstrap BROKER:9092 --listen 127.0.0.1:19092, and --help lists the others"
     );
     check_addresses(&settings, &listeners, flags.output.admin)?;
 
-    let lends_identity = settings.broker_tls.as_ref().is_some_and(|tls| tls.identity.is_some());
+    let lends_identity = brokers.tls.as_ref().map_or(Ok(false), |tls| tls.has_identity(&brokers.properties))?;
     let authenticates = settings.client_tls.as_ref().is_some_and(|tls| tls.ca.is_some());
     if let Some(open) = listeners.iter().find(|listener| !listener.ip().to_canonical().is_loopback()) {
         ensure!(
             !lends_identity || authenticates || flags.tls.lend_identity,
-            "anyone who reaches {open} would act as the certificate in --broker-tls-cert; \
+            "anyone who reaches {open} would act as the proxy's client certificate; \
              listen on loopback, require client certificates with --client-tls-ca, or accept this with --lend-identity"
         );
     }
@@ -110,7 +119,9 @@ fn check_addresses(settings: &relay::Settings, listeners: &[SocketAddr], admin: 
         .map(|forward| &forward.broker)
         .chain(settings.rewrite.iter().flat_map(|rewrite| &rewrite.bootstrap));
     if let Some(broker) = brokers.find(is_ours) {
-        bail!("the broker {broker} is the proxy's own listener, which would loop; listen on another port");
+        bail!(
+            "the broker {broker} is the proxy's own listener, which would loop; name the real brokers, or listen on another port"
+        );
     }
     Ok(())
 }
@@ -124,10 +135,17 @@ fn transparent(routes: &RouteFlags) -> Result<Option<Transparent>> {
     Ok(routes.transparent.map(|listen| Transparent { listen, owned_ports, mark: routes.mark.unwrap_or(DEFAULT_MARK) }))
 }
 
-fn rewrite(flags: &RunFlags) -> Result<Option<Rewrite>> {
+fn rewrite(flags: &RunFlags, brokers: &Brokers) -> Result<Option<Rewrite>> {
     let (routes, limits) = (&flags.routes, &flags.limits);
-    let (bootstrap, listen) = match (&routes.bootstrap, routes.listen) {
-        (Some(bootstrap), Some(listen)) => (bootstrap.brokers.clone(), listen),
+    let has_other_route = routes.listen.is_none() && (!routes.forward.is_empty() || routes.transparent.is_some());
+    let bootstrap = match &routes.bootstrap {
+        Some(bootstrap) => Some(bootstrap.brokers.clone()),
+        None if has_other_route => None,
+        None => brokers.bootstrap_servers()?,
+    };
+    let (bootstrap, listen) = match (bootstrap, routes.listen) {
+        (Some(bootstrap), Some(listen)) => (bootstrap, listen),
+        (Some(bootstrap), None) if flags.brokers.command_config.is_some() => (bootstrap, DEFAULT_LISTEN),
         (Some(_), None) => bail!(
             "--bootstrap needs --listen, the address that clients will bootstrap from, such as --listen 127.0.0.1:19092"
         ),
@@ -136,7 +154,7 @@ fn rewrite(flags: &RunFlags) -> Result<Option<Rewrite>> {
     };
     ensure!(listen.port() < u16::MAX, "--listen {listen} leaves no port above it for the brokers; choose a lower one");
     if let Some(host) =
-        routes.advertise.as_ref().filter(|host| host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_unspecified()))
+        routes.advertise.as_ref().filter(|host| host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified()))
     {
         bail!("clients cannot dial --advertise {host}; give an address of this machine, or leave it out");
     }
@@ -162,29 +180,20 @@ fn state_dir(routes: &RouteFlags) -> Result<PathBuf> {
     )
 }
 
-fn tls(flags: &TlsFlags) -> Result<(Option<BrokerTls>, Option<ClientTls>)> {
-    let identity = |certificate: &Option<PathBuf>, key: &Option<PathBuf>, side: &str| {
-        ensure!(key.is_none() || certificate.is_some(), "--{side}-tls-key needs --{side}-tls-cert");
-        Ok(certificate
-            .clone()
-            .map(|certificate| Identity { key: key.clone().unwrap_or_else(|| certificate.clone()), certificate }))
-    };
-    let toward_brokers = BrokerTls {
-        ca: flags.broker_tls_ca.clone(),
-        identity: identity(&flags.broker_tls_cert, &flags.broker_tls_key, "broker")?,
-        fallback_name: flags.broker_tls_name.clone(),
-    };
-    let wanted = flags.broker_tls
-        || toward_brokers.ca.is_some()
-        || toward_brokers.identity.is_some()
-        || toward_brokers.fallback_name.is_some();
-    let toward_clients = identity(&flags.client_tls_cert, &flags.client_tls_key, "client")?;
-    ensure!(
-        flags.client_tls_ca.is_none() || toward_clients.is_some(),
-        "--client-tls-ca needs --client-tls-cert, the certificate that the proxy presents to clients"
-    );
-    Ok((
-        wanted.then_some(toward_brokers),
-        toward_clients.map(|identity| ClientTls { identity, ca: flags.client_tls_ca.clone() }),
-    ))
+fn client_tls(flags: &TlsFlags) -> Result<Option<TlsFiles>> {
+    if flags.client_tls_cert.is_none() {
+        ensure!(flags.client_tls_key.is_none(), "--client-tls-key needs --client-tls-cert");
+        ensure!(
+            flags.client_tls_ca.is_none(),
+            "--client-tls-ca needs --client-tls-cert, the certificate that the proxy presents to clients"
+        );
+        return Ok(None);
+    }
+    Ok(Some(TlsFiles {
+        ca: flags.client_tls_ca.clone(),
+        ca_password_file: flags.client_tls_ca_password_file.clone(),
+        certificate: flags.client_tls_cert.clone(),
+        key: flags.client_tls_key.clone(),
+        password_file: flags.client_tls_password_file.clone(),
+    }))
 }

@@ -1,18 +1,16 @@
 //! The `run` command: start the proxy, wait for a signal, drain, print the summary.
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::run_flags::RunFlags;
-use super::{environment, print, resolve, warn};
+use super::{check, environment, print, resolve, warn};
 use crate::proxy::{Proxy, Settings};
-use crate::relay::{PortMap, Tls};
 use crate::text::{counted, printable};
 use crate::{logging, report};
 
@@ -20,12 +18,15 @@ use crate::{logging, report};
 const MAX_BLOCKING_THREADS: usize = 16;
 
 pub fn run(flags: &RunFlags) -> Result<()> {
-    let settings = resolve::settings(flags)?;
+    let brokers = flags.brokers.resolve()?;
+    let settings = resolve::settings(flags, &brokers)?;
+    let warnings = environment::misspellings().into_iter().chain(brokers.warnings().map(str::to_owned));
     if flags.check {
-        environment::misspellings().iter().for_each(|line| warn(line));
-        return check(&settings);
+        warnings.for_each(|line| warn(&line));
+        return check::run(flags, &settings, &brokers);
     }
     let logs = logging::start(flags.output.log_format, flags.output.log_level);
+    warnings.for_each(|line| tracing::warn!("{}", printable(&line)));
     let runtime = runtime(flags.tuning.workers.into()).context("cannot start the runtime")?;
     let proxy = runtime.block_on(serve(settings, flags))?;
     runtime.shutdown_background();
@@ -54,7 +55,6 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
     if let Some(ports) = &flags.routes.redirect_ports {
         tracing::info!("redirecting new connections to the ports {:?} here", ports.0);
     }
-    environment::misspellings().iter().for_each(|line| tracing::warn!("{}", printable(line)));
     if forgot_tls {
         tracing::warn!(
             "--bootstrap has an SSL:// prefix, but the proxy dials in plaintext; if the brokers expect TLS, set --broker-tls"
@@ -96,33 +96,4 @@ fn ignore_stray_signals() -> std::io::Result<()> {
         .into_iter()
         .chain([Signal::XFSZ])
         .try_for_each(|stray| signal(SignalKind::from_raw(stray.as_raw())).map(drop))
-}
-
-/// Binds and writes nothing, so that it can run beside a live proxy.
-fn check(settings: &Settings) -> Result<()> {
-    Tls::load(&settings.relay)?;
-    if let Some(path) = settings.relay.rewrite.as_ref().and_then(|rewrite| rewrite.port_map.as_ref()) {
-        PortMap::load(path)?;
-        let nearest = path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
-        could_append_to(&nearest.join("ports.tmp")).map_err(|error| {
-            anyhow!("cannot write the port map {}: {error}; choose a writable folder with --state-dir", path.display())
-        })?;
-    }
-    if let Some(events) = &settings.events {
-        could_append_to(&events.path).map_err(|error| {
-            anyhow!("cannot write the event log {}: {error}; choose another file with --events", events.path.display())
-        })?;
-    }
-    Ok(print("The settings are valid.\n")?)
-}
-
-fn could_append_to(file: &Path) -> std::io::Result<()> {
-    if file.is_dir() {
-        return Err(std::io::ErrorKind::IsADirectory.into());
-    }
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if !folder.metadata()?.is_dir() {
-        return Err(std::io::ErrorKind::NotADirectory.into());
-    }
-    Ok(rustix::fs::access(if file.exists() { file } else { folder }, rustix::fs::Access::WRITE_OK)?)
 }

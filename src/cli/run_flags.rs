@@ -8,6 +8,7 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 use tracing::level_filters::LevelFilter;
 
+use super::secured::BrokerFlags;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List};
 use crate::logging::LogFormat;
@@ -15,6 +16,8 @@ use crate::relay::Forward;
 use crate::track::{self, Pattern};
 
 pub const DEFAULT_ADMIN: &str = "127.0.0.1:9892";
+/// These say what to do once, so they are no config keys or variables.
+pub const NOT_SETTINGS: [&str; 2] = ["check", "handshake"];
 
 #[derive(Args)]
 #[command(mut_args(switch))]
@@ -29,9 +32,14 @@ pub struct RunFlags {
     /// Validate the settings and the files they name, then exit
     #[arg(long)]
     pub check: bool,
+    /// With --check, also connect to the brokers and try the TLS handshake
+    #[arg(long, requires = "check")]
+    pub handshake: bool,
     #[command(flatten, next_help_heading = "Routes")]
     pub routes: RouteFlags,
-    #[command(flatten, next_help_heading = "TLS")]
+    #[command(flatten, next_help_heading = "TLS toward brokers")]
+    pub brokers: BrokerFlags,
+    #[command(flatten, next_help_heading = "TLS toward clients")]
     pub tls: TlsFlags,
     #[command(flatten, next_help_heading = "Output")]
     pub output: OutputFlags,
@@ -47,7 +55,7 @@ pub struct RunFlags {
 
 /// Lets a boolean flag stand alone or take a value, so that it can undo the config file's `true`.
 fn switch(arg: clap::Arg) -> clap::Arg {
-    if !matches!(arg.get_action(), ArgAction::SetTrue) || arg.get_id() == "check" {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) || NOT_SETTINGS.contains(&arg.get_id().as_str()) {
         return arg;
     }
     arg.action(ArgAction::Set)
@@ -70,7 +78,7 @@ pub struct RouteFlags {
     /// Relay --listen to this cluster, rewriting broker addresses so that clients stay with the proxy
     #[arg(long, value_name = "BROKERS", value_parser = values::bootstrap)]
     pub bootstrap: Option<values::Bootstrap>,
-    /// What clients set as bootstrap.servers, with --bootstrap
+    /// What clients set as bootstrap.servers, with --bootstrap [default with --command-config: 127.0.0.1:19092]
     #[arg(long, value_name = "ADDR", value_parser = values::listen_address)]
     pub listen: Option<SocketAddr>,
     /// The host that rewritten responses name [default: the IP address of --listen]
@@ -95,30 +103,21 @@ pub struct RouteFlags {
 
 #[derive(Args)]
 pub struct TlsFlags {
-    /// Speak TLS to the brokers. Implied by the other --broker-tls flags
-    #[arg(long, default_value = "false", hide_default_value = true)]
-    pub broker_tls: bool,
-    /// Trust this authority for the brokers [default: the system's roots]
-    #[arg(long, value_name = "PEM", value_parser = values::path())]
-    pub broker_tls_ca: Option<PathBuf>,
-    /// Present this client certificate to the brokers
-    #[arg(long, value_name = "PEM", value_parser = values::path())]
-    pub broker_tls_cert: Option<PathBuf>,
-    /// Its key [default: in the certificate's file]
-    #[arg(long, value_name = "PEM", value_parser = values::path())]
-    pub broker_tls_key: Option<PathBuf>,
-    /// The host name to expect of a broker that is known only by its IP address
-    #[arg(long, value_name = "HOST", value_parser = values::host)]
-    pub broker_tls_name: Option<String>,
-    /// Speak TLS to clients, with this certificate
-    #[arg(long, value_name = "PEM", value_parser = values::path())]
+    /// Speak TLS to clients, with this certificate: PEM, JKS or PKCS#12
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub client_tls_cert: Option<PathBuf>,
     /// Its key [default: in the certificate's file]
-    #[arg(long, value_name = "PEM", value_parser = values::path())]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub client_tls_key: Option<PathBuf>,
+    /// A file with their password [default: $LEADERLENS_CLIENT_TLS_PASSWORD]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
+    pub client_tls_password_file: Option<PathBuf>,
     /// Require of clients a certificate from this authority
-    #[arg(long, value_name = "PEM", value_parser = values::path())]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub client_tls_ca: Option<PathBuf>,
+    /// A file with its password [default: $LEADERLENS_CLIENT_TLS_CA_PASSWORD]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
+    pub client_tls_ca_password_file: Option<PathBuf>,
     /// Accept that anyone who reaches a non-loopback listener acts as --broker-tls-cert
     #[arg(long, default_value = "false", hide_default_value = true)]
     pub lend_identity: bool,

@@ -1,4 +1,4 @@
-//! What users hand in: event logs, the port map, and the values of flags and filters.
+//! What users hand in: event logs, the port map, key stores, and the values of flags and filters.
 
 use std::io::Cursor;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use crate::diagnose::{Diagnosis, Filter, Thresholds};
 use crate::event::Timestamp;
 use crate::relay::PortMap;
 use crate::report::{Gates, LogReader, Screen, exit_summary, page};
+use crate::security::jks::{self, Jks};
 
 pub fn event_log(input: &[u8]) {
     report(input.to_vec());
@@ -57,4 +58,12 @@ pub fn flag_values(input: &[u8]) {
     let _any_verdict =
         (values::number(text), values::mark(text), values::topic_patterns(text), Filter::parse_error(text));
     let _any_verdict = Filter::parse_time(text, Timestamp(0)).map(|time| time.to_string());
+}
+
+pub fn java_store(input: &[u8]) {
+    if let Some(store) = Jks::parse(input) {
+        assert!(store.certificates.iter().map(|certificate| certificate.len()).sum::<usize>() < input.len());
+        store.is_sealed_with("changeit");
+        store.keys.iter().filter_map(|(_, key)| jks::decrypt(key, "changeit")).for_each(drop);
+    }
 }

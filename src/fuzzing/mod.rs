@@ -8,7 +8,7 @@ mod tracking;
 #[cfg(test)]
 mod tests;
 
-pub use files::{event_log, flag_values, port_map};
+pub use files::{event_log, flag_values, java_store, port_map};
 #[cfg(test)]
 pub(crate) use patching::FixedBook;
 pub use patching::patcher;

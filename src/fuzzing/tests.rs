@@ -21,13 +21,14 @@ use crate::wire::tests::samples::{APIS, Entry, Sample, versions};
 
 type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
 
-const TARGETS: [Target; 7] = [
+const TARGETS: [Target; 8] = [
     ("requests", requests, request_seeds),
     ("responses", responses, || response_seeds(&[7], 4)),
     ("patcher", patcher, || response_seeds(&[7, 130], 8)),
     ("connection", connection, scripts),
     ("event_log", event_log, log_seeds),
     ("port_map", port_map, || vec![include_bytes!("../../tests/fixtures/port-map-v1.json").into()]),
+    ("java_store", java_store, || vec![include_bytes!("../../tests/fixtures/stores/app.jks").into()]),
     ("flag_values", flag_values, || {
         let values =
             ["SSL://a:1, [::1]:2", "1h 5ms", "64MiB", "0x4c4c", "a-*,b?", "not_leader", "2026-01-05T10:00:00.5+02:00"];

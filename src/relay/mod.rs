@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use rewrite::PortMap;
-pub use settings::{BrokerTls, ClientTls, Forward, Identity, Rewrite, Settings, Transparent};
+pub use settings::{Forward, Rewrite, Settings, Transparent};
 pub use socket::{leads_to, listen, raise_file_limit};
 pub use tls::Tls;
 use tokio::sync::Notify;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::security::{BrokerTls, TlsFiles};
 use crate::wire::HostPort;
 
 #[derive(Debug, Clone)]
@@ -12,7 +13,7 @@ pub struct Settings {
     pub transparent: Option<Transparent>,
     pub rewrite: Option<Rewrite>,
     pub broker_tls: Option<BrokerTls>,
-    pub client_tls: Option<ClientTls>,
+    pub client_tls: Option<TlsFiles>,
     pub check_bypass: bool,
     pub dial_timeout: Duration,
     pub max_connections: usize,
@@ -58,26 +59,4 @@ pub struct Rewrite {
     pub port_map: Option<PathBuf>,
     pub max_held_frame: usize,
     pub max_held_bytes: usize,
-}
-
-#[derive(Debug, Clone)]
-pub struct Identity {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-}
-
-#[derive(Debug, Clone)]
-pub struct BrokerTls {
-    /// `None` for the system's roots.
-    pub ca: Option<PathBuf>,
-    pub identity: Option<Identity>,
-    /// The name to expect of a broker that is known only by its IP address.
-    pub fallback_name: Option<String>,
-}
-
-#[derive(Debug, Clone)]
-pub struct ClientTls {
-    pub identity: Identity,
-    /// Clients must present a certificate from this authority.
-    pub ca: Option<PathBuf>,
 }

@@ -169,19 +169,6 @@ fn every_shipped_config_file_is_valid() {
 }
 
 #[test]
-fn a_keystore_given_as_pem_gets_the_command_that_converts_it() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    for (start, expected) in [
-        (&b"\xfe\xed\xfe\xed\x00\x00\x00\x02"[..], "keytool -importkeystore"),
-        (b"\x30\x82\x0a\x40\x02\x01\x03\x30", "openssl pkcs12 -in"),
-        (b"\x30\x82\x01\x40\x30\x82", "openssl x509 -inform der"),
-    ] {
-        std::fs::write(&file, start).unwrap();
-        assert_fails(leaderlens("run --check --forward 0=a:1 --broker-tls-ca").arg(file.path()), expected);
-    }
-}
-
-#[test]
 fn a_client_certificate_is_not_lent_to_the_network_by_accident() {
     let folder = tempfile::tempdir().unwrap();
     let authority = Authority::new(folder.path(), "ca");

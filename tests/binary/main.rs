@@ -18,6 +18,7 @@ mod relaying;
 mod reporting;
 mod rewriting;
 mod shutdown;
+mod stores;
 mod tls;
 
 use support::frames::{Records, produce, produced, request, response};

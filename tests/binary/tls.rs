@@ -4,7 +4,6 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use base64::Engine;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -58,8 +57,6 @@ fn a_brokers_bad_certificate_is_explained() {
         (stranger.issue("foreign", &["127.0.0.1"]), "unknown authority"),
         (authority.issue("misnamed", &["other.example"]), "another host name"),
         (authority.issue_until("old", &["127.0.0.1"], 2001), "its certificate has expired"),
-        (authority.issue("127.0.0.1", &[]), "has no subject alternative name; reissue it"),
-        (authority.as_identity(), "is marked as an authority (CA:TRUE); reissue it"),
     ] {
         let Link { mut client, broker } = setup.link();
         assert!(read_frame(&mut as_server(broker.0, &identity)).is_err());
@@ -100,21 +97,4 @@ fn a_renewed_certificate_is_used_without_a_restart_and_a_broken_one_is_not() {
     new.issue("proxy", &["localhost"]);
     setup.proxy.wait_for_log("loaded renewed certificate files");
     assert!(is_trusted_by(&new));
-}
-
-#[test]
-fn a_version_1_certificate_is_explained() {
-    let folder = tempfile::tempdir().unwrap();
-    let authority = Authority::new(folder.path(), "ca");
-    let (key, old) = (authority.issue("proxy", &["localhost"]), folder.path().join("old.pem"));
-    let mut der = CertificateDer::from_pem_file(&key).unwrap().to_vec();
-    let version = der.windows(5).position(|bytes| bytes == [0xa0, 3, 2, 1, 2]).unwrap() + 4;
-    der[version] = 0;
-    let encoded = base64::prelude::BASE64_STANDARD.encode(der);
-    std::fs::write(&old, format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n")).unwrap();
-    let mut check = std::process::Command::new(crate::support::proxy::BINARY);
-    check.args(["run", "--check", "--forward=1=localhost:2", "--broker-tls-ca"]).arg(&authority.file);
-    let output = check.arg("--broker-tls-cert").arg(old).arg("--broker-tls-key").arg(key).output().unwrap();
-    assert_eq!(output.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("the certificate is X.509 version 1; reissue it"));
 }

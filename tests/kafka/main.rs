@@ -13,6 +13,7 @@ mod large_fetches;
 mod leader_moves;
 mod prometheus;
 mod routes;
+mod secured_as_it_is;
 mod security;
 mod soak;
 mod transparent;

@@ -9,7 +9,7 @@ use crate::support::proxy::Proxy;
 use crate::support::{free_ports, sleep_ms};
 use crate::{java, turn};
 
-fn sasl(protocol: &str, mechanism: &str) -> Vec<String> {
+pub fn sasl(protocol: &str, mechanism: &str) -> Vec<String> {
     let login = match mechanism {
         "PLAIN" => format!("plain.PlainLoginModule required username=\"{USER}\" password=\"{PASSWORD}\";"),
         "OAUTHBEARER" => {
@@ -25,7 +25,7 @@ fn sasl(protocol: &str, mechanism: &str) -> Vec<String> {
 }
 
 /// Each client produces through a leader move, and for long enough to authenticate again.
-fn assert_observed(cluster: &mut Cluster, proxy: &Proxy, bootstrap: &str, clients: &[(&str, Vec<String>)]) {
+pub fn assert_observed(cluster: &mut Cluster, proxy: &Proxy, bootstrap: &str, clients: &[(&str, Vec<String>)]) {
     let start = |(id, settings): &(&str, Vec<String>)| {
         Client {
             settings: &settings.iter().map(String::as_str).collect::<Vec<_>>(),

@@ -16,7 +16,7 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The first of `count` free ports below the ephemeral range.
 pub fn free_ports(count: u16) -> u16 {
-    const BLOCK: u16 = 32;
+    const BLOCK: u16 = 36;
     assert!(count <= BLOCK);
     for first in (20_000..32_000).step_by(BLOCK.into()) {
         // The UDP port of the same number claims the block against other tests, in any process.

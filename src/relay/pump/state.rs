@@ -12,6 +12,7 @@ use super::Side;
 use super::flow::End;
 use crate::relay::Relay;
 use crate::relay::rewrite::Patcher;
+use crate::security::Peer;
 use crate::stats::{Refusal, RelayStats};
 use crate::track::{Connection, Time};
 
@@ -101,8 +102,9 @@ impl<'r> SessionState<'r> {
 
     pub(super) fn read_failed(&self, side: Side, error: &io::Error) -> End {
         // Under TLS 1.3, a rejected client certificate shows only after the handshake.
-        if let Some(cause) = self.relay.tls.explain(error, side == Side::Broker) {
-            let side = if side == Side::Broker { "its broker" } else { "the client" };
+        let (peer, side) =
+            if side == Side::Broker { (Peer::Broker, "its broker") } else { (Peer::Client, "the client") };
+        if let Some(cause) = self.relay.tls.explain(error, peer) {
             self.relay.refuse_for_tls(
                 &cause,
                 format_args!("closed the connection from {}: TLS with {side} failed: {cause}", self.peer),

@@ -32,16 +32,20 @@ pub enum Listener {
     /// SASL_SSL with PLAIN, SCRAM and OAUTHBEARER, and re-authentication every two seconds.
     Sasl,
     MutualTls,
+    /// TLS that asks for no certificate.
+    Tls,
     /// The Prometheus JMX exporter.
     Jmx,
 }
 
 /// What makes a node slower to start, and so is off unless a test needs it.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone)]
 pub struct Extras {
-    /// The `Sasl` and `MutualTls` listeners.
+    /// The `Sasl`, `MutualTls` and `Tls` listeners.
     pub secure: bool,
     pub jmx_exporter: bool,
+    /// Lines that override each node's properties.
+    pub settings: String,
 }
 
 pub struct Cluster {
@@ -60,7 +64,7 @@ impl Cluster {
     }
 
     pub fn start_with(extras: Extras) -> Self {
-        let first_port = free_ports(32);
+        let first_port = free_ports(36);
         let folder = tempfile::tempdir().unwrap();
         let authority = Authority::new(folder.path(), "authority");
         authority.issue("broker", &["localhost"]);
@@ -87,7 +91,11 @@ impl Cluster {
     }
 
     pub fn bootstrap(&self, listener: Listener) -> String {
-        let host = if matches!(listener, Listener::Sasl | Listener::MutualTls) { "localhost" } else { "127.0.0.1" };
+        let host = if matches!(listener, Listener::Sasl | Listener::MutualTls | Listener::Tls) {
+            "localhost"
+        } else {
+            "127.0.0.1"
+        };
         NODES.map(|node| format!("{host}:{}", self.port(node, listener))).join(",")
     }
 
@@ -178,9 +186,13 @@ impl Cluster {
             ("PEER", Peer, Peer, "127.0.0.1"),
         ];
         listeners.extend(
-            [("SASL", Sasl, Sasl, "localhost"), ("MUTUAL", MutualTls, MutualTls, "localhost")]
-                .into_iter()
-                .filter(|_| self.extras.secure),
+            [
+                ("SASL", Sasl, Sasl, "localhost"),
+                ("MUTUAL", MutualTls, MutualTls, "localhost"),
+                ("TLS", Tls, Tls, "localhost"),
+            ]
+            .into_iter()
+            .filter(|_| self.extras.secure),
         );
         let advertised: Vec<String> = listeners
             .iter()
@@ -208,7 +220,7 @@ impl Cluster {
                 "listener.name.sasl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}=\"{PASSWORD}\";"
             ),
         ];
-        own.join("\n") + "\n" + include_str!("node.properties")
+        own.join("\n") + "\n" + include_str!("node.properties") + &self.extras.settings
     }
 }
 

@@ -5,6 +5,7 @@ pub mod causes;
 pub mod cluster;
 pub mod driver;
 pub mod faults;
+pub mod kdc;
 pub mod namespace;
 pub mod operator;
 pub mod pauses;
