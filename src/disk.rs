@@ -1,9 +1,23 @@
-//! Tells a disk that is out of room from a path that is wrong.
+//! Saves a file whole or not at all, and tells a disk that is out of room from a path that is wrong.
 
-use std::io::{Error, ErrorKind};
+use std::fs::{self, File};
+use std::io::{self, Error, ErrorKind, Write};
+use std::path::Path;
 
 /// A wrong path stops the proxy at start, where it can be corrected. This must not: the app would
 /// be cut off for as long as the disk is full.
 pub fn is_full(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+}
+
+/// It is on the disk when this returns.
+pub fn save_json(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let draft = path.with_extension("tmp");
+    let mut file = File::create(&draft)?;
+    file.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
+    file.sync_all()?;
+    fs::rename(draft, path)?;
+    File::open(folder)?.sync_all()
 }

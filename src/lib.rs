@@ -5,12 +5,14 @@
 //! interface; this library offers only [`main`].
 
 mod cli;
+mod client;
 mod clock;
 mod cluster;
 #[cfg(feature = "demo")]
 mod demo;
 mod diagnose;
 mod disk;
+mod drill;
 mod event;
 mod export;
 mod logging;
@@ -19,12 +21,14 @@ mod proxy;
 mod relay;
 mod report;
 mod security;
+mod sidecar;
 #[cfg(test)]
 mod sim;
 mod stats;
 mod text;
 mod track;
 mod wire;
+mod witness;
 
 /// For this package's own fuzz targets. It may change in any release.
 #[cfg(any(test, feature = "fuzzing"))]

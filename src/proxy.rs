@@ -16,6 +16,7 @@ use crate::relay::{self, Listening, Relay};
 use crate::stats::RelayStats;
 use crate::text::counted;
 use crate::track::{self, Tracker};
+use crate::witness::{self, Witness};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -25,6 +26,7 @@ pub struct Settings {
     pub admin: AdminSettings,
     pub events: Option<EventLogSettings>,
     pub instance: String,
+    pub witness: Option<witness::Settings>,
 }
 
 pub struct Proxy {
@@ -33,6 +35,7 @@ pub struct Proxy {
     pub sources: Arc<Sources>,
     relay: Arc<Relay>,
     exporter: Exporter,
+    _witness: Option<Witness>,
 }
 
 impl Proxy {
@@ -46,15 +49,23 @@ impl Proxy {
         let listener = relay::listen(settings.admin.address, "--admin")?;
         let admin = listener.local_addr()?;
 
-        let origin = Origin { instance: settings.instance.into(), run_id: format!("{:08x}", fastrand::u32(..)).into() };
-        let pipeline = Pipeline::new(tracker, origin, settings.thresholds);
-        let sources = Arc::new(Sources { pipeline, clock, stats, ready: true.into() });
+        let witness =
+            settings.witness.map(|witness| Witness::start(witness, Arc::clone(&tracker), clock)).transpose()?;
+        let pipeline = Pipeline::new(tracker, Origin::of_new_run(&settings.instance), settings.thresholds);
+        let sources = Arc::new(Sources::new(pipeline, clock, stats));
         let run = Run {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             routes: routes.iter().map(|route| route.description.clone()).collect(),
         };
-        let exporter = Exporter::start(Arc::clone(&sources), listener, settings.admin, log, run)?;
-        Ok(Self { routes, admin, sources, relay, exporter })
+        let exporter = Exporter::start(
+            Arc::clone(&sources),
+            listener,
+            settings.admin,
+            log,
+            witness.as_ref().map(Witness::alarm),
+            run,
+        )?;
+        Ok(Self { routes, admin, sources, relay, exporter, _witness: witness })
     }
 
     /// Serves for up to `grace` more, then closes each connection when nothing is in flight on it.

@@ -10,7 +10,10 @@ mod support;
 
 use std::process::ExitCode;
 
-use harness::causes::{recording, score::Score};
+use harness::causes::{
+    recording,
+    score::{NEVER, Score, Witness},
+};
 use harness::{namespace, tools};
 
 fn main() -> ExitCode {
@@ -24,23 +27,27 @@ fn main() -> ExitCode {
         std::fs::create_dir_all(&folder).unwrap();
         seeds.split(',').for_each(|seed| recording::record(seed.parse().unwrap(), &folder));
     }
-    let of = |casts: &[&str]| {
-        Score::of(&folder, |name| {
-            name.split_once('-')
-                .is_some_and(|(seed, cast)| seeds.split(',').any(|s| s == seed) && casts.contains(&cast))
-        })
-    };
-    let scores = [of(&["many"]), of(&["lone"]), of(&["many", "lone"])];
-    scores[2].mistakes.iter().for_each(|mistake| eprintln!("{mistake}"));
-    println!("| Injected | Reported | Times |\n|---|---|--:|");
-    for ((injected, reported), times) in &scores[2].confusion {
-        println!("| {injected} | {reported} | {times} |");
+    let mut all_met = true;
+    for witness in [Witness::None, Witness::Own, Witness::Standalone] {
+        let of = |casts: &[&str]| {
+            Score::of(&folder, witness, |name| {
+                name.split_once('-')
+                    .is_some_and(|(seed, cast)| seeds.split(',').any(|s| s == seed) && casts.contains(&cast))
+            })
+        };
+        let scores = [of(&["many"]), of(&["lone"]), of(&["many", "lone"])];
+        scores[2].mistakes.iter().for_each(|mistake| eprintln!("{witness:?}: {mistake}"));
+        println!("\n## Witness: {witness:?}\n\n| Injected | Reported | Times |\n|---|---|--:|");
+        for ((injected, reported), times) in &scores[2].confusion {
+            println!("| {injected} | {reported} | {times} |");
+        }
+        all_met &= print_targets(&scores, witness);
     }
-    if print_targets(&scores) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Returns whether all were met.
-fn print_targets(scores: &[Score; 3]) -> bool {
+fn print_targets(scores: &[Score; 3], witness: Witness) -> bool {
     println!("\n| Measure | Target | Many clients | Lone client | Both |\n|---|---|--:|--:|--:|");
     let mut all_met = true;
     let mut row = |measure: &str, target: &str, judge: &dyn Fn(&Score) -> (String, bool)| {
@@ -63,7 +70,28 @@ fn print_targets(scores: &[Score; 3]) -> bool {
         share(score.wrong_party_s, score, |percent| percent < 2.0)
     });
     row("Faults and findings while undisturbed", "none", &|score| (score.in_calm.to_string(), score.in_calm == 0));
-    row("Paused time charged to `unknown`", "", &|score| share(score.unknown_s, score, |_| true));
+    let unknown = "Paused time charged to `unknown`";
+    if witness == Witness::None {
+        row(unknown, "", &|score| share(score.unknown_s, score, |_| true));
+    } else {
+        row(unknown, "5%", &|score| share(score.unknown_s, score, |percent| percent <= 5.0));
+        row("Elections timed within 150 ms of the controllers' log", "all", &|score| {
+            let mut errors = score.election_errors_ms.clone();
+            errors.sort_unstable();
+            let (good, median) = (errors.iter().filter(|error| **error <= 150).count(), errors[errors.len() / 2]);
+            (format!("{good} of {}, median {median} ms", errors.len()), good == errors.len())
+        });
+    }
+    row(
+        "Longest time from a lost quorum to `no_election`",
+        if witness == Witness::None { "" } else { "15 s" },
+        &|score| {
+            let longest = *score.no_election_after_ms.iter().max().unwrap();
+            let figure =
+                if longest == NEVER { "never".to_owned() } else { format!("{:.1} s", longest as f64 / 1000.0) };
+            (figure, witness == Witness::None || longest <= 15_000)
+        },
+    );
     row("Paused time", "", &|score| (format!("{:.0} s", score.paused_s), true));
     all_met
 }

@@ -12,17 +12,22 @@ use tokio::time::timeout;
 use super::print;
 use super::run_flags::RunFlags;
 use super::secured::Brokers;
+use crate::client::Dialer;
 use crate::proxy::Settings;
 use crate::relay::{self, PortMap, Tls};
 use crate::security::{Connector, Files};
 use crate::text::printable;
 use crate::wire::HostPort;
+use crate::witness;
 
 /// Under TLS 1.3, a broker rejects a client's certificate only after the handshake.
 const WAIT_FOR_REJECTION: Duration = Duration::from_secs(1);
 
 pub fn run(flags: &RunFlags, settings: &Settings, brokers: &Brokers) -> Result<()> {
     Tls::load(&settings.relay)?;
+    if let Some(witness) = &settings.witness {
+        Dialer::new(witness.client.clone(), witness::CLIENT_ID)?;
+    }
     if let Some(path) = settings.relay.rewrite.as_ref().and_then(|rewrite| rewrite.port_map.as_ref()) {
         PortMap::load(path)?;
         let nearest = path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));

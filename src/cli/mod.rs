@@ -3,6 +3,7 @@
 mod check;
 mod config_file;
 mod demo;
+mod drill;
 mod environment;
 mod filter_flags;
 mod redirect;
@@ -14,6 +15,8 @@ mod secured;
 mod status;
 mod threshold_flags;
 pub mod values;
+mod verdict;
+mod witness;
 
 #[cfg(test)]
 mod tests;
@@ -43,6 +46,10 @@ enum Cli {
     Status(status::Flags),
     /// Show the same from event logs, and check thresholds
     Report(Box<report::Flags>),
+    /// Move leaders on purpose, and show what that costs each client
+    Drill(Box<drill::Flags>),
+    /// Ask the brokers when elections happen, and log it for `report` to merge with the proxies' logs
+    Witness(Box<witness::Flags>),
     /// Print the firewall rules for --transparent
     Redirect(redirect::Flags),
     /// Watch real producers stall on a mock cluster (needs the cargo feature `demo`)
@@ -73,6 +80,8 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Run(flags) => run::run(&flags)?,
         Cli::Status(flags) => status::run(flags)?,
         Cli::Report(flags) => return report::run(*flags),
+        Cli::Drill(flags) => return drill::run(*flags),
+        Cli::Witness(flags) => witness::run(*flags)?,
         Cli::Redirect(flags) => print(&flags.rules())?,
         Cli::Demo(flags) => demo::run(flags)?,
         Cli::Completions { shell } => {

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::run_flags::{RouteFlags, RunFlags, TlsFlags};
 use super::secured::Brokers;
 use super::values::joined;
-use crate::export::{AdminSettings, EventLogSettings};
+use crate::export::AdminSettings;
 use crate::relay::{self, DEFAULT_MARK, Rewrite, Transparent};
 use crate::security::TlsFiles;
 use crate::wire::HostPort;
-use crate::{proxy, track};
+use crate::{client, proxy, track, witness};
 
 /// For a proxy whose only route is the `bootstrap.servers` of a properties file.
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 19092);
@@ -38,26 +38,34 @@ pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> 
             generated: labels.fold_generated_ids,
         },
     };
-    let events = output.events.clone().map(|path| EventLogSettings {
-        path,
-        max_file_bytes: output.events_max_size as u64,
-        keep: output.events_keep,
-    });
     let admin_token = output.admin_token.as_deref().map(|token| token.trim().to_owned());
     ensure!(
         admin_token.as_ref().is_none_or(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())),
         "--admin-token is empty or has characters that a header cannot carry; make one with: openssl rand -hex 16"
     );
-    let instance =
-        output.instance.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+    let relay = relay_settings(flags, brokers)?;
     Ok(proxy::Settings {
-        relay: relay_settings(flags, brokers)?,
+        witness: output.witness.then(|| witness_settings(&relay, flags, brokers)).transpose()?,
+        relay,
         track,
         thresholds: flags.thresholds.thresholds(),
         admin: AdminSettings { address: output.admin, token: admin_token, max_requests: limits.max_admin_requests },
-        events,
-        instance,
+        events: output.logs.event_log(),
+        instance: output.logs.instance(),
     })
+}
+
+/// With no address from the routes or the file, it starts from the brokers that clients are told of.
+fn witness_settings(relay: &relay::Settings, flags: &RunFlags, brokers: &Brokers) -> Result<witness::Settings> {
+    let forwards: Vec<_> = relay.forwards.iter().map(|forward| (forward.listen, forward.broker.clone())).collect();
+    let bootstrap = match &relay.rewrite {
+        Some(rewrite) => rewrite.bootstrap.clone(),
+        None if forwards.is_empty() => brokers.bootstrap_servers()?.unwrap_or_default(),
+        None => forwards.iter().map(|(_, broker)| broker.clone()).collect(),
+    };
+    let (tls, command_config) = (brokers.tls.clone(), flags.brokers.command_config.clone());
+    let client = client::Settings { bootstrap, tls, command_config, forwards, mark: relay.mark };
+    Ok(witness::Settings { client, polling: witness::Polling::OnTrouble, topics: None })
 }
 
 fn relay_settings(flags: &RunFlags, brokers: &Brokers) -> Result<relay::Settings> {
@@ -72,6 +80,7 @@ fn relay_settings(flags: &RunFlags, brokers: &Brokers) -> Result<relay::Settings
         dial_timeout: flags.tuning.dial_timeout,
         max_connections: flags.limits.max_connections,
         max_admin_requests: flags.limits.max_admin_requests,
+        max_witness_connections: if flags.output.witness { witness::MAX_BROKERS } else { 0 },
         splice: flags.tuning.splice,
         mark: routes.mark.or(routes.redirect_ports.as_ref().map(|_| DEFAULT_MARK)),
     };
@@ -159,7 +168,9 @@ fn rewrite(flags: &RunFlags, brokers: &Brokers) -> Result<Option<Rewrite>> {
         bail!("clients cannot dial --advertise {host}; give an address of this machine, or leave it out");
     }
     let file = format!("ports-{}-{}.json", listen.ip().to_string().replace(':', "_"), listen.port());
-    let port_map = (listen.port() != 0).then(|| state_dir(routes).map(|folder| folder.join(file))).transpose()?;
+    let port_map = (listen.port() != 0)
+        .then(|| state_dir(routes.state_dir.as_ref()).map(|folder| folder.join(file)))
+        .transpose()?;
     Ok(Some(Rewrite {
         listen,
         bootstrap,
@@ -171,12 +182,12 @@ fn rewrite(flags: &RunFlags, brokers: &Brokers) -> Result<Option<Rewrite>> {
     }))
 }
 
-fn state_dir(routes: &RouteFlags) -> Result<PathBuf> {
+pub fn state_dir(given: Option<&PathBuf>) -> Result<PathBuf> {
     let folder = |variable: &str| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let default =
         || Some(folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")))?.join("leaderlens"));
-    routes.state_dir.clone().or_else(default).context(
-        "there is no folder for the port map, as neither XDG_STATE_HOME nor HOME is set; name one with --state-dir",
+    given.cloned().or_else(default).context(
+        "there is no folder for the port map or a drill's record, as neither XDG_STATE_HOME nor HOME is set; name one with --state-dir",
     )
 }
 

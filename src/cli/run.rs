@@ -25,7 +25,7 @@ pub fn run(flags: &RunFlags) -> Result<()> {
         warnings.for_each(|line| warn(&line));
         return check::run(flags, &settings, &brokers);
     }
-    let logs = logging::start(flags.output.log_format, flags.output.log_level);
+    let logs = logging::start(flags.output.logs.log_format, flags.output.logs.log_level);
     warnings.for_each(|line| tracing::warn!("{}", printable(&line)));
     let runtime = runtime(flags.tuning.workers.into()).context("cannot start the runtime")?;
     let proxy = runtime.block_on(serve(settings, flags))?;
@@ -90,7 +90,7 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
 
 /// A log rotator's SIGHUP and the SIGXFSZ of a file at its size limit would each end the process.
 /// A handler stays for good once it is set. On a terminal, SIGHUP keeps its own meaning.
-fn ignore_stray_signals() -> std::io::Result<()> {
+pub fn ignore_stray_signals() -> std::io::Result<()> {
     let hang_up = (!std::io::stderr().is_terminal()).then_some(Signal::HUP);
     hang_up
         .into_iter()

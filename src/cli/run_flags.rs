@@ -11,6 +11,7 @@ use tracing::level_filters::LevelFilter;
 use super::secured::BrokerFlags;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List};
+use crate::export::EventLogSettings;
 use crate::logging::LogFormat;
 use crate::relay::Forward;
 use crate::track::{self, Pattern};
@@ -131,6 +132,15 @@ pub struct OutputFlags {
     /// Require this bearer token for /metrics and /api/v1. Prefer the variable, which `ps` does not show
     #[arg(long, value_name = "TOKEN")]
     pub admin_token: Option<String>,
+    /// Also ask the brokers what clients' traffic does not show. It only reads, and is nearly silent in calm
+    #[arg(long, default_value = "false", hide_default_value = true)]
+    pub witness: bool,
+    #[command(flatten)]
+    pub logs: LogFlags,
+}
+
+#[derive(Args)]
+pub struct LogFlags {
     /// Append events to this file, as JSON Lines
     #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub events: Option<PathBuf>,
@@ -140,7 +150,7 @@ pub struct OutputFlags {
     /// How many rotated event logs to keep
     #[arg(long, value_name = "COUNT", default_value_t = 3, value_parser = clap::value_parser!(u32).range(..1000))]
     pub events_keep: u32,
-    /// This proxy's name in events [default: the host name]
+    /// The name of this process in events [default: the host name]
     #[arg(long, value_name = "NAME")]
     pub instance: Option<String>,
     /// How logs are written to stderr
@@ -149,6 +159,20 @@ pub struct OutputFlags {
     /// off, error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
+}
+
+impl LogFlags {
+    pub fn event_log(&self) -> Option<EventLogSettings> {
+        self.events.clone().map(|path| EventLogSettings {
+            path,
+            max_file_bytes: self.events_max_size as u64,
+            keep: self.events_keep,
+        })
+    }
+
+    pub fn instance(&self) -> String {
+        self.instance.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+    }
 }
 
 #[derive(Args)]

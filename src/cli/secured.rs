@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
 use super::values;
+use crate::client;
 use crate::security::{self, BrokerTls, Files, Properties, Property, Protocol, TlsFiles};
 use crate::wire::HostPort;
 
 #[derive(Args)]
 pub struct BrokerFlags {
-    /// Take TLS settings, stores and bootstrap.servers from a Java or librdkafka client's properties file
+    /// Take TLS settings, stores, the witness's login and bootstrap.servers from a Java or librdkafka client's properties file
     #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub command_config: Option<PathBuf>,
     /// Speak TLS to the brokers. Implied by the other --broker-tls flags, and by security.protocol
@@ -37,6 +38,39 @@ pub struct BrokerFlags {
     /// The host name to expect of a broker that is known only by its IP address
     #[arg(long, value_name = "HOST", value_parser = values::host)]
     pub broker_tls_name: Option<String>,
+}
+
+/// For the commands that speak to a cluster themselves.
+#[derive(Args)]
+pub struct ClusterFlags {
+    /// The brokers' own addresses, not the proxy's [default: bootstrap.servers of --command-config]
+    #[arg(long, value_name = "BROKERS", value_parser = values::bootstrap)]
+    bootstrap: Option<values::Bootstrap>,
+    #[command(flatten)]
+    brokers: BrokerFlags,
+}
+
+impl ClusterFlags {
+    pub fn is_given(&self) -> bool {
+        self.bootstrap.is_some() || self.brokers.command_config.is_some()
+    }
+
+    pub fn client(&self, warn: fn(&str)) -> Result<client::Settings> {
+        let brokers = self.brokers.resolve()?;
+        brokers.warnings().for_each(warn);
+        let bootstrap = match &self.bootstrap {
+            Some(given) => given.brokers.clone(),
+            None => brokers
+                .bootstrap_servers()?
+                .context("no broker is named; give --bootstrap, or bootstrap.servers in --command-config")?,
+        };
+        Ok(client::Settings {
+            bootstrap,
+            tls: brokers.tls,
+            command_config: self.brokers.command_config.clone(),
+            ..client::Settings::default()
+        })
+    }
 }
 
 /// The flags, with what their properties file adds.

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::filter_flags::FilterFlags;
@@ -14,10 +14,9 @@ use crate::diagnose::Filter;
 use crate::diagnose::view::Overview;
 use crate::logging::wants_colour;
 use crate::report::{Screen, wrapped};
+use crate::sidecar::Sidecar;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(10);
-const MAX_ANSWER_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -44,10 +43,10 @@ pub struct Flags {
 }
 
 pub fn run(Flags { admin, admin_token, watch, format, filter }: Flags) -> Result<()> {
-    let (filter, stdout) = (filter.filter(), std::io::stdout());
+    let (sidecar, filter, stdout) = (Sidecar { admin, token: admin_token }, filter.filter(), std::io::stdout());
     let screen = Screen { paragraphs: 2, rows: 4, live: true, colour: wants_colour(&stdout) };
     loop {
-        let text = fetch(admin, admin_token.as_deref(), &filter)
+        let text = fetch(&sidecar, &filter)
             .map(|(json, overview)| if format == Format::Json { json + "\n" } else { screen.render(&overview) });
         if !watch {
             return Ok(print(&text?)?);
@@ -65,40 +64,13 @@ pub fn run(Flags { admin, admin_token, watch, format, filter }: Flags) -> Result
     }
 }
 
-fn fetch(admin: SocketAddr, token: Option<&str>, filter: &Filter) -> Result<(String, Overview)> {
-    let agent: ureq::Agent = ureq::Agent::config_builder()
-        .proxy(None)
-        .max_redirects(0)
-        .http_status_as_error(false)
-        .timeout_global(Some(PATIENCE))
-        .build()
-        .into();
+fn fetch(sidecar: &Sidecar, filter: &Filter) -> Result<(String, Overview)> {
     let times = [("since", filter.since), ("until", filter.until)]
         .map(|(name, time)| (name, time.map(|time| time.to_string())));
     let query = [("client", filter.client.clone()), ("topic", filter.topic.clone()), ("error", filter.error.clone())]
         .into_iter()
         .chain(times);
-    let mut request = agent
-        .get(format!("http://{admin}/api/v1/overview"))
-        .query_pairs(query.filter_map(|(name, value)| Some((name, value?))));
-    if let Some(token) = token {
-        request = request.header("Authorization", format!("Bearer {token}"));
-    }
-    let unreachable = |error: ureq::Error| {
-        anyhow!(
-            "no answer from a proxy at {admin}: {error}; start one with `leaderlens run`, or give its address with --admin"
-        )
-    };
-    let mut response = request.call().map_err(unreachable)?;
-    if response.status() == 401 {
-        bail!("the proxy at {admin} needs its token; give it with --admin-token or LEADERLENS_ADMIN_TOKEN");
-    }
-    let json = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string().map_err(unreachable)?;
-    let overview = serde_json::from_str(&json).map_err(|_| {
-        anyhow!(
-            "{admin} answered with HTTP {}, and not as this release of leaderlens does; check --admin",
-            response.status()
-        )
-    })?;
-    Ok((json, overview))
+    let answer = sidecar.get("overview", query.filter_map(|(name, value)| Some((name, value?))))?;
+    let overview = serde_json::from_str(answer.body()).map_err(|_| sidecar.is_foreign(&answer))?;
+    Ok((answer.into_body(), overview))
 }

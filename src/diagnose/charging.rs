@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::ClientKey;
-use super::cluster_state::ClusterState;
+use super::cluster_state::{ClusterState, Readiness};
 use super::faults::{ClueKind, Clues, Fault, FaultKind, Span};
 use crate::cluster::LeaderTerm;
 use crate::event::Reason::{self, *};
@@ -39,12 +39,19 @@ impl<'a, F: Iterator<Item = &'a Fault> + Clone> Scene<'a, F> {
             clues: self.clues,
             terms: partition.map_or(&[], |partition| &partition.terms),
             last_refusal: partition.map_or(0, |partition| partition.last_refusal.0),
+            readiness: partition.and_then(|partition| partition.readiness),
             faults: self.faults.clone().filter(concerns).map(|fault| -> &Fault { fault }).collect(),
         };
         let terms = charging.terms.iter().flat_map(|term| [term.first_seen.0, term.last_seen.0]);
         let faults =
             charging.faults.iter().flat_map(|fault| [fault.span.start, fault.span.end, fault.unreplaced_until]);
-        let moments = terms.chain(faults).chain([charging.last_refusal]).map(|millis| Timestamp(millis).nanos());
+        let readiness = charging
+            .readiness
+            .into_iter()
+            .flat_map(|seen| seen.refused.into_iter().chain([seen.ready]))
+            .map(|time| time.0);
+        let moments =
+            terms.chain(faults).chain(readiness).chain([charging.last_refusal]).map(|millis| Timestamp(millis).nanos());
         let offsets = stall
             .steps
             .iter()
@@ -73,6 +80,7 @@ struct Charging<'a> {
     clues: &'a Clues,
     terms: &'a [LeaderTerm<Timestamp>],
     last_refusal: i64,
+    readiness: Option<Readiness>,
     faults: SmallVec<[&'a Fault; 4]>,
 }
 
@@ -170,6 +178,7 @@ impl<'a> Charging<'a> {
         {
             let never_replaced = gone.successors_seen.is_none() && (stall.to_broker == gone.broker || self.is_open());
             let seen = time < gone.unreplaced_until
+                || term.is_some_and(|term| time < term.last_seen.0)
                 || never_replaced
                 || (offset < stall.blame_ms.cluster && stall.outcome != Outcome::Slow);
             return Why {
@@ -188,9 +197,18 @@ impl<'a> Charging<'a> {
             }
             Some(out) if out.length_ms >= SLOW_MS => self.kept_waiting(out.broker, time),
             _ if self.refuses_again(leader, offset, time) => self.refused(leader, offset, time),
+            _ if self.readiness_at(time).is_some_and(|seen| seen.refused > Some(Timestamp(time))) => {
+                blaming(LeaderNotReady, self.origin(time), leader)
+            }
             Some(out) => blaming(InFlight, self.origin(time), out.broker),
             None => self.not_sending(leader, offset, time),
         }
+    }
+
+    /// What a witness saw of the leader of that time.
+    fn readiness_at(&self, time: i64) -> Option<Readiness> {
+        let began = self.terms.last()?.first_seen;
+        self.readiness.filter(|seen| began.0 <= time && began <= seen.ready)
     }
 
     /// A broker has a request and is not answering it, or a connection to it is full of such.
@@ -291,7 +309,10 @@ impl<'a> Charging<'a> {
             Some(failure)
                 if failure.step == StepKind::Refused
                     && failure.broker == leader
-                    && failure.error.as_deref() != Some("FENCED_LEADER_EPOCH") =>
+                    && failure.error.as_deref() != Some("FENCED_LEADER_EPOCH")
+                    && !self.readiness_at(time).is_some_and(|seen| {
+                        (stall.head.start.0 + failure.at_ms as i64..=time).contains(&seen.ready.0)
+                    }) =>
             {
                 RecoveryUnseen
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Terms};
+pub use crate::event::Place;
 use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Origin, PartitionState, Timestamp};
 use crate::wire::{BrokerId, Leader};
 
@@ -15,8 +16,6 @@ const MAX_SAMPLES: usize = 1000;
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 /// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.
 const REPORTS_CROSS_WITHIN: Duration = Duration::from_secs(60);
-
-pub type Place = (Name, i32);
 
 #[derive(Debug, Default)]
 pub struct Partition {
@@ -29,9 +28,18 @@ pub struct Partition {
     pub leader_changes: u64,
     /// When a Produce or a Fetch was last refused.
     pub last_refusal: Timestamp,
+    /// Of its latest leader, if a witness has seen that ready.
+    pub readiness: Option<Readiness>,
     /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
     last_isr: (Vec<BrokerId>, Timestamp),
     reported: (Option<Name>, Timestamp),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Readiness {
+    /// When it last refused the witness, if it did.
+    pub refused: Option<Timestamp>,
+    pub ready: Timestamp,
 }
 
 impl Partition {

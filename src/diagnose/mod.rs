@@ -19,6 +19,8 @@ mod pause_log;
 mod paused_time;
 mod query;
 mod rate;
+mod recap;
+mod sightings;
 mod story;
 mod streaks;
 mod tally;
@@ -26,6 +28,7 @@ mod thresholds;
 mod tuning;
 pub mod view;
 mod wait_checks;
+mod witnessed;
 
 #[cfg(test)]
 mod tests;
@@ -49,7 +52,11 @@ use self::faults::Faults;
 use self::findings::Findings;
 use self::history::{History, Recorded};
 use self::incidents::Incidents;
-use crate::event::{Body, Errors, Event, Origin, SignKind, Stall, StallOpened, Timestamp};
+use self::witnessed::Witnessed;
+use crate::event::{
+    Body, BrokerChange, Errors, Event, LeaderChange, Name, Origin, PartitionState, SignKind, Stall, StallOpened,
+    Timestamp,
+};
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
 const JUDGE_EVERY: Duration = Duration::from_secs(1);
@@ -75,6 +82,7 @@ pub struct Diagnosis {
     findings: Findings,
     cluster_checks: ClusterChecks,
     client_checks: ClientChecks,
+    witnessed: Witnessed,
     thresholds: Thresholds,
 }
 
@@ -95,6 +103,7 @@ impl Diagnosis {
             findings: Findings::default(),
             cluster_checks: ClusterChecks::default(),
             client_checks: ClientChecks::default(),
+            witnessed: Witnessed::default(),
             thresholds,
         }
     }
@@ -131,27 +140,14 @@ impl Diagnosis {
                 self.history.opened(origin, StallOpened::clone(opened), incident);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
-            Body::LeaderChange(change) if self.cluster.leader_changed(change, time) => {
-                self.incidents.leader_changed(change, time);
-                self.faults.leader_changed(change, time);
-                self.cluster_checks.leader_changed(change, time, &self.cluster, &self.thresholds);
-            }
+            Body::LeaderChange(change) => self.leader_change(change, time),
             Body::Partitions(partitions) => {
                 self.cluster.identified(partitions.cluster_id.as_ref());
-                for state in &partitions.partitions {
-                    let Some(news) = self.cluster.partition(origin, &partitions.topic, state, time) else { continue };
-                    self.faults.partition_changed(&news, time, &self.cluster);
-                    self.incidents.partition_changed(&news, time, &self.cluster);
-                    self.cluster_checks.partition_changed(&news, time, &mut self.findings);
-                }
+                partitions.partitions.iter().for_each(|state| self.partition(origin, &partitions.topic, state, time));
             }
             Body::TopicsForgotten(forgotten) => self.cluster.forget(&forgotten.topics),
-            Body::Broker(change) => {
-                self.faults.broker(change, time);
-                if let Some(broker) = self.cluster.broker(change, time) {
-                    self.incidents.broker_changed(broker, time, &self.cluster);
-                }
-            }
+            Body::Broker(change) => self.broker(change, time),
+            Body::Sighting(sighting) => self.sighting(origin, sighting, time),
             Body::Client(seen) => {
                 let client = ClientKey::new(&origin.instance, &seen.client);
                 if self.scope.admits_client(&seen.client) {
@@ -160,7 +156,9 @@ impl Diagnosis {
                 self.client_checks.introduce(client, seen.clone());
             }
             Body::Activity(activity) => {
-                self.faults.activity(activity, time, self.history.runs.len() > 1);
+                // A witness of its own has no routes.
+                let several_sidecars = self.history.runs.values().filter(|run| !run.routes.is_empty()).nth(1).is_some();
+                self.faults.activity(activity, time, several_sidecars);
                 if self.scope.admits_client(&activity.client) {
                     self.tally.client(ClientKey::new(&origin.instance, &activity.client));
                 }
@@ -179,8 +177,8 @@ impl Diagnosis {
                 }
                 self.cluster_checks.sign(sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
             }
-            // A duplicate from another sidecar; and findings, which are worked out afresh.
-            Body::LeaderChange(_) | Body::Finding(_) | Body::ClockStep(_) | Body::Recap(_) => {}
+            // Findings are worked out afresh.
+            Body::Finding(_) | Body::ClockStep(_) | Body::Recap(_) => {}
         }
         if moves_leaders {
             self.cluster.sample_leaders(time);
@@ -234,6 +232,7 @@ impl Diagnosis {
         self.incidents.redate(millis);
         self.findings.redate(millis);
         self.faults.redate(millis);
+        self.witnessed.redate(millis);
         self.cluster_checks.redate(millis);
         self.client_checks.redate(millis);
     }
@@ -243,6 +242,29 @@ impl Diagnosis {
         self.history.run_stopped(origin).into_iter().for_each(|stall| self.stall(origin, stall));
         for (client, millis) in self.history.take_unresolved(origin) {
             self.tally.client(ClientKey::new(&origin.instance, &client)).note_unresolved(millis);
+        }
+    }
+
+    /// A change that another sidecar has reported is passed over.
+    fn leader_change(&mut self, change: &LeaderChange, time: Timestamp) {
+        if self.cluster.leader_changed(change, time) {
+            self.incidents.leader_changed(change, time);
+            self.faults.leader_changed(change, time);
+            self.cluster_checks.leader_changed(change, time, &self.cluster, &self.thresholds);
+        }
+    }
+
+    fn partition(&mut self, origin: &Origin, topic: &Name, state: &PartitionState, time: Timestamp) {
+        let Some(news) = self.cluster.partition(origin, topic, state, time) else { return };
+        self.faults.partition_changed(&news, time, &self.cluster);
+        self.incidents.partition_changed(&news, time, &self.cluster);
+        self.cluster_checks.partition_changed(&news, time, &mut self.findings);
+    }
+
+    fn broker(&mut self, change: &BrokerChange, time: Timestamp) {
+        self.faults.broker(change, time);
+        if let Some(broker) = self.cluster.broker(change, time) {
+            self.incidents.broker_changed(broker, time, &self.cluster);
         }
     }
 
@@ -294,6 +316,7 @@ impl Diagnosis {
     /// Returns whether time alone could still change anything.
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
+        self.witnessed.gone_since(now).into_iter().for_each(|heard| self.faults.witness_went(heard));
         self.faults.still_leaderless(self.cluster.seen_leaderless(now, faults::ASKS_WITHIN).next().is_some());
         let unsettled = self.faults.judge(now, last, &self.history, &self.incidents, &mut self.findings);
         while self

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ClientKey, FaultKind, Filter, Percentiles};
 use crate::event::{
-    Blame, Charge, Finding, FindingKind, Name, OpenState, Outcome, Party, Role, Stall, Timestamp, labels,
+    Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, Reach, Role, Source, Stall,
+    Timestamp, labels,
 };
 use crate::wire::BrokerId;
 
@@ -28,6 +29,9 @@ pub struct Overview {
     pub pauses: Page<PauseView>,
     #[serde(default)]
     pub faults: Page<FaultView>,
+    /// Null where there is none.
+    #[serde(default)]
+    pub witness: Option<WitnessView>,
 }
 
 /// The first entries of a list, and how many it has in all.
@@ -225,4 +229,47 @@ pub struct IncidentView {
     pub stalls: u64,
     pub partitions: Page<(Name, i32)>,
     pub clients: Vec<ClientView>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WitnessView {
+    pub verdict: String,
+    pub last_heard: Timestamp,
+    pub requests: u64,
+    pub topics: u32,
+    pub quorum: Option<QuorumView>,
+    pub brokers: Vec<WitnessedBroker>,
+    /// Newest first.
+    pub elections: Page<ElectionView>,
+    /// What it has to do without, and why.
+    pub unavailable: BTreeMap<Source, String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct QuorumView {
+    pub has_leader: bool,
+    pub leader: Option<BrokerId>,
+    pub since: Timestamp,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WitnessedBroker {
+    pub broker: BrokerId,
+    pub listing: Option<Listing>,
+    pub listing_since: Option<Timestamp>,
+    pub reach: Option<Reach>,
+    pub reach_since: Option<Timestamp>,
+    /// Set while its Metadata lags the others'.
+    pub behind_ms: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ElectionView {
+    pub topic: Name,
+    pub partitions: Vec<i32>,
+    pub leader: BrokerId,
+    pub named: Timestamp,
+    /// How long before that an answer had last shown the state before.
+    pub unseen_ms: u32,
+    pub ready: Option<Timestamp>,
 }

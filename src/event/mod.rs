@@ -5,6 +5,7 @@ mod charge;
 mod finding;
 mod observation;
 mod pause;
+mod sighting;
 mod stall;
 mod stalled_time;
 mod timestamp;
@@ -19,6 +20,7 @@ pub use observation::{
 };
 pub use pause::{Pause, Pauses};
 use serde::{Deserialize, Serialize};
+pub use sighting::{Listing, Reach, Sighting, Source};
 pub use stall::{
     Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, ResourceKind, Role, Stall, StallDismissed,
     StallHead, StallOpened, Step, StepKind,
@@ -28,11 +30,18 @@ pub use timestamp::Timestamp;
 
 pub const FORMAT_VERSION: u32 = 1;
 
+/// In an answer of `/api/v1/events`: where to go on from, and that events before these were lost.
+pub const CURSOR_HEADER: &str = "leaderlens-cursor";
+pub const MISSED_HEADER: &str = "leaderlens-missed";
+
 /// The label that everything past a limit is folded into.
 pub const OTHER: &str = "__other__";
 
 /// Shared text: a client id, a topic name.
 pub type Name = Arc<str>;
+
+/// A topic, and one of its partitions.
+pub type Place = (Name, i32);
 
 /// Who a client is. Every loopback address reads as `127.0.0.1`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -63,6 +72,7 @@ pub enum Body {
     Activity(Activity),
     Errors(Errors),
     Sign(Box<Sign>),
+    Sighting(Box<Sighting>),
     Finding(Box<Finding>),
     ClockStep(ClockStep),
     /// Said again at the top of a new file, for a reader that does not have the earlier ones.
@@ -88,6 +98,7 @@ impl Body {
             Self::Activity(_) => "activity",
             Self::Errors(_) => "errors",
             Self::Sign(_) => "sign",
+            Self::Sighting(_) => "sighting",
             Self::Finding(_) => "finding",
             Self::ClockStep(_) => "clock_step",
         }
@@ -113,6 +124,12 @@ pub struct ClockStep {
 pub struct Origin {
     pub instance: Name,
     pub run_id: Name,
+}
+
+impl Origin {
+    pub fn of_new_run(instance: &str) -> Self {
+        Self { instance: instance.into(), run_id: format!("{:08x}", fastrand::u32(..)).into() }
+    }
 }
 
 /// One line of the event log.

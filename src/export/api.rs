@@ -40,12 +40,13 @@ pub async fn answer(
         "waits" => json(&request, &view.waits()),
         "pauses" => json(&request, &view.pauses()),
         "faults" => json(&request, &view.faults()),
+        "witness" => json(&request, &view.witness()),
         "incidents" => json(&request, &view.incidents()),
         "findings" => json(&request, &view.findings()),
         _ => refusal(
             StatusCode::NOT_FOUND,
             format!(
-                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, waits, pauses, faults, incidents or findings"
+                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, waits, pauses, faults, incidents, findings, witness or events"
             ),
         ),
     }

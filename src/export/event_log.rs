@@ -150,7 +150,7 @@ impl Sink for EventLog {
     }
 }
 
-fn line(origin: &Origin, event: &Event) -> Vec<u8> {
+pub(super) fn line(origin: &Origin, event: &Event) -> Vec<u8> {
     // Events hold only strings and numbers, so this cannot fail.
     let mut line = serde_json::to_vec(&Line::new(origin, event)).unwrap_or_default();
     line.push(b'\n');

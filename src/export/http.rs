@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use super::accept::weight;
 use super::guard::{self, Guard};
 use super::metrics::Format;
-use super::{Sources, api, metrics, packed};
+use super::{Sources, api, feed, metrics, packed};
 
 /// Each connection serves one request, which has this long.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
@@ -39,6 +39,7 @@ pub async fn serve(listener: TcpListener, settings: AdminSettings, sources: Arc<
         .route("/metrics", get(scrape))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
+        .route("/api/v1/events", get(feed::answer))
         .route("/api/v1/{name}", get(api::answer))
         .route("/", get(page))
         .layer(from_fn_with_state(Arc::new(guard), guard::check))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::event::{Body, Bound, Event, FindingKind, FindingState, Origin, Sign, SignKind, Stall};
+use crate::event::{Body, Bound, Event, FindingKind, FindingState, Origin, Sighting, Sign, SignKind, Stall};
 use crate::logging::warn_limited;
 use crate::pipeline::{Loss, Sink};
 use crate::text::{counted, printable, span};
@@ -18,6 +18,7 @@ pub struct LogLines {
     stalls: u64,
     leader_changes: u64,
     findings: u64,
+    sightings: u64,
 }
 
 impl Sink for LogLines {
@@ -27,6 +28,7 @@ impl Sink for LogLines {
                 (self.stalls, "more stall"),
                 (self.leader_changes, "more leader change"),
                 (self.findings, "more finding"),
+                (self.sightings, "more sighting"),
             ] {
                 if seen > LINES_PER_WINDOW {
                     tracing::info!(
@@ -69,6 +71,15 @@ impl Sink for LogLines {
                     );
                 }
                 Body::Sign(sign) => warn_of(sign),
+                Body::Sighting(sighting) => match &**sighting {
+                    Sighting::Unavailable { source, cause: Some(cause) } => {
+                        tracing::warn!("the witness cannot see the {source}: {}", printable(cause));
+                    }
+                    other => tell(other)
+                        .filter(|_| admit(&mut self.sightings))
+                        .into_iter()
+                        .for_each(|line| tracing::info!("witness: {}", printable(&line))),
+                },
                 Body::ClockStep(step) => warn_limited(
                     "clock",
                     format_args!(
@@ -91,6 +102,27 @@ fn warn_of(sign: &Sign) {
         }
         _ => {}
     }
+}
+
+fn tell(sighting: &Sighting) -> Option<String> {
+    Some(match sighting {
+        Sighting::Listing { broker, state, .. } => format!("broker {broker} is {state}"),
+        Sighting::Reach { broker, state, .. } => format!("broker {broker} is {state}"),
+        Sighting::Ready { broker, topic, partitions, named_ms, .. } => format!(
+            "broker {broker} is the new leader of {} of {topic}, and was ready within {} of being named",
+            counted(partitions.len(), "partition"),
+            span((*named_ms).into())
+        ),
+        Sighting::Lag { broker, behind_ms: Some(behind) } => {
+            format!("broker {broker} is {} behind", span((*behind).into()))
+        }
+        Sighting::Lag { broker, behind_ms: None } => format!("broker {broker} no longer lags"),
+        Sighting::Quorum { leader: Some(leader), .. } => format!("controller {leader} leads the quorum"),
+        Sighting::Quorum { has_leader: true, .. } => "the controllers have a leader again".to_owned(),
+        Sighting::Quorum { for_ms, .. } => format!("the controllers have had no leader for {}", span((*for_ms).into())),
+        Sighting::Unavailable { source, .. } => format!("it can see the {source} again"),
+        _ => return None,
+    })
 }
 
 fn describe(stall: &Stall) -> String {

@@ -7,9 +7,10 @@ use prometheus_client::encoding::{DescriptorEncoder, prometheus_text, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::Sources;
 use super::series::{Series, metric};
-use crate::diagnose::{FaultKind, PausedTimes};
+use super::{Sources, witness_metrics};
+use crate::diagnose::view::WitnessView;
+use crate::diagnose::{FaultKind, Filter, PausedTimes};
 use crate::event::{Cause, ClientName, FindingKind, OpenState, Role};
 use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
@@ -37,7 +38,9 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
     let is_live = |name: &ClientName| clients.binary_search_by(|client| client.name.cmp(name)).is_ok();
     let paused = sources.pipeline.diagnosis.lock().paused_times(is_live).clone();
     let faults = sources.pipeline.diagnosis.lock().fault_counts();
+    let witness = sources.pipeline.diagnosis.lock().view(&Filter::default(), 0).witness();
     let scrape = Scrape {
+        witness,
         clients,
         paused,
         faults,
@@ -57,6 +60,7 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
 }
 
 struct Scrape {
+    witness: Option<WitnessView>,
     clients: Vec<ClientSnapshot>,
     paused: PausedTimes,
     faults: Vec<(FaultKind, Option<BrokerId>, u64, usize)>,
@@ -86,6 +90,7 @@ impl Collector for Scrape {
         metric(&mut out, Counter, "findings_raised", "Findings that have been raised.", |series| {
             self.findings.iter().try_for_each(|(kind, (_, ever))| series.count(&[("kind", kind.label())], *ever))
         })?;
+        self.witness.iter().try_for_each(|witness| witness_metrics::encode(&mut out, witness))?;
         self.proxy(&mut out)
     }
 }

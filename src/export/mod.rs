@@ -3,6 +3,7 @@
 mod accept;
 mod api;
 mod event_log;
+mod feed;
 mod guard;
 mod http;
 mod log_file;
@@ -11,6 +12,7 @@ mod metrics;
 mod packed;
 mod recap;
 mod series;
+mod witness_metrics;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -21,15 +23,17 @@ use anyhow::{Context, Result, anyhow};
 pub use event_log::EventLog;
 pub use http::AdminSettings;
 pub use log_file::EventLogSettings;
+pub use log_lines::LogLines;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use self::log_lines::LogLines;
+use self::feed::Feed;
 use crate::clock::Clock;
 use crate::event::Run;
 use crate::pipeline::{Pipeline, Sink};
 use crate::stats::RelayStats;
 
-const TICK: Duration = Duration::from_millis(100);
+pub const TICK: Duration = Duration::from_millis(100);
 
 /// What the export thread drives and reads.
 pub struct Sources {
@@ -38,6 +42,13 @@ pub struct Sources {
     pub stats: Arc<RelayStats>,
     /// Whether the proxy is serving, whatever state the brokers are in.
     pub ready: AtomicBool,
+    feed: Mutex<Feed>,
+}
+
+impl Sources {
+    pub fn new(pipeline: Pipeline, clock: Clock, stats: Arc<RelayStats>) -> Self {
+        Self { pipeline, clock, stats, ready: true.into(), feed: Mutex::default() }
+    }
 }
 
 pub struct Exporter {
@@ -51,6 +62,7 @@ impl Exporter {
         admin: std::net::TcpListener,
         settings: AdminSettings,
         mut log: Option<EventLog>,
+        mut alarm: Option<impl Sink + 'static>,
         run: Run,
     ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -65,7 +77,9 @@ impl Exporter {
         let work = async move {
             tokio::spawn(http::serve(admin, settings, Arc::clone(&sources)));
             let (Sources { pipeline, clock, .. }, mut lines) = (&*sources, LogLines::default());
-            let mut sinks: Vec<&mut dyn Sink> = vec![&mut lines];
+            let mut feed = &sources.feed;
+            let mut sinks: Vec<&mut dyn Sink> = vec![&mut lines, &mut feed];
+            sinks.extend(alarm.as_mut().map(|alarm| alarm as &mut dyn Sink));
             sinks.extend(log.as_mut().map(|log| log as &mut dyn Sink));
             pipeline.start(run.clone(), clock.now(), &mut sinks);
             while tokio::time::timeout(TICK, &mut stopped).await.is_err() {

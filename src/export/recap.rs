@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::event::{
-    Body, BrokerChange, BrokerState, ClientName, ClientSeen, Name, PartitionState, Partitions, Run, StallOpened,
+    Body, BrokerChange, BrokerState, ClientName, ClientSeen, Name, PartitionState, Partitions, Run, Sighting,
+    StallOpened,
 };
 use crate::wire::BrokerId;
 
@@ -22,6 +23,8 @@ pub struct Recap {
     clients: BTreeMap<ClientName, ClientSeen>,
     leaderless: PartitionStates,
     led: PartitionStates,
+    /// The witness's latest word on each matter.
+    sightings: BTreeMap<(&'static str, Option<BrokerId>), Sighting>,
 }
 
 fn keep<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: V) {
@@ -46,14 +49,32 @@ impl Recap {
             Body::Partitions(Partitions { topic, partitions, .. }) => {
                 partitions.iter().for_each(|state| self.partition(topic, state))
             }
-            Body::TopicsForgotten(forgotten) => {
-                let topics = foldhash::HashSet::from_iter(&forgotten.topics);
-                [&mut self.leaderless, &mut self.led]
-                    .into_iter()
-                    .for_each(|states| states.retain(|(topic, _), _| !topics.contains(topic)));
-            }
+            Body::TopicsForgotten(forgotten) => self.forget(&forgotten.topics),
+            Body::Sighting(sighting) => self.sighting(sighting),
             _ => {}
         }
+    }
+
+    fn sighting(&mut self, sighting: &Sighting) {
+        let (about, broker) = match sighting {
+            Sighting::Partitions { topic, partitions, .. } => {
+                return partitions.iter().for_each(|state| self.partition(topic, state));
+            }
+            Sighting::TopicsDeleted { topics } => return self.forget(topics),
+            Sighting::Listing { broker, .. } => ("listing", Some(*broker)),
+            Sighting::Reach { broker, .. } => ("reach", Some(*broker)),
+            Sighting::Quorum { .. } => ("quorum's leader", None),
+            Sighting::Unavailable { source, .. } => (source.label(), None),
+            _ => return,
+        };
+        keep(&mut self.sightings, (about, broker), sighting.clone());
+    }
+
+    fn forget(&mut self, topics: &[Name]) {
+        let topics = foldhash::HashSet::from_iter(topics);
+        [&mut self.leaderless, &mut self.led]
+            .into_iter()
+            .for_each(|states| states.retain(|(topic, _), _| !topics.contains(topic)));
     }
 
     /// What matters most comes first, since a small file has no room for all. A client says who it is
@@ -65,7 +86,8 @@ impl Recap {
         let opened = |opened: &&StallOpened| Body::StallOpened(Box::new(StallOpened::clone(opened)));
         let first = self.run.iter().cloned().map(Body::RunStarted).chain(oldest.iter().map(opened));
         let brokers = self.listed.values().chain(self.unreachable.values()).cloned().map(Body::Broker);
-        let first: Vec<Body> = first.chain(brokers).chain(others.iter().map(opened)).collect();
+        let sightings = self.sightings.values().cloned().map(Box::new).map(Body::Sighting);
+        let first: Vec<Body> = first.chain(brokers).chain(sightings).chain(others.iter().map(opened)).collect();
         let clients = std::mem::take(&mut self.clients).into_values().map(Body::Client);
         first.into_iter().chain(by_topic(&self.leaderless)).chain(clients).chain(by_topic(&self.led))
     }

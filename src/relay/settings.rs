@@ -19,6 +19,7 @@ pub struct Settings {
     pub max_connections: usize,
     /// Descriptors that the admin port may take.
     pub max_admin_requests: usize,
+    pub max_witness_connections: usize,
     pub splice: bool,
     /// Set on connections to brokers, so that firewall rules can tell them from the app's.
     pub mark: Option<u32>,
@@ -31,7 +32,7 @@ impl Settings {
         const FOR_THE_PROCESS: usize = 48;
         const FOR_PIPES: usize = 64;
         let listeners = self.forwards.len() + self.rewrite.as_ref().map_or(0, |rewrite| rewrite.broker_ports.into());
-        (FOR_THE_PROCESS + FOR_PIPES + listeners + self.max_admin_requests) as u64
+        (FOR_THE_PROCESS + FOR_PIPES + listeners + self.max_admin_requests + self.max_witness_connections) as u64
     }
 }
 

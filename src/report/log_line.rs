@@ -116,6 +116,7 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
         "activity" => from_str(line).map(Body::Activity),
         "errors" => from_str(line).map(Body::Errors),
         "sign" => from_str(line).map(Body::Sign),
+        "sighting" => from_str(line).map(Body::Sighting),
         "finding" => from_str(line).map(Body::Finding),
         "clock_step" => from_str(line).map(Body::ClockStep),
         other if other.contains(char::is_uppercase) => {

@@ -52,6 +52,10 @@ impl Screen {
     pub fn render(&self, overview: &Overview) -> String {
         let sections = [
             self.verdict(overview),
+            overview
+                .witness
+                .as_ref()
+                .map_or(String::new(), |witness| wrapped(&format!("Witness: {}", witness.verdict), "  ")),
             self.findings(overview),
             self.incidents(overview),
             self.faults(overview),
@@ -63,7 +67,7 @@ impl Screen {
         sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
-    fn verdict(&self, Overview { summary, .. }: &Overview) -> String {
+    fn verdict(&self, Overview { summary, witness, .. }: &Overview) -> String {
         let word = summary.health.label().to_uppercase();
         let mut text = wrapped(&format!("{word}: {}", summary.verdict), "");
         if self.colour {
@@ -83,6 +87,14 @@ impl Screen {
                 (0, _) if summary.health == Health::Trouble => "The proxy's log has the details.".to_owned(),
                 (0, _) if self.live => {
                     format!("Point an app at the proxy, which is listening: {}.", summary.routes.join("; "))
+                }
+                (0, Some(first)) if witness.is_some() => {
+                    format!(
+                        "{} to {}: {}.",
+                        second(first),
+                        second(summary.now),
+                        counted(summary.leader_changes, "leader change")
+                    )
                 }
                 (0, _) | (_, None) => {
                     "No client sent a request through the proxy while these events were logged.".to_owned()

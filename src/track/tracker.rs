@@ -12,7 +12,7 @@ use super::budget::Budget;
 use super::client::{Client, ConnectionId};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
-use crate::event::{ClientName, Event, OTHER, SignKind, Timestamp};
+use crate::event::{Body, ClientName, Event, Name, OTHER, Sighting, SignKind, Timestamp};
 use crate::wire::{BrokerId, HostPort};
 
 /// How often a table of topics that is nearly full is searched for dead ones.
@@ -70,6 +70,17 @@ impl Tracker {
     /// The proxy itself has turned a client away. `kind` is `ProxyRefused` or `TlsFailed`.
     pub fn turned_away(&self, kind: SignKind, detail: impl std::fmt::Display, now: Time) {
         self.contain(|| self.shared.stamp(now).sign(kind, None, None, |sign| sign.detail = detail.to_string()));
+    }
+
+    pub fn witnessed(&self, sighting: Sighting, now: Time) {
+        self.shared.stamp(now).emit(Body::Sighting(Box::new(sighting)));
+    }
+
+    /// The followed topics that some client writes to, reads from or is stalled on.
+    pub fn topics_in_use(&self) -> Vec<Name> {
+        let mut keys = foldhash::HashSet::default();
+        self.all_clients().iter().for_each(|client| client.lock().mark_used_topics(&mut keys));
+        keys.into_iter().map(|key| self.shared.topics.name(key)).filter(|name| &**name != OTHER).collect()
     }
 
     /// Call about ten times a second.

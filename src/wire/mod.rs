@@ -3,6 +3,7 @@
 //! Nothing here touches a socket, a clock or shared state. Scanners take slices of any length and
 //! leave the facts of one frame in a struct that is reused for the next.
 
+pub mod admin;
 mod api;
 mod batch;
 mod error_code;

@@ -20,7 +20,8 @@ fn a_killed_coordinator_is_waited_on_and_a_rebalance_is_not() {
             recording.app == TRANSACTIONAL.name || waits.iter().any(|wait| wait["resource"] == "group"),
             "{waits:#?}"
         );
-        let felt = recording.felt().within(&Spans(vec![fault.clone()]));
+        // A consumer's feeder waits for the dead broker too, so no record may have been waiting.
+        let felt = recording.without_progress().within(&Spans(vec![fault.clone()]));
         let longest = Spans(felt.0.into_iter().max_by_key(|span| span.end - span.start).into_iter().collect());
         let found = longest.within(&recording.reported());
         assert!(

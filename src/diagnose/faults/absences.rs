@@ -1,8 +1,9 @@
 //! Tells from the clues how a broker went: by a restart, a crash or a hang, or in a way that they do not show.
 
 use super::clues::ClueKind::{self, *};
-use super::clues::{Clue, Clues, SILENT_MS};
+use super::clues::{Clue, Clues, SILENCES, SILENT_MS};
 use super::fault::{Fault, FaultKind};
+use super::paths::served_others;
 use super::span::Span;
 use crate::wire::BrokerId;
 
@@ -14,7 +15,9 @@ const FENCING_MS: i64 = 15_000;
 const AFTERMATH_MS: i64 = 3000;
 /// A broker that leaves requests unanswered for this long, and then loses its place, had hung.
 const HANG_MS: i64 = 1500;
-const SILENCES: [ClueKind; 3] = [LateWrite, LostWrite, SilentRead];
+/// A broker that shuts down has been fenced by the time a witness, woken by its going, has asked another.
+const FENCED_AT_ONCE_MS: i64 = 1000;
+const ANY_SILENCE: [ClueKind; 4] = [LateWrite, LostWrite, SilentRead, WitnessIgnored];
 
 pub fn find(clues: &Clues) -> Vec<Fault> {
     let mut faults: Vec<Fault> =
@@ -38,7 +41,16 @@ pub fn find(clues: &Clues) -> Vec<Fault> {
 /// Each time that a broker was unreachable or unlisted.
 fn episodes(clues: &Clues) -> Vec<(Option<BrokerId>, Away)> {
     let mut unlisted: Vec<&Clue> = clues.of(&[Unlisted]).collect();
-    let mut unreachable: Vec<&Clue> = clues.of(&[Unreachable]).collect();
+    let mut unreachable: Vec<Clue> = clues.of(&[Unreachable]).cloned().collect();
+    for seen in clues.of(&[WitnessRefused]) {
+        let is_it = |clue: &&mut Clue| clue.broker == seen.broker && clue.span.overlaps(seen.span.widened(1000, 0));
+        let borne_out = clues.any(seen.broker, &[Unlisted, LeftIsr, Stranded], seen.span)
+            || clues.any(None, &[NoQuorum], seen.span);
+        match unreachable.iter_mut().find(is_it) {
+            Some(clue) => clue.span.start = clue.span.start.min(seen.span.start),
+            None => unreachable.extend(borne_out.then(|| seen.clone())),
+        }
+    }
     unreachable.sort_by_key(|clue| clue.span.start);
     let mut episodes = Vec::new();
     for clue in unreachable {
@@ -68,10 +80,14 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
         .map(|clue| clue.span.start)
         .min();
     let gone = stranded.unwrap_or(span.start).min(span.start);
-    let silence = clues
-        .about(broker, &[LostWrite, SilentRead], went.widened(AFTERMATH_MS, 0))
-        .filter(|clue| gone - clue.span.start >= HANG_MS)
-        .min_by_key(|clue| clue.span.start);
+    let witnessed = clues.about(broker, &[WitnessRefused], span).map(|clue| clue.span.start).min();
+    let silences = clues
+        .about(broker, &[LostWrite, SilentRead, WitnessIgnored], went.widened(AFTERMATH_MS, 0))
+        .filter(|clue| gone - clue.span.start >= HANG_MS);
+    let (on_path, silence) = (
+        silences.clone().filter(|clue| served_others(clues, clue)).min_by_key(|clue| clue.span.start),
+        silences.filter(|clue| !served_others(clues, clue)).min_by_key(|clue| clue.span.start),
+    );
     let handover = clues
         .about(broker, &[LostLeaders, LeftIsr], Span::new(gone - SHUTDOWN_MS, gone + 300))
         .filter(|clue| clue.span.start <= gone + 300)
@@ -82,42 +98,47 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
 
     let was_slow_before =
         |handover: &Clue| clues.of(&SILENCES).any(|clue| clue.span.contains(handover.span.start - SILENT_MS));
-    let is_path = |silence: &Clue| served_others(clues, silence) && !clues.any(broker, &[Unlisted, LeftIsr], span);
+    let handed_over = |until: i64| {
+        let began = handover.map_or(until, |handover| handover.span.start.min(until));
+        let refusals = clues.about(broker, &[RefusedAsFormerLeader], Span::new(began - 1000, began));
+        refusals.map(|clue| clue.span.start).fold(began, i64::min)
+    };
+    let (lost_its_place, while_away) =
+        (clues.any(broker, &[Unlisted, LeftIsr], span), span.widened(-AFTERMATH_MS, -1000));
+    let served_elsewhere = clues.any(broker, &[SeenWriting, SeenReading], while_away)
+        || (!lost_its_place && clues.any(broker, &[WitnessAnswered], while_away));
+    let fenced_first = witnessed.filter(|at| clues.any(broker, &[Unlisted], Span::new(*at, at + FENCED_AT_ONCE_MS)));
+    let led_on =
+        witnessed.filter(|at| clues.any(broker, &[WitnessedLeading], Span::new(at + FENCED_AT_ONCE_MS / 2, span.end)));
+    // A broker that is fenced with its sockets open had hung, whatever it did for others a moment before.
+    let silence = silence.or(on_path.filter(|_| {
+        lost_its_place && !dials_failed && handover.is_none_or(|handover| gone - handover.span.start < 300)
+    }));
     let (kind, start) = match (silence, stranded, handover) {
-        _ if dials_failed && clues.any(broker, &[SeenWriting, SeenReading], span.widened(-AFTERMATH_MS, -1000)) => {
-            (FaultKind::NetworkPath, silence.map_or(gone, |silence| silence.span.start))
+        _ if dials_failed && served_elsewhere => {
+            (FaultKind::NetworkPath, on_path.or(silence).map_or(gone, |silence| silence.span.start))
         }
-        (Some(silence), ..) if is_path(silence) => (FaultKind::NetworkPath, silence.span.start),
         (Some(silence), ..) => {
             return Fault {
                 span: hang(clues, silence).span.joined(if dials_failed { span } else { went }),
                 ..hang(clues, silence)
             };
         }
+        _ if fenced_first.is_some() => (FaultKind::BrokerRestart, handed_over(gone)),
+        _ if led_on.is_some() => (FaultKind::BrokerCrash, gone),
+        (None, None, _) if on_path.is_some() && !lost_its_place => {
+            (FaultKind::NetworkPath, on_path.map_or(gone, |silence| silence.span.start))
+        }
         (None, Some(_), _) if dials_failed || clues.any(broker, &[Dropped], lost) => (FaultKind::BrokerCrash, gone),
         // A cluster that is slow fences brokers that are up, which no dial would show.
         (None, None, Some(handover)) if !dials_failed && was_slow_before(handover) => (FaultKind::BrokerLoss, gone),
         (None, None, Some(handover)) if !held_writes_up || handover.span.widened(0, AFTERMATH_MS).contains(gone) => {
-            let refusals = clues.about(broker, &[RefusedAsFormerLeader], handover.span.widened(1000, 0));
-            (
-                FaultKind::BrokerRestart,
-                refusals.map(|clue| clue.span.start).fold(handover.span.start.min(gone), i64::min),
-            )
+            (FaultKind::BrokerRestart, handed_over(gone))
         }
         (None, None, _) if held_writes_up && dials_failed => (FaultKind::BrokerCrash, gone),
         _ => (FaultKind::BrokerLoss, gone),
     };
     Fault::new(kind, broker, Span::new(start, span.end))
-}
-
-pub fn served_others(clues: &Clues, silence: &Clue) -> bool {
-    let elsewhere = if silence.kind == SilentRead { &[SeenWriting, SeenReading][..] } else { &[SeenWriting] };
-    let throughout = silence.span.widened(-AFTERMATH_MS / 2, -500);
-    // Several clients that hang together share the broker, and not a connection.
-    let onset =
-        Span::new(silence.span.start, (silence.span.start + AFTERMATH_MS).min(silence.span.end.saturating_add(600)));
-    clues.about(silence.broker, &[ServedOthers], onset).any(|sign| !sign.several_clients)
-        || (throughout.start < throughout.end && clues.any(silence.broker, elsewhere, throughout))
 }
 
 /// Every leader's writes hang when one follower does, so a silence names its broker only with more.
@@ -141,7 +162,8 @@ fn was_replaced_or_held_others_up(clues: &Clues, silence: &Clue) -> bool {
 }
 
 pub fn hang(clues: &Clues, silence: &Clue) -> Fault {
-    let all = clues.about(silence.broker, &SILENCES, silence.span.widened(-100, 1000));
+    let began_with_it = |clue: &&Clue| clue.span.start >= silence.span.start - HANG_MS || !served_others(clues, clue);
+    let all = clues.about(silence.broker, &ANY_SILENCE, silence.span.widened(-100, 1000)).filter(began_with_it);
     let mut span = all.clone().fold(silence.span, |span, clue| {
         if clue.kind == LateWrite && clue.span.start < silence.span.start - SILENT_MS {
             span
@@ -149,12 +171,16 @@ pub fn hang(clues: &Clues, silence: &Clue) -> Fault {
             span.joined(clue.span)
         }
     });
+    if let Some(seen) = all.clone().find(|clue| clue.kind == WitnessIgnored) {
+        span.end = seen.span.end;
+    }
     // Clients that gave up on it have not seen it come back.
-    let answered = clues.any(
-        silence.broker,
-        &[RefusedAsFormerLeader, RefusedAsLeader, RefusedAsCoordinator, LateWrite, StaleAnswer],
-        Span::new(span.end - 500, span.end + 500),
-    );
+    let answered = all.clone().any(|clue| clue.kind == WitnessIgnored)
+        || clues.any(
+            silence.broker,
+            &[RefusedAsFormerLeader, RefusedAsLeader, RefusedAsCoordinator, LateWrite, StaleAnswer],
+            Span::new(span.end - 500, span.end + 500),
+        );
     if let Some(unlisted) =
         clues.about(silence.broker, &[Unlisted], span.widened(0, AFTERMATH_MS)).next().filter(|_| !answered)
     {
@@ -186,6 +212,7 @@ pub fn note_succession(clues: &Clues, fault: &mut Fault) {
     let named = clues
         .about(broker, &[StillNamedLeader], fault.span)
         .map(|clue| clue.span.end - 500 * i64::from(clue.client.is_none()));
+    let witnessed = clues.about(broker, &[WitnessedLeading], fault.span).map(|clue| clue.span.end);
     fault.unreplaced_until =
-        followers.chain(named).max().unwrap_or(start).min(fault.successors_seen.unwrap_or(Span::OPEN));
+        followers.chain(named).chain(witnessed).max().unwrap_or(start).min(fault.successors_seen.unwrap_or(Span::OPEN));
 }

@@ -1,5 +1,6 @@
 //! What the events show of each broker, with a thousand stalls that show the same thing as one clue.
 
+use super::paths::{ONSET_MS, served_others};
 use super::span::Span;
 use crate::diagnose::ClientKey;
 use crate::event::{Cause, Evidence, Name, Outcome, ResourceKind, Role, Stall, Step, StepKind};
@@ -8,6 +9,7 @@ use crate::wire::BrokerId;
 const MAX_CLUES: usize = 500;
 /// A request that is out this long shows a broker that is silent.
 pub const SILENT_MS: i64 = 950;
+pub const SILENCES: [ClueKind; 3] = [ClueKind::LateWrite, ClueKind::LostWrite, ClueKind::SilentRead];
 /// A client that redials within this time, and is served within that, had lost only its connection.
 const REDIAL_MS: f64 = 1500.0;
 const PROMPT_MS: f64 = 500.0;
@@ -50,6 +52,15 @@ pub enum ClueKind {
     ProxyRefused,
     ProxyRestarted,
     TlsFailed,
+    /// What a witness saw. That it cannot get through may be its own path's doing, so the first two
+    /// make no fault by themselves.
+    WitnessIgnored,
+    WitnessRefused,
+    WitnessAnswered,
+    WitnessedLeading,
+    Lagging,
+    NoQuorum,
+    QuorumAnswered,
 }
 
 impl ClueKind {
@@ -57,6 +68,8 @@ impl ClueKind {
     fn joins_within_ms(self) -> i64 {
         match self {
             Self::Unreachable | Self::Unlisted | Self::SeenWriting | Self::SeenReading => -1,
+            Self::WitnessIgnored | Self::WitnessRefused | Self::NoQuorum => -1,
+            Self::WitnessAnswered => 100,
             Self::LateWrite | Self::LostWrite | Self::SilentRead | Self::Stranded => 100,
             Self::Throttled | Self::ProxyRefused | Self::TlsFailed | Self::StaleAnswer | Self::StillNamedLeader => 5000,
             _ => 1500,
@@ -91,6 +104,11 @@ impl Clue {
             several_clients: false,
         }
     }
+
+    pub fn end_at(&mut self, at: i64) {
+        self.span.end = at.max(self.span.start);
+        self.longest_ms = self.span.end - self.span.start;
+    }
 }
 
 #[derive(Default, Clone)]
@@ -99,9 +117,9 @@ pub struct Clues(pub Vec<Clue>);
 impl Clues {
     pub fn add(&mut self, mut new: Clue) {
         let reach = new.span.widened(new.kind.joins_within_ms(), new.kind.joins_within_ms());
-        while let Some(index) =
-            self.0.iter().rposition(|old| (old.kind, old.broker) == (new.kind, new.broker) && old.span.overlaps(reach))
-        {
+        while let Some(index) = self.0.iter().rposition(|old| {
+            (old.kind, old.broker) == (new.kind, new.broker) && old.span.overlaps(reach) && !self.hung_apart(old, &new)
+        }) {
             let old = self.0.swap_remove(index);
             new.several_clients |= old.several_clients || old.client != new.client;
             (new.span, new.count, new.longest_ms) =
@@ -116,11 +134,21 @@ impl Clues {
         self.0.push(new);
     }
 
+    /// A connection that hung while its broker was well is no part of that broker's later silence.
+    fn hung_apart(&self, one: &Clue, other: &Clue) -> bool {
+        let earlier = if one.span.start <= other.span.start { one } else { other };
+        SILENCES.contains(&one.kind)
+            && one.span.start.abs_diff(other.span.start) > ONSET_MS.unsigned_abs()
+            && (one.client != other.client || one.several_clients || other.several_clients)
+            && !earlier.several_clients
+            && served_others(self, earlier)
+    }
+
     /// Ends the clue that says that a broker is away.
     pub fn end(&mut self, kind: ClueKind, broker: Option<BrokerId>, at: i64) {
         let lasting =
             self.0.iter_mut().filter(|clue| (clue.kind, clue.broker) == (kind, broker) && clue.span.is_open());
-        lasting.for_each(|clue| clue.span.end = at.max(clue.span.start));
+        lasting.for_each(|clue| clue.end_at(at));
     }
 
     pub fn of(&self, kinds: &[ClueKind]) -> impl Iterator<Item = &Clue> + Clone {

@@ -1,10 +1,11 @@
 //! From clues to faults. The strongest evidence is read first, and each later step takes only what
 //! the faults so far do not explain.
 
-use super::absences::{self, served_others};
+use super::absences;
 use super::clues::ClueKind::*;
 use super::clues::{Clue, Clues};
 use super::fault::{Fault, FaultKind};
+use super::paths::served_others;
 use super::span::Span;
 
 /// No successor after this long is no slow election: it is three default session timeouts.
@@ -80,13 +81,18 @@ impl Found<'_> {
         }) {
             let lost = fault.span.start;
             let fenced = clues.any(fault.broker, &[Unlisted, LeftIsr], Span::new(lost - 300, lost + NO_ELECTION_MS));
-            if !fenced && fault.unreplaced_until - lost >= NO_ELECTION_MS {
+            let overdue = Span::new(lost + SESSION_TIMEOUT_MS, lost + NO_ELECTION_MS);
+            let witness_knows_better = clues.any(None, &[QuorumAnswered, NoQuorum], overdue);
+            if !fenced && !witness_knows_better && fault.unreplaced_until - lost >= NO_ELECTION_MS {
                 let span = Span::new(lost + SESSION_TIMEOUT_MS, fault.successors_seen.unwrap_or(fault.span.end));
                 unelected =
                     Some(unelected.filter(|other| other.overlaps(span)).map_or(span, |other| other.joined(span)));
             }
         }
         self.faults.extend(unelected.map(|span| Fault::new(FaultKind::NoElection, None, span)));
+        let witnessed = |kind, clue: &Clue| Fault { witnessed: true, ..Fault::new(kind, clue.broker, clue.span) };
+        self.faults.extend(clues.of(&[NoQuorum]).map(|clue| witnessed(FaultKind::NoElection, clue)));
+        self.faults.extend(clues.of(&[Lagging]).map(|clue| witnessed(FaultKind::StaleMetadata, clue)));
         for clue in clues.of(&[Leaderless, Offline]) {
             match (clue.kind, clue.longest_ms) {
                 (Offline, LASTING_MS..) => self.add(FaultKind::OfflinePartition, clue),
@@ -156,6 +162,7 @@ impl Found<'_> {
         let after_a_move = |clue: &Clue| {
             let is_brief = clue.longest_ms < 2 * SETTLING_MS && !clue.span.is_open();
             is_brief
+                && !clues.of(&[WitnessIgnored]).any(|ignored| ignored.span.overlaps(clue.span))
                 && self
                     .faults
                     .iter()
@@ -172,10 +179,12 @@ impl Found<'_> {
                 || on_known_path(clue)
                 || self.is_near(&[FaultKind::Throttling, FaultKind::NoElection], clue.span)
         };
-        let (paths, others): (Vec<&Clue>, Vec<&Clue>) = clues
-            .of(&[LateWrite, LostWrite, SilentRead])
-            .filter(|clue| !explained(clue))
-            .partition(|clue| served_others(clues, clue));
+        let (paths, others): (Vec<&Clue>, Vec<&Clue>) =
+            clues.of(&[LateWrite, LostWrite, SilentRead]).partition(|clue| served_others(clues, clue));
+        // A connection that hung by itself stays a fault of its own, whatever befell its broker later.
+        let onset = |clue: &Clue| Clue { span: Span::new(clue.span.start, clue.span.start), ..clue.clone() };
+        let paths: Vec<&Clue> = paths.into_iter().filter(|clue| !explained(&onset(clue))).collect();
+        let others: Vec<&Clue> = others.into_iter().filter(|clue| !explained(clue)).collect();
         for clue in paths {
             match self.faults.iter_mut().find(|fault| {
                 (fault.kind, fault.broker) == (FaultKind::NetworkPath, clue.broker) && fault.span.overlaps(clue.span)
@@ -205,7 +214,15 @@ impl Found<'_> {
             .iter()
             .find(|clue| clue.kind == SilentRead)
             .filter(|read| group.iter().all(|other| other.kind != SilentRead || other.broker == read.broker));
-        if let Some(follower) = follower {
+        let ignored =
+            clues.of(&[WitnessIgnored]).filter(|clue| span.widened(LASTING_MS, SETTLING_MS).contains(clue.span.start));
+        let longest = ignored.clone().max_by_key(|clue| clue.longest_ms);
+        if let Some(silence) = longest.filter(|longest| ignored.clone().all(|other| other.broker == longest.broker)) {
+            if silence.longest_ms < UNANSWERED_MS {
+                return Fault { broker: silence.broker, ..fault };
+            }
+            fault = absences::hang(clues, silence);
+        } else if let Some(follower) = follower {
             (fault.kind, fault.broker) = (FaultKind::BrokerLoss, follower.broker);
         } else if let Some(silence) = reads.or_else(|| group.iter().find(outlasts)) {
             let nobody_answered = match silence.kind {

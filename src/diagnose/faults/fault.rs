@@ -63,6 +63,8 @@ pub struct Fault {
     pub grip_until: i64,
     /// The longest that it left a request unanswered.
     pub longest_ms: i64,
+    /// Whether it rests on what a witness saw.
+    pub witnessed: bool,
     pub incident: Option<u64>,
 }
 
@@ -80,6 +82,7 @@ impl Fault {
             unreplaced_until: span.start,
             grip_until: span.end,
             longest_ms: 0,
+            witnessed: false,
             incident: None,
         }
     }

@@ -7,8 +7,10 @@ use super::{Faults, Span};
 use crate::cluster::BrokerHistory;
 use crate::diagnose::ClientKey;
 use crate::diagnose::cluster_state::{ClusterState, News};
+use crate::diagnose::sightings::before;
 use crate::event::{
-    Activity, BrokerChange, BrokerState, Evidence, LeaderChange, Origin, Sign, SignKind, Stall, Timestamp,
+    Activity, BrokerChange, BrokerState, Evidence, LeaderChange, Origin, Reach, Sighting, Sign, SignKind, Stall,
+    Timestamp,
 };
 use crate::wire::BrokerId;
 
@@ -112,12 +114,68 @@ impl Faults {
         });
     }
 
+    pub fn sighting(&mut self, sighting: &Sighting, time: Timestamp) {
+        let since = |millis: &u32| Span::new(before(time, *millis).0, Span::OPEN);
+        match sighting {
+            Sighting::Reach { broker, state, for_ms } => {
+                let (broker, from_now_on) = (Some(*broker), since(for_ms));
+                [ClueKind::WitnessIgnored, ClueKind::WitnessRefused]
+                    .into_iter()
+                    .for_each(|kind| self.clues.end(kind, broker, from_now_on.start));
+                match state {
+                    Reach::Silent => self.note(Clue::new(ClueKind::WitnessIgnored, broker, from_now_on)),
+                    Reach::Unreachable => self.note(Clue::new(ClueKind::WitnessRefused, broker, from_now_on)),
+                    Reach::Answering => {}
+                }
+            }
+            Sighting::Lag { broker, behind_ms: Some(millis) } => {
+                self.note(Clue::new(ClueKind::Lagging, Some(*broker), since(millis)))
+            }
+            Sighting::Lag { broker, behind_ms: None } => self.clues.end(ClueKind::Lagging, Some(*broker), time.0),
+            Sighting::Quorum { has_leader: false, for_ms, .. } => {
+                self.note(Clue::new(ClueKind::NoQuorum, None, since(for_ms)))
+            }
+            Sighting::Quorum { has_leader: true, .. } => self.clues.end(ClueKind::NoQuorum, None, time.0),
+            Sighting::Watching { for_ms, answering, still_leading, quorum_answered, .. } => {
+                let all_along = Span::new(since(for_ms).start, time.0);
+                answering
+                    .iter()
+                    .for_each(|broker| self.note(Clue::new(ClueKind::WitnessAnswered, Some(*broker), all_along)));
+                still_leading.iter().for_each(|broker| self.led_until(Some(*broker), time));
+                if *quorum_answered {
+                    self.note(Clue::new(ClueKind::QuorumAnswered, None, all_along));
+                }
+                return;
+            }
+            _ => return,
+        }
+        self.changed = true;
+    }
+
+    /// A witness saw the broker named as a leader then.
+    pub fn led_until(&mut self, broker: Option<BrokerId>, time: Timestamp) {
+        self.note(Clue::new(ClueKind::WitnessedLeading, broker, Span::at(time)));
+    }
+
+    /// What it had said no longer stands.
+    pub fn witness_went(&mut self, last_heard: Timestamp) {
+        let its_own = [ClueKind::WitnessIgnored, ClueKind::WitnessRefused, ClueKind::Lagging, ClueKind::NoQuorum];
+        for clue in self.clues.0.iter_mut().filter(|clue| its_own.contains(&clue.kind) && clue.span.is_open()) {
+            clue.end_at(last_heard.0);
+            self.changed = true;
+        }
+    }
+
     /// Whether a broker has just been leaving requests unanswered.
     pub fn was_silent(&self, broker: Option<BrokerId>, time: Timestamp) -> bool {
         self.clues_now.any(broker, &[ClueKind::LostWrite, ClueKind::SilentRead], Span::at(time).widened(2000, 0))
     }
 
-    pub fn proxy_restarted(&mut self, stopped: Timestamp, started: Timestamp) {
-        self.note(Clue::new(ClueKind::ProxyRestarted, None, Span::new(stopped.0, started.0)));
+    /// A calm proxy writes little, so its last event does not say when it went.
+    pub fn proxy_restarted(&mut self, last_heard: Timestamp, started: Timestamp) {
+        self.note(Clue {
+            longest_ms: started.0 - last_heard.0,
+            ..Clue::new(ClueKind::ProxyRestarted, None, Span::at(started))
+        });
     }
 }

@@ -6,6 +6,7 @@ mod clues;
 mod derive;
 mod fault;
 mod gather;
+mod paths;
 mod span;
 mod wording;
 
@@ -82,6 +83,9 @@ impl Faults {
             let gaps =
                 gaps.filter(|clue| self.leaderless && matches!(clue.kind, ClueKind::Leaderless | ClueKind::Offline));
             gaps.max_by_key(|clue| clue.span.end).into_iter().for_each(|latest| latest.span.end = Span::OPEN);
+            for lasting in self.clues_now.0.iter_mut().filter(|clue| clue.kind == ClueKind::WitnessIgnored) {
+                lasting.longest_ms = lasting.span.length(now.0);
+            }
             for (origin, open) in history.open() {
                 let (opened, client) = (&open.opened, ClientKey::new(&origin.instance, &open.opened.head.client));
                 let busy = opened.busy || opened.evidence.is_some() || opened.state == OpenState::Confirmed;
@@ -188,7 +192,7 @@ impl Faults {
             FaultKind::NoElection => &[FindingKind::NoElection],
             FaultKind::NetworkPath => &[FindingKind::NetworkPath],
             FaultKind::BrokerRefusing if fault.broker.is_some() => &[FindingKind::BrokerRefusing],
-            FaultKind::StaleMetadata if fault.error.is_some() => &[FindingKind::MetadataLag],
+            FaultKind::StaleMetadata if fault.error.is_some() || fault.witnessed => &[FindingKind::MetadataLag],
             FaultKind::BrokerCrash | FaultKind::BrokerLoss if is_news => &[FindingKind::BrokerLoss],
             _ => &[],
         };

@@ -38,6 +38,9 @@ impl Fault {
                 span(self.longest_ms as f64)
             ),
             (BrokerRefusing, _) => format!("{who} refused {whom}{with} from {at}, {lasting}."),
+            (NoElection, _) if self.witnessed => {
+                format!("From {at} the controllers had no leader, so no broker could be replaced, {lasting}.")
+            }
             (NoElection, _) => format!(
                 "From {at} no successor was named for a leader that was gone, {lasting}: the controllers may have had no quorum."
             ),
@@ -53,7 +56,13 @@ impl Fault {
                 "At {at} a connection of {whom} to {} hung or was cut, while that broker went on serving.",
                 who.to_lowercase()
             ),
-            (Proxy, _) => format!("From {at} the proxy was restarting or turning clients away, {lasting}."),
+            (Proxy, _) if self.longest_ms > self.span.length(now.0) => {
+                format!(
+                    "At {at} the proxy started again, after being down for at most {}.",
+                    span(self.longest_ms as f64)
+                )
+            }
+            (Proxy, _) => format!("From {at} the proxy was turning clients away, {lasting}."),
         };
         match self.successors_seen.filter(|_| self.kind.is_absence() && self.kind != BrokerRestart) {
             Some(seen) => format!(

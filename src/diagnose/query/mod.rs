@@ -115,7 +115,12 @@ impl Query<'_> {
             waits: self.waits(),
             pauses: self.pauses(),
             faults: self.faults(),
+            witness: self.witness(),
         }
+    }
+
+    pub fn witness(&self) -> Option<WitnessView> {
+        self.diagnosis.witnessed.view(self.diagnosis.now, self.limit)
     }
 
     pub fn summary(&self) -> Summary {

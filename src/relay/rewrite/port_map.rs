@@ -1,14 +1,14 @@
 //! Which local port leads to which broker, and the file that keeps that across restarts.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::text;
 use crate::wire::{Advertised, BrokerId, HostPort};
+use crate::{disk, text};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -77,14 +77,7 @@ impl PortMap {
 
     /// A crash leaves either the old file or the new one.
     pub(super) fn save(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        let draft = path.with_extension("tmp");
-        let mut file = File::create(&draft)?;
-        file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
-        file.sync_all()?;
-        fs::rename(draft, path)?;
-        File::open(folder)?.sync_all()
+        disk::save_json(path, self)
     }
 
     /// The port of a broker that already has one. A new cluster id at a broker's old address is

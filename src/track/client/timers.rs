@@ -76,10 +76,15 @@ impl Client {
         self.refreshed.retain(|topic, _| !forgotten.contains_key(topic));
     }
 
+    pub fn mark_used_topics(&self, topics: &mut HashSet<TopicKey>) {
+        topics.extend(self.roles.iter().flat_map(|role| role.uses.keys()).map(|key| key.topic));
+        topics.extend(self.stalls.iter().filter_map(|(key, ..)| key.resource.topic()));
+    }
+
     /// Adds every topic whose name it may still need.
     pub fn mark_topics(&self, topics: &mut HashSet<TopicKey>) {
-        topics.extend(self.roles.iter().flat_map(|role| role.uses.keys()).map(|key| key.topic));
-        topics.extend(self.stalls.iter().filter_map(|(key, ..)| key.resource.topic()).chain(self.counters.topics()));
+        self.mark_used_topics(topics);
+        topics.extend(self.counters.topics());
         topics.extend(
             self.connections.values().flat_map(|connection| &connection.in_flight).flat_map(|flight| &flight.topics),
         );

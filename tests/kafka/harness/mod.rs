@@ -3,6 +3,7 @@
 
 pub mod causes;
 pub mod cluster;
+pub mod controller_log;
 pub mod driver;
 pub mod faults;
 pub mod kdc;

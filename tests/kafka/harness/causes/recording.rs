@@ -7,11 +7,11 @@ use super::injection::{Fault, Injector, THROTTLED, TOPICS, TRANSACTIONS};
 use super::truth::Truth;
 use crate::harness::cluster::{Cluster, Listener};
 use crate::harness::driver::{Client, Driver, Library, Message, Pace, java};
-use crate::harness::pauses;
 use crate::harness::spans::Spans;
 use crate::harness::wide::EAGER;
-use crate::support::process::run;
-use crate::support::proxy::Proxy;
+use crate::harness::{controller_log, pauses};
+use crate::support::process::{Process, Signal, run};
+use crate::support::proxy::{BINARY, Proxy};
 use crate::support::{free_ports, sleep_ms, unix_micros};
 
 /// Light, so that two cores keep up while a broker starts, and only what is injected is a fault.
@@ -30,7 +30,7 @@ struct App {
     driver: Driver,
 }
 
-/// Writes `SEED-CAST.jsonl.gz` and `SEED-CAST.truth.json` for each cast.
+/// Writes `SEED-CAST.jsonl.gz` and `SEED-CAST.truth.json` for each cast, and `SEED-witness.jsonl.gz`.
 pub fn record(seed: u64, folder: &Path) {
     let mut cluster = Cluster::start();
     let replicas: Vec<&[i32]> =
@@ -38,7 +38,21 @@ pub fn record(seed: u64, folder: &Path) {
     TOPICS.iter().for_each(|topic| cluster.operator.create(topic, &replicas));
     cluster.operator.create(TRANSACTIONS, &replicas[..1]);
     let (direct, ports) = (cluster.bootstrap(Listener::Direct), CASTS.map(|_| free_ports(8)));
-    let proxies = ports.map(|port| Proxy::start(&format!("--bootstrap {direct} --listen {port}"))).into();
+    let start_proxy =
+        |(port, cast)| Proxy::start(&format!("--bootstrap {direct} --listen {port} --instance {cast} --witness"));
+    let proxies = ports.into_iter().zip(CASTS).map(start_proxy).collect();
+    let (mut command, witnessed) = (Command::new(BINARY), cluster.folder().join("witness.jsonl"));
+    command.args([
+        "witness",
+        "--instance",
+        "witness",
+        "--bootstrap",
+        &direct,
+        "--topics",
+        &TOPICS.join(","),
+        "--events",
+    ]);
+    let mut witness = Process::spawn(command.arg(&witnessed), &witnessed);
     let eager = [&EAGER[..], &["socket.connection.setup.timeout.ms=500"]].concat();
     let mut probe = Client { settings: &eager, ..java(&cluster, "probe", &direct, TOPICS[1]) }
         .produce(Pace::steady(PARTITIONS, PROBE_PACE_MS));
@@ -53,15 +67,28 @@ pub fn record(seed: u64, folder: &Path) {
 
     let fed = probe.finish();
     let unserved: Spans = pauses::of_producer(&fed).into_iter().filter(|pause| pause.felt).map(|p| p.span).collect();
-    for (cast, proxy) in injector.proxies.iter_mut().enumerate() {
-        proxy.stop();
-        let felt = apps.iter().filter(|app| app.cast == cast).flat_map(|app| costly_pauses(app, &fed).0).collect();
-        let truth =
-            Truth { injected: injector.injected.clone(), calm: calm.clone(), unserved: unserved.0.clone(), felt };
-        let log = folder.join(format!("{seed}-{}.jsonl", CASTS[cast]));
-        std::fs::write(log.with_extension("truth.json"), serde_json::to_vec(&truth).unwrap()).unwrap();
-        std::fs::copy(proxy.events_file(), &log).unwrap();
-        run(Command::new("gzip").arg("-9fn").arg(log));
+    let save = |log: &Path, name: &str| {
+        let copy = folder.join(format!("{seed}-{name}.jsonl"));
+        std::fs::copy(log, &copy).unwrap();
+        run(Command::new("gzip").arg("-9fn").arg(copy));
+    };
+    witness.signal(Signal::INT);
+    assert!(witness.wait().success());
+    save(&witnessed, "witness");
+    injector.proxies.iter_mut().for_each(|proxy| drop(proxy.stop()));
+    let mut elections = controller_log::elections(&injector.cluster);
+    elections.retain(|election| election.topic == TOPICS[0] && election.at > calm.start);
+    for (cast, proxy) in injector.proxies.iter().enumerate() {
+        let truth = Truth {
+            injected: injector.injected.clone(),
+            calm: calm.clone(),
+            unserved: unserved.0.clone(),
+            felt: apps.iter().filter(|app| app.cast == cast).flat_map(|app| costly_pauses(app, &fed).0).collect(),
+            elections: elections.clone(),
+        };
+        std::fs::write(folder.join(format!("{seed}-{}.truth.json", CASTS[cast])), serde_json::to_vec(&truth).unwrap())
+            .unwrap();
+        save(&proxy.events_file(), CASTS[cast]);
     }
 }
 

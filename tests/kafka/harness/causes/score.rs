@@ -18,7 +18,18 @@ const SHOWS_WITHIN: i64 = 5_000_000;
 const FELT_WITHIN: i64 = 35_000_000;
 /// The probe writes each 100 ms, and has a retry of its own to make.
 const PROBE_ERROR: i64 = 250_000;
+pub const NEVER: i64 = i64::MAX;
 pub const NOTHING: &str = "nothing";
+
+/// Every proxy is recorded with `--witness`, which changes none of its other events.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Witness {
+    /// Its sightings are left out.
+    None,
+    Own,
+    /// They are left out, and the log of `leaderlens witness` is merged in.
+    Standalone,
+}
 
 #[derive(Debug, Default)]
 pub struct Score {
@@ -34,26 +45,48 @@ pub struct Score {
     pub right_fault_s: f64,
     pub wrong_party_s: f64,
     pub unknown_s: f64,
+    /// For each election in the controllers' log, how much later the witness dates it.
+    pub election_errors_ms: Vec<i64>,
+    /// For each lost quorum, how much later `no_election` was raised.
+    pub no_election_after_ms: Vec<i64>,
     /// Each mistake, in words.
     pub mistakes: Vec<String>,
 }
 
 impl Score {
     /// Scores every log in the folder whose name is `chosen`.
-    pub fn of(folder: &Path, chosen: impl Fn(&str) -> bool) -> Self {
+    pub fn of(folder: &Path, witness: Witness, chosen: impl Fn(&str) -> bool) -> Self {
         let mut names: Vec<String> =
             folder.read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         let mut score = Self::default();
         for name in names.iter().filter_map(|name| name.strip_suffix(".truth.json")).filter(|name| chosen(name)) {
             let truth = std::fs::read(folder.join(format!("{name}.truth.json"))).unwrap();
-            let log = folder.join(format!("{name}.jsonl.gz"));
-            let report = run(Command::new(BINARY).args(["report", "--format", "json"]).arg(log));
+            let report = report(folder, name, witness);
             let (truth, report) = (serde_json::from_slice(&truth).unwrap(), serde_json::from_str(&report).unwrap());
             score.add_faults(name, &truth, &report);
             score.add_charges(name, &truth, &report);
+            score.add_timings(&truth, &report);
         }
         score
+    }
+
+    /// What was never seen counts as `NEVER`.
+    fn add_timings(&mut self, truth: &Truth, report: &Value) {
+        let seen = report["witness"]["elections"]["items"].as_array().map_or(&[][..], Vec::as_slice);
+        for election in &truth.elections {
+            let is_it = |seen: &&Value| {
+                let has_partition = seen["partitions"].as_array().unwrap().contains(&election.partition.into());
+                seen["topic"] == election.topic && seen["leader"] == election.leader && has_partition
+            };
+            self.election_errors_ms.push(delay_ms(election.at, seen.iter().filter(is_it).map(|seen| &seen["named"])));
+        }
+        for lost in truth.injected.iter().filter(|injected| injected.kind == "no_election") {
+            let second_kill =
+                truth.injected.iter().map(|other| other.span.start).filter(|at| lost.span.contains(at)).max();
+            let findings = items(&report["findings"]).iter().filter(|finding| finding["kind"] == "no_election");
+            self.no_election_after_ms.push(delay_ms(second_kill.unwrap(), findings.map(|finding| &finding["raised"])));
+        }
     }
 
     fn add_faults(&mut self, name: &str, truth: &Truth, report: &Value) {
@@ -121,6 +154,24 @@ impl Score {
             }
         }
     }
+}
+
+fn report(folder: &Path, name: &str, witness: Witness) -> String {
+    let log = run(Command::new("gzip").arg("-dc").arg(folder.join(format!("{name}.jsonl.gz"))));
+    let kept =
+        log.split_inclusive('\n').filter(|line| witness == Witness::Own || !line.contains(r#""type":"sighting""#));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, kept.collect::<String>()).unwrap();
+    let standalone = folder.join(format!("{}-witness.jsonl.gz", name.split_once('-').unwrap().0));
+    run(Command::new(BINARY)
+        .args(["report", "--format", "json"])
+        .arg(file.path())
+        .args((witness == Witness::Standalone).then_some(standalone)))
+}
+
+/// To the first of the times that is not before `from`.
+fn delay_ms<'a>(from: i64, times: impl Iterator<Item = &'a Value>) -> i64 {
+    times.map(|time| (micros(time) - from) / 1000).filter(|delay| *delay >= -1).min().unwrap_or(NEVER)
 }
 
 fn items(page: &Value) -> &[Value] {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::harness::controller_log::Election;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Injected {
     /// As the report names it.
@@ -23,4 +25,6 @@ pub struct Truth {
     pub unserved: Vec<Range<i64>>,
     /// Each pause of over half a second, by the apps' own timers.
     pub felt: Vec<Range<i64>>,
+    /// Of the topic that every cast writes to.
+    pub elections: Vec<Election>,
 }

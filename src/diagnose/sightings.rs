@@ -1,0 +1,87 @@
+//! Adds what a witness saw to the cluster's history.
+
+use std::time::Duration;
+
+use super::Diagnosis;
+use super::cluster_state::Readiness;
+use crate::event::{
+    BrokerChange, BrokerState, LeaderChange, Listing, Name, Origin, PartitionState, Sighting, Timestamp,
+};
+
+pub fn before(time: Timestamp, millis: u32) -> Timestamp {
+    time - Duration::from_millis(millis.into())
+}
+
+impl Diagnosis {
+    pub(super) fn sighting(&mut self, origin: &Origin, sighting: &Sighting, time: Timestamp) {
+        self.witnessed.note(sighting, time);
+        self.faults.sighting(sighting, time);
+        match sighting {
+            Sighting::Partitions { topic, partitions, unseen_ms, cluster_id } => {
+                // It can be ahead of its own proxy's clients, as another sidecar can.
+                let origin = Origin { run_id: format!("{} witness", origin.run_id).into(), ..origin.clone() };
+                self.cluster.identified(cluster_id.as_ref());
+                for state in partitions {
+                    if let Some(unseen_ms) = *unseen_ms {
+                        self.succession(topic, state, unseen_ms, time);
+                    }
+                    self.partition(&origin, topic, state, time);
+                }
+                self.cluster.sample_leaders(time);
+            }
+            Sighting::TopicsDeleted { topics } => self.cluster.forget(topics),
+            Sighting::Ready { topic, partitions, refused_ms, .. } => {
+                let readiness = Readiness { refused: refused_ms.map(|millis| before(time, millis)), ready: time };
+                for index in partitions {
+                    self.cluster
+                        .partitions
+                        .entry((topic.clone(), *index))
+                        .and_modify(|partition| partition.readiness = Some(readiness));
+                }
+            }
+            Sighting::Listing { broker, address, state } => {
+                let state = if *state == Listing::Listed { BrokerState::Listed } else { BrokerState::Unlisted };
+                // A witness that has just started lists a broker that clients have found dead.
+                if state == BrokerState::Unlisted
+                    || self.cluster.brokers.get(broker).is_none_or(|known| known.unlisted || !known.unreachable)
+                {
+                    self.broker(&BrokerChange { broker: Some(*broker), address: address.clone(), state }, time);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The term before a change is now known to have lasted until just before it.
+    fn succession(&mut self, topic: &Name, state: &PartitionState, unseen_ms: u32, time: Timestamp) {
+        let Some(partition) = self.cluster.partitions.get_mut(&(topic.clone(), state.partition)) else { return };
+        if state.epoch.is_some() && state.epoch < partition.epoch {
+            return;
+        }
+        let (is_news, confirmed) = (partition.leader() != state.leader, before(time, unseen_ms));
+        // A client may have heard of it first.
+        let was_heard = !is_news && partition.terms.last().is_some_and(|term| term.first_seen > confirmed);
+        if !is_news && !was_heard {
+            return;
+        }
+        let mut earlier = partition.terms.iter_mut().rev().skip(usize::from(was_heard)).peekable();
+        if let Some(term) = earlier.peek_mut() {
+            term.last_seen = term.last_seen.max(confirmed);
+        }
+        let from_broker = earlier.find_map(|term| term.leader.id);
+        let Some(to_broker) = state.leader else { return };
+        self.witnessed.election(topic, state.partition, to_broker, unseen_ms, time);
+        if from_broker.is_some_and(|from| from != to_broker) {
+            self.faults.led_until(from_broker, confirmed);
+            let change = LeaderChange {
+                topic: topic.clone(),
+                partition: state.partition,
+                from_broker,
+                to_broker,
+                epoch: state.epoch,
+                cluster_id: None,
+            };
+            self.leader_change(&change, time);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Collects the sidecars' events while a drill runs.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+
+use crate::diagnose::Diagnosis;
+use crate::event::{Body, CURSOR_HEADER, Event, MISSED_HEADER, Name, Origin, StallHead, Timestamp};
+use crate::report::parse_line;
+use crate::sidecar::Sidecar;
+use crate::wire::ErrorCode;
+
+const POLL_EVERY: Duration = Duration::from_millis(250);
+/// Some 300 MB.
+const MAX_EVENTS: usize = 500_000;
+
+pub struct Recording {
+    /// Each with a time that never falls within one source, by which the sources are merged.
+    events: Vec<(Timestamp, Origin, Event)>,
+    /// Empty for all.
+    topics: Vec<Name>,
+    /// The client of each.
+    open: HashMap<(Origin, u64), Name>,
+    pub last_trouble: Instant,
+    pub knows_a_client: bool,
+    /// Whether a client has shown that it uses the topics.
+    pub saw_use: bool,
+    /// Why events may be missing.
+    pub gap: Option<String>,
+    /// When each sidecar was last asked with success.
+    answered: Vec<Instant>,
+}
+
+struct Follower {
+    sidecar: Sidecar,
+    index: usize,
+    cursor: Option<String>,
+    latest: Timestamp,
+}
+
+impl Recording {
+    /// Fails unless every sidecar answers. They are followed until the recording is dropped.
+    pub fn start(sidecars: &[Sidecar], topics: Vec<Name>) -> Result<Arc<Mutex<Self>>> {
+        let (events, open, now) = (Vec::new(), HashMap::new(), Instant::now());
+        let answered = vec![now; sidecars.len()];
+        let recording = Self {
+            events,
+            topics,
+            open,
+            last_trouble: now,
+            knows_a_client: false,
+            saw_use: false,
+            gap: None,
+            answered,
+        };
+        let recording = Arc::new(Mutex::new(recording));
+        for (index, sidecar) in sidecars.iter().cloned().enumerate() {
+            let mut follower = Follower { sidecar, index, cursor: None, latest: Timestamp::default() };
+            follower.poll(&recording)?;
+            let recording = Arc::downgrade(&recording);
+            std::thread::Builder::new().name("sidecar".into()).spawn(move || follower.follow(&recording))?;
+        }
+        Ok(recording)
+    }
+
+    pub fn stalled_clients(&self) -> BTreeSet<Name> {
+        self.open.values().cloned().collect()
+    }
+
+    /// Up to when every sidecar's events are in.
+    pub fn complete_until(&self) -> Instant {
+        self.answered.iter().copied().min().unwrap_or_else(Instant::now)
+    }
+
+    pub fn add_witnessed(&mut self, origin: &Origin, events: Vec<Event>) {
+        self.events.extend(events.into_iter().map(|event| (event.time, origin.clone(), event)));
+    }
+
+    pub fn replay(&mut self, diagnosis: &mut Diagnosis) {
+        self.events.sort_by_key(|(time, ..)| *time);
+        self.events.drain(..).for_each(|(_, origin, event)| diagnosis.feed(&origin, &event));
+    }
+
+    fn follow(&mut self, origin: &Origin, body: &Body) {
+        let is_ours = |topic: Option<&Name>| {
+            self.topics.is_empty() || topic.is_some_and(|topic| self.topics.binary_search(topic).is_ok())
+        };
+        // A wait names no internal topic, though moving one is what sets it off.
+        let moves_coordinators = self.topics.iter().any(|topic| topic.starts_with("__"));
+        let concerns = |head: &StallHead| is_ours(head.topic_name()) || (moves_coordinators && head.is_wait());
+        let is_trouble = match body {
+            Body::Recap(body) => return self.follow(origin, body),
+            Body::Client(_) | Body::Activity(_) => {
+                self.knows_a_client = true;
+                self.saw_use |= self.topics.is_empty() && matches!(body, Body::Activity(_));
+                false
+            }
+            Body::StallOpened(opened) if concerns(&opened.head) => {
+                self.open.insert((origin.clone(), opened.head.stall_id), opened.head.client.client_id.clone());
+                true
+            }
+            Body::Stall(stall) => {
+                self.open.remove(&(origin.clone(), stall.head.stall_id)).is_some() || concerns(&stall.head)
+            }
+            Body::StallDismissed(dismissed) => self.open.remove(&(origin.clone(), dismissed.stall_id)).is_some(),
+            Body::Errors(errors) => {
+                let error = ErrorCode(errors.code);
+                (is_ours(errors.topic.as_ref()) && error.is_leadership())
+                    || (moves_coordinators && error.is_coordinator())
+            }
+            _ => false,
+        };
+        if is_trouble {
+            (self.last_trouble, self.saw_use) = (Instant::now(), true);
+        }
+    }
+}
+
+impl Follower {
+    /// A sidecar that does not answer may only be slow; its cursor tells later whether anything was lost.
+    fn follow(mut self, recording: &Weak<Mutex<Recording>>) {
+        while let Some(recording) = recording.upgrade() {
+            let _shows_in_complete_until = self.poll(&recording);
+            drop(recording);
+            std::thread::sleep(POLL_EVERY);
+        }
+    }
+
+    fn poll(&mut self, recording: &Mutex<Recording>) -> Result<()> {
+        let (asked, admin) = (Instant::now(), self.sidecar.admin);
+        let answer = self.sidecar.get("events", self.cursor.clone().map(|cursor| ("cursor", cursor)))?;
+        let cursor = answer.headers().get(CURSOR_HEADER).and_then(|cursor| cursor.to_str().ok());
+        self.cursor = Some(cursor.ok_or_else(|| self.sidecar.is_foreign(&answer))?.to_owned());
+        let (recording, mut origin) = (&mut *recording.lock(), Origin { instance: "".into(), run_id: "".into() });
+        if answer.headers().contains_key(MISSED_HEADER) {
+            recording.gap = Some(format!("the proxy at {admin} restarted, or had more events than could be fetched"));
+            recording.open.clear();
+        }
+        for line in answer.body().lines() {
+            let event = parse_line(line, &mut origin)
+                .map_err(|_| anyhow!("the proxy at {admin} sent an event that this release cannot read"));
+            let Some(event) = event.inspect_err(|error| recording.gap = Some(error.to_string()))? else { continue };
+            recording.follow(&origin, &event.body);
+            self.latest = self.latest.max(event.time);
+            if recording.events.len() < MAX_EVENTS {
+                recording.events.push((self.latest, origin.clone(), event));
+            } else {
+                recording.gap = Some(format!("there were over {MAX_EVENTS} events; use `report` on the proxies' logs"));
+            }
+        }
+        recording.answered.get_mut(self.index).into_iter().for_each(|answered| *answered = asked);
+        Ok(())
+    }
+}

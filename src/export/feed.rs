@@ -1,0 +1,91 @@
+//! `/api/v1/events`: the events as they happen, for a reader that asks again with its cursor. Nothing is
+//! kept while nobody reads.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, HeaderValue};
+use axum::response::Response;
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::event_log::line;
+use super::{Sources, packed};
+use crate::event::{Body, CURSOR_HEADER, Event, MISSED_HEADER, Origin};
+use crate::pipeline::{Loss, Sink};
+use crate::track::Time;
+
+const KEPT_FOR: Duration = Duration::from_secs(30);
+/// Room for every event of 10,000 partitions moving at once.
+const MAX_BYTES: usize = 32 << 20;
+
+#[derive(Default)]
+pub struct Feed {
+    lines: VecDeque<(Time, Vec<u8>)>,
+    bytes: usize,
+    /// How many events came before the first line.
+    passed: u64,
+    last_read: Option<Time>,
+}
+
+impl Sink for &Mutex<Feed> {
+    fn write(&mut self, origin: &Origin, events: &[Event], now: Time) -> Option<Loss> {
+        let feed = &mut *self.lock();
+        if feed.last_read.is_none_or(|read| now.since(read) > KEPT_FOR) {
+            *feed = Feed { passed: feed.passed + (feed.lines.len() + events.len()) as u64, ..Feed::default() };
+            return None;
+        }
+        for line in events.iter().map(|event| line(origin, event)) {
+            feed.bytes += line.len();
+            feed.lines.push_back((now, line));
+            while let Some((written, oldest)) = feed.lines.front()
+                && (feed.bytes > MAX_BYTES || now.since(*written) > KEPT_FOR)
+            {
+                (feed.bytes, feed.passed) = (feed.bytes - oldest.len(), feed.passed + 1);
+                feed.lines.pop_front();
+            }
+        }
+        None
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Position {
+    cursor: Option<String>,
+}
+
+/// A reader with no cursor, or with one that leads nowhere, begins with a recap.
+pub async fn answer(
+    State(sources): State<Arc<Sources>>,
+    Query(position): Query<Position>,
+    request: HeaderMap,
+) -> Response {
+    let (now, origin, mut feed) = (sources.clock.now(), &sources.pipeline.origin, sources.feed.lock());
+    feed.last_read = Some(now);
+    let read = position.cursor.as_deref().and_then(|cursor| {
+        let number: u64 = cursor.strip_prefix(&*origin.run_id)?.strip_prefix('-')?.parse().ok()?;
+        usize::try_from(number.checked_sub(feed.passed)?).ok().filter(|read| *read <= feed.lines.len())
+    });
+    let mut response = packed::answer(&request, "application/x-ndjson", |out| {
+        let Some(read) = read else {
+            let (time, recap) =
+                (sources.pipeline.tracker.timestamp(now), sources.pipeline.diagnosis.lock().recap(origin));
+            let mut lines =
+                recap.into_iter().map(|body| line(origin, &Event { time, body: Body::Recap(Box::new(body)) }));
+            return Ok(lines.try_for_each(|line| out.write_all(&line))?);
+        };
+        Ok(feed.lines.range(read..).try_for_each(|(_, line)| out.write_all(line))?)
+    });
+    let cursor = format!("{}-{}", origin.run_id, feed.passed + feed.lines.len() as u64);
+    response.headers_mut().extend(
+        HeaderValue::try_from(cursor).map(|cursor| (axum::http::HeaderName::from_static(CURSOR_HEADER), cursor)),
+    );
+    if position.cursor.is_some() && read.is_none() {
+        response.headers_mut().insert(MISSED_HEADER, HeaderValue::from_static("true"));
+    }
+    response
+}
