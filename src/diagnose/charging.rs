@@ -35,6 +35,7 @@ impl<'a, F: Iterator<Item = &'a Fault> + Clone> Scene<'a, F> {
         };
         let partition = stall.head.place().and_then(|place| self.cluster.partitions.get(&place));
         let charging = Charging {
+            client,
             stall,
             clues: self.clues,
             terms: partition.map_or(&[], |partition| &partition.terms),
@@ -76,6 +77,7 @@ fn nanos(millis: f64) -> i64 {
 }
 
 struct Charging<'a> {
+    client: &'a ClientKey,
     stall: &'a Stall,
     clues: &'a Clues,
     terms: &'a [LeaderTerm<Timestamp>],
@@ -191,7 +193,7 @@ impl<'a> Charging<'a> {
                 if out.broker != leader
                     && out.broker.is_some()
                     && out.length_ms >= IGNORED_MS
-                    && stall.to_broker != out.broker =>
+                    && (stall.to_broker != out.broker || self.absence(out.broker, time).is_some()) =>
             {
                 blaming(RequestTimeout, self.origin(time), out.broker)
             }
@@ -278,11 +280,6 @@ impl<'a> Charging<'a> {
     fn not_sending(&self, leader: Option<BrokerId>, offset: f64, time: i64) -> Why {
         let (stall, origin) = (self.stall, self.origin(time));
         let (before, after) = stall.steps.split_at(stall.steps.partition_point(|step| step.at_ms <= offset));
-        if self.clues.about(leader, &[ClueKind::LateWrite, ClueKind::LostWrite], Span::new(time, time)).next().is_some()
-            && stall.head.role == Role::Produce
-        {
-            return self.kept_waiting(leader, time);
-        }
         let is_failure = |step: &&Step| {
             matches!(step.step, StepKind::Refused | StepKind::Dropped | StepKind::Unreachable | StepKind::ClientClosed)
         };
@@ -290,6 +287,10 @@ impl<'a> Charging<'a> {
             before.iter().rfind(is_failure),
             before.iter().rfind(|step| matches!(step.step, StepKind::ToldLeader | StepKind::ToldNoLeader)),
         );
+        let knows_leader = told.map_or(stall.head.from_broker, |told| told.broker) == leader;
+        if knows_leader && stall.head.role == Role::Produce && self.holds_its_writes(leader, time) {
+            return self.kept_waiting(leader, time);
+        }
         let leader_changed = self.terms.iter().any(|term| (stall.head.start.0..=time).contains(&term.first_seen.0));
         let was_wrong = stall.to_broker.is_some_and(|broker| Some(broker) != leader)
             || (stall.to_broker.is_none() && failure.is_some_and(|step| step.broker == leader) && !leader_changed);
@@ -325,6 +326,14 @@ impl<'a> Charging<'a> {
             _ => Backoff,
         };
         blaming(reason, origin, stall.head.from_broker)
+    }
+
+    /// Another client's quota or dead connection holds up nothing of this one's.
+    fn holds_its_writes(&self, leader: Option<BrokerId>, time: i64) -> bool {
+        let now = Span::new(time, time);
+        let is_throttling = self.clues.any(leader, &[ClueKind::Throttled], now.widened(NEAR_MS, NEAR_MS));
+        let mut late = self.clues.about(leader, &[ClueKind::LateWrite, ClueKind::LostWrite], now);
+        late.any(|clue| if clue.several_clients { !is_throttling } else { clue.client.as_ref() == Some(self.client) })
     }
 
     /// Whether it was refused again and again by one broker, and the first that it then heard named another.

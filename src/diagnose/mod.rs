@@ -299,10 +299,8 @@ impl Diagnosis {
     fn charge_oldest(&mut self) {
         let Some(Recorded { origin, stall, .. }) = self.history.uncharged().next() else { return };
         if stall.is_billed() {
-            let (client, faults) = (
-                ClientKey::new(&origin.instance, &stall.head.client),
-                self.faults.recent.iter().map(|recent| &recent.fault),
-            );
+            let (client, faults) =
+                (ClientKey::new(&origin.instance, &stall.head.client), self.faults.since(stall.head.start));
             let slices = Scene { cluster: &self.cluster, clues: &self.faults.clues_now, faults }.slices(&client, stall);
             for recent in &mut self.faults.recent {
                 recent.cited |= slices.iter().any(|slice| slice.why.fault_id == Some(recent.fault.id));

@@ -154,6 +154,8 @@ labels!(SignKind {
     AnsweringOthers = "answering_others",
     /// A broker leaves a write unanswered, and answers what needs no follower.
     AnsweringReads = "answering_reads",
+    /// TCP keeps sending a request again, which it does not for a broker that is only frozen or slow.
+    PacketsLost = "packets_lost",
     /// Metadata names a leader that cannot be reached or does not answer.
     StillNamedLeader = "still_named_leader",
     Blind = "blind",

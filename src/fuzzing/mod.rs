@@ -12,7 +12,7 @@ pub use files::{event_log, flag_values, java_store, port_map};
 #[cfg(test)]
 pub(crate) use patching::FixedBook;
 pub use patching::patcher;
-pub use scanning::{requests, responses};
+pub use scanning::{admin_answers, requests, responses};
 pub use tracking::connection;
 
 /// Between the steps of a script. Lengths would not survive the fuzzer's insertions.

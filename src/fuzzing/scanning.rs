@@ -1,7 +1,7 @@
 //! A stream must give the same facts however it is cut into reads, and whatever is spliced past.
 
 use super::framed;
-use crate::wire::{Api, Progress, RequestScanner, ResponseScanner};
+use crate::wire::{Api, Progress, RequestScanner, ResponseScanner, admin};
 
 /// The first byte is the size of the reads. If it is odd, the rest is one frame's payload, which is
 /// sent twice; otherwise it is a stream.
@@ -47,4 +47,18 @@ pub fn responses(input: &[u8]) {
         frames
     };
     assert_eq!(scan(size), scan(usize::MAX));
+}
+
+/// The answers that only our own client reads. None makes more entries than it has bytes.
+pub fn admin_answers(input: &[u8]) {
+    let outcomes = [admin::reassigned, admin::reassigning, admin::elected]
+        .map(|read| read(input).map(|read| read.partitions.len()));
+    let lists = [
+        admin::versions(input).map(|versions| versions.len()),
+        admin::mechanisms(input).map(|(_, mechanisms)| mechanisms.len()),
+        admin::login_step(input, 1).map(|step| step.bytes.len()),
+        admin::quorum(input).map(|quorum| quorum.voters.len()),
+        admin::registry(input, 2).map(|registry| registry.fenced.len()),
+    ];
+    assert!(outcomes.into_iter().chain(lists).flatten().all(|entries| entries < input.len()));
 }

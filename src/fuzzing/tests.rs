@@ -21,13 +21,14 @@ use crate::wire::tests::samples::{APIS, Entry, Sample, versions};
 
 type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
 
-const TARGETS: [Target; 8] = [
+const TARGETS: [Target; 9] = [
     ("requests", requests, request_seeds),
     ("responses", responses, || response_seeds(&[7], 4)),
     ("patcher", patcher, || response_seeds(&[7, 130], 8)),
     ("connection", connection, scripts),
     ("event_log", event_log, log_seeds),
     ("port_map", port_map, || vec![include_bytes!("../../tests/fixtures/port-map-v1.json").into()]),
+    ("admin_answers", admin_answers, || crate::wire::tests::admin::samples().into()),
     ("java_store", java_store, || vec![include_bytes!("../../tests/fixtures/stores/app.jks").into()]),
     ("flag_values", flag_values, || {
         let values =

@@ -6,6 +6,8 @@ mod identify;
 mod listener;
 mod probe;
 mod pump;
+#[cfg(target_os = "linux")]
+mod resending;
 mod resolver;
 mod rewrite;
 mod session;

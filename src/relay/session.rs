@@ -44,11 +44,16 @@ async fn run(seat: Seat, listener: Arc<Listener>, client: TcpStream, peer: Socke
         return socket::reset(&client);
     };
     let patcher = Patcher::for_connection(relay, &listener, &client, &address);
+    #[cfg(target_os = "linux")]
+    let ends = stream.local_addr().ok().zip(stream.peer_addr().ok());
     let Some(transports) = Box::pin(relay.secure(client, peer, stream, &address, &listener.target)).await else {
         return;
     };
-    let state =
-        SessionState::new(relay, Connection::new(Arc::clone(&relay.tracker), peer.ip(), endpoint), patcher, peer);
+    let connection = Connection::new(Arc::clone(&relay.tracker), peer.ip(), endpoint);
+    #[cfg(target_os = "linux")]
+    let connection =
+        connection.with_path(move || ends.is_some_and(|(local, broker)| super::resending::is_resending(local, broker)));
+    let state = SessionState::new(relay, connection, patcher, peer);
     pump::run(transports, &state, seat.closing()).await;
 }
 

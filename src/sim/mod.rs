@@ -216,6 +216,10 @@ pub struct Link<'a> {
 }
 
 impl Link<'_> {
+    pub fn with_path(self, is_resending: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { connection: self.connection.with_path(is_resending), ..self }
+    }
+
     pub fn send<R: Request>(&mut self, version: i16, body: &R) {
         self.next_correlation += 1;
         self.out.push_back((self.next_correlation, version, Vec::new()));

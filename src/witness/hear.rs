@@ -29,9 +29,9 @@ const DISPUTES_COUNT_AFTER: Duration = Duration::from_secs(1);
 impl Watch {
     pub fn hear(&mut self, whom: Whom, report: Report, now: Time) {
         match (report, self.out.remove(&whom)) {
-            (Report::Vanished, out) => {
+            (Report::Vanished(ago), out) => {
                 self.out.extend(out.map(|out| (whom, out)));
-                self.away(whom, Reach::Unreachable, now, now);
+                self.away(whom, Reach::Unreachable, now - ago, now);
             }
             (_, None) => {}
             (Report::Connecting, Some(out)) => {

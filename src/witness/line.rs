@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{Receiver, Sender};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::question::{Ask, Question, Reply, Report, Whom};
 use crate::client::{Connection, Dialer, Failure};
@@ -12,8 +12,7 @@ use crate::wire::HostPort;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// A process that dies closes its connections a moment before its listener.
-const PROBE_AFTER: Duration = Duration::from_millis(20);
-const PROBE_TIMEOUT: Duration = Duration::from_millis(200);
+const PROBE_AFTER: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(300)];
 
 pub struct Line {
     pub whom: Whom,
@@ -26,17 +25,10 @@ impl Line {
     pub async fn serve(self, mut asks: Receiver<Ask>) {
         let mut idle: Option<(HostPort, Connection)> = None;
         loop {
-            let ask = match &mut idle {
-                None => asks.recv().await,
-                Some((address, connection)) => tokio::select! {
-                    biased;
-                    () = connection.closed() => {
-                        self.probe(address).await;
-                        idle = None;
-                        continue;
-                    }
-                    ask = asks.recv() => ask,
-                },
+            let ask = tokio::select! {
+                biased;
+                () = self.attend(&mut idle) => continue,
+                ask = asks.recv() => ask,
             };
             let Some(Ask { address, question, .. }) = ask else { return };
             let warm = idle.take().filter(|(to, connection)| *to == address && !connection.has_expired());
@@ -51,11 +43,17 @@ impl Line {
         }
     }
 
-    /// A bare dial tells a broker that has gone from a balancer that closes idle connections.
-    async fn probe(&self, address: &HostPort) {
-        sleep(PROBE_AFTER).await;
-        if let Ok(Err(Failure::Unreachable(_))) = timeout(PROBE_TIMEOUT, self.dialer.dial(address)).await {
-            self.report(Report::Vanished).await;
+    /// Returns once the idle connection has ended. A bare dial then tells a broker that has gone from a
+    /// balancer that closes idle connections.
+    async fn attend(&self, idle: &mut Option<(HostPort, Connection)>) {
+        let Some((_, connection)) = idle else { return std::future::pending().await };
+        connection.closed().await;
+        let (Some((address, _)), closed) = (idle.take(), Instant::now()) else { return };
+        for wait in PROBE_AFTER {
+            sleep(wait).await;
+            if let Err(Failure::Unreachable(_)) = self.dialer.dial(&address).await {
+                return self.report(Report::Vanished(closed.elapsed())).await;
+            }
         }
     }
 

@@ -63,6 +63,6 @@ pub enum Report {
     /// With the bytes of the request and its answer.
     Answered(Reply, usize),
     Failed(Failure),
-    /// An idle connection ended, and the broker then refused a new one.
-    Vanished,
+    /// An idle connection ended that long ago, and the broker has refused a new one.
+    Vanished(Duration),
 }

@@ -20,6 +20,7 @@ mod rewriting;
 mod shutdown;
 mod stores;
 mod tls;
+mod witness;
 
 use support::frames::{Records, produce, produced, request, response};
 use support::free_ports;

@@ -9,6 +9,7 @@ mod causes;
 mod clock;
 mod coordinators;
 mod dials;
+mod drill;
 mod large_fetches;
 mod leader_moves;
 mod prometheus;

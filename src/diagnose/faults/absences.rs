@@ -3,7 +3,7 @@
 use super::clues::ClueKind::{self, *};
 use super::clues::{Clue, Clues, SILENCES, SILENT_MS};
 use super::fault::{Fault, FaultKind};
-use super::paths::served_others;
+use super::paths::{served_others, was_throttled};
 use super::span::Span;
 use crate::wire::BrokerId;
 
@@ -22,12 +22,13 @@ const ANY_SILENCE: [ClueKind; 4] = [LateWrite, LostWrite, SilentRead, WitnessIgn
 pub fn find(clues: &Clues) -> Vec<Fault> {
     let mut faults: Vec<Fault> =
         episodes(clues).into_iter().map(|(broker, away)| classify(clues, broker, away)).collect();
-    let mut silences: Vec<&Clue> = clues.of(&SILENCES).filter(|clue| clue.longest_ms >= HANG_MS).collect();
+    let mut silences: Vec<&Clue> =
+        clues.of(&SILENCES).filter(|clue| clue.longest_ms >= HANG_MS && !was_throttled(clues, clue)).collect();
     silences.sort_by_key(|clue| clue.span.start);
     for silence in silences {
         let known = faults
             .iter()
-            .any(|fault| fault.broker == silence.broker && fault.span.widened(0, AFTERMATH_MS).overlaps(silence.span));
+            .any(|fault| fault.broker == silence.broker && fault.span.widened(0, 500).overlaps(silence.span));
         if !known && was_replaced_or_held_others_up(clues, silence) && !served_others(clues, silence) {
             faults.push(hang(clues, silence));
         }
@@ -54,10 +55,16 @@ fn episodes(clues: &Clues) -> Vec<(Option<BrokerId>, Away)> {
     unreachable.sort_by_key(|clue| clue.span.start);
     let mut episodes = Vec::new();
     for clue in unreachable {
-        let belongs = |other: &mut &Clue| {
-            other.broker == clue.broker && other.span.overlaps(clue.span.widened(0, FENCING_MS / 3))
-        };
-        let start = unlisted.extract_if(.., belongs).map(|other| other.span.start).fold(clue.span.start, i64::min);
+        let belongs = |other: &mut &Clue| other.broker == clue.broker && other.span.overlaps(clue.span);
+        let mut starts: Vec<i64> = unlisted.extract_if(.., belongs).map(|other| other.span.start).collect();
+        // A broker that is back at once may be fenced only afterwards.
+        if starts.is_empty() {
+            let follows = |other: &mut &Clue| {
+                other.broker == clue.broker && other.span.overlaps(clue.span.widened(0, FENCING_MS / 3))
+            };
+            starts.extend(unlisted.extract_if(.., follows).map(|other| other.span.start));
+        }
+        let start = starts.into_iter().fold(clue.span.start, i64::min);
         episodes.push((clue.broker, Away { span: Span::new(start, clue.span.end), dials_failed: true }));
     }
     episodes.extend(unlisted.into_iter().map(|clue| (clue.broker, Away { span: clue.span, dials_failed: false })));
@@ -83,7 +90,7 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
     let witnessed = clues.about(broker, &[WitnessRefused], span).map(|clue| clue.span.start).min();
     let silences = clues
         .about(broker, &[LostWrite, SilentRead, WitnessIgnored], went.widened(AFTERMATH_MS, 0))
-        .filter(|clue| gone - clue.span.start >= HANG_MS);
+        .filter(|clue| gone - clue.span.start >= HANG_MS && !was_throttled(clues, clue));
     let (on_path, silence) = (
         silences.clone().filter(|clue| served_others(clues, clue)).min_by_key(|clue| clue.span.start),
         silences.filter(|clue| !served_others(clues, clue)).min_by_key(|clue| clue.span.start),

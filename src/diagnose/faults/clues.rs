@@ -34,6 +34,7 @@ pub enum ClueKind {
     /// A request hung on one connection, while it did the same work on others.
     ServedOthers,
     ServedReads,
+    PacketsLost,
     /// Some sidecar was being served by it, with no trouble to compare that to.
     SeenWriting,
     SeenReading,

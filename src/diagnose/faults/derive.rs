@@ -31,8 +31,11 @@ pub fn derive(clues: &Clues, now: i64) -> Vec<Fault> {
     found.faults.sort_by_key(|fault| (fault.kind, fault.broker, fault.span.start));
     found.faults.dedup_by(|later, first| {
         let same = (later.kind, later.broker, &later.client) == (first.kind, first.broker, &first.client)
-            && later.span.start < first.span.end;
-        first.span = if same { first.span.joined(later.span) } else { first.span };
+            && later.span.start
+                < first.span.end + if first.kind == FaultKind::BrokerSlow { SETTLING_MS / 2 } else { 0 };
+        if same {
+            (first.span, first.longest_ms) = (first.span.joined(later.span), first.longest_ms.max(later.longest_ms));
+        }
         same
     });
     found.faults.sort_by_key(|fault| (fault.span.start, fault.kind, fault.broker));
@@ -163,10 +166,10 @@ impl Found<'_> {
             let is_brief = clue.longest_ms < 2 * SETTLING_MS && !clue.span.is_open();
             is_brief
                 && !clues.of(&[WitnessIgnored]).any(|ignored| ignored.span.overlaps(clue.span))
-                && self
-                    .faults
-                    .iter()
-                    .any(|fault| fault.kind == FaultKind::LeaderMove && fault.grip().overlaps(clue.span))
+                && self.faults.iter().any(|fault| {
+                    fault.kind == FaultKind::LeaderMove
+                        && fault.span.widened(LASTING_MS, SETTLING_MS / 2).overlaps(clue.span)
+                })
         };
         let on_known_path = |clue: &Clue| {
             self.faults.iter().any(|fault| {

@@ -99,6 +99,7 @@ impl Faults {
     pub fn sign(&mut self, origin: &Origin, sign: &Sign, time: Timestamp) {
         let kind = match sign.sign {
             SignKind::AnsweringOthers => ClueKind::ServedOthers,
+            SignKind::PacketsLost => ClueKind::PacketsLost,
             SignKind::AnsweringReads => ClueKind::ServedReads,
             SignKind::StillNamedLeader => ClueKind::StillNamedLeader,
             SignKind::StaleMetadata => ClueKind::StaleAnswer,

@@ -67,6 +67,12 @@ impl Faults {
         self.past.iter().chain(self.recent.iter().map(|recent| &recent.fault))
     }
 
+    /// The recent ones, and those that are final and can have set off a long stall which began then.
+    pub fn since(&self, start: Timestamp) -> impl Iterator<Item = &Fault> + Clone {
+        let past = self.past.iter().rev().take(if start.0 <= self.final_until { MAX_COMPARED } else { 0 });
+        past.chain(self.recent.iter().map(|recent| &recent.fault))
+    }
+
     /// Returns whether time alone could still change anything.
     pub fn judge(
         &mut self,

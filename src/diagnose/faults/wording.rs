@@ -53,7 +53,7 @@ impl Fault {
             }
             (Throttling, _) => format!("{who} throttled {whom} from {at}, {lasting}."),
             (NetworkPath, _) => format!(
-                "At {at} a connection of {whom} to {} hung or was cut, while that broker went on serving.",
+                "At {at} a connection of {whom} to {} hung or was cut, with no sign that the broker itself had stopped.",
                 who.to_lowercase()
             ),
             (Proxy, _) if self.longest_ms > self.span.length(now.0) => {

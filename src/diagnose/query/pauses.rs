@@ -101,16 +101,13 @@ impl<'a> Query<'a> {
                 (origin, Cow::Owned(unfinished(&open.opened, diagnosis.now)), Some(open.opened.state))
             });
             let past = diagnosis.faults.past.iter().filter(|_| uncharged > history.uncharged);
-            let scene = Scene {
-                cluster: &diagnosis.cluster,
-                clues: &diagnosis.faults.clues_now,
-                faults: past.chain(diagnosis.faults.recent.iter().map(|recent| &recent.fault)),
-            };
             for (origin, stall, state) in
                 ended.map(|recorded| (&recorded.origin, Cow::Borrowed(&recorded.stall), None)).chain(open)
             {
                 let client = ClientKey::new(&origin.instance, &stall.head.client);
-                let slices = scene.slices(&client, &stall);
+                let faults = past.clone().chain(diagnosis.faults.since(stall.head.start));
+                let slices = Scene { cluster: &diagnosis.cluster, clues: &diagnosis.faults.clues_now, faults }
+                    .slices(&client, &stall);
                 let (pauses, shown) = charged.entry((client, stall.head.role)).or_default();
                 if state.is_some() {
                     pauses.to_mut().add(Pause::of(stall.nanos(), &stall));

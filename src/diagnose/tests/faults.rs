@@ -6,7 +6,7 @@ use crate::frames::{self, text};
 use crate::sim::{BROKERS, Link, Sim, TOPIC};
 
 /// Each fault's kind and broker, oldest first; and the charges of the longest pause.
-fn causes(sim: &Sim) -> (String, String) {
+pub fn causes(sim: &Sim) -> (String, String) {
     let overview = overview(sim);
     let mut faults = overview.faults.items;
     faults.sort_by_key(|fault| fault.start);
@@ -21,7 +21,7 @@ fn causes(sim: &Sim) -> (String, String) {
 }
 
 #[track_caller]
-fn assert_causes(sim: &Sim, faults: &str, charges: &str) {
+pub fn assert_causes(sim: &Sim, faults: &str, charges: &str) {
     assert_eq!(causes(sim), (faults.to_owned(), charges.to_owned()));
 }
 

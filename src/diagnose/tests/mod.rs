@@ -1,6 +1,7 @@
 mod faults;
 mod kinds;
 mod logs;
+mod witnessed;
 
 use super::view::Overview;
 use super::{Diagnosis, Filter, Thresholds};

@@ -126,4 +126,5 @@ interface Overview {
   partitions: Page<Partition>;
   brokers: Page<Broker>;
   stalls: Page<Stall>;
+  witness: { verdict: string } | null;
 }

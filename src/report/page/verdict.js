@@ -27,7 +27,7 @@ function kindBadge(kind) {
 }
 
 /** @type {(overview: Overview, live: boolean) => void} */
-function showVerdict({ summary, findings }, live) {
+function showVerdict({ summary, findings, witness }, live) {
   const [tone, word] = HEALTH[summary.health];
   const open = findings.items.filter((finding) => !BENIGN.includes(finding.kind) && !(live && finding.cleared));
   open.sort((a, b) => Number(b.kind === "blind_spot") - Number(a.kind === "blind_spot"));
@@ -44,6 +44,7 @@ function showVerdict({ summary, findings }, live) {
     "verdict",
     el("p", { class: "verdict" }, badge(tone, word), summary.verdict),
     summary.clients === 0 ? el("p", {}, waiting) : note(`${counts.join(", ")} since ${new Date(stretchOf(summary).from).toISOString().slice(0, 19)}Z.`),
+    witness && el("p", {}, el("b", {}, "Witness: "), witness.verdict),
     filtered && !live && note("In a report, filters only hide rows. For figures of just those rows, give the same filters to leaderlens report."),
     summary.forgotten_until !== null && note(`Stalls and errors up to ${clock(summary.forgotten_until)} are no longer listed, and count only in unfiltered totals.`),
     ...open.slice(0, FINDINGS_SHOWN).map((finding) =>

@@ -49,9 +49,12 @@ pub struct Ticket {
 /// The partitions that the newest Fetch covers, listed or not, and their offsets.
 pub type Session = HashMap<PartitionKey, i64>;
 
+pub type PathProbe = Arc<dyn Fn() -> bool + Send + Sync>;
+
 pub struct ClientConnection {
     pub endpoint: EndpointId,
     pub unread: Arc<Unread>,
+    pub is_resending: Option<PathProbe>,
     pub in_flight: VecDeque<InFlight>,
     pub session: Session,
     /// As the broker last gave it.
@@ -63,10 +66,11 @@ pub struct ClientConnection {
 }
 
 impl ClientConnection {
-    pub fn new(endpoint: EndpointId, unread: Arc<Unread>) -> Self {
+    pub fn new(endpoint: EndpointId, unread: Arc<Unread>, is_resending: Option<PathProbe>) -> Self {
         Self {
             endpoint,
             unread,
+            is_resending,
             in_flight: VecDeque::new(),
             session: HashMap::default(),
             session_id: 0,

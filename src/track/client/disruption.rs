@@ -14,6 +14,8 @@ use crate::track::stall::{Attempt, Closer, Disruption, Failure, Input, Key, Refu
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::wire::{Payload, Response};
 
+/// By now TCP has sent a lost packet again two or three times.
+const PROBE_PATH_AFTER: Duration = Duration::from_secs(2);
 /// A consumer that got records this recently is between two fetches, not paused.
 const BETWEEN_FETCHES: Duration = Duration::from_millis(500);
 /// A broker that refuses an acks=0 write closes the connection as soon as it reads it.
@@ -131,15 +133,16 @@ impl Client {
     /// Says so if a broker that leaves a request unanswered here is answering newer ones elsewhere.
     pub(super) fn compare_hung_connections(&self, cx: &mut Context<'_>) {
         let now = cx.now;
-        for flight in self
-            .connections
-            .values()
-            .filter_map(|connection| connection.in_flight.front())
-            .filter(|flight| flight.overdue)
-        {
+        for connection in self.connections.values() {
+            let Some(flight) = connection.in_flight.front().filter(|flight| flight.overdue) else { continue };
             let (endpoint, brokers) = (flight.sent.endpoint, &mut cx.cluster().brokers);
             brokers.note_hung(endpoint, now);
             let (liveness, broker) = (brokers.liveness(endpoint), brokers.id_of(endpoint));
+            let is_probe_due = (self.last_tick..now).contains(&(flight.sent.at + flight.max_wait + PROBE_PATH_AFTER));
+            if is_probe_due && connection.is_resending.as_ref().is_some_and(|is_resending| is_resending()) {
+                let detail = "a request is overdue, and its packets are not acknowledged";
+                self.sign(SignKind::PacketsLost, broker, None, detail.to_owned(), cx);
+            }
             let is_newer =
                 |sent: Time| sent > flight.sent.at + OVERTAKING && now.since(sent) < cx.shared.settings.slow_after * 2;
             let is_write = matches!(

@@ -19,7 +19,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use connection::{Arrival, ConnectionId, Ticket};
+pub use connection::{Arrival, ConnectionId, PathProbe, Ticket};
 pub use counters::{Counters, OTHER_API, OTHER_ERROR, Scope, Traffic};
 use foldhash::HashMap;
 pub use role::{Figures, RoleState};
@@ -116,10 +116,16 @@ impl Client {
     }
 
     /// Returns whether the connection is new to this client.
-    pub fn join(&mut self, id: ConnectionId, endpoint: EndpointId, unread: &Arc<Unread>) -> bool {
+    pub fn join(
+        &mut self,
+        id: ConnectionId,
+        endpoint: EndpointId,
+        unread: &Arc<Unread>,
+        path: Option<&PathProbe>,
+    ) -> bool {
         self.follows_stalls
             && !self.connections.contains_key(&id)
-            && self.connections.insert(id, ClientConnection::new(endpoint, Arc::clone(unread))).is_none()
+            && self.connections.insert(id, ClientConnection::new(endpoint, Arc::clone(unread), path.cloned())).is_none()
     }
 
     /// Takes the partitions out of `request`, leaving it an empty list to reuse.

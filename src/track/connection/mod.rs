@@ -7,6 +7,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::client::PathProbe;
 use super::client::{Arrival, ConnectionId, Ticket};
 use super::cluster::{Liveness, Work};
 use super::shared::Context;
@@ -43,6 +44,7 @@ pub struct Connection {
     ready_for_more: Time,
     request_paused: Duration,
     unread: Arc<Unread>,
+    is_resending: Option<PathProbe>,
     /// Set once the broker has answered something here.
     liveness: Option<Arc<Liveness>>,
     pending: VecDeque<Pending>,
@@ -74,6 +76,7 @@ impl Connection {
             ready_for_more: Time::ZERO,
             request_paused: Duration::ZERO,
             unread: Arc::default(),
+            is_resending: None,
             liveness: None,
             pending: VecDeque::new(),
             answering: None,
@@ -85,6 +88,12 @@ impl Connection {
             blind: None,
             learned_addresses: false,
         }
+    }
+
+    /// `is_resending` says whether packets to the broker are being lost. It is asked once for a request that hangs.
+    pub fn with_path(mut self, is_resending: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.is_resending = Some(Arc::new(is_resending));
+        self
     }
 
     /// Takes the client's bytes: `skipped` that went by unseen, then `bytes`.
@@ -269,7 +278,7 @@ impl Connection {
                 .take(QUEUE_LOOKED_AT)
                 .any(|ahead| ahead.owner.as_ref().is_none_or(|(_, ticket)| !is_followed(ticket.api)));
         let mut client = shared.lock();
-        if client.join(self.id, self.endpoint, &self.unread) {
+        if client.join(self.id, self.endpoint, &self.unread, self.is_resending.as_ref()) {
             self.users.push(Arc::clone(&shared));
         }
         let arrival = Arrival {

@@ -1,3 +1,4 @@
+pub mod admin;
 mod by_hand;
 pub mod coordination;
 mod oracle;

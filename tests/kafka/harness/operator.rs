@@ -105,6 +105,11 @@ impl Operator {
         wait_until("a quota to be accepted", || self.run(&format!("quota {client_id} {rate}")).is_ok());
     }
 
+    /// Denies a user an operation on the cluster, such as ALTER.
+    pub fn deny(&mut self, user: &str, operation: &str) {
+        self.run(&format!("deny {user} {operation}")).unwrap();
+    }
+
     pub fn wait_until_in_sync(&mut self, topic: &str) {
         wait_until(&format!("{topic} to be in sync"), || {
             self.describe(topic)

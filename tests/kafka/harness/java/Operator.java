@@ -15,9 +15,16 @@ import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.TopicPartitionInfo;
+import org.apache.kafka.common.acl.AccessControlEntry;
+import org.apache.kafka.common.acl.AclBinding;
+import org.apache.kafka.common.acl.AclOperation;
+import org.apache.kafka.common.acl.AclPermissionType;
 import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.quota.ClientQuotaAlteration;
 import org.apache.kafka.common.quota.ClientQuotaEntity;
+import org.apache.kafka.common.resource.PatternType;
+import org.apache.kafka.common.resource.ResourcePattern;
+import org.apache.kafka.common.resource.ResourceType;
 
 /** Runs one admin command per input line, and answers each with "ok RESULT" or "error CAUSE". */
 public final class Operator {
@@ -67,9 +74,17 @@ public final class Operator {
           new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, words[1])),
           List.of(new ClientQuotaAlteration.Op(
               "producer_byte_rate", words.length > 2 ? Double.valueOf(words[2]) : null))))).all().get();
+      case "deny" -> admin.createAcls(List.of(
+          clusterRule("User:*", "ALL", AclPermissionType.ALLOW),
+          clusterRule("User:" + words[1], words[2], AclPermissionType.DENY))).all().get();
       default -> throw new IllegalArgumentException(words[0]);
     }
     return "";
+  }
+
+  private static AclBinding clusterRule(String principal, String operation, AclPermissionType type) {
+    return new AclBinding(new ResourcePattern(ResourceType.CLUSTER, "kafka-cluster", PatternType.LITERAL),
+        new AccessControlEntry(principal, "*", AclOperation.valueOf(operation), type));
   }
 
   private static String describe(TopicPartitionInfo partition) {
