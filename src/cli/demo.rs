@@ -53,7 +53,8 @@ pub fn run(Flags { keep_running, admin, events }: Flags) -> Result<()> {
         let events = events.iter().flat_map(|file| ["--events".into(), file.into()]);
         // Without the environment: the demo must not pick up a real deployment's settings.
         let command = RunFlags::augment_args(Command::new("run"));
-        resolve::settings(&RunFlags::from_arg_matches(&command.try_get_matches_from(flags.into_iter().chain(events))?)?)
+        let flags = RunFlags::from_arg_matches(&command.try_get_matches_from(flags.into_iter().chain(events))?)?;
+        resolve::settings(&flags, &flags.brokers.resolve()?)
     })
 }
 

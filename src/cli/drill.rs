@@ -95,11 +95,8 @@ pub fn run(mut flags: Flags) -> Result<ExitCode> {
         "no client was seen using {}, so the drill proves nothing; check that the app is busy, and goes through the proxy at --admin",
         if flags.command.is_empty() { "those topics" } else { "the cluster" }
     );
-    let exceeded = flags.gates.judge(
-        &diagnosis,
-        &Filter::default(),
-        gap.map(|_| "pauses may be missing; run it again").as_deref(),
-    )?;
+    let exceeded =
+        flags.gates.judge(&diagnosis, &Filter::default(), gap.map(|_| "pauses may be missing; run it again"))?;
     exceeded.map_or(printed.map(|()| ExitCode::SUCCESS), Ok)
 }
 

@@ -40,8 +40,7 @@ impl PauseLog {
             let mut figures: Vec<i64> = self.by_client.values().flat_map(|pauses| &pauses.0).map(figure).collect();
             *figures.select_nth_unstable(rank).1
         };
-        let (end, length): (fn(&Pause) -> i64, fn(&Pause) -> i64) =
-            (|pause| pause.span.end, |pause| pause.span.end - pause.span.start);
+        let (end, length) = (|pause: &Pause| pause.span.end, |pause: &Pause| pause.span.end - pause.span.start);
         let (old, short) = (nth(end, MAX_PAUSES / 2), nth(length, MAX_PAUSES - LONGEST_KEPT));
         let before = std::mem::take(&mut self.kept);
         self.by_client.retain(|_, pauses| {

@@ -1,6 +1,7 @@
 //! The drill: move leaders on purpose, or let a command do its work, and measure what the apps feel.
 
 mod admin;
+mod interrupts;
 mod measuring;
 mod moving;
 mod plan;
@@ -13,9 +14,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 pub use plan::Choice;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::admin::Admin;
+use self::interrupts::Interrupts;
 use self::measuring::Measuring;
 use self::plan::{Move, describe, topics_of};
 use self::recording::Recording;
@@ -47,27 +48,6 @@ pub struct Measured {
     /// Why events may be missing.
     pub gap: Option<String>,
     pub failure: Option<anyhow::Error>,
-}
-
-/// Ctrl-C, a plain kill and a closed terminal. One that comes early is kept until it is asked for.
-struct Interrupts([Signal; 3]);
-
-impl Interrupts {
-    fn catch() -> Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
-    }
-
-    async fn unless_interrupted<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
-        let [interrupt, terminate, hang_up] = &mut self.0;
-        tokio::select! {
-            biased;
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
-            done = work => return Ok(done),
-        }
-        Err(anyhow!("the drill was interrupted"))
-    }
 }
 
 /// Returns what `execute` would do, line by line.
@@ -126,7 +106,7 @@ pub async fn execute(
         outcome = interrupts.unless_interrupted(measuring.wait_until_calm()).await.map(drop);
     }
     tell("Moving them back.");
-    let restored = interrupts.unless_interrupted(put_back(&mut admin, &moves, &saved, tell)).await.flatten();
+    let restored = interrupts.unless_interrupted_twice(put_back(&mut admin, &moves, &saved, tell)).await.flatten();
     let restored = restored.map_err(|error| anyhow!("{error:#}, so not all may be restored; {RESTORE}"));
     outcome = restored.and(outcome.map_err(|error| anyhow!("{error:#}; the leaders are back")));
     if outcome.is_ok() {

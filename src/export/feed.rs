@@ -1,17 +1,17 @@
 //! `/api/v1/events`: the events as they happen, for a reader that asks again with its cursor. Nothing is
 //! kept while nobody reads.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
 use parking_lot::Mutex;
-use serde::Deserialize;
 
+use super::api::refusal;
 use super::event_log::line;
 use super::{Sources, packed};
 use crate::event::{Body, CURSOR_HEADER, Event, MISSED_HEADER, Origin};
@@ -52,21 +52,19 @@ impl Sink for &Mutex<Feed> {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Position {
-    cursor: Option<String>,
-}
-
 /// A reader with no cursor, or with one that leads nowhere, begins with a recap.
 pub async fn answer(
     State(sources): State<Arc<Sources>>,
-    Query(position): Query<Position>,
+    Query(mut query): Query<HashMap<String, String>>,
     request: HeaderMap,
 ) -> Response {
+    let given = query.remove("cursor");
+    if let Some(name) = query.keys().next() {
+        return refusal(StatusCode::BAD_REQUEST, format!("the events take no '{name}', only a cursor"));
+    }
     let (now, origin, mut feed) = (sources.clock.now(), &sources.pipeline.origin, sources.feed.lock());
     feed.last_read = Some(now);
-    let read = position.cursor.as_deref().and_then(|cursor| {
+    let read = given.as_deref().and_then(|cursor| {
         let number: u64 = cursor.strip_prefix(&*origin.run_id)?.strip_prefix('-')?.parse().ok()?;
         usize::try_from(number.checked_sub(feed.passed)?).ok().filter(|read| *read <= feed.lines.len())
     });
@@ -81,10 +79,10 @@ pub async fn answer(
         Ok(feed.lines.range(read..).try_for_each(|(_, line)| out.write_all(line))?)
     });
     let cursor = format!("{}-{}", origin.run_id, feed.passed + feed.lines.len() as u64);
-    response.headers_mut().extend(
-        HeaderValue::try_from(cursor).map(|cursor| (axum::http::HeaderName::from_static(CURSOR_HEADER), cursor)),
-    );
-    if position.cursor.is_some() && read.is_none() {
+    response
+        .headers_mut()
+        .extend(HeaderValue::try_from(cursor).map(|cursor| (HeaderName::from_static(CURSOR_HEADER), cursor)));
+    if given.is_some() && read.is_none() {
         response.headers_mut().insert(MISSED_HEADER, HeaderValue::from_static("true"));
     }
     response

@@ -9,6 +9,8 @@ use super::series::metric;
 use crate::diagnose::view::{WitnessView, WitnessedBroker};
 use crate::event::{Listing, Reach, Source};
 
+type Figure = fn(&WitnessedBroker) -> f64;
+
 pub fn encode(out: &mut DescriptorEncoder<'_>, witness: &WitnessView) -> fmt::Result {
     metric(out, Counter, "witness_requests", "Questions that the witness has put to brokers.", |series| {
         series.count(&[], witness.requests)
@@ -23,7 +25,7 @@ pub fn encode(out: &mut DescriptorEncoder<'_>, witness: &WitnessView) -> fmt::Re
             known.into_iter().try_for_each(|quorum| series.count(&[], quorum.has_leader.into()))
         },
     )?;
-    let per_broker: [(&str, &str, fn(&WitnessedBroker) -> f64); 2] = [
+    let per_broker: [(&str, &str, Figure); 2] = [
         ("witness_broker_answering", "1 if a listed broker answers the witness.", |broker| {
             (broker.reach == Some(Reach::Answering)).into()
         }),

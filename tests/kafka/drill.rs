@@ -7,13 +7,13 @@ use base64::Engine;
 use serde_json::Value;
 
 use crate::harness::cluster::{Cluster, Extras, Listener, PASSWORD, USER};
-use crate::harness::driver::{Client, Pace, java};
+use crate::harness::driver::{Driver, Pace, java};
 use crate::harness::operator::Partition;
 use crate::harness::tools;
 use crate::security::sasl;
 use crate::support::process::{Process, Signal, run};
 use crate::support::proxy::{BINARY, Proxy};
-use crate::support::{free_ports, unix_micros, wait_for, wait_until};
+use crate::support::{free_ports, sleep_ms, unix_micros, wait_for, wait_until};
 use crate::turn;
 
 const AUTHORIZER: &str = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\nallow.everyone.if.no.acl.found=true\nsuper.users=User:ANONYMOUS\n";
@@ -21,6 +21,7 @@ const AUTHORIZER: &str = "authorizer.class.name=org.apache.kafka.metadata.author
 struct Scene {
     cluster: Cluster,
     proxy: Proxy,
+    app: Driver,
 }
 
 impl Scene {
@@ -73,6 +74,8 @@ impl Scene {
 
     /// Returns a drill that has moved the leaders, and is waiting.
     fn drill_halfway(&mut self) -> Process {
+        self.app.wait_for_progress(3);
+        wait_until("calm", || self.proxy.api("summary")["open_stalls"] == 0);
         let (before, drill) =
             (self.layout(), self.start(&format!("drill {} --topic orders --execute --calm-for 1m", self.plain())));
         wait_until("the leaders to move", || self.layout().iter().zip(&before).all(|(now, then)| now.0 != then.0));
@@ -92,17 +95,15 @@ fn the_drill_and_the_witness_work_plain_and_secured() {
     let listen = free_ports(8);
     let proxy =
         Proxy::start(&format!("--bootstrap {} --listen {listen} --witness", cluster.bootstrap(Listener::Direct)));
-    let (bootstrap, slow) = (format!("127.0.0.1:{listen}"), ["retry.backoff.ms=700"]);
-    let mut app =
-        Client { settings: &slow, ..java(&cluster, "payments", &bootstrap, "orders") }.produce(Pace::steady(3, 50));
+    let app = java(&cluster, "payments", &format!("127.0.0.1:{listen}"), "orders").produce(Pace::steady(3, 50));
     app.wait_for_progress(3);
-    let mut scene = Scene { cluster, proxy };
+    let mut scene = Scene { cluster, proxy, app };
 
     the_drill_measures_and_restores(&mut scene);
     an_interrupted_drill_is_undone(&mut scene);
     the_witness_logs_in_and_tells_a_hang(&mut scene);
     what_is_not_allowed_is_done_without_or_refused(&mut scene);
-    assert!(app.finish().iter().all(|message| message.ok));
+    assert!(scene.app.finish().iter().all(|message| message.ok));
 }
 
 fn the_drill_measures_and_restores(scene: &mut Scene) {
@@ -140,12 +141,12 @@ fn an_interrupted_drill_is_undone(scene: &mut Scene) {
     assert_eq!(drill.wait().code(), Some(2));
     scene.wait_for_layout(&before);
 
-    wait_until("calm", || scene.proxy.api("summary")["open_stalls"] == 0);
     scene.drill_halfway().kill();
     assert!(scene.drill(&format!("{plain} --topic orders --execute"), 2).1.contains("--restore"));
     scene.cluster.operator.reassign("orders", 0, &[3, 2, 1]);
     before[0] = (2, vec![3, 2, 1]);
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    // Until every broker has heard of it.
+    sleep_ms(1000);
     assert!(scene.drill(&format!("{plain} --restore"), 0).1.contains("orders/0 was changed by someone else"));
     scene.wait_for_layout(&before);
     assert!(scene.drill(&format!("{plain} --restore"), 0).1.contains("No drill on this cluster was left unfinished"));
@@ -213,7 +214,7 @@ fn the_witness_logs_in_and_tells_a_hang(scene: &mut Scene) {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|fault| fault["kind"] != "leader_move")
+        .filter(|fault| !fault["kind"].as_str().unwrap().ends_with("_move"))
         .map(|fault| format!("{} {}", fault["kind"], fault["broker"]));
     assert_eq!(named.collect::<Vec<_>>(), [r#""broker_hang" 3"#], "{faults:#}");
     assert!(!std::fs::read_to_string(log).unwrap().contains("absent"));

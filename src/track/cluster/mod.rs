@@ -135,7 +135,7 @@ impl Cluster {
         changes.flush(source);
         // A broker that has just thawed still names itself.
         let speaker = self.brokers.id_of(source.endpoint);
-        for broker in self.brokers.suspect(now).into_iter().filter(|broker| Some(*broker) != speaker) {
+        for broker in self.brokers.suspect(now).filter(|broker| Some(*broker) != speaker) {
             if response.answers.iter().any(|answer| answer.leader.is_some_and(|leader| leader.id == Some(broker))) {
                 stamp.sign(SignKind::StillNamedLeader, None, Some(broker), |sign| {
                     sign.detail = "Metadata still names it as a leader".to_owned()
