@@ -101,9 +101,10 @@ fn the_drill_and_the_witness_work_plain_and_secured() {
 
     the_drill_measures_and_restores(&mut scene);
     an_interrupted_drill_is_undone(&mut scene);
+    scene.app.wait_for_progress(3);
+    assert!(scene.app.messages().iter().all(|message| message.ok));
     the_witness_logs_in_and_tells_a_hang(&mut scene);
     what_is_not_allowed_is_done_without_or_refused(&mut scene);
-    assert!(scene.app.finish().iter().all(|message| message.ok));
 }
 
 fn the_drill_measures_and_restores(scene: &mut Scene) {

@@ -75,7 +75,7 @@ pub fn always_completes(seed: u64, connect: impl Fn() -> Link) {
             match mischief.unwrap() {
                 Freeze | Pause => kept.extend([from, to]),
                 SendSlowly => {
-                    let mut rest = frame[cut..frame.len().min(cut + 3000)].iter().copied().into_iter();
+                    let mut rest = frame[cut..frame.len().min(cut + 3000)].iter().copied();
                     slowly(Box::new(move || fill(&from.0, rest.next().as_slice())));
                     kept.push(to);
                 }
