@@ -15,6 +15,8 @@ mod disk;
 mod drill;
 mod event;
 mod export;
+mod fleet;
+mod generated_ids;
 mod logging;
 mod pipeline;
 mod proxy;

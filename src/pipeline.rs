@@ -34,12 +34,12 @@ pub struct Pipeline {
     /// Connections feed it directly.
     pub tracker: Arc<Tracker>,
     pub origin: Origin,
-    pub diagnosis: Mutex<Diagnosis>,
+    pub diagnosis: Arc<Mutex<Diagnosis>>,
 }
 
 impl Pipeline {
     pub fn new(tracker: Arc<Tracker>, origin: Origin, thresholds: Thresholds) -> Self {
-        Self { tracker, origin, diagnosis: Mutex::new(Diagnosis::new(thresholds, Filter::default())) }
+        Self { tracker, origin, diagnosis: Mutex::new(Diagnosis::new(thresholds, Filter::default())).into() }
     }
 
     pub fn start(&self, run: Run, now: Time, sinks: Sinks<'_, '_>) {

@@ -59,8 +59,7 @@ impl Proxy {
         };
         let exporter = Exporter::start(
             Arc::clone(&sources),
-            listener,
-            settings.admin,
+            Some((listener, settings.admin)),
             log,
             witness.as_ref().map(Witness::alarm),
             run,

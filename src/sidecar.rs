@@ -1,10 +1,13 @@
 //! A running proxy, as another command reaches it through its admin port.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, ensure};
 use ureq::http::Response;
+
+use crate::event::{CURSOR_HEADER, Event, MISSED_HEADER, Origin, TIME_HEADER, Timestamp};
+use crate::report::parse_line;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
@@ -13,6 +16,21 @@ const MAX_ANSWER_BYTES: u64 = 64 << 20;
 pub struct Sidecar {
     pub admin: SocketAddr,
     pub token: Option<String>,
+}
+
+pub struct Page {
+    pub cursor: String,
+    /// Events before these are lost, and these are a recap.
+    pub missed: bool,
+    /// How far its clock is ahead of ours, beyond what the round trip explains.
+    pub least_ahead_ms: i64,
+    pub events: Vec<(Origin, Event)>,
+}
+
+impl Page {
+    pub fn run_id(&self) -> &str {
+        self.cursor.rsplit_once('-').map_or("", |(run, _)| run)
+    }
 }
 
 impl Sidecar {
@@ -38,6 +56,24 @@ impl Sidecar {
             head,
             body.with_config().limit(MAX_ANSWER_BYTES).read_to_string().map_err(unreachable)?,
         ))
+    }
+
+    /// The events since `cursor`, or a recap.
+    pub fn events(&self, cursor: Option<&str>) -> Result<Page> {
+        let (asked, began) = (Timestamp::from(SystemTime::now()), Instant::now());
+        let answer = self.get("events", cursor.map(|cursor| ("cursor", cursor.to_owned())))?;
+        let header = |name: &str| answer.headers().get(name)?.to_str().ok();
+        let (cursor, time) = header(CURSOR_HEADER)
+            .zip(header(TIME_HEADER).and_then(|time| time.parse::<Timestamp>().ok()))
+            .ok_or_else(|| self.is_foreign(&answer))?;
+        let (mut origin, mut events) = (Origin::default(), Vec::new());
+        for line in answer.body().lines() {
+            let event = parse_line(line, &mut origin)
+                .map_err(|_| anyhow!("the proxy at {} sent an event that this release cannot read", self.admin))?;
+            events.extend(event.map(|event| (origin.clone(), event)));
+        }
+        let least_ahead_ms = time.0 - time.clamp(asked, asked + began.elapsed()).0;
+        Ok(Page { cursor: cursor.to_owned(), missed: header(MISSED_HEADER).is_some(), least_ahead_ms, events })
     }
 
     pub fn is_foreign(&self, answer: &Response<String>) -> anyhow::Error {

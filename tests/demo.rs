@@ -9,6 +9,10 @@ fn the_demo_compares_every_client_in_every_event_and_gives_its_verdicts() {
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
     let measured = text.lines().filter(|line| line.ends_with(" retry") || line.ends_with(" batch_age"));
-    assert_eq!(measured.count(), 9, "{text}");
-    assert!(text.contains("broker_loss: Broker 2 went away") && text.contains("slow_retry: Client audit"), "{text}");
+    assert_eq!(measured.count(), 12, "{text}");
+    for said in
+        ["broker_crash: Broker 2 dropped", "broker_hang: Broker 1 stopped answering", "slow_retry: Client audit"]
+    {
+        assert!(text.contains(said), "{text}");
+    }
 }

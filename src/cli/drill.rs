@@ -15,7 +15,7 @@ use super::run_flags::DEFAULT_ADMIN;
 use super::secured::ClusterFlags;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List, joined};
-use super::verdict::{FormatFlags, GateFlags};
+use super::verdict::{Against, FormatFlags, GateFlags};
 use super::{print, warn};
 use crate::diagnose::Filter;
 use crate::drill::{self, Choice, Measured};
@@ -87,7 +87,7 @@ pub fn run(mut flags: Flags) -> Result<ExitCode> {
     runtime.shutdown_background();
     let Some(Measured { diagnosis, saw_clients, gap, failure }) = measured? else { return Ok(ExitCode::SUCCESS) };
     tell("");
-    let printed = flags.format.print(&diagnosis, &Filter::default(), pauses_by_client);
+    let printed = flags.format.print(&diagnosis, &Filter::default(), None, pauses_by_client);
     gap.iter().for_each(|gap| warn(&format!("pauses may be missing, as {gap}")));
     failure.map_or(Ok(()), Err)?;
     ensure!(
@@ -95,8 +95,12 @@ pub fn run(mut flags: Flags) -> Result<ExitCode> {
         "no client was seen using {}, so the drill proves nothing; check that the app is busy, and goes through the proxy at --admin",
         if flags.command.is_empty() { "those topics" } else { "the cluster" }
     );
-    let exceeded =
-        flags.gates.judge(&diagnosis, &Filter::default(), gap.map(|_| "pauses may be missing; run it again"))?;
+    let exceeded = flags.gates.judge(
+        &diagnosis,
+        &Filter::default(),
+        Against::Nothing,
+        gap.map(|_| "pauses may be missing; run it again"),
+    )?;
     exceeded.map_or(printed.map(|()| ExitCode::SUCCESS), Ok)
 }
 

@@ -6,6 +6,7 @@ mod demo;
 mod drill;
 mod environment;
 mod filter_flags;
+mod fleet;
 mod redirect;
 mod report;
 mod resolve;
@@ -42,10 +43,12 @@ const FAILURE: u8 = 2;
 enum Cli {
     /// Relay Kafka traffic and measure its stalls
     Run(Box<RunFlags>),
-    /// Show what a running proxy sees: the verdict, then the worst clients and partitions
+    /// Show what a running proxy sees: what happened, who felt it and what to do
     Status(status::Flags),
     /// Show the same from event logs, and check thresholds
     Report(Box<report::Flags>),
+    /// Serve the same page and API over many proxies, following their admin ports
+    Fleet(Box<fleet::Flags>),
     /// Move leaders on purpose, and show what that costs each client
     Drill(Box<drill::Flags>),
     /// Ask the brokers when elections happen, and log it for `report` to merge with the proxies' logs
@@ -80,6 +83,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Run(flags) => run::run(&flags)?,
         Cli::Status(flags) => status::run(flags)?,
         Cli::Report(flags) => return report::run(*flags),
+        Cli::Fleet(flags) => fleet::run(*flags)?,
         Cli::Drill(flags) => return drill::run(*flags),
         Cli::Witness(flags) => witness::run(*flags)?,
         Cli::Redirect(flags) => print(&flags.rules())?,

@@ -38,21 +38,25 @@ pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> 
             generated: labels.fold_generated_ids,
         },
     };
-    let admin_token = output.admin_token.as_deref().map(|token| token.trim().to_owned());
-    ensure!(
-        admin_token.as_ref().is_none_or(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())),
-        "--admin-token is empty or has characters that a header cannot carry; make one with: openssl rand -hex 16"
-    );
     let relay = relay_settings(flags, brokers)?;
     Ok(proxy::Settings {
         witness: output.witness.then(|| witness_settings(&relay, flags, brokers)).transpose()?,
         relay,
         track,
         thresholds: flags.thresholds.thresholds(),
-        admin: AdminSettings { address: output.admin, token: admin_token, max_requests: limits.max_admin_requests },
+        admin: admin_settings(output.admin, output.admin_token.as_deref(), limits.max_admin_requests)?,
         events: output.logs.event_log(),
         instance: output.logs.instance(),
     })
+}
+
+pub fn admin_settings(address: SocketAddr, token: Option<&str>, max_requests: usize) -> Result<AdminSettings> {
+    let token = token.map(|token| token.trim().to_owned());
+    ensure!(
+        token.as_ref().is_none_or(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())),
+        "--admin-token is empty or has characters that a header cannot carry; make one with: openssl rand -hex 16"
+    );
+    Ok(AdminSettings { address, token, max_requests })
 }
 
 /// With no address from the routes or the file, it starts from the brokers that clients are told of.

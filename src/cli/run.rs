@@ -32,7 +32,7 @@ pub fn run(flags: &RunFlags) -> Result<()> {
     runtime.shutdown_background();
     let sources = proxy.finish()?;
     drop(logs);
-    Ok(print(&report::exit_summary(&sources.pipeline.diagnosis.lock().tally))?)
+    Ok(print(&report::exit_summary(&sources.pipeline.diagnosis.lock()))?)
 }
 
 fn runtime(workers: usize) -> std::io::Result<Runtime> {
@@ -47,7 +47,7 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
     let edits_addresses = settings.relay.rewrite.is_some();
     let forgot_tls =
         settings.relay.broker_tls.is_none() && flags.routes.bootstrap.as_ref().is_some_and(|list| list.mentions_tls);
-    let unguarded = settings.admin.token.is_none() && !settings.admin.address.ip().is_loopback();
+    let admin = settings.admin.clone();
     let proxy = Proxy::start(settings).await?;
     for route in &proxy.routes {
         tracing::info!("listening: {}", route.description);
@@ -60,12 +60,7 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
             "--bootstrap has an SSL:// prefix, but the proxy dials in plaintext; if the brokers expect TLS, set --broker-tls"
         );
     }
-    if unguarded {
-        tracing::warn!(
-            "anyone who reaches {} can read client ids and topic names; set --admin-token to require a token",
-            proxy.admin
-        );
-    }
+    admin.warn_if_unguarded();
     if edits_addresses {
         tracing::info!(
             "this route edits addresses: broker hosts and ports in responses are rewritten to lead here; every other byte is unchanged"
@@ -86,6 +81,17 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
         _ = interrupt.recv() => {}
     }
     Ok(proxy)
+}
+
+/// Catches SIGTERM and SIGINT from now on.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
 /// A log rotator's SIGHUP and the SIGXFSZ of a file at its size limit would each end the process.

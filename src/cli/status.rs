@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum};
 
 use super::filter_flags::FilterFlags;
 use super::run_flags::DEFAULT_ADMIN;
+use super::verdict::grouping;
 use super::{print, values};
 use crate::diagnose::Filter;
 use crate::diagnose::view::Overview;
@@ -26,7 +27,7 @@ enum Format {
 
 #[derive(Args)]
 pub struct Flags {
-    /// The proxy's admin address
+    /// The admin address of a proxy, or of `fleet`
     #[arg(long, value_name = "ADDR", env = "LEADERLENS_ADMIN", default_value = DEFAULT_ADMIN, value_parser = values::listen_address)]
     admin: SocketAddr,
     /// The proxy's token, if it has one
@@ -38,16 +39,21 @@ pub struct Flags {
     /// JSON is /api/v1/overview, on one line
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
+    /// List each client id, and not one row for each app
+    #[arg(long)]
+    each_client: bool,
     #[command(flatten, next_help_heading = "Filters")]
     filter: FilterFlags,
 }
 
-pub fn run(Flags { admin, admin_token, watch, format, filter }: Flags) -> Result<()> {
+pub fn run(Flags { admin, admin_token, watch, format, each_client, filter }: Flags) -> Result<()> {
     let (sidecar, filter, stdout) = (Sidecar { admin, token: admin_token }, filter.filter(), std::io::stdout());
-    let screen = Screen { paragraphs: 2, rows: 4, live: true, colour: wants_colour(&stdout) };
+    let screen =
+        Screen { paragraphs: 2, rows: if each_client { 20 } else { 4 }, live: true, grouping: grouping(each_client) };
     loop {
-        let text = fetch(&sidecar, &filter)
-            .map(|(json, overview)| if format == Format::Json { json + "\n" } else { screen.render(&overview) });
+        let text = fetch(&sidecar, &filter).map(|(json, overview)| {
+            if format == Format::Json { json + "\n" } else { screen.text(&overview, wants_colour(&stdout)) }
+        });
         if !watch {
             return Ok(print(&text?)?);
         }

@@ -48,7 +48,7 @@ pub fn bootstrap(text: &str) -> Result<Bootstrap, String> {
     Ok(Bootstrap { brokers: brokers(text)?.0, mentions_tls: text.to_uppercase().contains("SSL://") })
 }
 
-fn brokers(text: &str) -> Result<List<HostPort>, String> {
+pub fn brokers(text: &str) -> Result<List<HostPort>, String> {
     list(text, broker)
 }
 

@@ -8,16 +8,18 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
 use super::{THRESHOLD_EXCEEDED, print, values, warn};
-use crate::diagnose::view::Overview;
+use crate::diagnose::view::{Comparison, Overview};
 use crate::diagnose::{Diagnosis, Filter};
 use crate::event::FindingKind;
 use crate::logging::wants_colour;
-use crate::report::{Gates, Screen, page};
+use crate::report::compare::MIN_FAULTS;
+use crate::report::{Gates, Grouping, Screen, page};
 use crate::text::printable;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Text,
+    Markdown,
     Json,
     Html,
 }
@@ -27,9 +29,23 @@ pub struct FormatFlags {
     /// HTML is the page as one self-contained file
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
-    /// The most entries of each list [default: 20 in text, otherwise 10000]
+    /// The most entries of each list [default: 20 in text and Markdown, otherwise 10000]
     #[arg(long, value_name = "COUNT", value_parser = values::count)]
     limit: Option<usize>,
+    /// List each client id, and not one row for each app
+    #[arg(long)]
+    each_client: bool,
+}
+
+pub fn grouping(each_client: bool) -> Grouping {
+    if each_client { Grouping::ByClient } else { Grouping::ByApp }
+}
+
+/// Another run's diagnosis and filter, and how this run compares.
+pub struct Baseline {
+    pub diagnosis: Diagnosis,
+    pub filter: Filter,
+    pub comparison: Vec<Comparison>,
 }
 
 #[derive(Args)]
@@ -62,27 +78,54 @@ fn finding_kind() -> impl TypedValueParser<Value = FindingKind> {
 
 impl FormatFlags {
     /// `lead` comes first in the text, and is given how many entries it may list.
-    pub fn print(&self, diagnosis: &Diagnosis, filter: &Filter, lead: fn(&Overview, usize) -> String) -> Result<()> {
-        let overview = |limit: usize| diagnosis.view(filter, limit).overview();
+    pub fn print(
+        &self,
+        diagnosis: &Diagnosis,
+        filter: &Filter,
+        baseline: Option<&Baseline>,
+        lead: fn(&Overview, usize) -> String,
+    ) -> Result<()> {
+        let comparison = baseline.map(|baseline| baseline.comparison.clone());
+        let overview = |limit: usize| Overview { comparison, ..diagnosis.view(filter, limit).overview() };
         let (rows, entries) = (self.limit.unwrap_or(20), self.limit.unwrap_or(10_000));
+        let screen = Screen { paragraphs: rows, rows, live: false, grouping: grouping(self.each_client) };
         Ok(print(&match self.format {
             Format::Text => {
-                let screen = Screen { paragraphs: rows, rows, live: false, colour: wants_colour(&std::io::stdout()) };
                 let overview = overview(rows.max(2000));
-                lead(&overview, rows) + &screen.render(&overview)
+                lead(&overview, rows) + &screen.text(&overview, wants_colour(&std::io::stdout()))
             }
-            Format::Json => serde_json::to_string(&overview(entries))? + "\n",
+            Format::Markdown => screen.markdown(&overview(rows.max(2000))),
+            Format::Json => {
+                let baseline =
+                    baseline.map(|baseline| baseline.diagnosis.view(&baseline.filter, entries).overview().into());
+                serde_json::to_string(&Overview { baseline, ..overview(entries) })? + "\n"
+            }
             Format::Html => page(Some(&overview(entries)))?,
         })?)
     }
 }
 
+/// How a run stands to the gate on its baseline.
+#[derive(PartialEq)]
+pub enum Against {
+    Nothing,
+    TooFew,
+    /// A line for each way in which it is worse, if it is.
+    Worse(Vec<String>),
+}
+
 impl GateFlags {
     /// `None` if no gate is set or none is exceeded. `missing` says why events may be missing, and the fix.
-    pub fn judge(self, diagnosis: &Diagnosis, filter: &Filter, missing: Option<&str>) -> Result<Option<ExitCode>> {
+    pub fn judge(
+        self,
+        diagnosis: &Diagnosis,
+        filter: &Filter,
+        against: Against,
+        missing: Option<&str>,
+    ) -> Result<Option<ExitCode>> {
         let Self { max_stall, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on } = self;
         let gates = Gates { max_stall, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on };
-        if gates == Gates::default() {
+        if gates == Gates::default() && against == Against::Nothing {
             return Ok(None);
         }
         let everything = diagnosis.view(filter, 20_000).overview();
@@ -97,11 +140,18 @@ impl GateFlags {
         if let Some(reason) = diagnosis.rules_out(filter) {
             bail!("the thresholds prove nothing, so check the filters. {reason}");
         }
-        let exceeded = gates.exceeded(&everything);
+        let mut exceeded = gates.exceeded(&everything);
+        if let Against::Worse(lines) = &against {
+            exceeded.extend_from_slice(lines);
+        }
         if !exceeded.is_empty() {
             exceeded.iter().for_each(|line| warn(line));
             return Ok(Some(ExitCode::from(THRESHOLD_EXCEEDED)));
         }
+        ensure!(
+            against != Against::TooFew,
+            "--no-worse-than proves nothing, as no app met {MIN_FAULTS} faults of one kind in both runs; repeat the drill"
+        );
         if let Some(missing) = missing {
             bail!("the thresholds prove nothing, as {missing}");
         }

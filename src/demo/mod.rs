@@ -16,7 +16,7 @@ use self::script::{Act, SCRIPT, TOPIC};
 use crate::diagnose::{Diagnosis, Filter};
 use crate::event::Timestamp;
 use crate::proxy::{Proxy, Settings};
-use crate::report::{table, wrapped};
+use crate::report::{table_of, wrapped};
 use crate::text::span;
 
 /// Client ids, and their `retry.backoff.ms`. 100 is librdkafka's default.
@@ -106,32 +106,22 @@ fn comparison(scenes: &[Scene], diagnosis: &Diagnosis) -> String {
             let filter = Filter { client: Some(id.to_owned()), ..scene.span.clone() };
             let longest = diagnosis.view(&filter, 1).stalls().items.pop().map(|view| view.stall);
             let millis = |millis: f64| format!("{millis:.0} ms");
-            let [proxy, cluster, own, evidence] = longest.map_or(["no stall", "", "", ""].map(String::from), |stall| {
-                [
-                    millis(stall.duration_ms),
-                    span(stall.blame_ms.cluster),
-                    span(stall.blame_ms.client),
-                    stall.evidence.to_string(),
-                ]
+            let [proxy, evidence] = longest.map_or(["no stall", ""].map(String::from), |stall| {
+                [millis(stall.duration_ms), stall.evidence.to_string()]
             });
-            [
-                scene.act.name.to_owned(),
-                id.to_owned(),
-                millis(felt.as_secs_f64() * 1000.0),
-                proxy,
-                cluster,
-                own,
-                evidence,
-            ]
+            vec![scene.act.name.to_owned(), id.to_owned(), millis(felt.as_secs_f64() * 1000.0), proxy, evidence]
         });
-    table(["EVENT", "CLIENT", "APP", "PROXY", "CLUSTER'S", "ITS OWN", "EVIDENCE"], 2, rows)
+    table_of(["EVENT", "CLIENT", "APP'S TIMER", "PROXY'S", "EVIDENCE"].map(String::from).into(), 2, rows)
 }
 
 fn verdicts(diagnosis: &Diagnosis) -> String {
     let everything = Filter::default();
     let view = diagnosis.view(&everything, ACTS_REMEMBERED);
-    let incidents = view.incidents().items.into_iter().rev().map(|incident| {
-        wrapped(&format!("{}: {}", incident.kind.map_or("unexplained", |kind| kind.label()), incident.story), "  ")
+    let faults = view.faults().items.into_iter().rev().map(|fault| {
+        wrapped(
+            &format!("{}: {} It paused a client for {}.", fault.kind, fault.evidence, span(fault.worst_client_ms)),
+            "  ",
+        )
     });
     let advice = view
         .findings()
@@ -139,7 +129,7 @@ fn verdicts(diagnosis: &Diagnosis) -> String {
         .into_iter()
         .filter(|finding| finding.client.is_some())
         .map(|finding| wrapped(&format!("{}: {} {}", finding.kind, finding.evidence, finding.next_step), "  "));
-    format!("Verdicts:\n\n{}", incidents.chain(advice).collect::<String>())
+    format!("What the proxy made of it:\n\n{}", faults.chain(advice).collect::<String>())
 }
 
 fn say(text: &str) -> Result<()> {

@@ -13,6 +13,7 @@ type Step = (&'static str, fn(&Cluster) -> KafkaResult<()>, Duration);
 pub const TOPIC: &str = "orders";
 pub const PARTITIONS: i32 = 3;
 pub const WARM_UP: Duration = Duration::from_secs(2);
+const FREEZE: Duration = Duration::from_millis(3500);
 
 pub struct Act {
     pub name: &'static str,
@@ -21,7 +22,7 @@ pub struct Act {
 
 /// It ends as it began, so that it can be repeated. The mock crashes on a leaderless partition,
 /// so there is none.
-pub static SCRIPT: [Act; 3] = [
+pub static SCRIPT: [Act; 4] = [
     Act {
         name: "leader moves",
         steps: &[(
@@ -31,9 +32,13 @@ pub static SCRIPT: [Act; 3] = [
         )],
     },
     Act {
-        name: "broker dies",
+        name: "broker crashes",
         steps: &[
-            ("broker 2 dies, and no error code says so", |cluster| cluster.broker_down(2), Duration::from_millis(1200)),
+            (
+                "broker 2 crashes, and no error code says so",
+                |cluster| cluster.broker_down(2),
+                Duration::from_millis(1200),
+            ),
             (
                 "its two partitions move to broker 3",
                 |cluster| {
@@ -51,6 +56,17 @@ pub static SCRIPT: [Act; 3] = [
             |cluster| cluster.partition_leader(TOPIC, 1, Some(2)),
             Duration::from_secs(4),
         )],
+    },
+    Act {
+        name: "broker freezes",
+        steps: &[
+            (
+                "broker 1 freezes, with its connections open",
+                |cluster| cluster.broker_round_trip_time(1, FREEZE),
+                FREEZE.saturating_sub(Duration::from_millis(100)),
+            ),
+            ("broker 1 thaws", |cluster| cluster.broker_round_trip_time(1, Duration::ZERO), Duration::from_secs(3)),
+        ],
     },
 ];
 

@@ -51,6 +51,9 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
         OtherCluster => "Run one proxy per cluster.",
         Fault => "Reconnect the client, and report it as a bug with the proxy's log.",
         Bypass => "Make the broker advertise the proxy's address, or use --bootstrap or --transparent.",
+        Sidecar => {
+            "Check that sidecar, its --admin address and its token. What it still holds is caught up once it answers."
+        }
         Limit => "Raise that limit.",
         Filtered => "Check those patterns: each matches a whole name, and * stands for any text.",
         DroppedEvents => "Give the event log a disk with room and speed. Metrics are unaffected.",

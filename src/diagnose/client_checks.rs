@@ -82,7 +82,7 @@ impl ClientChecks {
         if !raised || own > known.cited_wait_ms {
             known.cited_wait_ms = own;
             let evidence = format!(
-                "Client {} lost {} on {}, of which {} was its own wait while a usable leader was known.",
+                "Client {} stalled for {} on {}, of which {} was its own wait while a usable leader was known.",
                 head.client.client_id,
                 span(stall.duration_ms),
                 head.subject(),

@@ -16,6 +16,8 @@ const MAX_SAMPLES: usize = 1000;
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 /// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.
 const REPORTS_CROSS_WITHIN: Duration = Duration::from_secs(60);
+/// One that names a leader and an epoch that we know may also come from a clock that is off.
+const KNOWN_TERM_WITHIN: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
 pub struct Partition {
@@ -92,6 +94,7 @@ pub struct ClusterState {
     pub leader_changes: u64,
     /// How many partitions each broker led, whenever that changed.
     pub samples: VecDeque<(Timestamp, Vec<(BrokerId, i64)>)>,
+    pub id: Option<Name>,
     /// Redpanda balances leaders with no regard to the first replica.
     pub ignores_preference: bool,
     /// Rises with every change, so that what is derived from it can be kept until then.
@@ -106,6 +109,7 @@ impl BrokerHistory<Timestamp> for ClusterState {
 
 impl ClusterState {
     pub fn identified(&mut self, cluster_id: Option<&Name>) {
+        self.id = cluster_id.cloned().or(self.id.take());
         self.ignores_preference = cluster_id.map_or(self.ignores_preference, |id| id.starts_with("redpanda."));
     }
 
@@ -151,9 +155,12 @@ impl ClusterState {
         let came_back = state.leader.and_then(|leader| self.brokers.get(&leader)?.outages.last()?.back);
         let news = self.change(&place.clone(), |partition| {
             let older = state.epoch.is_some() && state.epoch < partition.epoch;
+            let is_known_term =
+                partition.terms.iter().any(|term| term.leader == Leader { id: state.leader, epoch: state.epoch });
             if older
                 && partition.reported.0.as_ref() != Some(&origin.run_id)
-                && time.since(partition.reported.1) < REPORTS_CROSS_WITHIN
+                && time.since(partition.reported.1)
+                    < if is_known_term { KNOWN_TERM_WITHIN } else { REPORTS_CROSS_WITHIN }
             {
                 return None;
             }

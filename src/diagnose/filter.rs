@@ -14,12 +14,35 @@ pub struct Filter {
     pub until: Option<Timestamp>,
 }
 
+/// Narrows the lists of partitions, stalls and waits, and changes no figure.
+#[derive(Debug, Default, Clone)]
+pub struct Search {
+    /// Part of a name in lower case, and a partition if `/NUMBER` followed it.
+    wanted: (String, Option<i32>),
+    /// How many partitions to pass over.
+    pub offset: usize,
+}
+
+impl Search {
+    pub fn find(&mut self, text: &str) {
+        let text = text.trim().trim_end_matches('/').to_lowercase();
+        let place = text.rsplit_once('/').and_then(|(name, index)| Some((name.to_owned(), Some(index.parse().ok()?))));
+        self.wanted = place.unwrap_or((text, None));
+    }
+
+    pub(super) fn finds(&self, name: &str, partition: Option<i32>) -> bool {
+        let (text, index) = &self.wanted;
+        (index.is_none() || *index == partition) && (text.is_empty() || name.to_lowercase().contains(text))
+    }
+}
+
 impl Filter {
-    /// Reads an RFC 3339 time, or a duration that counts back from `now`.
+    /// Reads an RFC 3339 time, a time of `now`'s day, or a duration that counts back from `now`.
     pub fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
         let text = text.trim();
         let ago = || humantime::parse_duration(text.trim_start_matches('-')).map(|ago| now - ago);
-        text.parse().or_else(|_| ago()).map_err(|_| {
+        let today = || format!("{}{text}", now.to_string().get(..11).unwrap_or_default()).parse();
+        text.parse().or_else(|_| today()).or_else(|_| ago()).map_err(|_| {
             format!("'{text}' is neither a time, such as 2026-01-05T10:00:00Z, nor how long ago, such as 15m")
         })
     }

@@ -17,6 +17,7 @@ mod incident;
 mod incidents;
 mod pause_log;
 mod paused_time;
+mod phrases;
 mod query;
 mod rate;
 mod recap;
@@ -37,11 +38,13 @@ use std::time::Duration;
 
 pub use distribution::Percentiles;
 pub use faults::FaultKind;
-pub use filter::Filter;
+pub use filter::{Filter, Search};
 pub use gaps::Gaps;
 pub use paused_time::PausedTimes;
+pub use phrases::moment;
 pub use story::stalls_and_waits;
-pub use tally::{ClientKey, Tally};
+pub use tally::ClientKey;
+use tally::Tally;
 pub use thresholds::Thresholds;
 
 use self::charging::Scene;
@@ -49,13 +52,13 @@ use self::client_checks::ClientChecks;
 use self::cluster_checks::ClusterChecks;
 use self::cluster_state::ClusterState;
 use self::faults::Faults;
-use self::findings::Findings;
+use self::findings::{Findings, Subject};
 use self::history::{History, Recorded};
 use self::incidents::Incidents;
 use self::witnessed::Witnessed;
 use crate::event::{
-    Body, BrokerChange, Errors, Event, LeaderChange, Name, Origin, PartitionState, SignKind, Stall, StallOpened,
-    Timestamp,
+    BlindReason, Body, BrokerChange, Errors, Event, FindingKind, LeaderChange, Name, Origin, PartitionState, SignKind,
+    Stall, StallOpened, Timestamp,
 };
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
@@ -66,8 +69,17 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const CHARGE_AFTER: Duration = Duration::from_secs(6);
 const PRESUMED_DEAD: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Live,
+    Concluded,
+}
+
 pub struct Diagnosis {
     pub tally: Tally,
+    pub clock_skews: Vec<view::ClockSkew>,
+    pub fleet: Option<view::FleetView>,
+    progress: Progress,
     pub gaps: Gaps,
     /// Only what passes it is counted and kept. Verdicts still draw on everything.
     scope: Filter,
@@ -90,6 +102,9 @@ impl Diagnosis {
     pub fn new(thresholds: Thresholds, scope: Filter) -> Self {
         Self {
             tally: Tally::default(),
+            clock_skews: Vec::new(),
+            fleet: None,
+            progress: Progress::Live,
             gaps: Gaps::default(),
             scope,
             first: None,
@@ -211,6 +226,31 @@ impl Diagnosis {
             self.run_ended(&origin);
         }
         self.judge(true);
+        self.progress = Progress::Concluded;
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Stops waiting for a run's open stalls to end. Feeding the returned events opens them again.
+    pub fn set_aside(&mut self, origin: &Origin) -> Vec<Event> {
+        let Some(run) = self.history.runs.get(origin) else { return Vec::new() };
+        let (time, ids) = (run.last_heard, Vec::from_iter(run.open.keys().copied()));
+        let open = ids.into_iter().filter_map(|id| self.history.ended(origin, id));
+        open.map(|open| Event { time, body: Body::StallOpened(Box::new(open.opened)) }).collect()
+    }
+
+    /// Some sidecar's events are not arriving. It stays raised for `lasting`.
+    pub fn blind_to_sidecar(&mut self, evidence: String, lasting: Duration) {
+        let reason = BlindReason::Sidecar;
+        let subject = Subject { reason: Some(reason), ..Subject::of(FindingKind::BlindSpot) };
+        self.findings.raise(
+            subject,
+            self.now,
+            self.now + lasting,
+            (evidence, advice::to_regain_sight(reason).to_owned()),
+        );
     }
 
     /// The findings that were raised or cleared since the last call.
@@ -328,6 +368,11 @@ impl Diagnosis {
         let watching = unsettled || self.history.uncharged > 0;
         let watching = watching
             | self.cluster_checks.judge(now, &self.cluster, &self.faults, &self.thresholds, &mut self.findings);
+        for path in
+            self.faults.recent.iter().map(|recent| &recent.fault).filter(|fault| fault.kind == FaultKind::NetworkPath)
+        {
+            self.incidents.clear_broker(path.broker, path.span);
+        }
         wait_checks::judge(now, &self.history, &mut self.findings);
         self.incidents.judge(now, last, &self.cluster, &self.history, &self.thresholds, &mut self.findings);
         self.findings.clear_lapsed(now);

@@ -39,7 +39,7 @@ impl Diagnosis {
             let events = states.chunks(PARTITIONS_PER_EVENT).map(|states| Partitions {
                 topic: topic.clone(),
                 partitions: states.to_vec(),
-                cluster_id: None,
+                cluster_id: self.cluster.id.clone(),
             });
             bodies.extend(events.map(Body::Partitions));
         }

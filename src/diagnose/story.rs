@@ -1,10 +1,9 @@
-//! Puts an incident, and the state of things, into sentences.
+//! Puts an incident into sentences.
 
-use super::cluster_state::Place;
 use super::findings::Wording;
 use super::incident::Incident;
-use super::view::{ClientView, FaultView, Health, Summary};
-use crate::event::{Finding, FindingKind, Party, StallHead, Timestamp};
+use super::view::{ClientView, FaultView};
+use crate::event::{FindingKind, Party, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
@@ -86,12 +85,12 @@ fn loss(client: &ClientView) -> Option<String> {
     let id = &client.key.name.client_id;
     if client.stalled_ms > 0.0 {
         return Some(format!(
-            "{id} lost {}, of which {} was its own wait",
+            "{id} paused for {}, of which {} was its own wait",
             span(client.stalled_ms),
-            span(client.charged_ms.get(&Party::Client).copied().unwrap_or(0.0))
+            span(client.paused.charged_ms.get(&Party::Client).copied().unwrap_or(0.0))
         ));
     }
-    client.longest_gap_ms.map(|gap| format!("{id} lost at most {}", span(gap)))
+    client.longest_gap_ms.map(|gap| format!("{id} paused for at most {}", span(gap)))
 }
 
 /// The costliest fault, in the words of the finding that stands for it. A finding takes its place if
@@ -105,73 +104,6 @@ pub fn verdict(incident: &Incident, costliest: Option<&FaultView>) -> (Option<Fi
         | (Some((kind, wording)), None) => (Some(kind), wording.clone()),
         (_, Some((kind, wording))) => (Some(kind), wording),
         (None, None) => (None, unexplained(incident)),
-    }
-}
-
-pub struct GoingOn<'a> {
-    /// Sorted by kind.
-    pub active: &'a [&'a Finding],
-    /// The stall that has been open for longest.
-    pub oldest: Option<&'a StallHead>,
-    /// The evidence of the fault that costs most now.
-    pub costliest: Option<String>,
-    /// Client ids, of the longest pause first.
-    pub stalled: Vec<&'a str>,
-    /// A partition that was lately seen with no leader.
-    pub leaderless: Option<&'a Place>,
-}
-
-/// Whether anything is wrong now, in a word and in a sentence.
-pub fn sum_up(summary: &Summary, going_on: &GoingOn<'_>, filtered: bool) -> (Health, String) {
-    let GoingOn { active, oldest, costliest, stalled, leaderless } = going_on;
-    let first_sentence = |finding: &Finding| {
-        finding.evidence.split_once(". ").map_or(finding.evidence.clone(), |(first, _)| format!("{first}."))
-    };
-    let trouble = active.iter().find(|finding| !finding.kind.is_benign() && finding.kind != FindingKind::BlindSpot);
-    let blind = active.iter().find(|finding| finding.kind == FindingKind::BlindSpot);
-    if summary.open_stalls > 0 {
-        let cause = costliest
-            .clone()
-            .or(trouble.map(|finding| first_sentence(finding)))
-            .map_or(String::new(), |cause| format!("{cause} "));
-        let mut named =
-            stalled.iter().enumerate().filter(|(index, id)| !stalled[..*index].contains(id)).map(|(_, id)| *id);
-        let who = named.by_ref().take(CLIENTS_NAMED).collect::<Vec<_>>().join(", ")
-            + if named.next().is_some() { " and others" } else { "" };
-        let (count, age) = (counted(summary.open_stalls, "stall"), span(summary.oldest_open_stall_ms.unwrap_or(0.0)));
-        return (
-            Health::Stalled,
-            format!(
-                "{cause}Stalled: {who}. {count} open, the oldest for {age}, on {}.",
-                oldest.map_or(String::new(), StallHead::subject)
-            ),
-        );
-    }
-    match (trouble, blind, leaderless) {
-        (Some(finding), ..) if matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure) => {
-            (Health::Trouble, finding.evidence.clone())
-        }
-        (Some(finding), ..) => {
-            let cause = costliest.clone().unwrap_or_else(|| first_sentence(finding));
-            (Health::Trouble, format!("No client is stalled now. {cause}"))
-        }
-        (_, _, Some((topic, partition))) => {
-            (Health::Trouble, format!("No client is known to be stalled, but {topic}/{partition} has no leader."))
-        }
-        (_, Some(finding), _) => (Health::Blind, first_sentence(finding)),
-        _ if summary.clients == 0 && filtered => (Health::Waiting, "Nothing matches these filters.".to_owned()),
-        _ if summary.clients == 0 => (Health::Waiting, "No Kafka client has been seen yet.".to_owned()),
-        _ if summary.stalls + summary.waits == 0 => {
-            (Health::Calm, format!("Nothing is wrong: {} seen, and no stall.", counted(summary.clients, "client")))
-        }
-        _ => (
-            Health::Calm,
-            format!(
-                "Nothing is wrong now. Earlier: {} in {}.",
-                stalls_and_waits(summary.stalls, summary.waits),
-                counted(summary.incidents, "incident")
-            ),
-        ),
     }
 }
 

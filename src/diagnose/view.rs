@@ -29,9 +29,16 @@ pub struct Overview {
     pub pauses: Page<PauseView>,
     #[serde(default)]
     pub faults: Page<FaultView>,
+    #[serde(default)]
+    pub apps: Page<AppView>,
     /// Null where there is none.
     #[serde(default)]
     pub witness: Option<WitnessView>,
+    /// With `--baseline`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Box<Overview>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Vec<Comparison>>,
 }
 
 /// The first entries of a list, and how many it has in all.
@@ -50,7 +57,11 @@ impl<T> Default for Page<T> {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Summary {
     pub health: Health,
+    /// What happened and who felt it.
     pub verdict: String,
+    /// What to do.
+    #[serde(default)]
+    pub next_step: Option<String>,
     pub first: Option<Timestamp>,
     pub now: Timestamp,
     pub filter: Filter,
@@ -77,6 +88,71 @@ pub struct Summary {
     pub incidents: u64,
     pub active_findings: usize,
     pub blind_spots: usize,
+    /// The processes whose clocks were off, and whose times have been corrected.
+    #[serde(default)]
+    pub clock_skews: Vec<ClockSkew>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<FleetView>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClockSkew {
+    pub instance: Name,
+    /// Negative if it was behind.
+    pub ahead_ms: i64,
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct FleetView {
+    pub sidecars: usize,
+    /// Those that are up to date.
+    pub following: usize,
+    /// A sentence for each of the first that are not.
+    pub problems: Vec<String>,
+}
+
+/// The client ids that differ only in what their library made up.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AppView {
+    pub app: String,
+    pub clients: usize,
+    pub paused_now: usize,
+    /// The one that is paused now, or was paused longest.
+    pub worst: ClientView,
+}
+
+/// A client's pauses, open ones included.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Paused {
+    pub pauses: usize,
+    pub paused_ms: f64,
+    pub longest_pause_ms: Option<f64>,
+    pub open_pause_ms: Option<f64>,
+    /// They draw on more than `blame_ms` does.
+    pub charged_ms: BTreeMap<Party, f64>,
+}
+
+labels!(Change { Better = "better", Worse = "worse", Unclear = "no_clear_difference", TooFew = "too_few_to_tell", });
+
+/// What the faults of one kind cost one app, in a baseline and now.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Comparison {
+    pub app: String,
+    pub kind: FaultKind,
+    pub before: FaultCost,
+    pub after: FaultCost,
+    pub change: Change,
+}
+
+/// Each figure is of the app's worst client in each fault.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FaultCost {
+    pub faults: usize,
+    pub median_pause_ms: Option<f64>,
+    pub longest_pause_ms: Option<f64>,
+    pub mean_charged_ms: BTreeMap<Party, f64>,
+    pub median_overhead_ms: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -87,9 +163,10 @@ pub struct ClientView {
     /// The union of its stalls, and whose time that was.
     pub stalled_ms: f64,
     pub blame_ms: Blame,
-    /// The charges of its pauses, open ones included. They draw on more than `blame_ms` does.
     #[serde(default)]
-    pub charged_ms: BTreeMap<Party, f64>,
+    pub app: String,
+    #[serde(flatten)]
+    pub paused: Paused,
     pub stalls: u64,
     pub open_stalls: usize,
     /// Not yet in `stalled_ms`.
@@ -121,6 +198,12 @@ pub struct PartitionView {
     pub leader_changes: u64,
     /// Summed over its clients.
     pub stalled_ms: f64,
+    /// Of any one client.
+    #[serde(default)]
+    pub longest_stall_ms: Option<f64>,
+    /// When the most recent ones began, and how long each lasted.
+    #[serde(default)]
+    pub stall_times: Vec<(Timestamp, f64)>,
     pub stalls: u64,
     pub open_stalls: usize,
     pub errors: u64,
@@ -171,6 +254,8 @@ pub struct StallView {
 pub struct PauseView {
     #[serde(flatten)]
     pub key: ClientKey,
+    #[serde(default)]
+    pub app: String,
     pub role: Role,
     pub start: Timestamp,
     /// Null while it lasts.
@@ -185,6 +270,9 @@ pub struct PauseView {
     pub records_unacknowledged: u64,
     /// In time order.
     pub charges: Vec<Charge>,
+    /// The same in words.
+    #[serde(default)]
+    pub story: String,
     /// What would have shortened it, if a setting of the client would have.
     pub advice: Option<String>,
 }

@@ -4,12 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::diagnose::Diagnosis;
-use crate::event::{Body, CURSOR_HEADER, Event, MISSED_HEADER, Name, Origin, StallHead, Timestamp};
-use crate::report::parse_line;
+use crate::event::{Body, Event, Name, Origin, StallHead, Timestamp};
 use crate::sidecar::Sidecar;
 use crate::wire::ErrorCode;
 
@@ -130,23 +129,22 @@ impl Follower {
     }
 
     fn poll(&mut self, recording: &Mutex<Recording>) -> Result<()> {
-        let (asked, admin) = (Instant::now(), self.sidecar.admin);
-        let answer = self.sidecar.get("events", self.cursor.clone().map(|cursor| ("cursor", cursor)))?;
-        let cursor = answer.headers().get(CURSOR_HEADER).and_then(|cursor| cursor.to_str().ok());
-        self.cursor = Some(cursor.ok_or_else(|| self.sidecar.is_foreign(&answer))?.to_owned());
-        let (recording, mut origin) = (&mut *recording.lock(), Origin { instance: "".into(), run_id: "".into() });
-        if answer.headers().contains_key(MISSED_HEADER) {
-            recording.gap = Some(format!("the proxy at {admin} restarted, or had more events than could be fetched"));
+        let asked = Instant::now();
+        let (page, mut recording) = (self.sidecar.events(self.cursor.as_deref())?, recording.lock());
+        if page.missed || self.cursor.as_ref().is_some_and(|cursor| !cursor.starts_with(page.run_id())) {
+            recording.gap = Some(format!(
+                "the proxy at {} restarted, or had more events than could be fetched",
+                self.sidecar.admin
+            ));
             recording.open.clear();
         }
-        for line in answer.body().lines() {
-            let event = parse_line(line, &mut origin)
-                .map_err(|_| anyhow!("the proxy at {admin} sent an event that this release cannot read"));
-            let Some(event) = event.inspect_err(|error| recording.gap = Some(error.to_string()))? else { continue };
+        self.cursor = Some(page.cursor);
+        for (origin, mut event) in page.events {
+            event.redate(-page.least_ahead_ms);
             recording.follow(&origin, &event.body);
             self.latest = self.latest.max(event.time);
             if recording.events.len() < MAX_EVENTS {
-                recording.events.push((self.latest, origin.clone(), event));
+                recording.events.push((self.latest, origin, event));
             } else {
                 recording.gap = Some(format!("there were over {MAX_EVENTS} events; use `report` on the proxies' logs"));
             }

@@ -30,8 +30,9 @@ pub use timestamp::Timestamp;
 
 pub const FORMAT_VERSION: u32 = 1;
 
-/// In an answer of `/api/v1/events`: where to go on from, and that events before these were lost.
+/// In an answer of `/api/v1/events`: where to go on from, the time, and that events before these were lost.
 pub const CURSOR_HEADER: &str = "leaderlens-cursor";
+pub const TIME_HEADER: &str = "leaderlens-time";
 pub const MISSED_HEADER: &str = "leaderlens-missed";
 
 /// The label that everything past a limit is folded into.
@@ -54,6 +55,36 @@ pub struct ClientName {
 pub struct Event {
     pub time: Timestamp,
     pub body: Body,
+}
+
+impl Event {
+    /// The same event, by a clock that is `millis` ahead of the one that wrote it.
+    pub fn redate(&mut self, millis: i64) {
+        self.time.redate(millis);
+        let body = match &mut self.body {
+            Body::Recap(body) => body,
+            body => body,
+        };
+        match body {
+            Body::Stall(stall) => stall.head.start.redate(millis),
+            Body::StallOpened(opened) => opened.head.start.redate(millis),
+            _ => {}
+        }
+    }
+
+    pub fn cluster_id(&self) -> Option<&Name> {
+        match &self.body {
+            Body::Partitions(Partitions { cluster_id, .. }) | Body::LeaderChange(LeaderChange { cluster_id, .. }) => {
+                cluster_id.as_ref()
+            }
+            Body::Stall(stall) => stall.head.cluster_id.as_ref(),
+            Body::Sighting(sighting) => match &**sighting {
+                Sighting::Partitions { cluster_id, .. } => cluster_id.as_ref(),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -120,7 +151,7 @@ pub struct ClockStep {
 }
 
 /// Which process wrote an event.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Origin {
     pub instance: Name,
     pub run_id: Name,

@@ -127,6 +127,7 @@ labels!(
         Limit = "limit",
         DroppedEvents = "dropped_events",
         Filtered = "filtered",
+        Sidecar = "sidecar",
     }
 );
 

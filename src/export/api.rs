@@ -6,9 +6,10 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
 
-use super::{Sources, packed};
-use crate::diagnose::Filter;
+use super::packed;
+use crate::diagnose::{Diagnosis, Filter, Search};
 use crate::event::Timestamp;
 
 const DEFAULT_LIMIT: usize = 100;
@@ -19,20 +20,21 @@ pub fn refusal(status: StatusCode, error: impl Into<String>) -> Response {
 }
 
 pub async fn answer(
-    State(sources): State<Arc<Sources>>,
+    State(diagnosis): State<Arc<Mutex<Diagnosis>>>,
     Path(name): Path<String>,
     Query(query): Query<Vec<(String, String)>>,
     request: HeaderMap,
 ) -> Response {
-    let (filter, limit) = match read_query(query, sources.pipeline.tracker.timestamp(sources.clock.now())) {
+    let diagnosis = diagnosis.lock();
+    let (filter, search, limit) = match read_query(query, diagnosis.now()) {
         Ok(read) => read,
         Err(error) => return refusal(StatusCode::BAD_REQUEST, error),
     };
-    let diagnosis = sources.pipeline.diagnosis.lock();
-    let view = diagnosis.view(&filter, limit);
+    let view = diagnosis.view(&filter, limit).searching(search);
     match name.as_str() {
         "overview" => json(&request, &view.overview()),
         "summary" => json(&request, &view.summary()),
+        "apps" => json(&request, &view.apps()),
         "clients" => json(&request, &view.clients()),
         "partitions" => json(&request, &view.partitions()),
         "brokers" => json(&request, &view.brokers()),
@@ -46,7 +48,7 @@ pub async fn answer(
         _ => refusal(
             StatusCode::NOT_FOUND,
             format!(
-                "there is no '{name}'; try overview, summary, clients, partitions, brokers, stalls, waits, pauses, faults, incidents, findings, witness or events"
+                "there is no '{name}'; try overview, summary, apps, clients, partitions, brokers, stalls, waits, pauses, faults, incidents, findings, witness or events"
             ),
         ),
     }
@@ -57,8 +59,8 @@ fn json(request: &HeaderMap, value: &impl serde::Serialize) -> Response {
 }
 
 /// A misspelt filter is refused: ignoring it would show everything as if it had matched.
-fn read_query(query: Vec<(String, String)>, now: Timestamp) -> Result<(Filter, usize), String> {
-    let (mut filter, mut limit) = (Filter::default(), DEFAULT_LIMIT);
+fn read_query(query: Vec<(String, String)>, now: Timestamp) -> Result<(Filter, Search, usize), String> {
+    let (mut filter, mut search, mut limit) = (Filter::default(), Search::default(), DEFAULT_LIMIT);
     for (name, value) in query {
         match name.as_str() {
             "client" | "client_id" => filter.client = Some(value),
@@ -66,14 +68,20 @@ fn read_query(query: Vec<(String, String)>, now: Timestamp) -> Result<(Filter, u
             "error" => filter.error = Some(Filter::parse_error(&value)?),
             "since" => filter.since = Some(Filter::parse_time(&value, now)?),
             "until" => filter.until = Some(Filter::parse_time(&value, now)?),
+            "find" => search.find(&value),
+            "offset" => search.offset = value.parse().map_err(|_| format!("the offset '{value}' is not a number"))?,
             "limit" => {
                 limit = value
                     .parse::<usize>()
                     .map_err(|_| format!("the limit '{value}' is not a number; the most is {MAX_LIMIT}"))?
                     .min(MAX_LIMIT)
             }
-            _ => return Err(format!("there is no filter '{name}'; use client, topic, error, since, until or limit")),
+            _ => {
+                return Err(format!(
+                    "there is no filter '{name}'; use client, topic, error, since, until, find, offset or limit"
+                ));
+            }
         }
     }
-    Ok((filter, limit))
+    Ok((filter, search, limit))
 }

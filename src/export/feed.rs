@@ -1,4 +1,4 @@
-//! `/api/v1/events`: the events as they happen, for a reader that asks again with its cursor. Nothing is
+//! `/api/v1/events`: the events as they happen, for a reader that asks again with its cursor. Little is
 //! kept while nobody reads.
 
 use std::collections::{HashMap, VecDeque};
@@ -14,13 +14,15 @@ use parking_lot::Mutex;
 use super::api::refusal;
 use super::event_log::line;
 use super::{Sources, packed};
-use crate::event::{Body, CURSOR_HEADER, Event, MISSED_HEADER, Origin};
+use crate::event::{Body, CURSOR_HEADER, Event, MISSED_HEADER, Origin, TIME_HEADER};
 use crate::pipeline::{Loss, Sink};
 use crate::track::Time;
 
-const KEPT_FOR: Duration = Duration::from_secs(30);
+const KEPT_FOR: Duration = Duration::from_secs(300);
 /// Room for every event of 10,000 partitions moving at once.
 const MAX_BYTES: usize = 32 << 20;
+/// A run's first events are kept for a reader that has yet to find it.
+const MAX_BYTES_UNREAD: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Feed {
@@ -34,7 +36,9 @@ pub struct Feed {
 impl Sink for &Mutex<Feed> {
     fn write(&mut self, origin: &Origin, events: &[Event], now: Time) -> Option<Loss> {
         let feed = &mut *self.lock();
-        if feed.last_read.is_none_or(|read| now.since(read) > KEPT_FOR) {
+        let is_wanted =
+            feed.last_read.is_some() || (feed.passed == 0 && feed.bytes <= MAX_BYTES_UNREAD && events.len() <= 1000);
+        if !is_wanted || now.since(feed.last_read.unwrap_or(Time::ZERO)) > KEPT_FOR {
             *feed = Feed { passed: feed.passed + (feed.lines.len() + events.len()) as u64, ..Feed::default() };
             return None;
         }
@@ -52,7 +56,8 @@ impl Sink for &Mutex<Feed> {
     }
 }
 
-/// A reader with no cursor, or with one that leads nowhere, begins with a recap.
+/// Another run's cursor stands for this one's beginning. With no cursor, or one that leads nowhere, the
+/// answer is a recap.
 pub async fn answer(
     State(sources): State<Arc<Sources>>,
     Query(mut query): Query<HashMap<String, String>>,
@@ -65,7 +70,8 @@ pub async fn answer(
     let (now, origin, mut feed) = (sources.clock.now(), &sources.pipeline.origin, sources.feed.lock());
     feed.last_read = Some(now);
     let read = given.as_deref().and_then(|cursor| {
-        let number: u64 = cursor.strip_prefix(&*origin.run_id)?.strip_prefix('-')?.parse().ok()?;
+        let own = cursor.strip_prefix(&*origin.run_id).and_then(|rest| rest.strip_prefix('-'));
+        let number: u64 = own.map_or(Some(0), |number| number.parse().ok())?;
         usize::try_from(number.checked_sub(feed.passed)?).ok().filter(|read| *read <= feed.lines.len())
     });
     let mut response = packed::answer(&request, "application/x-ndjson", |out| {
@@ -79,9 +85,9 @@ pub async fn answer(
         Ok(feed.lines.range(read..).try_for_each(|(_, line)| out.write_all(line))?)
     });
     let cursor = format!("{}-{}", origin.run_id, feed.passed + feed.lines.len() as u64);
-    response
-        .headers_mut()
-        .extend(HeaderValue::try_from(cursor).map(|cursor| (HeaderName::from_static(CURSOR_HEADER), cursor)));
+    for (name, value) in [(CURSOR_HEADER, cursor), (TIME_HEADER, sources.pipeline.tracker.timestamp(now).to_string())] {
+        response.headers_mut().extend(HeaderValue::try_from(value).map(|value| (HeaderName::from_static(name), value)));
+    }
     if given.is_some() && read.is_none() {
         response.headers_mut().insert(MISSED_HEADER, HeaderValue::from_static("true"));
     }

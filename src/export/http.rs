@@ -13,6 +13,7 @@ use axum::response::{Html, Response};
 use axum::routing::get;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -20,6 +21,7 @@ use super::accept::weight;
 use super::guard::{self, Guard};
 use super::metrics::Format;
 use super::{Sources, api, feed, metrics, packed};
+use crate::diagnose::Diagnosis;
 
 /// Each connection serves one request, which has this long.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
@@ -33,17 +35,38 @@ pub struct AdminSettings {
     pub max_requests: usize,
 }
 
-pub async fn serve(listener: TcpListener, settings: AdminSettings, sources: Arc<Sources>) {
-    let guard = Guard { on_loopback: settings.address.ip().is_loopback(), token: settings.token };
-    let router = Router::new()
-        .route("/metrics", get(scrape))
+impl AdminSettings {
+    pub fn warn_if_unguarded(&self) {
+        if self.token.is_none() && !self.address.ip().is_loopback() {
+            tracing::warn!(
+                "anyone who reaches {} can read client ids and topic names; set --admin-token to require a token",
+                self.address
+            );
+        }
+    }
+}
+
+/// The page and the API, which `fleet` serves too.
+pub fn views(diagnosis: Arc<Mutex<Diagnosis>>) -> Router {
+    Router::new()
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/api/v1/events", get(feed::answer))
         .route("/api/v1/{name}", get(api::answer))
         .route("/", get(page))
-        .layer(from_fn_with_state(Arc::new(guard), guard::check))
-        .with_state(sources);
+        .with_state(diagnosis)
+}
+
+pub(super) fn all_routes(sources: Arc<Sources>) -> Router {
+    let views = views(Arc::clone(&sources.pipeline.diagnosis));
+    let own = Router::new()
+        .route("/metrics", get(scrape))
+        .route("/readyz", get(readiness))
+        .route("/api/v1/events", get(feed::answer));
+    own.with_state(sources).merge(views)
+}
+
+pub async fn serve(listener: TcpListener, settings: AdminSettings, routes: Router) {
+    let guard = Guard { on_loopback: settings.address.ip().is_loopback(), token: settings.token };
+    let router = routes.layer(from_fn_with_state(Arc::new(guard), guard::check));
     let (mut connections, mut by_age) = (JoinSet::new(), std::collections::VecDeque::<tokio::task::AbortHandle>::new());
     loop {
         let Ok((stream, _)) = listener.accept().await else {

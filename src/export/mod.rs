@@ -21,19 +21,19 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 pub use event_log::EventLog;
-pub use http::AdminSettings;
+pub use http::{AdminSettings, serve, views};
 pub use log_file::EventLogSettings;
-pub use log_lines::LogLines;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use self::feed::Feed;
+use self::log_lines::LogLines;
 use crate::clock::Clock;
 use crate::event::Run;
 use crate::pipeline::{Pipeline, Sink};
 use crate::stats::RelayStats;
 
-pub const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(100);
 
 /// What the export thread drives and reads.
 pub struct Sources {
@@ -59,8 +59,7 @@ pub struct Exporter {
 impl Exporter {
     pub fn start(
         sources: Arc<Sources>,
-        admin: std::net::TcpListener,
-        settings: AdminSettings,
+        admin: Option<(std::net::TcpListener, AdminSettings)>,
         mut log: Option<EventLog>,
         mut alarm: Option<impl Sink + 'static>,
         run: Run,
@@ -69,13 +68,16 @@ impl Exporter {
             .enable_all()
             .build()
             .context("cannot start the export runtime")?;
-        let admin = {
+        if let Some((listener, settings)) = admin {
             let _inside = runtime.enter();
-            tokio::net::TcpListener::from_std(admin)?
-        };
+            runtime.spawn(serve(
+                tokio::net::TcpListener::from_std(listener)?,
+                settings,
+                http::all_routes(Arc::clone(&sources)),
+            ));
+        }
         let (stop, mut stopped) = oneshot::channel();
         let work = async move {
-            tokio::spawn(http::serve(admin, settings, Arc::clone(&sources)));
             let (Sources { pipeline, clock, .. }, mut lines) = (&*sources, LogLines::default());
             let mut feed = &sources.feed;
             let mut sinks: Vec<&mut dyn Sink> = vec![&mut lines, &mut feed];

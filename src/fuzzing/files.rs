@@ -8,7 +8,7 @@ use crate::diagnose::view::Overview;
 use crate::diagnose::{Diagnosis, Filter, Thresholds};
 use crate::event::Timestamp;
 use crate::relay::PortMap;
-use crate::report::{Gates, LogReader, Screen, exit_summary, page};
+use crate::report::{Gates, Grouping, LogReader, Screen, exit_summary, page};
 use crate::security::jks::{self, Jks};
 
 pub fn event_log(input: &[u8]) {
@@ -29,8 +29,8 @@ pub fn report(log: Vec<u8>) -> Option<usize> {
     diagnosis.view(&Filter { since: Some(Timestamp(0)), ..Filter::default() }, 100).summary();
     Gates { max_stall: Some(Duration::ZERO), max_errors: Some(0), ..Gates::default() }.exceeded(&overview);
 
-    let text = Screen { paragraphs: 5, rows: 5, live: false, colour: false }.render(&overview)
-        + &exit_summary(&diagnosis.tally);
+    let screen = Screen { paragraphs: 5, rows: 5, live: false, grouping: Grouping::ByApp };
+    let text = screen.text(&overview, false) + &screen.markdown(&overview) + &exit_summary(&diagnosis);
     assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
     let json = serde_json::to_string(&overview).expect("an overview is JSON");
     assert!(serde_json::from_str::<Overview>(&json).is_ok(), "{json}");

@@ -1,15 +1,21 @@
-//! Text, JSON and HTML for people, and reading event logs back.
+//! Text, Markdown, JSON and HTML for people, and reading event logs back.
 
+pub mod compare;
+mod document;
 mod exit_summary;
 mod gates;
 mod html;
 mod log_line;
 mod log_reader;
 mod pauses;
+mod progress;
 mod replay;
 mod screen;
+mod survey;
 mod table;
+mod tables;
 
+pub use document::wrapped;
 pub use exit_summary::exit_summary;
 pub use gates::Gates;
 pub use html::{content_security_policy, page};
@@ -17,7 +23,7 @@ pub use log_line::parse_line;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use log_reader::LogReader;
 pub use pauses::pauses_by_client;
-pub use replay::replay;
-pub use screen::{Screen, wrapped};
+pub use replay::{Merging, replay};
+pub use screen::{Grouping, Screen};
 #[cfg(feature = "demo")]
-pub use table::table;
+pub use table::table_of;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::wrapped;
+use crate::diagnose::moment;
 use crate::diagnose::view::{Overview, PauseView};
 use crate::event::Outcome;
 use crate::text::{counted, span};
@@ -44,26 +45,16 @@ pub fn pauses_by_client(overview: &Overview, most: usize) -> String {
 }
 
 fn describe(pause: &PauseView) -> String {
-    let mut sums: Vec<(_, f64)> = Vec::new();
-    for charge in &pause.charges {
-        match sums.iter_mut().find(|(reason, _)| *reason == charge.reason) {
-            Some((_, sum)) => *sum += charge.ms,
-            None => sums.push((charge.reason, charge.ms)),
-        }
-    }
-    let charges = sums
-        .iter()
-        .map(|(reason, millis)| format!("{} {} ({})", span(*millis), reason.label().replace('_', " "), reason.party()));
     let ending = match (pause.outcome, pause.records_unacknowledged) {
         (_, records @ 1..) => format!(" It gave up on at least {}.", counted(records, "record")),
         (Outcome::Open, _) => " It is not over.".to_owned(),
         _ => String::new(),
     };
-    let (at, charges) = (pause.start.to_string(), charges.collect::<Vec<_>>().join(", "));
     format!(
-        "At {}Z it could not {} for {}: {charges}.{ending}",
-        at.get(11..19).unwrap_or_default(),
+        "At {} it could not {} for {}: {}.{ending}",
+        moment(pause.start, pause.start),
         pause.role,
-        span(pause.duration_ms)
+        span(pause.duration_ms),
+        pause.story
     )
 }

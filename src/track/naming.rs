@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use wildmatch::WildMatch;
 
-/// Each `x` is a hexadecimal digit.
-const UUID_SHAPE: &[u8; 36] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+use crate::generated_ids;
 
 /// Matches a whole name: `*` is any text and `?` any one character.
 pub type Pattern = WildMatch;
@@ -40,35 +39,9 @@ impl IdFolding {
     pub(super) fn fold<'a>(&self, id: &'a str) -> Cow<'a, str> {
         match self.patterns.iter().find(|pattern| pattern.matches(id)) {
             Some(pattern) => pattern.pattern().into(),
-            None if self.generated => without_counter(without_uuids(id)).into(),
+            None if self.generated => generated_ids::starred(id).into(),
             None => id.into(),
         }
-    }
-}
-
-fn without_uuids(mut rest: &str) -> String {
-    let is_uuid = |window: &[u8]| {
-        window
-            .iter()
-            .zip(UUID_SHAPE)
-            .all(|(byte, shape)| if *shape == b'x' { byte.is_ascii_hexdigit() } else { byte == shape })
-    };
-    let mut folded = String::new();
-    while let Some((before, from_uuid)) =
-        rest.as_bytes().windows(UUID_SHAPE.len()).position(is_uuid).and_then(|at| rest.split_at_checked(at))
-    {
-        folded.extend([before, "*"]);
-        rest = from_uuid.get(UUID_SHAPE.len()..).unwrap_or_default();
-    }
-    folded + rest
-}
-
-fn without_counter(id: String) -> String {
-    match id.rsplit_once('-') {
-        Some((name, number)) if !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit()) => {
-            format!("{name}-*")
-        }
-        _ => id,
     }
 }
 

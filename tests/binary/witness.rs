@@ -154,7 +154,8 @@ fn the_feed_begins_with_a_recap_goes_on_from_its_cursor_and_says_what_it_missed(
     let (next, missed, events) = read(&cursor);
     assert!(!missed && events.contains(r#""type":"stall""#) && !events.contains("recap"), "{events}");
     assert!(!read(&next).2.contains(r#""type":"stall""#));
-    assert!(read("?cursor=another-0").1);
+    assert!(read(&format!("{next}0")).1);
+    assert!(read("?cursor=another-7").2.starts_with(r#"{"v":1,"type":"run_started""#));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod clock;
 mod coordinators;
 mod dials;
 mod drill;
+mod fleet;
 mod large_fetches;
 mod leader_moves;
 mod prometheus;

@@ -1,78 +1,28 @@
-// Drives the page in headless Chromium. LEADERLENS names a binary built with the `demo` feature,
-// and SCREENSHOTS, if set, a folder that gets a picture of each state.
+// The live page, in front of the demo and of scripted traffic.
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { chromium } from "playwright-core";
-import { link, startBroker } from "./traffic.mjs";
-
-const binary = process.env.LEADERLENS ?? new URL("../../target/debug/leaderlens", import.meta.url).pathname;
-const folder = mkdtempSync(join(tmpdir(), "leaderlens-"));
-const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"] });
-after(async () => {
-  await browser.close();
-  rmSync(folder, { recursive: true });
-});
-
-async function until(what, attempt) {
-  for (let tries = 0; tries < 600; tries++, await sleep(100)) {
-    const result = await attempt();
-    if (result) return result;
-  }
-  assert.fail(`gave up waiting for ${what}`);
-}
-
-async function start(t, ...args) {
-  const child = spawn(binary, [...args, "--admin", "0"]);
-  t.after(() => child.kill("SIGKILL"));
-  let output = "";
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));
-  const url = await until("the admin address", () => /http:\/\/[\d.]+:\d+/.exec(output)?.[0]);
-  const api = async (path) => (await fetch(`${url}/api/v1/${path}`)).json();
-  return { child, url, api, port: Number(/forward [\d.]+:(\d+)/.exec(output)?.[1]) };
-}
-
-async function startForwarding(t, ...args) {
-  const broker = await startBroker();
-  const proxy = await start(t, "run", "--forward", `0=127.0.0.1:${broker.address().port}`, "--instance", "pod-1", ...args);
-  return { ...proxy, link: (clientId) => link(broker, proxy.port, clientId) };
-}
-
-/** `problems` gathers console errors, dialogs and requests to anywhere else. */
-async function open(t, url, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
-  t.after(() => page.close());
-  const problems = [];
-  page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-  page.on("pageerror", (error) => problems.push(error.message));
-  page.on("dialog", (dialog) => problems.push(dialog.message()));
-  page.on("request", (request) => request.url().startsWith(url.split("?")[0]) || problems.push(request.url()));
-  await page.goto(url);
-  return { page, problems };
-}
-
-async function shoot(page, name, fullPage = true) {
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} scrolls sideways`);
-  if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage });
-}
+import { binary, filter, folder, open, reportOf, shoot, start, startForwarding, until } from "./browser.mjs";
 
 const spoken = (millis) => (millis < 999.5 ? `${millis.toFixed(millis < 10 ? 1 : 0)} ms` : `${(millis / 1000).toFixed(1)} s`);
 
 test("the demo: filters, one stall and one incident match the API", async (t) => {
   const demo = await start(t, "demo", "--keep-running");
   const { page, problems } = await open(t, demo.url);
-  await until("the broker's loss to be over", async () => (await demo.api("incidents")).items.some((incident) => incident.kind === "broker_loss" && !incident.ongoing && incident.stalls >= 6));
-  await until("the page to catch up", async () => (await page.locator("#stalls td").filter({ hasText: "recovered" }).count()) >= 9);
+  await until("the freeze to be over", async () => (await demo.api("faults")).items.some((fault) => fault.kind === "broker_hang" && fault.end));
+  await page.locator("#timeline").getByRole("button", { name: /^Broker 1 stopped answering.*later/ }).waitFor();
   await shoot(page, "incident");
+  await page.locator("#timeline").getByRole("button", { name: /^Broker 2 dropped/ }).click();
+  assert.match(await page.locator("#dialog-title").innerText(), /^The crash of broker 2 at/);
+  await page.locator("#detail td:nth-child(2) button").first().click();
+  await page.locator("#charges").getByText("crash of broker 2").first().waitFor();
+  await shoot(page, "pause", false);
+  await page.keyboard.press("Escape");
 
-  await page.getByLabel("Client", { exact: true }).fill("audit");
-  await page.keyboard.press("Enter");
-  await until("the filter", async () => (await page.locator("#clients tbody tr").count()) === 1);
+  await filter(page, "Client", "audit");
+  await until("the filter", async () => (await page.locator("#apps tbody tr").count()) === 1);
   assert.equal(new URL(page.url()).search, "?client=audit");
 
   await page.locator("#stalls button").first().focus();
@@ -95,7 +45,7 @@ test("the demo: filters, one stall and one incident match the API", async (t) =>
   await until("the address to follow", () => new URL(page.url()).search === "?client=audit");
 
   const phone = await open(t, demo.url, { viewport: { width: 390, height: 800 }, colorScheme: "dark" });
-  await phone.page.locator("#clients tbody").waitFor();
+  await phone.page.locator("#apps tbody").waitFor();
   await shoot(phone.page, "phone-dark");
   assert.deepEqual([...problems, ...phone.problems], []);
 });
@@ -115,10 +65,15 @@ test("it says what it waits for, when all is calm, and when the proxy is gone", 
   assert.deepEqual(problems, []);
 
   proxy.child.kill("SIGKILL");
-  await page.getByRole("alert").filter({ hasText: "The proxy is unreachable" }).waitFor();
+  const alert = page.getByRole("alert").filter({ hasText: "The proxy is unreachable" });
+  await alert.waitFor();
+  await page.setViewportSize({ width: 1280, height: 300 });
+  await page.evaluate(() => scrollTo(0, 10_000));
+  const { y } = await alert.boundingBox();
+  assert.ok((await page.evaluate(() => scrollY)) > 300 && y >= 0 && y < 50, `the banner is at ${y}`);
 });
 
-test("5,000 partitions: worst first, and an update keeps the reader's place", async (t) => {
+test("5,000 partitions can be paged and searched, take few Tabs, and keep the focus", async (t) => {
   const proxy = await startForwarding(t);
   const client = await proxy.link("payments");
   const leaders = Array.from({ length: 5000 }, (_, index) => (index % 3) + 1);
@@ -135,42 +90,54 @@ test("5,000 partitions: worst first, and an update keeps the reader's place", as
   await until("every stall", async () => (await proxy.api("summary")).stalls === moved.length);
 
   const { page, problems } = await open(t, proxy.url);
-  assert.equal(await page.locator("#lanes .name").first().innerText(), "orders/4998");
+  const names = () => page.locator("#partitions .name").allTextContents();
+  await page.getByText("1 to 15 of 5,000 partitions.").waitFor();
+  const first = await names();
+  assert.equal(first[0], "orders/4998");
+  await page.getByText(`These are the 15 longest of ${moved.length} stalls.`).waitFor();
   await shoot(page, "5000-partitions");
-  await page.getByRole("button", { name: "Load up to" }).click();
-  await page.getByText("5,000 partitions.", { exact: true }).waitFor();
-  await page.locator("#timeline").evaluate((timeline) => timeline.scrollTo(0, timeline.scrollHeight));
-  await page.getByText("orders/4999", { exact: true }).waitFor();
-  await page.locator("#stalls button").nth(3).focus();
-  const place = () => page.evaluate(() => [document.getElementById("timeline").scrollTop, scrollY, document.activeElement.dataset.go]);
-  const before = await place();
-  await (await proxy.link("newcomer")).produce("orders", [0], 0);
-  await page.locator("#clients").getByText("newcomer").waitFor();
-  const [scrolled, , focused] = await place();
-  assert.deepEqual([scrolled, focused], [before[0], before[2]]);
-  assert.ok((await page.locator("#lanes .lane").count()) < 30);
+  await page.getByRole("button", { name: "Next" }).click();
+  await page.getByText("16 to 30 of 5,000 partitions.").waitFor();
+  assert.deepEqual((await names()).filter((name) => first.includes(name)), []);
+
+  await page.getByLabel("Client", { exact: true }).focus();
+  let tabs = 0;
+  for (; !(await page.evaluate(() => document.getElementById("stalls").contains(document.activeElement))); tabs++) await page.keyboard.press("Tab");
+  assert.ok(tabs < 20, `${tabs} Tabs`);
+  await page.keyboard.press("ArrowDown");
+  const focused = () => page.evaluate(() => document.activeElement.dataset.go);
+  const second = await page.locator("#stalls button").nth(1).getAttribute("data-go");
+  assert.equal(await focused(), second);
+  const newcomer = await proxy.link("newcomer");
+  for (const error of [6, 6]) await newcomer.produce("orders", [0], error);
+  await page.locator("#stalls").getByText("newcomer").waitFor();
+  assert.equal(await focused(), second);
+
+  await filter(page, "Find a partition", "Orders/4999");
+  await page.getByText("1 to 1 of 1 partition.").waitFor();
+  assert.deepEqual(await names(), ["orders/4999"]);
   assert.deepEqual(problems, []);
 });
 
 test("client ids and topics stay text, in the page and in the report", async (t) => {
   const events = join(folder, "events.jsonl");
   const proxy = await startForwarding(t, "--events", events);
-  const names = ["<script>alert(1)</script>", "</script><img src=x onerror=alert(2)>", "<!--<script>", `"'&quot;\\`, "long-".repeat(50)];
+  const names = ["<script>alert(1)</script>", "</script><img src=x onerror=alert(2)>", "<!--<script>", `"'&quot;\\`, `${"long-".repeat(48)}the-end`];
   for (const name of names) {
     const client = await proxy.link(name);
     for (const error of [6, 0]) await client.produce(name, [0], error);
   }
   await until("the incident's verdict", async () => (await proxy.api("summary")).stalls === names.length);
-  const report = join(folder, "report.html");
   await until("the log", () => JSON.parse(execFileSync(binary, ["report", events, "--format", "json"])).summary.stalls === names.length);
-  writeFileSync(report, execFileSync(binary, ["report", events, "--format", "html"]));
 
-  for (const url of [proxy.url, `file://${report}`]) {
+  for (const url of [proxy.url, reportOf("names", events)]) {
     const { page, problems } = await open(t, url);
-    await page.locator("#clients tbody").waitFor();
-    assert.deepEqual((await page.locator("#clients .name").allTextContents()).sort(), [...names].sort());
+    await page.locator("#apps tbody").waitFor();
+    assert.deepEqual((await page.locator("#apps .name").allTextContents()).sort(), [...names].sort());
+    const long = page.locator("#apps .name").filter({ hasText: "long-" });
+    assert.ok((await long.boundingBox()).width < 300 && (await long.evaluate((name) => name.lastChild.data)).endsWith("the-end"));
     await shoot(page, "names");
-    await page.locator("#clients").getByRole("button", { name: names[1] }).click();
+    await page.locator("#apps").getByRole("button", { name: names[1] }).click();
     await until("the filter", async () => (await page.locator("#stalls tbody tr").count()) === 1);
     await page.locator("#stalls button").click();
     assert.equal(await page.locator("#dialog-title").textContent(), `${names[1]} could not produce ${names[1]}/0`);
@@ -178,9 +145,50 @@ test("client ids and topics stay text, in the page and in the report", async (t)
   }
 });
 
-test("with a token, the page asks for it", async (t) => {
+test("with a token, the page asks for it, and says when it is wrong", async (t) => {
   const { page } = await open(t, (await startForwarding(t, "--admin-token", "s3cret")).url);
-  await page.getByLabel("Admin token").fill("s3cret");
-  await page.keyboard.press("Enter");
+  await filter(page, "Admin token", "wrong");
+  await page.getByRole("alert").filter({ hasText: "That token is wrong" }).waitFor();
+  await filter(page, "Admin token", "s3cret");
   await page.getByText("No Kafka client has been seen yet").waitFor();
+});
+
+test("the headline names who is stalled, a selection holds it with a sign, and the past is not called now", async (t) => {
+  const proxy = await startForwarding(t);
+  const [client, other] = [await proxy.link("payments"), await proxy.link("other")];
+  for (const error of [0, 0]) await client.produce("orders", [0], error);
+  for (const error of [29, 29]) await other.produce("secrets", [0], error);
+  await other.produce("secrets", [0], 0);
+  await sleep(2000);
+  const { page, problems } = await open(t, proxy.url);
+  const calmTime = /\d\d:\d\d:\d\dZ/.exec(await page.locator("#health").filter({ hasText: "Live" }).innerText())[0];
+  await page.locator(".verdict").selectText();
+  await client.produce("orders", [0], 6);
+  await page.locator("#health").filter({ hasText: "Stalled" }).waitFor();
+  await page.getByText("The text that you selected is out of date").waitFor();
+  await page.locator("h1").click();
+  await page.locator(".verdict").filter({ hasText: "Client payments has been paused" }).waitFor();
+  assert.ok(await page.locator("#hold").isHidden());
+  assert.doesNotMatch(await page.locator(".verdict").innerText(), /secrets/);
+
+  await filter(page, "Until", calmTime);
+  await page.locator("#health").filter({ hasText: `As of ${calmTime}` }).waitFor();
+  assert.doesNotMatch(await page.locator("#bar, #verdict, #apps").allInnerTexts().then(String), /\bnow\b|Stalled/);
+  await filter(page, "Since", "0s");
+  await page.getByText(/is after Until .* swap them/).waitFor();
+  assert.doesNotMatch(await page.locator("#health").innerText(), /Calm/);
+  assert.deepEqual(problems, []);
+});
+
+test("the client ids of one app are one row that opens", async (t) => {
+  const proxy = await startForwarding(t);
+  for (const thread of [1, 2, 3]) {
+    const client = await proxy.link(`pay-StreamThread-${thread}-producer`);
+    for (const error of [6, 0]) await client.produce("orders", [thread], error);
+  }
+  const { page } = await open(t, proxy.url);
+  await page.getByText("worst of 3").waitFor();
+  assert.equal(await page.locator("#apps tbody tr").count(), 1);
+  await page.locator("#apps").getByRole("button", { expanded: false }).click();
+  await until("its clients", async () => (await page.locator("#apps .member").count()) === 3);
 });

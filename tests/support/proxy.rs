@@ -18,6 +18,33 @@ pub const BINARY: &str = match option_env!("CARGO_BIN_EXE_leaderlens") {
     None => "leaderlens",
 };
 
+/// The real `leaderlens fleet`.
+pub struct Fleet {
+    pub process: Process,
+    pub admin: String,
+    _folder: TempDir,
+}
+
+impl Fleet {
+    pub fn start(arguments: &str) -> Self {
+        let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new(BINARY));
+        let process = Process::spawn(
+            command.args(["fleet", "--admin", "0"]).args(arguments.split_whitespace()),
+            &folder.path().join("fleet"),
+        );
+        let admin = wait_for("the fleet to be ready", || {
+            Some(process.stderr().split_once("admin on http://")?.1.split_once('\n')?.0.to_owned())
+        });
+        Self { process, admin, _folder: folder }
+    }
+
+    /// It shows the token `s3cret`, which a fleet without one ignores.
+    pub fn api(&self, path: &str) -> Value {
+        let headers = format!("Host: {}\r\nAuthorization: Bearer s3cret", self.admin);
+        serde_json::from_str(&http_get(&self.admin, &format!("/api/v1/{path}"), &headers).2).unwrap()
+    }
+}
+
 pub struct Proxy {
     pub process: Process,
     pub admin: String,

@@ -1,13 +1,13 @@
 //! A fault's evidence and next step, in sentences.
 
 use super::fault::{Fault, FaultKind::*};
-use crate::diagnose::story::clock;
+use crate::diagnose::phrases::moment;
 use crate::event::Timestamp;
 use crate::text::{counted, span};
 
 impl Fault {
     pub fn evidence(&self, now: Timestamp) -> String {
-        let (at, length) = (clock(Timestamp(self.span.start)), span(self.span.length(now.0).max(0) as f64));
+        let (at, length) = (moment(Timestamp(self.span.start), now), span(self.span.length(now.0).max(0) as f64));
         let (who, whom) = (
             self.broker.map_or("A broker".to_owned(), |id| format!("Broker {id}")),
             self.client.as_ref().map_or("clients".to_owned(), |client| format!("client {}", client.name.client_id)),

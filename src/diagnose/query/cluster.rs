@@ -18,6 +18,7 @@ impl Query<'_> {
             rows: Vec<(&'a ClientKey, &'a RowFigures)>,
             open: usize,
             error_times: Vec<(Timestamp, Name, u64)>,
+            stall_times: Vec<(Timestamp, f64)>,
         }
         let cluster = &self.diagnosis.cluster;
         let mut troubles: HashMap<(&Name, Option<i32>), Trouble<'_>> = HashMap::default();
@@ -25,7 +26,23 @@ impl Query<'_> {
             troubles.entry((topic, *partition)).or_default().rows.push((client, row))
         });
         for head in self.open().map(|(_, open)| &open.opened.head) {
-            head.topic.iter().for_each(|topic| troubles.entry((topic, head.partition)).or_default().open += 1);
+            let Some(trouble) = head.topic.as_ref().map(|topic| troubles.entry((topic, head.partition)).or_default())
+            else {
+                continue;
+            };
+            trouble.open += 1;
+            trouble.stall_times.extend(
+                (trouble.open <= MAX_INNER)
+                    .then(|| (head.start, self.diagnosis.now.since(head.start).as_millis() as f64)),
+            );
+        }
+        let stalls = self.diagnosis.history.stalls.iter().rev().map(|recorded| &recorded.stall);
+        for stall in
+            stalls.filter(|stall| stall.is_billed() && self.filter.admits_stall(&stall.head, stall.followed_until()))
+        {
+            let trouble = stall.head.topic.as_ref().and_then(|topic| troubles.get_mut(&(topic, stall.head.partition)));
+            let room = trouble.map(|trouble| &mut trouble.stall_times).filter(|times| times.len() < MAX_INNER);
+            room.into_iter().for_each(|times| times.push((stall.head.start, stall.duration_ms)));
         }
         for (_, errors, time) in self
             .diagnosis
@@ -53,6 +70,7 @@ impl Query<'_> {
             .map(|(topic, partition)| (topic, Some(*partition)));
         let mut places: Vec<_> =
             calm.filter(|place| !troubles.contains_key(place)).chain(troubles.keys().copied()).collect();
+        places.retain(|(topic, partition)| self.search.finds(topic, *partition));
 
         let none = Trouble::default();
         let facts = |(topic, index)| {
@@ -76,10 +94,17 @@ impl Query<'_> {
                 *place,
             )
         });
-        page(places, self.limit, |place| {
+        let skipped = places.drain(..self.search.offset.min(places.len())).count();
+        let listed = page(places, self.limit, |place| {
             let (known, trouble, stalled_ms, errors) = facts(place);
             let mut rows = trouble.rows.clone();
             rows.sort_by_key(|(client, row)| (most(row.stalled_ms), *client));
+            let mut stall_times = trouble.stall_times.clone();
+            stall_times.sort_by_key(|(start, millis)| (*start, most(*millis)));
+            let longest = rows
+                .iter()
+                .filter_map(|(_, row)| row.figures.longest_ms)
+                .chain(stall_times.iter().map(|(_, millis)| *millis));
             let client = |(key, row): (&ClientKey, &RowFigures)| PartitionClient {
                 key: key.clone(),
                 stalled_ms: tidy(row.stalled_ms),
@@ -96,6 +121,8 @@ impl Query<'_> {
                 isr: known.map_or(Vec::new(), |known| known.isr.clone()),
                 leader_changes: known.map_or(0, |known| known.leader_changes),
                 stalled_ms,
+                longest_stall_ms: longest.reduce(f64::max),
+                stall_times,
                 stalls: rows.iter().map(|(_, row)| row.figures.stalls).sum(),
                 open_stalls: trouble.open,
                 errors,
@@ -107,7 +134,8 @@ impl Query<'_> {
                     .collect(),
                 error_times: trouble.error_times.iter().rev().cloned().collect(),
             }
-        })
+        });
+        Page { total: listed.total + skipped, ..listed }
     }
 
     pub fn brokers(&self) -> Page<BrokerView> {

@@ -8,7 +8,7 @@ use super::{Query, page};
 use crate::diagnose::faults::{Fault, FaultKind};
 use crate::diagnose::story::ids;
 use crate::diagnose::view::{FaultView, Page};
-use crate::event::{Finding, Timestamp};
+use crate::event::Timestamp;
 use crate::text::span;
 
 /// A broker that goes this soon after another has come back is the next in turn.
@@ -19,8 +19,6 @@ const IN_TURN_WITHIN_MS: i64 = 30 * 60 * 1000;
 pub struct Cost {
     pub all: i64,
     worst_client: i64,
-    /// Of pauses that are still open.
-    pub now: i64,
 }
 
 impl Query<'_> {
@@ -44,34 +42,16 @@ impl Query<'_> {
         })
     }
 
-    /// What the open pauses are most charged to. With none open, the fault that cost most among those
-    /// that last, or else among the recent ones; but only if the first active finding is about a broker.
-    pub(super) fn costliest_fault(&self, stalled: bool, active: &[&Finding]) -> Option<&Fault> {
-        if stalled {
-            let charged = self.all_faults().filter(|fault| self.cost(fault).now > 0);
-            return charged.max_by_key(|fault| (self.cost(fault).now, fault.id));
-        }
-        let trouble = active.iter().find(|finding| !finding.kind.is_benign())?;
-        let of_its_incident = |fault: &&Fault| fault.incident.is_some() && fault.incident == trouble.incident_id;
-        let faults = self.all_faults().filter(of_its_incident).filter(|fault| fault.kind.finding().is_some());
-        let costliest = faults.max_by_key(|fault| (fault.span.is_open(), self.cost(fault).all, fault.id));
-        costliest.filter(|_| FaultKind::ALL.iter().any(|kind| kind.finding() == Some(trouble.kind)))
-    }
-
     pub(super) fn cost(&self, fault: &Fault) -> Cost {
         let costs = self.costs.get_or_init(|| {
             let (mut costs, mut by_client) = (HashMap::<u64, Cost>::default(), HashMap::<_, i64>::default());
-            for (client, pause, state) in self.each_pause() {
+            for (client, pause, _) in self.each_pause() {
                 for (id, length) in
                     pause.slices.iter().filter_map(|slice| Some((slice.why.fault_id?, slice.end - slice.start)))
                 {
                     let (cost, own) = (costs.entry(id).or_default(), by_client.entry((id, client)).or_default());
                     *own = own.saturating_add(length);
-                    *cost = Cost {
-                        all: cost.all.saturating_add(length),
-                        worst_client: cost.worst_client.max(*own),
-                        now: cost.now.saturating_add(if state.is_some() { length } else { 0 }),
-                    };
+                    *cost = Cost { all: cost.all.saturating_add(length), worst_client: cost.worst_client.max(*own) };
                 }
             }
             costs

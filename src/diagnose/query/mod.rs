@@ -1,7 +1,9 @@
 //! Builds the views from a diagnosis.
 
+mod clients;
 mod cluster;
 mod faults;
+mod headline;
 mod pauses;
 
 use std::borrow::Cow;
@@ -13,11 +15,9 @@ use foldhash::HashMap;
 
 use super::history::unfinished;
 use super::incident::Incident;
-use super::incidents::LEADERLESS_MEMORY;
-use super::tally::ClientFigures;
 use super::view::*;
-use super::{ClientKey, Diagnosis, Filter, Tally, story};
-use crate::event::{Blame, BlindReason, Finding, FindingKind, StallHead, Timestamp};
+use super::{ClientKey, Diagnosis, Filter, Search, Tally, story};
+use crate::event::{BlindReason, Finding, FindingKind, StallHead};
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
@@ -28,6 +28,7 @@ pub struct Query<'a> {
     filter: &'a Filter,
     tally: Cow<'a, Tally>,
     limit: usize,
+    search: Search,
     charged: OnceCell<pauses::Charged<'a>>,
     /// By fault id.
     costs: OnceCell<HashMap<u64, faults::Cost>>,
@@ -57,11 +58,22 @@ impl Diagnosis {
                 .for_each(|(instance, errors, _)| afresh.add_errors(instance, errors));
             tally = Cow::Owned(afresh);
         }
-        Query { diagnosis: self, filter, tally, limit, charged: OnceCell::new(), costs: OnceCell::new() }
+        Query {
+            diagnosis: self,
+            filter,
+            tally,
+            limit,
+            search: Search::default(),
+            charged: OnceCell::new(),
+            costs: OnceCell::new(),
+        }
     }
 
     /// Why a filter cannot match anything here, if it names a topic or a time that never appears.
     pub fn rules_out(&self, filter: &Filter) -> Option<String> {
+        if let Some((since, until)) = filter.since.zip(filter.until).filter(|(since, until)| since > until) {
+            return Some(format!("Since ({since}) is after Until ({until}), so nothing can match; swap them."));
+        }
         let first = self.first?;
         let has_topic = |topic: &str| {
             self.cluster.partitions.keys().any(|(name, _)| **name == *topic)
@@ -103,6 +115,10 @@ fn tidy(millis: f64) -> f64 {
 }
 
 impl Query<'_> {
+    pub fn searching(self, search: Search) -> Self {
+        Self { search, ..self }
+    }
+
     pub fn overview(&self) -> Overview {
         Overview {
             summary: self.summary(),
@@ -115,7 +131,10 @@ impl Query<'_> {
             waits: self.waits(),
             pauses: self.pauses(),
             faults: self.faults(),
+            apps: self.apps(),
             witness: self.witness(),
+            baseline: None,
+            comparison: None,
         }
     }
 
@@ -137,6 +156,9 @@ impl Query<'_> {
         let mut summary = Summary {
             health: Health::Calm,
             verdict: String::new(),
+            next_step: None,
+            clock_skews: self.diagnosis.clock_skews.clone(),
+            fleet: self.diagnosis.fleet.clone(),
             first: self.diagnosis.first,
             now: *now,
             filter: self.filter.clone(),
@@ -175,34 +197,9 @@ impl Query<'_> {
             active_findings: active.len(),
             blind_spots: active.iter().filter(|finding| finding.kind == FindingKind::BlindSpot).count(),
         };
-        let oldest = self.open().map(|(_, open)| &open.opened.head).min_by_key(|head| (head.start, head.stall_id));
-        let leaderless = cluster
-            .seen_leaderless(*now, LEADERLESS_MEMORY)
-            .map(|(place, _)| place)
-            .filter(|(topic, _)| self.filter.admits_topic(topic) && self.filter.admits_span(*now, *now));
-        let costliest = self.costliest_fault(oldest.is_some(), &active);
-        let mut stalled: Vec<_> = self
-            .each_pause()
-            .filter(|(.., state)| state.is_some())
-            .map(|((client, _), pause, _)| (most(pause.millis()), &*client.name.client_id))
-            .collect();
-        stalled.sort_unstable();
-        let going_on = story::GoingOn {
-            active: &active,
-            oldest,
-            costliest: costliest.map(|fault| fault.evidence(*now)),
-            stalled: stalled.into_iter().map(|(_, client)| client).collect(),
-            leaderless: leaderless.min(),
-        };
-        (summary.health, summary.verdict) = story::sum_up(&summary, &going_on, filtered);
-        if let Some(reason) = self.diagnosis.rules_out(self.filter) {
-            (summary.health, summary.verdict) = (Health::Waiting, reason);
-        } else if let (Health::Waiting, false, Some(address)) =
-            (summary.health, filtered, cluster.dead_addresses.iter().min())
-        {
-            (summary.health, summary.verdict) =
-                (Health::Trouble, format!("A client connected, but the broker at {address} cannot be reached."));
-        }
+        let headline = self.headline(&summary);
+        (summary.health, summary.verdict, summary.next_step) =
+            (headline.health, headline.sentences.join(" "), headline.next_step);
         summary
     }
 
@@ -216,27 +213,6 @@ impl Query<'_> {
         page(self.all_incidents().collect(), self.limit, |incident| self.incident(incident))
     }
 
-    /// Those stalled now first, then by stalled time.
-    pub fn clients(&self) -> Page<ClientView> {
-        let mut open: HashMap<ClientKey, Vec<Timestamp>> = HashMap::default();
-        self.open().for_each(|(origin, stall)| {
-            open.entry(ClientKey::new(&origin.instance, &stall.opened.head.client))
-                .or_default()
-                .push(stall.opened.head.start)
-        });
-        let (unknown, mut clients) = (ClientFigures::default(), Vec::from_iter(&self.tally.clients));
-        clients.extend(
-            open.keys().filter(|client| !self.tally.clients.contains_key(client)).map(|client| (client, &unknown)),
-        );
-        clients.sort_by_key(|(key, figures)| {
-            (!open.contains_key(key), most(figures.stalled.millis()), most(figures.longest_gap_ms.unwrap_or(0.0)), *key)
-        });
-        page(clients, self.limit, |(key, figures)| ClientView {
-            charged_ms: self.charged_ms(key, i64::MIN..=i64::MAX),
-            ..self.client(key, figures, open.get(key).map_or(&[], Vec::as_slice))
-        })
-    }
-
     pub fn stalls(&self) -> Page<StallView> {
         self.stalls_or_waits(|head| !head.is_wait())
     }
@@ -248,6 +224,10 @@ impl Query<'_> {
     /// Open ones first, then the longest.
     fn stalls_or_waits(&self, chosen: fn(&StallHead) -> bool) -> Page<StallView> {
         let Diagnosis { history, now, .. } = self.diagnosis;
+        let chosen = |head: &StallHead| {
+            chosen(head)
+                && self.search.finds(head.topic.as_deref().or(head.name.as_deref()).unwrap_or_default(), head.partition)
+        };
         let open = self.open().filter(|(_, open)| chosen(&open.opened.head)).map(|(origin, open)| {
             (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, *now)))
         });
@@ -321,12 +301,9 @@ impl Query<'_> {
         let clients: Vec<ClientView> = clients
             .into_iter()
             .take(MAX_INNER)
-            .map(|(key, figures)| ClientView {
-                charged_ms: self.charged_ms(
-                    key,
-                    incident.start.nanos()..=if incident.unresolved { i64::MAX } else { incident.end.nanos() },
-                ),
-                ..self.client(key, figures, &open_of(key))
+            .map(|(key, figures)| {
+                let end = if incident.unresolved { i64::MAX } else { incident.end.nanos() };
+                self.client(key, figures, &open_of(key), self.paused(key, incident.start.nanos()..=end))
             })
             .collect();
         let mut faults: Vec<_> =
@@ -359,30 +336,6 @@ impl Query<'_> {
             stalls: incident.stalls,
             partitions: Page { total: incident.partition_count, ..page(partitions, MAX_INNER, Clone::clone) },
             clients,
-        }
-    }
-
-    /// `open` holds the start of each of its open stalls.
-    fn client(&self, key: &ClientKey, client: &ClientFigures, open: &[Timestamp]) -> ClientView {
-        let (figures, blame) = (&client.figures, client.stalled.blame_ms);
-        ClientView {
-            key: key.clone(),
-            software: self.diagnosis.client_checks.software(key).map(|(name, version)| format!("{name} {version}")),
-            stalled_ms: client.stalled.millis(),
-            blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
-            charged_ms: Default::default(),
-            stalls: figures.stalls,
-            open_stalls: open.len(),
-            oldest_open_stall_ms: open.iter().min().map(|start| self.diagnosis.now.since(*start).as_millis() as f64),
-            longest_stall_ms: figures.longest_ms,
-            longest_gap_ms: client.longest_gap_ms,
-            baseline_ms: client.baseline_ms,
-            overhead_ms: figures.overheads.percentiles(),
-            records_delayed: figures.records_delayed,
-            records_unacknowledged: figures.records_unacknowledged,
-            waits: figures.waits,
-            longest_unresolved_ms: client.longest_unresolved_ms,
-            errors: figures.errors.clone(),
         }
     }
 }

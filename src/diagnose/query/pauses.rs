@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Query, most, page};
+use super::{Query, most, page, tidy};
 use crate::diagnose::ClientKey;
 use crate::diagnose::charging::Scene;
 use crate::diagnose::history::unfinished;
+use crate::diagnose::phrases::charges_in_words;
 use crate::diagnose::tuning::{self, OwnWait};
-use crate::diagnose::view::{Page, PauseView};
+use crate::diagnose::view::{Page, PauseView, Paused};
 use crate::event::{Charge, OpenState, Party, Pause, Pauses, Role, Timestamp};
+use crate::generated_ids::app_of;
 
 /// A client's own wait is worth advice from this long on.
 const ADVISABLE_MS: f64 = 250.0;
@@ -24,11 +26,9 @@ impl<'a> Query<'a> {
     pub fn pauses(&self) -> Page<PauseView> {
         let mut all: Vec<_> = self.each_pause().collect();
         all.sort_by_key(|(key, pause, state)| (state.is_none(), most(pause.millis()), pause.span.start, *key));
-        let listed = page(all, self.limit, |((key, role), pause, state)| {
+        let listed = page(all, self.limit, |(whose @ (key, role), pause, state)| {
             let [start, end] = [pause.span.start, pause.span.end].map(|nanos| Timestamp(nanos / 1_000_000));
             let charges = pause.slices.charges(&pause.span);
-            let advice = longest_own_wait(&charges)
-                .and_then(|wait| tuning::to_wait_less(self.diagnosis.client_checks.library(key), *role, &wait));
             PauseView {
                 key: key.clone(),
                 role: *role,
@@ -40,8 +40,10 @@ impl<'a> Query<'a> {
                 stalls: pause.stalls,
                 records_delayed: pause.records_delayed,
                 records_unacknowledged: pause.records_unacknowledged,
+                app: app_of(&key.name.client_id),
+                story: charges_in_words(&charges),
+                advice: self.advice(whose, &charges).filter(|_| state.is_none()),
                 charges,
-                advice: advice.filter(|_| state.is_none()),
             }
         });
         Page { total: listed.total + self.tally.pauses.forgotten, ..listed }
@@ -53,20 +55,33 @@ impl<'a> Query<'a> {
         })
     }
 
-    /// A client's charges, of the pauses that overlap `during`.
-    pub(super) fn charged_ms(&self, client: &ClientKey, during: std::ops::RangeInclusive<i64>) -> BTreeMap<Party, f64> {
-        let pauses = Role::ALL
-            .iter()
-            .filter_map(|role| self.charged().get(&(client.clone(), *role)))
-            .flat_map(|(pauses, _)| &pauses.0);
-        let (mut nanos, pauses) = (
-            BTreeMap::<Party, i64>::new(),
-            pauses.filter(|pause| pause.span.start <= *during.end() && pause.span.end >= *during.start()),
-        );
-        pauses
-            .flat_map(|pause| pause.slices.iter())
-            .for_each(|slice| *nanos.entry(slice.why.reason.party()).or_default() += slice.end - slice.start);
-        nanos.into_iter().map(|(party, nanos)| (party, (nanos / 1000) as f64 / 1000.0)).collect()
+    /// Of the pauses that overlap `during`.
+    pub(super) fn paused(&self, client: &ClientKey, during: std::ops::RangeInclusive<i64>) -> Paused {
+        let (mut paused, mut nanos) = (Paused::default(), BTreeMap::<Party, i64>::new());
+        for (pauses, state) in Role::ALL.iter().filter_map(|role| self.charged().get(&(client.clone(), *role))) {
+            let longer = |figure: Option<f64>, pause: &Pause| Some(pause.millis().max(figure.unwrap_or(0.0)));
+            for pause in
+                pauses.0.iter().filter(|pause| pause.span.start <= *during.end() && pause.span.end >= *during.start())
+            {
+                (paused.pauses, paused.paused_ms) = (paused.pauses + 1, tidy(paused.paused_ms + pause.millis()));
+                paused.longest_pause_ms = longer(paused.longest_pause_ms, pause);
+                pause
+                    .slices
+                    .iter()
+                    .for_each(|slice| *nanos.entry(slice.why.reason.party()).or_default() += slice.end - slice.start);
+            }
+            if let Some(open) = pauses.0.last().filter(|last| state.is_some() && last.span.start <= *during.end()) {
+                paused.open_pause_ms = longer(paused.open_pause_ms, open);
+            }
+        }
+        Paused {
+            charged_ms: nanos.into_iter().map(|(party, nanos)| (party, (nanos / 1000) as f64 / 1000.0)).collect(),
+            ..paused
+        }
+    }
+
+    pub(super) fn advice(&self, (client, role): &(ClientKey, Role), charges: &[Charge]) -> Option<String> {
+        tuning::to_wait_less(self.diagnosis.client_checks.library(client), *role, &longest_own_wait(charges)?)
     }
 
     fn charged(&self) -> &Charged<'a> {

@@ -61,7 +61,11 @@ fn a_crash_is_charged_until_a_successor_is_named_and_while_the_pause_is_open() {
     new.polls_until(9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
     let meanwhile = sim.overview();
     assert!(meanwhile.summary.verdict.starts_with("Broker 1 dropped its connections"), "{}", meanwhile.summary.verdict);
-    assert!(meanwhile.summary.verdict.contains("Stalled: payments."));
+    assert!(
+        meanwhile.summary.verdict.contains("payments has been paused for 9.0 s: "),
+        "{}",
+        meanwhile.summary.verdict
+    );
     assert_eq!(meanwhile.pauses.items[0].charges[0].reason.label(), "leader_down");
     new.metadata(&[(1, 1)]);
     new.metadata(&[(2, 2)]);

@@ -332,7 +332,7 @@ fn an_incident_is_told_with_its_clients_side_by_side() {
     let [incident] = &overview.incidents.items[..] else { panic!("{:#?}", overview.incidents) };
     let story = "Broker 1 dropped its connections at 10:00:00Z without handing over, and has been gone for 18.1 s. \
                  Its 34 partitions had new leaders within 2.4 s. 34 leader changes. \
-                 Client audit lost 7.1 s, of which 4.7 s was its own wait; payments lost 2.6 s, of which 200 ms was its own wait. Recovered.";
+                 Client audit paused for 7.1 s, of which 4.7 s was its own wait; payments paused for 2.6 s, of which 200 ms was its own wait. Recovered.";
     assert_eq!(
         (&incident.story[..], &incident.kinds[..], incident.partitions.total),
         (story, &[BrokerLoss, SlowRetry][..], 34)

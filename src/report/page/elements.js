@@ -1,5 +1,8 @@
 // Builds the page out of elements and text nodes. Nothing is ever parsed as HTML.
 
+/** How many letters at the end of a name are always shown. */
+const NAME_END = 12;
+
 /** @type {(tag: string, attributes?: Record<string, string>, ...children: Child[]) => HTMLElement} */
 function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
@@ -22,6 +25,9 @@ function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+/** The sections that are out of date, because replacing them would lose the reader's selection. @type {Set<string>} */
+const onHold = new Set();
+
 /**
  * Replaces a section's content if it has changed, keeping the reader's focus and selection.
  * @type {(id: string, ...children: Child[]) => void}
@@ -30,13 +36,34 @@ function fill(id, ...children) {
   const target = byId(id);
   const fresh = /** @type {HTMLElement} */ (target.cloneNode(false));
   fresh.append(...present(children));
-  const selection = document.getSelection();
-  const selecting = selection?.isCollapsed === false && target.contains(selection.anchorNode);
-  if (selecting || fresh.isEqualNode(target)) return;
   const focused = target.contains(document.activeElement) && document.activeElement?.getAttribute("data-go");
+  const buttons = [...fresh.querySelectorAll("button")];
+  // What had the focus may have become part of something else, and then its neighbour gets it.
+  const place = [...target.querySelectorAll("button")].findIndex((button) => button === document.activeElement);
+  const again = buttons.find((button) => button.dataset.go === focused) ?? buttons[Math.min(place, buttons.length - 1)];
+  if (target.hasAttribute("data-arrows")) tabTo(buttons, again ?? buttons[0]);
+  onHold.delete(id);
+  if (fresh.isEqualNode(target)) return;
+  const selection = document.getSelection();
+  if (selection?.isCollapsed === false && target.contains(selection.anchorNode)) return void onHold.add(id);
   target.replaceChildren(...fresh.childNodes);
-  const again = [...target.querySelectorAll("button")].find((button) => button.dataset.go === focused);
   again?.focus({ preventScroll: true });
+}
+
+/** A chart is one Tab stop, and the arrow keys move inside it. @type {(buttons: HTMLElement[], stop: HTMLElement | undefined) => void} */
+function tabTo(buttons, stop) {
+  for (const button of buttons) button.tabIndex = button === stop ? 0 : -1;
+}
+
+/** @type {(event: KeyboardEvent) => void} */
+function moveByArrow(event) {
+  const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+  const buttons = [...(document.activeElement?.closest("[data-arrows]")?.querySelectorAll("button") ?? [])];
+  const next = step && buttons[buttons.findIndex((button) => button === document.activeElement) + step];
+  if (!next) return;
+  event.preventDefault();
+  tabTo(buttons, next);
+  next.focus();
 }
 
 /** A button that changes the address. @type {(changes: Record<string, string>, ...children: Child[]) => HTMLElement} */
@@ -44,9 +71,11 @@ function link(changes, ...children) {
   return el("button", { type: "button", class: "link", "data-go": JSON.stringify(changes) }, ...children);
 }
 
-/** A client id or topic, cut to fit. @type {(text: string) => HTMLElement} */
+/** A client id or topic. A long one is cut in the middle, since its end tells it apart. @type {(text: string) => HTMLElement} */
 function named(text) {
-  return el("span", { class: "name", title: text }, text || "(no id)");
+  const letters = [...(text || "(no id)")];
+  const end = letters.length > 2 * NAME_END ? letters.splice(-NAME_END).join("") : "";
+  return el("span", { class: "name", title: text }, el("span", { class: end ? "cut" : "" }, letters.join("")), end);
 }
 
 /** @type {(tone: string, text: string) => HTMLElement} */
@@ -67,42 +96,7 @@ function table(headings, rows) {
   return el("table", {}, el("thead", {}, el("tr", {}, ...head)), el("tbody", {}, ...body));
 }
 
-/** Milliseconds as people say them. @type {(millis: number | null | undefined) => string} */
-function span(millis) {
-  if (millis === null || millis === undefined) return "–";
-  if (millis === 0) return "0";
-  if (millis < 999.5) return `${millis.toFixed(millis < 10 ? 1 : 0)} ms`;
-  if (millis < 120e3) return `${(millis / 1e3).toFixed(1)} s`;
-  return millis < 7200e3 ? `${(millis / 60e3).toFixed(1)} min` : `${(millis / 3600e3).toFixed(1)} h`;
-}
-
-/** @type {(count: number, noun: string) => string} */
-function counted(count, noun) {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-}
-
-/** @type {(counts: Counts) => number} */
-function total(counts) {
-  return Object.values(counts).reduce((sum, count) => sum + count, 0);
-}
-
-/** The time of day in UTC, as the event log has it. @type {(time: string | number) => string} */
-function clock(time) {
-  return `${new Date(time).toISOString().slice(11, 19)}Z`;
-}
-
-/** @type {(label: string) => string} */
-function spoken(label) {
-  return label.replaceAll("_", " ");
-}
-
-/** How far across a chart a time lies, in percent. @type {(stretch: Stretch, time: number) => number} */
-function across({ from, to }, time) {
-  return Math.min(100, Math.max(0, ((time - from) / (to - from || 1)) * 100));
-}
-
-/** @type {(stretch: Stretch, start: number, end: number) => string} */
-function placed(stretch, start, end) {
-  const left = across(stretch, start);
-  return `left:min(${left.toFixed(2)}%,100% - 4px);width:${(across(stretch, end) - left).toFixed(2)}%`;
+/** @type {(label: string, text: string | null | undefined) => Child} */
+function labelled(label, text) {
+  return text ? el("p", {}, el("b", {}, `${label}: `), text) : null;
 }

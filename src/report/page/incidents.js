@@ -14,17 +14,16 @@ function showIncidents({ items, total }) {
 /** @type {(incident: Incident) => Child[]} */
 function incidentDetail(incident) {
   const [start, end] = [Date.parse(incident.start), Date.parse(incident.end)];
-  const margin = Math.max(1000, (end - start) / 10);
-  const zoom = { since: new Date(start - margin).toISOString(), until: incident.ongoing ? "" : new Date(end + margin).toISOString(), incident: "" };
   const { items, total } = incident.partitions;
   const partitions = items.slice(0, 8).map(([topic, partition]) => `${topic}/${partition}`).join(", ") + (total > 8 ? ", …" : "");
   return [
     el("h2", { id: "dialog-title" }, `Incident ${incident.incident_id}: ${clock(start)} to ${incident.ongoing ? "now" : clock(end)}`),
     el("p", {}, ...(incident.kinds.length ? incident.kinds : [null]).map(kindBadge)),
     el("p", {}, incident.story),
-    el("p", {}, el("b", {}, "Next: "), incident.next_step),
+    labelled("Next", incident.next_step),
+    ...incident.faults.map((fault) => el("p", {}, link({ ...NO_DETAIL, fault: String(fault.fault_id) }, `The ${faultName(fault)} at ${clock(fault.start)}`))),
     note(`Brokers ${incident.brokers.join(", ") || "unknown"}; ${counted(total, "partition")}: ${partitions}`),
-    el("p", {}, link(zoom, "Show only this time on the page")),
-    incident.clients.length > 0 && el("div", { class: "scrolls" }, clientTable(incident.clients, true)),
+    el("p", {}, link(zoom(start, incident.ongoing ? null : end), "Show only this time on the page")),
+    incident.clients.length > 0 && el("div", { class: "scrolls" }, pauseTable(incident.clients.map((client) => [clientName(client, incident.clients), client]), false)),
   ];
 }

@@ -4,6 +4,7 @@ const REFRESH_MS = 2000;
 /** @type {Overview | null} */
 const embedded = JSON.parse(byId("data").textContent ?? "null");
 const filterForm = /** @type {HTMLFormElement} */ (byId("filters"));
+const findForm = /** @type {HTMLFormElement} */ (byId("find"));
 const dialog = /** @type {HTMLDialogElement} */ (byId("dialog"));
 /** @type {Overview | null} */
 let current = null;
@@ -13,44 +14,57 @@ let timer = 0;
 
 /** @type {() => Promise<Overview>} */
 async function fetchOverview() {
-  const query = new URLSearchParams([...FILTERS.filter(chosen).map((name) => [name, chosen(name)]), ["limit", chosen("all") ? "10000" : "500"]]);
+  const query = new URLSearchParams([...[...FILTERS, "find", "offset"].filter(chosen).map((name) => [name, chosen(name)]), ["limit", "500"]]);
   const token = sessionStorage.getItem("token");
   const options = { headers: new Headers(token ? { Authorization: `Bearer ${token}` } : {}), signal: AbortSignal.timeout(10e3) };
   const response = await fetch(`api/v1/overview?${query}`, options).catch(() => {
     throw new Error(`The proxy is unreachable.${current ? ` What is below is from ${clock(current.summary.now)}.` : ""} Trying again.`);
   });
   byId("sign-in").hidden = response.status !== 401;
+  if (response.status === 401) throw new Error(token ? "That token is wrong. Enter the one that the proxy was started with." : "This page needs the admin token.");
   const body = await response.json().catch(() => ({ error: `The proxy is unreachable: HTTP ${response.status}. Trying again.` }));
   if (body.error) throw new Error(body.error);
   return body;
 }
 
+/** @type {(overview: Overview) => Child[] | undefined} */
+function chosenDetail(overview) {
+  const stall = [...overview.stalls.items, ...overview.waits.items].find((each) => keyOf(each) === chosen("stall"));
+  const incident = overview.incidents.items.find((each) => String(each.incident_id) === chosen("incident"));
+  const fault = overview.faults.items.find((each) => String(each.fault_id) === chosen("fault"));
+  const pause = overview.pauses.items.find((each) => pauseKey(each) === chosen("pause"));
+  return (stall && stallDetail(stall)) ?? (incident && incidentDetail(incident)) ?? (fault && faultDetail(fault, overview)) ?? (pause && pauseDetail(pause, overview));
+}
+
 /** @type {(overview: Overview) => void} */
-function showDetail({ stalls, incidents }) {
-  if (!chosen("stall") && !chosen("incident")) return dialog.close();
-  const stall = stalls.items.find((each) => keyOf(each) === chosen("stall"));
-  const incident = incidents.items.find((each) => String(each.incident_id) === chosen("incident"));
+function showDetail(overview) {
+  if (!Object.keys(NO_DETAIL).some(chosen)) return dialog.close();
   const gone = el("h2", { id: "dialog-title" }, "That is not among what is listed: it was dismissed, or is outside these filters or the history.");
-  fill("detail", ...(stall ? stallDetail(stall) : incident ? incidentDetail(incident) : [gone]));
+  fill("detail", ...(chosenDetail(overview) ?? [gone]));
   if (!dialog.open) dialog.showModal();
 }
 
 /** @type {(overview: Overview) => void} */
 function show(overview) {
-  const [{ summary, clients, partitions }, live] = [overview, embedded === null];
-  const source = summary.instances.length > 3 ? counted(summary.instances.length, "sidecar") : summary.instances.join(", ");
-  fill("source", `${source} · ${live ? "live" : "report up to"} ${clock(summary.now)}`);
-  showVerdict(overview, live);
-  byId("details").hidden = clients.total + partitions.total === 0;
-  showTimeline(overview, live);
-  showClients(clients);
+  const { summary, clients, partitions } = overview;
+  showsDates = (summary.first ?? summary.now).slice(0, 10) !== summary.now.slice(0, 10);
+  const isMany = summary.fleet || summary.instances.length > 3;
+  fill("source", isMany ? counted(summary.fleet?.sidecars ?? summary.instances.length, "sidecar") : summary.instances.join(", "));
+  showVerdict(overview);
+  showComparison(overview.comparison);
+  showFindings(overview);
+  for (const id of ["details", "underneath"]) byId(id).hidden = clients.total + partitions.total + overview.faults.total === 0 && !chosen("find");
+  showTimeline(overview);
+  showApps(overview);
   showIncidents(overview.incidents);
   showBrokers(overview);
-  showStalls(overview.stalls);
+  showPartitions(overview);
+  showStalls("stalls", overview.stalls, "stall");
+  showStalls("waits", overview.waits, "wait");
   showDetail(overview);
   const options = (/** @type {string[]} */ names) => [...new Set(names)].sort().slice(0, 500).map((value) => el("option", { value }));
   if (!chosen("client")) fill("client-names", ...options(clients.items.map((client) => client.client_id)));
-  if (!chosen("topic")) fill("topic-names", ...options(partitions.items.map((partition) => partition.topic)));
+  if (!chosen("topic") && !chosen("find")) fill("topic-names", ...options(partitions.items.map((partition) => partition.topic)));
 }
 
 /** @type {() => Promise<void>} */
@@ -67,8 +81,7 @@ async function refresh() {
     if (request !== requests) return;
     problem = error instanceof Error ? error.message : String(error);
   }
-  fill("problem", problem);
-  byId("problem").hidden = !problem;
+  showBar(current?.summary, problem);
   document.body.classList.toggle("stale", Boolean(problem));
   // A hidden tab asks for nothing, and catches up when it is shown.
   if (!embedded) timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
@@ -77,6 +90,7 @@ async function refresh() {
 /** @type {() => void} */
 function followAddress() {
   for (const name of FILTERS) filterForm[name].value = chosen(name);
+  findForm.find.value = chosen("find");
   document.getSelection()?.removeAllRanges();
   if (current) showDetail(current);
   refresh();
@@ -95,7 +109,7 @@ document.addEventListener("click", ({ target }) => {
 for (const type of ["submit", "reset"]) {
   filterForm.addEventListener(type, (event) => {
     event.preventDefault();
-    go(Object.fromEntries(FILTERS.map((name) => [name, type === "submit" ? filterForm[name].value : ""])));
+    go({ offset: "", ...Object.fromEntries(FILTERS.map((name) => [name, type === "submit" ? filterForm[name].value : ""])) });
   });
 }
 byId("sign-in").addEventListener("submit", (event) => {
@@ -103,8 +117,12 @@ byId("sign-in").addEventListener("submit", (event) => {
   sessionStorage.setItem("token", /** @type {HTMLFormElement} */ (event.target).token.value.trim());
   refresh();
 });
-dialog.addEventListener("close", () => (chosen("stall") || chosen("incident")) && !dialog.open && go({ stall: "", incident: "" }));
-byId("timeline").addEventListener("scroll", () => current && showTimeline(current, embedded === null));
+findForm.addEventListener("submit", (event) => {
+  event.preventDefault();
+  go({ find: findForm.find.value, offset: "" });
+});
+dialog.addEventListener("close", () => Object.keys(NO_DETAIL).some(chosen) && !dialog.open && go(NO_DETAIL));
+document.addEventListener("keydown", moveByArrow);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 addEventListener("popstate", followAddress);
 followAddress();

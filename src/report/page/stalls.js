@@ -1,11 +1,11 @@
-// The list of stalls, and one stall's phases and wire steps.
+// The lists of stalls and waits, and one stall's phases and wire steps.
 
 const STALLS_SHOWN = 15;
 const BOUNDS = {
   exact: ["", "The request that failed was seen to succeed."],
-  lower: ["≥ ", "The app waited at least this long."],
-  upper: ["≤ ", "The app waited at most this long."],
-  estimate: ["≈ ", "The figure is inferred."],
+  lower: ["at least ", "The app waited at least this long."],
+  upper: ["at most ", "The app waited at most this long."],
+  estimate: ["about ", "The figure is inferred."],
 };
 const EVIDENCE = {
   retry: "Timed from a request that was refused, dropped or left waiting.",
@@ -36,14 +36,24 @@ function route(stall) {
   return `${stall.from_broker ?? stall.from_address ?? "?"} → ${stall.to_broker ?? "?"}`;
 }
 
-/** @type {(stalls: Page<Stall>) => void} */
-function showStalls({ items, total }) {
-  const rows = items.slice(0, STALLS_SHOWN).map((stall) => [
-    link({ stall: keyOf(stall) }, clock(stall.start)), named(stall.client_id), named(`${stall.topic}/${stall.partition}`), stall.role, el("b", {}, bounded(stall)),
-    span(stall.overhead_ms), route(stall), stall.error ?? spoken(stall.cause), stall.state ? `open, ${stall.state}` : stall.outcome,
+/** @type {(stall: Stall) => string} */
+function subjectOf({ topic, partition, resource, name }) {
+  return resource ? `${resource} ${name ?? ""}` : `${topic}/${partition}`;
+}
+
+/** @type {(stalls: Stall[]) => HTMLElement} */
+function stallTable(stalls) {
+  const rows = stalls.map((stall) => [
+    link({ ...NO_DETAIL, stall: keyOf(stall) }, clock(stall.start)), named(stall.client_id), named(subjectOf(stall)), stall.role, el("b", {}, bounded(stall)),
+    route(stall), stall.error ?? spoken(stall.cause), stall.state ? `open, ${stall.state}` : spoken(stall.outcome),
   ]);
-  const headings = ["Start", "Client", "Partition", "Role", ">Duration", ">Overhead", "Brokers", "Cause", "Outcome"];
-  fill("stalls", total === 0 ? note("None.") : table(headings, rows), total > STALLS_SHOWN && note(`And ${counted(total - STALLS_SHOWN, "shorter stall")}; filter to see them.`));
+  return table(["Start", "Client", "Waited on", "Role", ">For", "Brokers", "Cause", "Outcome"], rows);
+}
+
+/** @type {(id: string, stalls: Page<Stall>, noun: string) => void} */
+function showStalls(id, { items, total }, noun) {
+  const shown = items.slice(0, STALLS_SHOWN);
+  fill(id, total === 0 ? note("None.") : stallTable(shown), shortened(shown.length, total, "longest", noun));
 }
 
 /** @type {(step: Step, retried: boolean) => string} */
@@ -82,7 +92,7 @@ function waterfall(stall) {
   const steps = stall.steps.flatMap((step, index) => fallRow(stepText(step, firstFailure >= 0 && index > firstFailure), span(step.at_ms), "moment", placed(stretch, step.at_ms, step.at_ms)));
   const { blame_ms: blame } = stall;
   return [
-    el("h3", {}, `Whose time: cluster ${span(blame.cluster)}, own ${span(blame.client)}, unknown ${span(blame.unknown)}`), blameBar(blame, stall.duration_ms),
+    el("h3", {}, `Whose time, as this client's own traffic shows it: ${sharesInWords(blame)}`), partyBar(blame, stall.duration_ms),
     el("h3", {}, "Phases"), el("div", { id: "phases", class: "fall" }, ...phases),
     el("h3", {}, "On the wire"), el("div", { id: "steps", class: "fall" }, ...steps),
   ];
@@ -91,14 +101,14 @@ function waterfall(stall) {
 /** @type {(stall: Stall) => Child[]} */
 function stallDetail(stall) {
   const facts = {
-    Duration: bounded(stall), Overhead: span(stall.overhead_ms), Baseline: span(stall.baseline_ms), Start: stall.start.slice(11), Brokers: route(stall),
+    Duration: bounded(stall), "Longer than usual by": span(stall.overhead_ms), "A usual answer": span(stall.baseline_ms), Start: stall.start.replace("T", " "), Brokers: route(stall),
     Cause: spoken(stall.cause), Outcome: stall.state ? `open, ${stall.state}` : stall.outcome,
     "Failed attempts": stall.state ? "–" : String(stall.failed_attempts), "Records delayed": String(stall.records_delayed ?? "–"),
   };
   const certainty = el("p", {}, el("b", {}, `Evidence: ${spoken(stall.evidence)}. `), EVIDENCE[stall.evidence], el("b", {}, ` Bound: ${stall.bound}. `), BOUNDS[stall.bound][1]);
   return [
-    el("h2", { id: "dialog-title" }, named(stall.client_id), ` could not ${stall.role} `, named(`${stall.topic}/${stall.partition}`)),
-    stall.incident_id !== null && el("p", {}, link({ incident: String(stall.incident_id), stall: "" }, `Part of incident ${stall.incident_id}`)),
+    el("h2", { id: "dialog-title" }, named(stall.client_id), ` could not ${stall.role} `, named(subjectOf(stall))),
+    stall.incident_id !== null && el("p", {}, link({ ...NO_DETAIL, incident: String(stall.incident_id) }, `Part of incident ${stall.incident_id}`)),
     el("dl", {}, ...Object.entries(facts).map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value)))),
     ...(stall.state ? [note("Its phases and whose time it was are worked out when it ends.")] : [certainty, ...waterfall(stall)]),
   ];

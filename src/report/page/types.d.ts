@@ -2,16 +2,20 @@
 
 type Page<T> = { total: number; items: T[] };
 type Counts = Record<string, number>;
-type Blame = { cluster: number; client: number; unknown: number };
-type Percentiles = { p50: number; p99: number; max: number };
+type ClientKey = { client_id: string; client_host: string; instance: string };
 type PhaseName = "detect" | "no_leader" | "discover" | "backoff" | "retry";
 type Child = Node | string | false | null | undefined;
 /** The stretch of time that the charts show, in milliseconds since the epoch. */
 type Stretch = { from: number; to: number };
+/** Something on a chart. `go` is the address that shows it in full. */
+type Mark = Stretch & { weight: number; title: string; kind: string; content: Child[]; go: Record<string, string> };
 
 interface Summary {
   health: "stalled" | "trouble" | "blind" | "calm" | "waiting";
   verdict: string;
+  next_step: string | null;
+  clock_skews: { instance: string; ahead_ms: number }[];
+  fleet?: { sidecars: number; following: number; problems: string[] };
   first: string | null;
   now: string;
   filter: { since: string | null; until: string | null };
@@ -26,6 +30,7 @@ interface Summary {
 
 interface Finding {
   kind: string;
+  raised: string;
   cleared: string | null;
   client_id?: string;
   topic: string | null;
@@ -33,20 +38,67 @@ interface Finding {
   next_step: string;
 }
 
-interface Client {
-  client_id: string;
-  client_host: string;
-  instance: string;
-  software: string | null;
-  stalled_ms: number;
-  blame_ms: Blame;
-  stalls: number;
-  open_stalls: number;
-  oldest_open_stall_ms: number | null;
+interface Client extends ClientKey {
+  app: string;
+  pauses: number;
+  paused_ms: number;
+  longest_pause_ms: number | null;
+  open_pause_ms: number | null;
   longest_gap_ms: number | null;
-  baseline_ms: number | null;
-  overhead_ms: Percentiles | null;
-  errors: Counts;
+  charged_ms: Counts;
+  records_unacknowledged: number;
+}
+
+interface App {
+  app: string;
+  clients: number;
+  worst: Client;
+}
+
+interface Charge {
+  ms: number;
+  party: string;
+  reason: string;
+  fault_id: number | null;
+}
+
+interface Pause extends ClientKey {
+  app: string;
+  role: string;
+  start: string;
+  duration_ms: number;
+  state: "suspected" | "confirmed" | null;
+  stalls: number;
+  records_unacknowledged: number;
+  charges: Charge[];
+  story: string;
+  advice: string | null;
+}
+
+interface Fault {
+  fault_id: number;
+  kind: string;
+  broker: number | null;
+  start: string;
+  end: string | null;
+  evidence: string;
+  next_step: string;
+  cost_ms: number;
+}
+
+interface FaultCost {
+  faults: number;
+  median_pause_ms: number | null;
+  mean_charged_ms: Counts;
+  median_overhead_ms: number | null;
+}
+
+interface Comparison {
+  app: string;
+  kind: string;
+  before: FaultCost;
+  after: FaultCost;
+  change: string;
 }
 
 interface Incident {
@@ -58,6 +110,7 @@ interface Incident {
   kinds: string[];
   story: string;
   next_step: string;
+  faults: Fault[];
   brokers: number[];
   partitions: Page<[string, number]>;
   clients: Client[];
@@ -66,8 +119,8 @@ interface Incident {
 interface Partition {
   topic: string;
   partition: number | null;
-  stalled_ms: number;
-  open_stalls: number;
+  longest_stall_ms: number | null;
+  stall_times: [string, number][];
   clients: { client_id: string }[];
   leaders: [string, number | null][];
   error_times: [string, string, number][];
@@ -90,16 +143,17 @@ interface Step {
   error?: string;
 }
 
-interface Stall {
+interface Stall extends ClientKey {
   run_id: string;
   stall_id: number;
   incident_id: number | null;
   state: "suspected" | "confirmed" | null;
   start: string;
-  client_id: string;
   role: string;
-  topic: string;
-  partition: number;
+  topic: string | null;
+  partition: number | null;
+  resource?: string;
+  name?: string;
   from_broker: number | null;
   from_address: string | null;
   to_broker: number | null;
@@ -114,7 +168,7 @@ interface Stall {
   baseline_ms: number | null;
   overhead_ms: number | null;
   phases_ms: Record<PhaseName, number>;
-  blame_ms: Blame;
+  blame_ms: Counts;
   steps: Step[];
 }
 
@@ -126,5 +180,10 @@ interface Overview {
   partitions: Page<Partition>;
   brokers: Page<Broker>;
   stalls: Page<Stall>;
+  waits: Page<Stall>;
+  pauses: Page<Pause>;
+  faults: Page<Fault>;
+  apps: Page<App>;
+  comparison?: Comparison[];
   witness: { verdict: string } | null;
 }

@@ -1,0 +1,60 @@
+//! Times and charges as people say them.
+
+use crate::event::Reason::{self, *};
+use crate::event::{Charge, Timestamp};
+use crate::text::span;
+use crate::wire::BrokerId;
+
+const REASONS_TOLD: usize = 3;
+const LEAST_SHARE_TOLD: f64 = 0.05;
+
+/// The time of day in UTC, with its date unless that is the same as `now`'s.
+pub fn moment(time: Timestamp, now: Timestamp) -> String {
+    let (text, today) = (time.to_string().replace('T', " "), now.to_string());
+    let start = if text.get(..10) == today.get(..10) { 11 } else { 0 };
+    format!("{}Z", text.get(start..19).unwrap_or_default())
+}
+
+/// Such as "4.1 s with no leader, then 3.9 s still waiting on broker 3".
+pub fn charges_in_words(charges: &[Charge]) -> String {
+    let mut sums: Vec<Charge> = Vec::new();
+    for charge in charges {
+        match sums.iter_mut().find(|sum| sum.reason == charge.reason) {
+            Some(sum) => sum.ms += charge.ms,
+            None => sums.push(*charge),
+        }
+    }
+    let mut sizes: Vec<f64> = sums.iter().map(|sum| sum.ms).collect();
+    sizes.sort_by(|a, b| b.total_cmp(a));
+    let whole: f64 = sizes.iter().sum();
+    let least = sizes.get(REASONS_TOLD - 1).copied().unwrap_or(0.0).max(whole * LEAST_SHARE_TOLD);
+    let told = sums.iter().filter(|sum| sum.ms >= least).take(REASONS_TOLD);
+    told.map(|sum| format!("{} {}", span(sum.ms), phrase(sum.reason, sum.broker))).collect::<Vec<_>>().join(", then ")
+}
+
+fn phrase(reason: Reason, broker: Option<BrokerId>) -> String {
+    let who = broker.map_or("a broker".to_owned(), |id| format!("broker {id}"));
+    match reason {
+        ProxyRefusing => "kept out by the proxy".into(),
+        ConnectionHung => format!("on a dead connection to {who}"),
+        LeaderDown => "with no leader".into(),
+        FollowerDown => "waiting for a replica that was gone".into(),
+        Throttled => "under a quota".into(),
+        Refused => format!("refused by {who}"),
+        Coordinator => "waiting for its coordinator".into(),
+        TopicDenied => format!("told by {who} that its topic was unknown"),
+        LeaderNotReady => "until the new leader was ready".into(),
+        SlowAnswer => format!("waiting for {who} to answer"),
+        ElectionUnseen => "in which nobody saw when the election fell".into(),
+        NoSuchTopic => "waiting for a topic to exist".into(),
+        Stuck => "answered but getting nowhere".into(),
+        RequestTimeout => format!("still waiting on {who}"),
+        StaleMetadata => "before it asked who leads".into(),
+        NotReading => "not reading its answer".into(),
+        Rebalance => "in a rebalance".into(),
+        Backoff => "in its own backoff".into(),
+        InFlight => "with a request on its way".into(),
+        HeldInClient => "inside the client, for no visible reason".into(),
+        RecoveryUnseen => "in which nobody saw when the broker recovered".into(),
+    }
+}

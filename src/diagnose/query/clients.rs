@@ -1,0 +1,92 @@
+//! The views of clients, and of the apps that they belong to.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::{Query, most, page, tidy};
+use crate::diagnose::ClientKey;
+use crate::diagnose::tally::ClientFigures;
+use crate::diagnose::view::{AppView, ClientView, Page, Paused};
+use crate::event::{Blame, Timestamp};
+use crate::generated_ids::app_of;
+
+/// A client, and the start of each of its open stalls.
+type Ranked = (ClientKey, Vec<Timestamp>);
+
+impl Query<'_> {
+    /// Those stalled now first, then by stalled time.
+    pub fn clients(&self) -> Page<ClientView> {
+        page(self.ranked_clients(), self.limit, |ranked| self.whole_client(&ranked))
+    }
+
+    /// In the order of their worst clients.
+    pub fn apps(&self) -> Page<AppView> {
+        let (ranked, mut members) = (self.ranked_clients(), BTreeMap::<String, Vec<usize>>::new());
+        for (rank, (key, _)) in ranked.iter().enumerate() {
+            members.entry(app_of(&key.name.client_id)).or_default().push(rank);
+        }
+        let mut apps: Vec<_> = members.into_iter().collect();
+        apps.sort_by_key(|(_, ranks)| ranks[0]);
+        page(apps, self.limit, |(app, ranks)| AppView {
+            app,
+            clients: ranks.len(),
+            paused_now: ranks.iter().filter(|rank| !ranked[**rank].1.is_empty()).count(),
+            worst: self.whole_client(&ranked[ranks[0]]),
+        })
+    }
+
+    fn ranked_clients(&self) -> Vec<Ranked> {
+        let mut clients: HashMap<ClientKey, Vec<Timestamp>> =
+            self.tally.clients.keys().map(|key| (key.clone(), Vec::new())).collect();
+        for (origin, open) in self.open() {
+            clients
+                .entry(ClientKey::new(&origin.instance, &open.opened.head.client))
+                .or_default()
+                .push(open.opened.head.start);
+        }
+        let mut clients = Vec::from_iter(clients);
+        clients.sort_by_cached_key(|(key, open)| {
+            let figures = self.tally.clients.get(key).map(|figures| (figures.stalled.millis(), figures.longest_gap_ms));
+            let (stalled, gap) = figures.unwrap_or_default();
+            (open.is_empty(), open.iter().min().copied(), most(stalled), most(gap.unwrap_or(0.0)), key.clone())
+        });
+        clients
+    }
+
+    fn whole_client(&self, (key, open): &Ranked) -> ClientView {
+        let unknown = ClientFigures::default();
+        self.client(key, self.tally.clients.get(key).unwrap_or(&unknown), open, self.paused(key, i64::MIN..=i64::MAX))
+    }
+
+    /// `open` holds the start of each of its open stalls.
+    pub(super) fn client(
+        &self,
+        key: &ClientKey,
+        client: &ClientFigures,
+        open: &[Timestamp],
+        paused: Paused,
+    ) -> ClientView {
+        let (figures, blame) = (&client.figures, client.stalled.blame_ms);
+        ClientView {
+            key: key.clone(),
+            software: self.diagnosis.client_checks.software(key).map(|(name, version)| format!("{name} {version}")),
+            stalled_ms: client.stalled.millis(),
+            blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
+            app: app_of(&key.name.client_id),
+            paused,
+            stalls: figures.stalls,
+            open_stalls: open.len(),
+            oldest_open_stall_ms: open.iter().min().map(|start| self.diagnosis.now.since(*start).as_millis() as f64),
+            longest_stall_ms: figures.longest_ms,
+            longest_gap_ms: client.longest_gap_ms,
+            baseline_ms: client.baseline_ms,
+            overhead_ms: figures.overheads.percentiles(),
+            records_delayed: figures.records_delayed,
+            records_unacknowledged: figures.records_unacknowledged,
+            waits: figures.waits,
+            longest_unresolved_ms: client.longest_unresolved_ms,
+            errors: figures.errors.clone(),
+        }
+    }
+}

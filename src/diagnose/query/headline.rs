@@ -1,0 +1,237 @@
+//! What happened, who felt it and what to do, in a few sentences.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::{Query, most};
+use crate::diagnose::faults::{Fault, FaultKind};
+use crate::diagnose::incidents::LEADERLESS_MEMORY;
+use crate::diagnose::phrases::{charges_in_words, moment};
+use crate::diagnose::view::{Health, Summary};
+use crate::diagnose::{ClientKey, Filter, Progress};
+use crate::event::{Finding, FindingKind, Pause, Role, Timestamp};
+use crate::generated_ids::app_of;
+use crate::text::{counted, span};
+
+const APPS_NAMED: usize = 3;
+
+pub struct Headline {
+    pub health: Health,
+    pub sentences: Vec<String>,
+    pub next_step: Option<String>,
+}
+
+type Felt<'a> = (&'a (ClientKey, Role), &'a Pause);
+
+impl Headline {
+    fn of(health: Health, sentence: impl Into<String>) -> Self {
+        Self { health, sentences: vec![sentence.into()], next_step: None }
+    }
+
+    fn of_finding(health: Health, finding: &Finding) -> Self {
+        let is_own_trouble =
+            matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure | FindingKind::BlindSpot);
+        let first = finding.evidence.split_once(". ").filter(|_| !is_own_trouble).map(|(first, _)| format!("{first}."));
+        Self {
+            next_step: Some(finding.next_step.clone()),
+            ..Self::of(health, first.unwrap_or_else(|| finding.evidence.clone()))
+        }
+    }
+}
+
+impl Query<'_> {
+    /// It speaks of the end of the time in view.
+    pub(super) fn headline(&self, summary: &Summary) -> Headline {
+        if let Some(reason) = self.diagnosis.rules_out(self.filter) {
+            return Headline::of(Health::Waiting, reason);
+        }
+        let (now, cluster) = (self.diagnosis.now, &self.diagnosis.cluster);
+        let at = self.filter.until.map_or(now, |until| until.min(now));
+        let raised = |finding: &&Finding| finding.raised <= at && finding.cleared.is_none_or(|cleared| cleared > at);
+        let findings: Vec<&Finding> =
+            self.all_findings().filter(raised).filter(|finding| !finding.kind.is_benign()).collect();
+        let lasts = |pause: &Pause, open: bool| if at < now { pause.span.contains(&at.nanos()) } else { open };
+        let paused: Vec<Felt<'_>> = self
+            .each_pause()
+            .filter(|(_, pause, state)| lasts(pause, state.is_some()))
+            .map(|(whose, pause, _)| (whose, pause))
+            .collect();
+        if !paused.is_empty() {
+            return self.while_paused(paused, &findings, at);
+        }
+
+        let past = (at < now || self.diagnosis.progress == Progress::Concluded).then(|| moment(at, now));
+        let nobody_paused =
+            past.as_ref().map_or("No client is paused now.".to_owned(), |at| format!("No client was paused at {at}."));
+        let trouble = findings.iter().find(|finding| finding.kind != FindingKind::BlindSpot);
+        let leaderless = cluster
+            .seen_leaderless(now, LEADERLESS_MEMORY)
+            .filter(|((topic, _), term)| self.filter.admits_topic(topic) && term.first_seen <= at);
+        match (trouble, leaderless.map(|(place, _)| place).min(), findings.first()) {
+            (Some(finding), ..) if matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure) => {
+                Headline::of_finding(Health::Trouble, finding)
+            }
+            (Some(finding), ..) => {
+                let fault = self.fault_behind(finding, past.is_some());
+                let mut headline = fault.map_or_else(
+                    || Headline::of_finding(Health::Trouble, finding),
+                    |fault| self.of_fault(Health::Trouble, fault),
+                );
+                headline.sentences.extend((summary.clients > 0).then_some(nobody_paused));
+                headline
+            }
+            (_, Some((topic, partition)), _) => Headline::of(
+                Health::Trouble,
+                format!("{topic}/{partition} has no leader. No client is known to wait for it."),
+            ),
+            (.., Some(blind_spot)) => Headline::of_finding(Health::Blind, blind_spot),
+            _ if summary.clients == 0 && *self.filter != Filter::default() => {
+                Headline::of(Health::Waiting, "Nothing matches these filters.")
+            }
+            _ if summary.clients == 0 => match cluster.dead_addresses.iter().min() {
+                Some(address) => Headline::of(
+                    Health::Trouble,
+                    format!("A client connected, but the broker at {address} cannot be reached."),
+                ),
+                None => Headline::of(Health::Waiting, "No Kafka client has been seen yet."),
+            },
+            _ => self.in_calm(summary, past),
+        }
+    }
+
+    /// Only what the pauses are charged to, or a finding about one of their clients, explains them.
+    fn while_paused(&self, mut paused: Vec<Felt<'_>>, findings: &[&Finding], at: Timestamp) -> Headline {
+        paused.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
+        let mut costs = HashMap::<u64, i64>::default();
+        for slice in paused.iter().flat_map(|(_, pause)| pause.slices.iter()) {
+            slice.why.fault_id.into_iter().for_each(|id| *costs.entry(id).or_default() += slice.end - slice.start);
+        }
+        let fault = self
+            .diagnosis
+            .faults
+            .all()
+            .filter_map(|fault| Some((*costs.get(&fault.id)?, fault.id, fault)))
+            .max_by_key(|(cost, id, _)| (*cost, *id));
+        let is_theirs = |finding: &&&Finding| {
+            let open_on = |topic| self.open().any(|(_, open)| open.opened.head.topic_name() == Some(topic));
+            match &finding.client {
+                Some(client) => paused.iter().any(|((key, _), _)| key.name == *client),
+                None => {
+                    finding.topic.as_ref().is_some_and(open_on)
+                        || matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure)
+                }
+            }
+        };
+        let mut headline = match (fault, findings.iter().find(is_theirs)) {
+            (Some((.., fault)), _) => self.told(Health::Stalled, fault),
+            (None, Some(finding)) => Headline::of_finding(Health::Stalled, finding),
+            (None, None) => Headline { health: Health::Stalled, sentences: Vec::new(), next_step: None },
+        };
+        let is_now = at == self.diagnosis.now;
+        headline.sentences.extend(self.who_felt(&paused, if is_now { "has been paused" } else { "was paused" }));
+        let oldest = self.open().map(|(_, open)| &open.opened.head).min_by_key(|head| (head.start, head.stall_id));
+        headline
+            .sentences
+            .extend(oldest.filter(|_| is_now).map(|head| format!("The oldest wait is on {}.", head.subject())));
+        headline
+    }
+
+    /// Live it tells of the latest incident, and looking back of the worst.
+    fn in_calm(&self, summary: &Summary, past: Option<String>) -> Headline {
+        let state = past.as_ref().map_or("Nothing is wrong now".to_owned(), |at| format!("Nothing was wrong at {at}"));
+        let costly = || self.all_faults().filter(|fault| self.cost(fault).all > 0);
+        let latest = costly().filter_map(|fault| fault.incident).max();
+        let fault = costly()
+            .filter(|fault| past.is_some() || fault.incident == latest)
+            .max_by_key(|fault| (self.cost(fault).all, fault.id));
+        let mut all: Vec<Felt<'_>> = self.each_pause().map(|(whose, pause, _)| (whose, pause)).collect();
+        all.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
+        let mut headline = match fault {
+            Some(fault) => self.of_fault(Health::Calm, fault),
+            None if all.is_empty() => {
+                let (is, clients) = (if past.is_some() { "was" } else { "is" }, counted(summary.clients, "client"));
+                let pauses =
+                    if summary.stalls + summary.waits == 0 { "no stall" } else { "no pause that could be timed" };
+                return Headline::of(Health::Calm, format!("Nothing {is} wrong: {clients} seen, and {pauses}."));
+            }
+            None => Headline { health: Health::Calm, sentences: self.who_felt(&all, "paused"), next_step: None },
+        };
+        match past {
+            Some(_) => headline.sentences.push(format!("{state}.")),
+            None => headline.sentences.insert(0, format!("{state}. Earlier:")),
+        }
+        headline
+    }
+
+    /// The costliest fault of a finding's incident, or looking back of any. `None` for a finding that no fault raises.
+    fn fault_behind(&self, finding: &Finding, looks_back: bool) -> Option<&Fault> {
+        FaultKind::ALL.iter().find(|kind| kind.finding() == Some(finding.kind))?;
+        let is_related =
+            |fault: &&Fault| looks_back || (fault.incident.is_some() && fault.incident == finding.incident_id);
+        let faults = self.all_faults().filter(is_related).filter(|fault| fault.kind.finding().is_some());
+        faults.max_by_key(|fault| (fault.span.is_open() && !looks_back, self.cost(fault).all, fault.id))
+    }
+
+    fn told(&self, health: Health, fault: &Fault) -> Headline {
+        let next_step = Some(fault.next_step().to_owned()).filter(|step| !step.starts_with("None"));
+        Headline { next_step, ..Headline::of(health, fault.evidence(self.diagnosis.now)) }
+    }
+
+    fn of_fault(&self, health: Health, fault: &Fault) -> Headline {
+        let share = |pause: &Pause| -> i64 {
+            pause
+                .slices
+                .iter()
+                .filter(|slice| slice.why.fault_id == Some(fault.id))
+                .map(|slice| slice.end - slice.start)
+                .sum()
+        };
+        let mut felt: Vec<Felt<'_>> =
+            self.each_pause().map(|(whose, pause, _)| (whose, pause)).filter(|(_, pause)| share(pause) > 0).collect();
+        felt.sort_by_cached_key(|(whose, pause)| (std::cmp::Reverse(share(pause)), *whose));
+        let mut headline = self.told(health, fault);
+        headline.sentences.extend(self.who_felt(&felt, "paused"));
+        headline.sentences.extend((!felt.is_empty()).then(|| {
+            match felt.iter().fold(0, |sum: u64, (_, pause)| sum.saturating_add(pause.records_unacknowledged)) {
+                0 => "No record was seen given up.".to_owned(),
+                records => format!("Clients gave up on at least {}.", counted(records, "record")),
+            }
+        }));
+        let advice = felt.first().and_then(|(whose, pause)| {
+            Some(format!("For {}: {}", whose.0.name.client_id, self.advice(whose, &pause.slices.charges(&pause.span))?))
+        });
+        headline.next_step =
+            headline.next_step.into_iter().chain(advice).reduce(|step, advice| format!("{step} {advice}"));
+        headline
+    }
+
+    /// Tells of the first in full.
+    fn who_felt(&self, felt: &[Felt<'_>], verb: &str) -> Vec<String> {
+        let Some((((first, _), pause), others)) = felt.split_first() else { return Vec::new() };
+        let (id, charges) = (&first.name.client_id, charges_in_words(&pause.slices.charges(&pause.span)));
+        let place =
+            if felt.iter().any(|((other, _), _)| other.instance != first.instance) || self.diagnosis.fleet.is_some() {
+                format!(" on {}", first.instance)
+            } else {
+                String::new()
+            };
+        let mut sentences = vec![format!("Client {id}{place} {verb} for {}: {charges}.", span(pause.millis()))];
+        let others: Vec<&Felt<'_>> = others.iter().filter(|((key, _), _)| key != first).collect();
+        let clients: BTreeSet<&ClientKey> = others.iter().map(|((key, _), _)| key).collect();
+        let mut apps: Vec<String> = Vec::new();
+        for app in others.iter().map(|((key, _), _)| app_of(&key.name.client_id)) {
+            apps.extend((apps.len() <= APPS_NAMED && !apps.contains(&app)).then_some(app));
+        }
+        apps.iter_mut().skip(APPS_NAMED).for_each(|beyond| *beyond = "others".to_owned());
+        if let Some(longest) = others.iter().map(|(_, pause)| pause.millis()).reduce(f64::max) {
+            sentences.push(format!(
+                "{} ({}) paused for up to {}.",
+                counted(clients.len(), "more client"),
+                apps.join(", "),
+                span(longest)
+            ));
+        }
+        sentences
+    }
+}

@@ -1,0 +1,118 @@
+//! Paragraphs and tables, written as text for a terminal or as Markdown.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::table::table_of;
+use crate::text::printable;
+
+const WIDTH: usize = 80;
+const COLUMN_GAP: usize = 2;
+const NARROWEST_NAME: usize = 12;
+
+pub enum Block {
+    /// Only Markdown shows it.
+    Heading(String),
+    /// With the label that leads it, if it has one.
+    Paragraph(Option<String>, String),
+    Table(Table),
+    /// Ends a group of blocks.
+    Gap,
+}
+
+pub struct Table {
+    pub header: Vec<&'static str>,
+    /// The first columns are text, and the rest figures.
+    pub text_columns: usize,
+    pub rows: Vec<Vec<String>>,
+}
+
+/// Wraps a paragraph, indenting all but its first line.
+pub fn wrapped(text: &str, indent: &str) -> String {
+    let options =
+        textwrap::Options::new(WIDTH).subsequent_indent(indent).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&printable(text), options) + "\n"
+}
+
+pub fn as_text(blocks: Vec<Block>) -> String {
+    let mut text = String::new();
+    for block in blocks {
+        match block {
+            Block::Heading(_) => {}
+            Block::Paragraph(Some(label), words) => text += &wrapped(&format!("{label}: {words}"), "  "),
+            Block::Paragraph(None, words) => text += &wrapped(&words, ""),
+            Block::Table(table) => text += &table.as_text(),
+            Block::Gap if text.is_empty() || text.ends_with("\n\n") => {}
+            Block::Gap => text.push('\n'),
+        }
+    }
+    text.trim_end().to_owned() + "\n"
+}
+
+pub fn as_markdown(blocks: Vec<Block>) -> String {
+    let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let written = blocks.into_iter().filter_map(|block| match block {
+        Block::Heading(title) => Some(format!("## {}", escaped(&title))),
+        Block::Paragraph(Some(label), words) => Some(format!("**{}:** {}", escaped(&label), escaped(&words))),
+        Block::Paragraph(None, words) => Some(escaped(&words)),
+        Block::Table(Table { header, text_columns, rows }) => {
+            let rule = (0..header.len()).map(|column| if column < text_columns { "---" } else { "--:" }.to_owned());
+            let head = [row(header.iter().map(|title| title.to_string()).collect()), row(rule.collect())];
+            let body = rows.into_iter().map(|cells| row(cells.iter().map(|cell| escaped(cell)).collect()));
+            Some(head.into_iter().chain(body).collect::<Vec<_>>().join("\n"))
+        }
+        Block::Gap => None,
+    });
+    written.collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+/// A name must not become markup, a link or a mention.
+fn escaped(text: &str) -> String {
+    let escape = |letter: char| "\\`*_[]<>|&#~!$@".contains(letter).then_some('\\').into_iter().chain([letter]);
+    printable(text).chars().flat_map(escape).collect::<String>().replace("://", "\\://").replace("www.", "www\\.")
+}
+
+impl Table {
+    /// The widest text gives way until it fits.
+    fn as_text(&self) -> String {
+        let header: Vec<String> = self.header.iter().map(|title| title.to_uppercase()).collect();
+        let width = |column: usize| {
+            self.rows.iter().chain([&header]).map(|row| printable(&row[column]).width()).max().unwrap_or(0)
+        };
+        let mut widths: Vec<usize> = (0..header.len()).map(width).collect();
+        while widths.iter().map(|width| width + COLUMN_GAP).sum::<usize>() > WIDTH + COLUMN_GAP
+            && let Some(widest) =
+                widths.iter_mut().take(self.text_columns).max().filter(|widest| **widest > NARROWEST_NAME)
+        {
+            *widest -= 1;
+        }
+        let rows = self.rows.iter().map(|row| row.iter().zip(&widths).map(|(cell, width)| fit(cell, *width)).collect());
+        table_of(header.clone(), self.text_columns, rows)
+    }
+}
+
+/// Keeps both ends of a long name: generated ones differ only at the end.
+fn fit(name: &str, width: usize) -> String {
+    let name = printable(name);
+    if name.width() <= width {
+        return name.into_owned();
+    }
+    let within = |mut room: usize| {
+        move |letter: &char| room.checked_sub(letter.width().unwrap_or(0)).inspect(|left| room = *left).is_some()
+    };
+    let tail: Vec<char> = name.chars().rev().take_while(within(width - width / 2)).collect();
+    name.chars().take_while(within(width / 2 - 1)).chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_text_in_markdown() {
+        let name = "a|b <i>[x](http://e) @me\n# *c*".to_owned();
+        let table = Table { header: vec!["App", "Pauses"], text_columns: 1, rows: vec![vec![name, "1".into()]] };
+        let expected =
+            "| App | Pauses |\n| --- | --: |\n| a\\|b \\<i\\>\\[x\\](http\\://e) \\@me\\\\n\\# \\*c\\* | 1 |\n";
+        assert_eq!(as_markdown(vec![Block::Table(table)]), expected);
+    }
+}
