@@ -173,7 +173,9 @@ impl Diagnosis {
             Body::Activity(activity) => {
                 // A witness of its own has no routes.
                 let several_sidecars = self.history.runs.values().filter(|run| !run.routes.is_empty()).nth(1).is_some();
-                self.faults.activity(activity, time, several_sidecars);
+                if several_sidecars {
+                    self.faults.activity(origin, activity, time);
+                }
                 if self.scope.admits_client(&activity.client) {
                     self.tally.client(ClientKey::new(&origin.instance, &activity.client));
                 }

@@ -32,7 +32,7 @@ test("the demo: filters, one stall and one incident match the API", async (t) =>
   await page.reload();
   await page.locator("#steps").waitFor();
   const detail = await page.locator("#detail").innerText();
-  for (const figure of [stall.duration_ms, stall.overhead_ms, stall.baseline_ms].map(spoken)) assert.ok(detail.includes(figure), `${figure} in ${detail}`);
+  for (const figure of [stall.duration_ms, stall.overhead_ms, stall.baseline_ms].filter((millis) => millis !== null).map(spoken)) assert.ok(detail.includes(figure), `${figure} in ${detail}`);
   assert.ok(detail.includes(`Bound: ${stall.bound}`) && detail.includes(`acknowledged by broker ${stall.to_broker}`), detail);
   const phases = Object.values(stall.phases_ms).filter((millis) => millis > 0);
   assert.deepEqual(await page.locator("#phases .figure").allInnerTexts(), phases.map(spoken));
@@ -137,7 +137,7 @@ test("client ids and topics stay text, in the page and in the report", async (t)
     const long = page.locator("#apps .name").filter({ hasText: "long-" });
     assert.ok((await long.boundingBox()).width < 300 && (await long.evaluate((name) => name.lastChild.data)).endsWith("the-end"));
     await shoot(page, "names");
-    await page.locator("#apps").getByRole("button", { name: names[1] }).click();
+    await page.locator("#apps").getByTitle(names[1]).click();
     await until("the filter", async () => (await page.locator("#stalls tbody tr").count()) === 1);
     await page.locator("#stalls button").click();
     assert.equal(await page.locator("#dialog-title").textContent(), `${names[1]} could not produce ${names[1]}/0`);

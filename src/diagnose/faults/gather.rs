@@ -16,6 +16,9 @@ use crate::wire::BrokerId;
 
 /// A client that waits for a leader asks about it at least this often.
 pub const ASKS_WITHIN: Duration = Duration::from_secs(35);
+/// A busy client says which brokers serve it more often than this.
+const SERVED_IN_A_ROW: Duration = Duration::from_secs(12);
+const MAX_SIDECARS: usize = 2000;
 
 impl Faults {
     fn note(&mut self, clue: Clue) {
@@ -78,21 +81,35 @@ impl Faults {
     }
 
     pub fn stall(&mut self, client: &ClientKey, stall: &Stall) {
+        self.served.remove(&client.instance);
         self.clues.add_stall(client, stall, false, stall.evidence != Evidence::Gap || stall.to_broker.is_some());
         self.changed = true;
     }
 
-    /// What one sidecar is served matters only while another has trouble with that broker.
-    pub fn activity(&mut self, activity: &Activity, time: Timestamp, several_sidecars: bool) {
+    /// What one sidecar is served matters only while another has trouble with that broker. A busy one that
+    /// is served twice running, with no stall between, was served all along.
+    pub fn activity(&mut self, origin: &Origin, activity: &Activity, time: Timestamp) {
+        let is_busy = activity.retries == 0 && activity.requests.saturating_mul(1000) >= activity.interval_ms;
+        let before = self.served.insert(origin.instance.clone(), (time, activity.writes_served_by.clone()));
         for (kind, brokers) in
             [(ClueKind::SeenWriting, &activity.writes_served_by), (ClueKind::SeenReading, &activity.reads_served_by)]
         {
-            for broker in brokers.iter().filter(|_| several_sidecars) {
-                if self.recent.iter().any(|recent| recent.fault.span.is_open() && recent.fault.broker == Some(*broker))
+            for broker in brokers {
+                let since = before.as_ref().filter(|(then, brokers)| {
+                    is_busy && time.since(*then) < SERVED_IN_A_ROW && brokers.contains(broker)
+                });
+                let span = Span::new(since.map_or(time.0, |(then, _)| then.0), time.0);
+                if self
+                    .recent
+                    .iter()
+                    .any(|recent| recent.fault.broker == Some(*broker) && recent.fault.span.overlaps(span))
                 {
-                    self.note(Clue::new(kind, Some(*broker), Span::at(time)));
+                    self.note(Clue::new(kind, Some(*broker), span));
                 }
             }
+        }
+        if self.served.len() > MAX_SIDECARS {
+            self.served.pop_first();
         }
     }
 

@@ -21,7 +21,7 @@ use super::ClientKey;
 use super::findings::{Findings, Subject};
 use super::history::{History, unfinished};
 use super::incidents::Incidents;
-use crate::event::{FindingKind, OpenState, Timestamp};
+use crate::event::{FindingKind, Name, OpenState, Timestamp};
 use crate::wire::BrokerId;
 
 /// A fault that has been over for this long is final, and its clues go.
@@ -55,6 +55,8 @@ pub struct Faults {
     /// With those of the stalls that were open at the last judgement.
     pub clues_now: Clues,
     clues: Clues,
+    /// By sidecar: when it last said which brokers serve it, unless it has had a stall since.
+    served: BTreeMap<Name, (Timestamp, Vec<BrokerId>)>,
     changed: bool,
     leaderless: bool,
     newest_id: u64,

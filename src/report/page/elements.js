@@ -75,7 +75,7 @@ function link(changes, ...children) {
 function named(text) {
   const letters = [...(text || "(no id)")];
   const end = letters.length > 2 * NAME_END ? letters.splice(-NAME_END).join("") : "";
-  return el("span", { class: "name", title: text }, el("span", { class: end ? "cut" : "" }, letters.join("")), end);
+  return el("span", { class: "name", title: text, ...(end && { role: "img", "aria-label": text }) }, el("span", { class: end ? "cut" : "" }, letters.join("")), end);
 }
 
 /** @type {(tone: string, text: string) => HTMLElement} */
