@@ -15,7 +15,7 @@ pub fn moment(time: Timestamp, now: Timestamp) -> String {
     format!("{}Z", text.get(start..19).unwrap_or_default())
 }
 
-/// Such as "4.1 s with no leader, then 3.9 s still waiting on broker 3".
+/// Such as "4.1 s with no working leader, then 3.9 s still waiting on broker 3".
 pub fn charges_in_words(charges: &[Charge]) -> String {
     let mut sums: Vec<Charge> = Vec::new();
     for charge in charges {
@@ -37,7 +37,7 @@ fn phrase(reason: Reason, broker: Option<BrokerId>) -> String {
     match reason {
         ProxyRefusing => "kept out by the proxy".into(),
         ConnectionHung => format!("on a dead connection to {who}"),
-        LeaderDown => "with no leader".into(),
+        LeaderDown => "with no working leader".into(),
         FollowerDown => "waiting for a replica that was gone".into(),
         Throttled => "under a quota".into(),
         Refused => format!("refused by {who}"),

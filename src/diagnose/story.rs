@@ -84,11 +84,9 @@ pub fn tell(
 fn loss(client: &ClientView) -> Option<String> {
     let id = &client.key.name.client_id;
     if client.stalled_ms > 0.0 {
-        return Some(format!(
-            "{id} paused for {}, of which {} was its own wait",
-            span(client.stalled_ms),
-            span(client.paused.charged_ms.get(&Party::Client).copied().unwrap_or(0.0))
-        ));
+        let own = client.paused.charged_ms.get(&Party::Client).filter(|millis| **millis > 0.0);
+        let own = own.map(|millis| format!(", of which {} was its own wait", span(*millis)));
+        return Some(format!("{id} paused for {}{}", span(client.stalled_ms), own.unwrap_or_default()));
     }
     client.longest_gap_ms.map(|gap| format!("{id} paused for at most {}", span(gap)))
 }

@@ -23,7 +23,8 @@ fn pod(name: &str, scenario: impl Fn(&Sim)) -> Pod {
     let sim = Sim::new();
     scenario(&sim);
     sim.wait(11_000);
-    let started = Event { time: Timestamp(ZERO_MS - 3000), body: Body::RunStarted(Run::default()) };
+    let run = Run { routes: vec!["forward".to_owned()], ..Run::default() };
+    let started = Event { time: Timestamp(ZERO_MS - 3000), body: Body::RunStarted(run) };
     let origin = Origin { instance: name.into(), run_id: format!("{name}-run").into() };
     Pod { origin, unsent: [started].into_iter().chain(sim.events()).collect(), down: 0..0, ahead_ms: 0 }
 }

@@ -66,7 +66,7 @@ pub fn apps(Overview { apps, clients, summary, .. }: &Overview, grouping: Groupi
             1 => row(app.worst.key.name.client_id.to_string(), &app.worst),
             count => row(format!("{} (worst of {count})", app.app), &app.worst),
         });
-        return listed(header("App"), 1, rows, apps.total, "app");
+        return without_idle_column(listed(header("App"), 1, rows, apps.total, "app"));
     }
     let shown = || clients.items.iter().take(most);
     let rows = shown().map(|client| {
@@ -77,7 +77,18 @@ pub fn apps(Overview { apps, clients, summary, .. }: &Overview, grouping: Groupi
         let has_twin = shown().filter(|other| other.key.name.client_id == *id).count() > 1;
         row(if has_twin { format!("{id} on {place}") } else { id.to_string() }, client)
     });
-    listed(header("Client"), 1, rows, clients.total, "client")
+    without_idle_column(listed(header("Client"), 1, rows, clients.total, "client"))
+}
+
+/// Leaves out "Paused now" where nobody is.
+fn without_idle_column(mut blocks: Vec<Block>) -> Vec<Block> {
+    if let Some(Block::Table(table)) = blocks.first_mut()
+        && table.rows.iter().all(|row| row[1] == "-")
+    {
+        table.header.remove(1);
+        table.rows.iter_mut().for_each(|row| drop(row.remove(1)));
+    }
+    blocks
 }
 
 /// Costliest first.

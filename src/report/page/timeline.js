@@ -7,7 +7,7 @@ const PLANNED = ["leader_move", "broker_restart", "coordinator_move"];
 function faultMark(fault, stretch) {
   return {
     from: Date.parse(fault.start), to: fault.end ? Date.parse(fault.end) : stretch.to, weight: fault.cost_ms, title: fault.evidence,
-    kind: PLANNED.includes(fault.kind) ? "fault planned" : "fault", content: [spoken(fault.kind.replace("broker_", ""))], go: { fault: String(fault.fault_id) },
+    kind: PLANNED.includes(fault.kind) ? "fault planned" : "fault", content: [el("span", { class: "label" }, spoken(fault.kind.replace("broker_", "")))], go: { fault: String(fault.fault_id) },
   };
 }
 
@@ -26,15 +26,16 @@ function pauseMark(pause, stretch) {
 function faultLanes(faults, stretch) {
   const brokers = [...new Set(faults.map((fault) => fault.broker))].slice(0, LANES_SHOWN).sort((a, b) => (a ?? -1) - (b ?? -1));
   return brokers.flatMap((broker) => {
-    /** @type {Mark[][]} */
+    /** @type {{ kind: string, mark: Mark }[][]} */
     const rows = [];
-    for (const mark of faults.filter((fault) => fault.broker === broker).map((fault) => faultMark(fault, stretch))) {
-      const free = rows.find((row) => row.every((other) => other.content[0] === mark.content[0] || !overlap(other, mark)));
-      if (free) free.push(mark);
-      else rows.push([mark]);
+    for (const fault of faults.filter((each) => each.broker === broker)) {
+      const mark = faultMark(fault, stretch);
+      const free = rows.find((row) => row.every((other) => other.kind === fault.kind || !overlap(other.mark, mark)));
+      if (free) free.push({ kind: fault.kind, mark });
+      else rows.push([{ kind: fault.kind, mark }]);
     }
     const label = broker === null ? "No one broker" : `Broker ${broker}`;
-    return rows.map((marks, index) => lane("faults", index === 0 && el("b", {}, label), drawn(stretch, marks, "fault")));
+    return rows.map((row, index) => lane("faults", index === 0 && el("b", {}, label), drawn(stretch, row.map(({ mark }) => mark), "fault")));
   });
 }
 
