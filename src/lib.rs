@@ -4,6 +4,7 @@
 //! The product is the `leaderlens` command. Its flags, metrics, routes and JSON are the stable
 //! interface; this library offers only [`main`].
 
+mod capture;
 mod cli;
 mod client;
 mod clock;
@@ -26,6 +27,7 @@ mod security;
 mod sidecar;
 #[cfg(test)]
 mod sim;
+mod sniffer;
 mod stats;
 mod text;
 mod track;

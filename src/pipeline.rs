@@ -30,6 +30,7 @@ impl Sink for Vec<Event> {
 
 pub type Sinks<'a, 'b> = &'a mut [&'b mut dyn Sink];
 
+#[derive(Clone)]
 pub struct Pipeline {
     /// Connections feed it directly.
     pub tracker: Arc<Tracker>,

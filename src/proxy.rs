@@ -52,11 +52,8 @@ impl Proxy {
         let witness =
             settings.witness.map(|witness| Witness::start(witness, Arc::clone(&tracker), clock)).transpose()?;
         let pipeline = Pipeline::new(tracker, Origin::of_new_run(&settings.instance), settings.thresholds);
-        let sources = Arc::new(Sources::new(pipeline, clock, stats));
-        let run = Run {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            routes: routes.iter().map(|route| route.description.clone()).collect(),
-        };
+        let sources = Arc::new(Sources::new(pipeline, Some(clock), stats));
+        let run = Run::of_this_release(routes.iter().map(|route| route.description.clone()).collect());
         let exporter = Exporter::start(
             Arc::clone(&sources),
             Some((listener, settings.admin)),

@@ -3,7 +3,8 @@
 //!
 //! `--rounds N` repeats the faults (default 1), `--only TEXT` keeps those whose name holds the text,
 //! `--suite narrow|wide` runs one of the two suites, `--app TEXT` keeps the wide suite's apps whose name
-//! holds the text, and `--again` scores the last recording once more without running anything.
+//! holds the text, `--capture` runs the wide suite under `tcpdump` with no proxy (the narrow one always does
+//! both), and `--again` scores the last recording once more without running anything.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/kafka/harness/mod.rs"]
@@ -19,6 +20,7 @@ mod tables;
 use std::process::ExitCode;
 
 use harness::faults::Fault;
+use harness::tcpdump::Viewpoint;
 use harness::wide;
 
 fn main() -> ExitCode {
@@ -29,6 +31,13 @@ fn main() -> ExitCode {
         arguments.iter().any(|argument| argument == "--again"),
         value("--rounds").map_or(1, |rounds| rounds.parse().unwrap()),
     );
+    if let Some(status) = harness::namespace::run_program_inside() {
+        return status;
+    }
+    let (viewpoint, wide_file) = match arguments.iter().any(|argument| argument == "--capture") {
+        true => (Viewpoint::Capture, "accuracy-wide-captured.json"),
+        false => (Viewpoint::Proxy, "accuracy-wide.json"),
+    };
     let mut met = true;
     if keeps("--suite", "narrow") {
         let faults: Vec<Fault> = Fault::ALL.into_iter().filter(|fault| keeps("--only", fault.name())).collect();
@@ -48,11 +57,11 @@ fn main() -> ExitCode {
             casts
                 .iter()
                 .filter(|cast| !cast.is_empty())
-                .flat_map(|cast| wide::record(cast, &faults, 20_000, |_, _, _| ()))
+                .flat_map(|cast| wide::record(cast, viewpoint, &faults, 20_000, |_, _, _| ()))
                 .collect()
         };
         println!();
-        met &= by_time::print(&recorded("accuracy-wide.json", again, run));
+        met &= by_time::print(&recorded(wide_file, again, run));
     }
     if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

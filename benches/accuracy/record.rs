@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::harness::cluster::{Cluster, Listener};
 use crate::harness::driver::{Client, Driver, Library, Message, Pace};
 use crate::harness::faults::Fault;
+use crate::harness::tcpdump::{Tcpdump, Viewpoint};
 use crate::harness::undisturbed;
 use crate::harness::wide::EAGER;
 use crate::support::proxy::Proxy;
@@ -25,17 +26,18 @@ pub struct Recording {
     pub messages: Vec<Message>,
     /// For a consumer, the messages of the producer that fed it.
     pub fed: Option<Vec<Message>>,
-    /// `None` for a client that had no proxy.
-    pub stalls: Option<Vec<Value>>,
+    pub viewpoint: Viewpoint,
+    pub stalls: Vec<Value>,
     /// Each fault's name and span. A span runs on through the repair.
     pub faults: Vec<(String, Range<i64>)>,
     /// When each repair began.
     pub repairs: Vec<i64>,
 }
 
-/// Each client has a proxy to itself, as a sidecar's app does, and a twin that has none.
+/// Each client has a proxy to itself, as a sidecar's app does, and a twin that has none and is captured.
 struct Subject {
     name: String,
+    client_id: String,
     consumes: bool,
     driver: Driver,
     proxy: Option<Proxy>,
@@ -46,15 +48,22 @@ pub fn run(faults: &[Fault], rounds: usize, undisturbed: bool) -> Vec<Recording>
     if undisturbed {
         eprintln!("{UNDISTURBED}");
         let (began, mut cluster) = (unix_micros(), Cluster::start());
-        for (client, messages, stalls) in undisturbed::run(&mut cluster, &Library::ALL, 20_000) {
-            recordings.push(Recording {
-                client,
-                messages,
-                fed: None,
-                stalls: Some(stalls),
-                faults: vec![(UNDISTURBED.to_owned(), began..unix_micros())],
-                repairs: Vec::new(),
-            });
+        let mut tcpdump = Tcpdump::of_brokers(&cluster);
+        let clients = undisturbed::run(&mut cluster, &Library::ALL, 20_000);
+        tcpdump.finish();
+        for (client, messages, stalls) in clients {
+            let captured = [tcpdump.events("stall", &client), tcpdump.events("wait", &client)].concat();
+            recordings.extend([(Viewpoint::Proxy, stalls), (Viewpoint::Capture, captured)].map(
+                |(viewpoint, stalls)| Recording {
+                    client: client.clone(),
+                    messages: messages.clone(),
+                    fed: None,
+                    viewpoint,
+                    stalls,
+                    faults: vec![(UNDISTURBED.to_owned(), began..unix_micros())],
+                    repairs: Vec::new(),
+                },
+            ));
         }
     }
     for flipped in [false, true].into_iter().filter(|_| !faults.is_empty()) {
@@ -67,7 +76,7 @@ fn run_faults(faults: &[Fault], rounds: usize, flipped: bool) -> Vec<Recording> 
     let mut cluster = Cluster::start();
     cluster.operator.create(TOPICS[0], &[&[1, 2, 3], &[3, 1, 2]]);
     cluster.operator.create(TOPICS[1], &[&[1, 2, 3]]);
-    let direct = cluster.bootstrap(Listener::Direct);
+    let (direct, mut tcpdump) = (cluster.bootstrap(Listener::Direct), Tcpdump::of_brokers(&cluster));
     let mut feeder = Client {
         library: Library::Java,
         id: "feeder",
@@ -103,22 +112,26 @@ fn run_faults(faults: &[Fault], rounds: usize, flipped: bool) -> Vec<Recording> 
         spans.push((fault.name().to_owned(), began..unix_micros()));
     }
     let fed = feeder.finish();
-    let recording = |subject: &mut Subject| {
-        let stalls = subject.proxy.as_mut().map(|proxy| {
-            proxy.process.signal(crate::support::process::Signal::INT);
-            proxy.process.wait();
-            proxy.events("stall")
-        });
+    subjects.iter_mut().flat_map(|subject| &mut subject.proxy).for_each(|proxy| drop(proxy.stop()));
+    tcpdump.finish();
+    std::fs::copy(tcpdump.file(), crate::harness::tools::cache().join(format!("accuracy-{}.pcap", u8::from(flipped))))
+        .unwrap();
+    let recording = |subject: &Subject| {
+        let (viewpoint, stalls) = match &subject.proxy {
+            Some(proxy) => (Viewpoint::Proxy, proxy.events("stall")),
+            None => (Viewpoint::Capture, tcpdump.events("stall", &subject.client_id)),
+        };
         Recording {
             client: subject.name.clone(),
             messages: subject.driver.messages(),
             fed: subject.consumes.then(|| fed.clone()),
+            viewpoint,
             stalls,
             faults: spans.clone(),
             repairs: repairs.clone(),
         }
     };
-    subjects.iter_mut().map(recording).collect()
+    subjects.iter().map(recording).collect()
 }
 
 /// A client that never recovers is a result too, so this gives up quietly and the score shows it.
@@ -159,6 +172,7 @@ impl Subject {
         };
         let subject = Self {
             name,
+            client_id: id.clone(),
             consumes,
             driver: if consumes { client.consume() } else { client.produce(Pace::steady(PARTITIONS, 50)) },
             proxy,

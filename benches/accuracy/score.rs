@@ -30,7 +30,7 @@ impl<'a> Scored<'a> {
     }
 
     pub fn stalls(&self) -> impl Iterator<Item = &'a Value> {
-        self.recording.stalls.iter().flatten().filter(|stall| self.fault_at(span_of(stall).start).is_some())
+        self.recording.stalls.iter().filter(|stall| self.fault_at(span_of(stall).start).is_some())
     }
 
     pub fn felt(&self) -> impl Iterator<Item = &Pause> {
@@ -38,7 +38,7 @@ impl<'a> Scored<'a> {
     }
 
     pub fn stall_for(&self, pause: &Pause) -> Option<&'a Value> {
-        pause.best_match(self.recording.stalls.iter().flatten())
+        pause.best_match(self.recording.stalls.iter())
     }
 
     /// The wait that overlaps the stall most, however short. `None` if the app had nothing to wait for.

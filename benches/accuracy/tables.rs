@@ -2,28 +2,34 @@
 
 use crate::harness::faults::Fault;
 use crate::harness::pauses::span_of;
+use crate::harness::tcpdump::Viewpoint;
 use crate::record::{Recording, UNDISTURBED};
 use crate::score::{Scored, duration_ms, holds};
 
 /// Returns whether every target was met.
 pub fn print(recordings: &[Recording]) -> bool {
-    let (calm, disturbed): (Vec<_>, Vec<_>) =
-        recordings.iter().map(Scored::new).partition(|scored| scored.recording.faults[0].0 == UNDISTURBED);
-    let (proxied, direct): (Vec<_>, Vec<_>) =
-        disturbed.into_iter().partition(|scored| scored.recording.stalls.is_some());
+    let [(proxied, proxied_calm), (direct, direct_calm)] = [Viewpoint::Proxy, Viewpoint::Capture].map(|viewpoint| {
+        let seen = recordings.iter().filter(|recording| recording.viewpoint == viewpoint);
+        seen.map(Scored::new).partition::<Vec<_>, _>(|scored| scored.recording.faults[0].0 != UNDISTURBED)
+    });
     cells(&proxied, &direct);
+    observer_effect(&proxied, &direct);
+    targets("Through the proxy", &proxied, &proxied_calm) & targets("From a capture", &direct, &direct_calm)
+}
 
-    println!("\n| Measure | Result | Target |\n|---|---|---|");
-    let mut met = found(&proxied);
+fn targets(heading: &str, disturbed: &[Scored<'_>], calm: &[Scored<'_>]) -> bool {
+    eprintln!("{heading}");
+    println!("\n| Measure | {heading} | Target |\n|---|---|---|");
+    let mut met = found(disturbed);
     for (bound, claim, target) in [
         ("exact", "within 5% or 15 ms of the app's figure", Some(95.0)),
         ("lower", "at most the app's figure", Some(100.0)),
         ("upper", "at least the app's figure", Some(100.0)),
         ("estimate", "within 5% or 15 ms", None),
     ] {
-        met &= row(&format!("`{bound}` stalls {claim}"), &verdicts(&proxied, bound), target);
+        met &= row(&format!("`{bound}` stalls {claim}"), &verdicts(disturbed, bound), target);
     }
-    let unmatched = proxied
+    let unmatched = disturbed
         .iter()
         .map(|scored| scored.stalls().filter(|stall| scored.pause_for(stall).is_none()).count())
         .sum::<usize>();
@@ -31,7 +37,6 @@ pub fn print(recordings: &[Recording]) -> bool {
     let false_alarms: Vec<_> =
         calm.iter().flat_map(Scored::stalls).inspect(|stall| eprintln!("false alarm: {stall}")).collect();
     println!("| Stalls in {} undisturbed runs | {} | 0 |", calm.len(), false_alarms.len());
-    observer_effect(&proxied, &direct);
     met && false_alarms.is_empty()
 }
 
@@ -50,9 +55,9 @@ fn row(measure: &str, verdicts: &[bool], target: Option<f64>) -> bool {
     !missed
 }
 
-fn found(proxied: &[Scored<'_>]) -> bool {
+fn found(disturbed: &[Scored<'_>]) -> bool {
     let (mut all, mut long) = (Vec::new(), Vec::new());
-    for scored in proxied {
+    for scored in disturbed {
         for pause in scored.felt() {
             let found = scored.stall_for(pause).is_some();
             all.push(found);
@@ -69,12 +74,12 @@ fn found(proxied: &[Scored<'_>]) -> bool {
             }
         }
     }
-    row("Pauses over 50 ms that the proxy found", &all, Some(95.0)) & row("Of those over 250 ms", &long, None)
+    row("Pauses over 50 ms that were found", &all, Some(95.0)) & row("Of those over 250 ms", &long, None)
 }
 
-fn verdicts(proxied: &[Scored<'_>], bound: &str) -> Vec<bool> {
+fn verdicts(disturbed: &[Scored<'_>], bound: &str) -> Vec<bool> {
     let mut verdicts = Vec::new();
-    for scored in proxied {
+    for scored in disturbed {
         for (stall, pause) in scored
             .stalls()
             .filter(|stall| stall["bound"] == bound)

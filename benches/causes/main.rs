@@ -1,6 +1,7 @@
 //! The scoreboard of causes against injected truth: `cargo bench --bench causes [-- OPTIONS]`.
 //!
-//! `--seeds 1,2` chooses the schedules, and `--again` scores their saved logs without a cluster.
+//! `--seeds 1,2` chooses the schedules, `--capture` runs them under `tcpdump` with no proxy, and `--again`
+//! scores their saved logs without a cluster.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/kafka/harness/mod.rs"]
@@ -14,48 +15,62 @@ use harness::causes::{
     recording,
     score::{NEVER, Score, Witness},
 };
+use harness::tcpdump::Viewpoint;
 use harness::{namespace, tools};
+
+/// A heading, and the casts that are scored under it.
+type Column = (&'static str, &'static [&'static str]);
+const BEHIND_PROXIES: [Column; 3] =
+    [("Many clients", &["many"]), ("Lone client", &["lone"]), ("Both", &["many", "lone"])];
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().collect();
     let seeds = arguments.iter().skip_while(|argument| *argument != "--seeds").nth(1).map_or("1,2", String::as_str);
     let folder = tools::cache().join("causes");
-    if !arguments.iter().any(|argument| argument == "--again") {
+    let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
+    let (viewpoint, witnesses, columns): (_, &[Witness], &[Column]) = if has("--capture") {
+        (Viewpoint::Capture, &[Witness::None], &[("From a capture", &["captured"])])
+    } else {
+        (Viewpoint::Proxy, &[Witness::None, Witness::Own, Witness::Standalone], &BEHIND_PROXIES)
+    };
+    if !has("--again") {
         if let Some(status) = namespace::run_program_inside() {
             return status;
         }
         std::fs::create_dir_all(&folder).unwrap();
-        seeds.split(',').for_each(|seed| recording::record(seed.parse().unwrap(), &folder));
+        seeds.split(',').for_each(|seed| recording::record(seed.parse().unwrap(), viewpoint, &folder));
     }
     let mut all_met = true;
-    for witness in [Witness::None, Witness::Own, Witness::Standalone] {
+    for &witness in witnesses {
         let of = |casts: &[&str]| {
             Score::of(&folder, witness, |name| {
                 name.split_once('-')
                     .is_some_and(|(seed, cast)| seeds.split(',').any(|s| s == seed) && casts.contains(&cast))
             })
         };
-        let scores = [of(&["many"]), of(&["lone"]), of(&["many", "lone"])];
-        scores[2].mistakes.iter().for_each(|mistake| eprintln!("{witness:?}: {mistake}"));
+        let scores: Vec<Score> = columns.iter().map(|(_, casts)| of(casts)).collect();
+        let whole = scores.last().unwrap();
+        whole.mistakes.iter().for_each(|mistake| eprintln!("{witness:?}: {mistake}"));
         println!("\n## Witness: {witness:?}\n\n| Injected | Reported | Times |\n|---|---|--:|");
-        for ((injected, reported), times) in &scores[2].confusion {
+        for ((injected, reported), times) in &whole.confusion {
             println!("| {injected} | {reported} | {times} |");
         }
-        all_met &= print_targets(&scores, witness);
+        all_met &= print_targets(columns, &scores, witness);
     }
     if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Returns whether all were met.
-fn print_targets(scores: &[Score; 3], witness: Witness) -> bool {
-    println!("\n| Measure | Target | Many clients | Lone client | Both |\n|---|---|--:|--:|--:|");
+fn print_targets(columns: &[Column], scores: &[Score], witness: Witness) -> bool {
+    let headings: Vec<&str> = columns.iter().map(|(heading, _)| *heading).collect();
+    println!("\n| Measure | Target | {} |\n|---|---|{}", headings.join(" | "), "--:|".repeat(columns.len()));
     let mut all_met = true;
     let mut row = |measure: &str, target: &str, judge: &dyn Fn(&Score) -> (String, bool)| {
-        let cells = scores.each_ref().map(judge).map(|(figure, met)| {
+        let cells = scores.iter().map(judge).map(|(figure, met)| {
             all_met &= met;
             if met { figure } else { figure + ": **missed**" }
         });
-        println!("| {measure} | {target} | {} |", cells.join(" | "));
+        println!("| {measure} | {target} | {} |", cells.collect::<Vec<_>>().join(" | "));
     };
     let share = |part: f64, score: &Score, met: fn(f64) -> bool| {
         let percent = 100.0 * part / score.paused_s;

@@ -1,5 +1,6 @@
 //! Flags, environment and file, resolved once into validated settings.
 
+mod capture;
 mod check;
 mod config_file;
 mod demo;
@@ -41,11 +42,11 @@ const FAILURE: u8 = 2;
 #[derive(Parser)]
 #[command(name = "leaderlens", version, max_term_width = 100)]
 enum Cli {
-    /// Relay Kafka traffic and measure its stalls
+    /// Relay Kafka traffic, or read a live capture of it, and measure its stalls
     Run(Box<RunFlags>),
     /// Show what a running proxy sees: what happened, who felt it and what to do
     Status(status::Flags),
-    /// Show the same from event logs, and check thresholds
+    /// Show the same from event logs or a packet capture, and check thresholds
     Report(Box<report::Flags>),
     /// Serve the same page and API over many proxies, following their admin ports
     Fleet(Box<fleet::Flags>),

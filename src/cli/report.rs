@@ -1,22 +1,27 @@
-//! The `report` command: the overview, rebuilt from event logs.
+//! The `report` command: the overview, rebuilt from event logs and captures.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::filter_flags::FilterFlags;
 use super::threshold_flags::ThresholdFlags;
+use super::values::{self, List, joined};
 use super::verdict::{Against, Baseline, FormatFlags, GateFlags};
-use super::{values, warn};
+use super::warn;
 use crate::diagnose::{Diagnosis, Filter};
 use crate::report::compare::{compare, worse_than};
-use crate::report::{Merging, replay};
+use crate::report::{LogWriter, Logs, Merging, Sniffing, replay};
+use crate::track;
+
+const SKIPPED_LINES: &str = "the skipped lines may have exceeded them; repair or remove those lines";
+const SKIPPED_PACKETS: &str = "the packets after the damage may have exceeded them; capture again";
 
 #[derive(Args)]
 pub struct Flags {
-    /// Event logs of proxies and witnesses, plain or gzipped, in any order; - is standard input
+    /// Event logs of proxies and witnesses, or packet captures; plain or gzipped, in any order; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Set this run's logs beside the others, as the run before a change. Repeat it for each file
@@ -31,6 +36,15 @@ pub struct Flags {
     /// Do not correct clocks that the elections show to be off
     #[arg(long)]
     trust_clocks: bool,
+    /// Also save the events as one log. Those of a capture hold no payload, and can be shared
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
+    events: Option<PathBuf>,
+    /// In a capture, look for Kafka only on these ports [default: on all]
+    #[arg(long, value_name = "PORTS", value_parser = values::ports)]
+    kafka_ports: Vec<List<u16>>,
+    /// In a capture, further clients are counted as __other__
+    #[arg(long, value_name = "COUNT", default_value_t = 10_000, value_parser = values::count)]
+    max_clients: usize,
     #[command(flatten)]
     format: FormatFlags,
     #[command(flatten, next_help_heading = "Filters")]
@@ -42,20 +56,31 @@ pub struct Flags {
 }
 
 pub fn run(flags: Flags) -> Result<ExitCode> {
-    let Flags { files, baseline, no_worse_than, cluster, trust_clocks, format, filter, gates, thresholds } = flags;
+    let Flags { files, baseline, no_worse_than, cluster, trust_clocks, format, filter, gates, thresholds, .. } = flags;
     crate::relay::raise_file_limit();
-    let (filter, mut skipped_lines) = (filter.filter(), false);
-    let mut read = |files: &[PathBuf], filter: &Filter, cluster| -> Result<Diagnosis> {
-        let mut diagnosis = Diagnosis::new(thresholds.thresholds(), filter.clone());
-        let replayed = replay(files, &Merging { cluster, trust_clocks }, &mut diagnosis)?;
-        replayed.warnings.iter().for_each(|warning| warn(warning));
-        skipped_lines |= replayed.skipped_lines;
+    let (filter, thresholds, mut missing) = (filter.filter(), thresholds.thresholds(), None);
+    let track = track::Settings { max_clients: flags.max_clients, ..track::Settings::default() };
+    let sniffing = Sniffing { ports: joined(&flags.kafka_ports), track, thresholds: thresholds.clone() };
+    if let Some(events) = flags.events.as_ref().and_then(|events| events.canonicalize().ok()) {
+        let is_read = files.iter().chain(&baseline).any(|file| file.canonicalize().is_ok_and(|file| file == events));
+        ensure!(!is_read, "--events {} is one of the files to read; choose a new name", events.display());
+    }
+    let mut read = |files: &[PathBuf], filter: &Filter, cluster, events: Option<&PathBuf>| -> Result<Diagnosis> {
+        let mut logs = Logs::of(files, &sniffing)?;
+        let mut copy = events.map(|path| LogWriter::create(path)).transpose()?;
+        let mut diagnosis = Diagnosis::new(thresholds.clone(), filter.clone());
+        let replayed = replay(&mut logs, &Merging { cluster, trust_clocks }, &mut diagnosis, copy.as_mut())?;
+        copy.as_mut().map(LogWriter::flush).transpose().context("cannot write the file of --events")?;
+        logs.warnings.iter().chain(&replayed.warnings).for_each(|warning| warn(warning));
+        missing = missing
+            .or(replayed.skipped_lines.then_some(SKIPPED_LINES))
+            .or(logs.skipped_packets.then_some(SKIPPED_PACKETS));
         Ok(diagnosis)
     };
-    let diagnosis = read(&files, &filter, cluster)?;
+    let diagnosis = read(&files, &filter, cluster, flags.events.as_ref())?;
     // The run before was at another time, and may have been on another cluster.
     let timeless = Filter { since: None, until: None, ..filter.clone() };
-    let baseline = (!baseline.is_empty()).then(|| read(&baseline, &timeless, None)).transpose()?.map(|before| {
+    let baseline = (!baseline.is_empty()).then(|| read(&baseline, &timeless, None, None)).transpose()?.map(|before| {
         let comparison =
             compare(&before.view(&timeless, usize::MAX).overview(), &diagnosis.view(&filter, usize::MAX).overview());
         Baseline { diagnosis: before, filter: timeless, comparison }
@@ -67,6 +92,5 @@ pub fn run(flags: Flags) -> Result<ExitCode> {
         .zip(no_worse_than)
         .map(|(baseline, percent)| worse_than(&baseline.comparison, percent).map_or(Against::TooFew, Against::Worse));
     let worse = worse.unwrap_or(Against::Nothing);
-    let missing = skipped_lines.then_some("the skipped lines may have exceeded them; repair or remove those lines");
     gates.judge(&diagnosis, &filter, worse, missing)?.map_or(printed.map(|()| ExitCode::SUCCESS), Ok)
 }

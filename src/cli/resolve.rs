@@ -17,9 +17,8 @@ use crate::{client, proxy, track, witness};
 /// For a proxy whose only route is the `bootstrap.servers` of a properties file.
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 19092);
 
-pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> {
-    let RunFlags { output, labels, tuning, limits, .. } = flags;
-    let track = track::Settings {
+pub fn track_settings(RunFlags { labels, tuning, limits, .. }: &RunFlags) -> track::Settings {
+    track::Settings {
         slow_after: tuning.slow_after,
         stall_expiry: tuning.stall_expiry,
         stale_client_after: tuning.stale_client_after,
@@ -37,12 +36,17 @@ pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> 
             patterns: joined(&labels.fold_client_ids),
             generated: labels.fold_generated_ids,
         },
-    };
+    }
+}
+
+pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> {
+    let RunFlags { output, limits, routes, .. } = flags;
+    ensure!(routes.kafka_ports.is_empty(), "--kafka-ports needs --capture");
     let relay = relay_settings(flags, brokers)?;
     Ok(proxy::Settings {
         witness: output.witness.then(|| witness_settings(&relay, flags, brokers)).transpose()?,
         relay,
-        track,
+        track: track_settings(flags),
         thresholds: flags.thresholds.thresholds(),
         admin: admin_settings(output.admin, output.admin_token.as_deref(), limits.max_admin_requests)?,
         events: output.logs.event_log(),

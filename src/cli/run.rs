@@ -18,6 +18,9 @@ use crate::{logging, report};
 const MAX_BLOCKING_THREADS: usize = 16;
 
 pub fn run(flags: &RunFlags) -> Result<()> {
+    if let Some(path) = &flags.routes.capture {
+        return super::capture::run(path, flags);
+    }
     let brokers = flags.brokers.resolve()?;
     let settings = resolve::settings(flags, &brokers)?;
     let warnings = environment::misspellings().into_iter().chain(brokers.warnings().map(str::to_owned));

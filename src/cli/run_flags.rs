@@ -79,6 +79,12 @@ pub struct RouteFlags {
     /// Relay --listen to this cluster, rewriting broker addresses so that clients stay with the proxy
     #[arg(long, value_name = "BROKERS", value_parser = values::bootstrap)]
     pub bootstrap: Option<values::Bootstrap>,
+    /// Relay nothing, and read packets from this pcap or pcapng stream as they come; - is standard input
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
+    pub capture: Option<PathBuf>,
+    /// With --capture, look for Kafka only on these ports [default: on all]
+    #[arg(long, value_name = "PORTS", value_parser = values::ports)]
+    pub kafka_ports: Vec<List<u16>>,
     /// What clients set as bootstrap.servers, with --bootstrap [default with --command-config: 127.0.0.1:19092]
     #[arg(long, value_name = "ADDR", value_parser = values::listen_address)]
     pub listen: Option<SocketAddr>,

@@ -72,9 +72,9 @@ pub fn run(Flags { topics, interval, admin, admin_token, cluster, logs }: Flags)
     let tracker = Arc::new(Tracker::new(track::Settings::default(), wall));
     let _witness = Witness::start(settings, Arc::clone(&tracker), clock)?;
     let pipeline = Pipeline::new(tracker, Origin::of_new_run(&logs.instance()), Thresholds::default());
-    let run = Run { version: env!("CARGO_PKG_VERSION").to_owned(), routes: Vec::new() };
+    let run = Run::of_this_release(Vec::new());
     let exporter =
-        Exporter::start(Sources::new(pipeline, clock, Arc::default()).into(), admin, log, None::<Alarm>, run)?;
+        Exporter::start(Sources::new(pipeline, Some(clock), Arc::default()).into(), admin, log, None::<Alarm>, run)?;
     tracing::info!("the witness is asking one broker every {interval:?} or a little more");
     runtime.block_on(stopped);
     exporter.finish()

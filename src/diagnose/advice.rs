@@ -54,6 +54,17 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
         Sidecar => {
             "Check that sidecar, its --admin address and its token. What it still holds is caught up once it answers."
         }
+        LostPackets => {
+            "Capture with a larger buffer and only Kafka's ports, as in tcpdump -B 65536 'port 9092', and give every file of a ring."
+        }
+        SnapLength => "Capture whole packets, with tcpdump -s 0.",
+        OneDirection => {
+            "Capture both directions: tcpdump -i any, with 'port 9092' rather than 'dst port' or 'src port'."
+        }
+        OneBroker => "Capture on the client's host, which sees its retries at the other brokers.",
+        Encrypted => {
+            "A capture cannot see inside TLS. Put the proxy in the path, with --bootstrap and --command-config."
+        }
         Limit => "Raise that limit.",
         Filtered => "Check those patterns: each matches a whole name, and * stands for any text.",
         DroppedEvents => "Give the event log a disk with room and speed. Metrics are unaffected.",

@@ -14,9 +14,11 @@ pub struct Gaps {
 
 impl Gaps {
     pub(super) fn note(&mut self, sign: &Sign) {
+        use BlindReason::*;
         match (sign.sign, sign.reason) {
             (SignKind::ProxyRefused | SignKind::TlsFailed, _)
-            | (SignKind::Blind, Some(BlindReason::DroppedEvents | BlindReason::Fault)) => {
+            | (SignKind::Blind, Some(DroppedEvents | Fault))
+            | (SignKind::Blind, Some(LostPackets | SnapLength | OneDirection | OneBroker | Encrypted)) => {
                 self.hiding_stalls.get_or_insert_with(|| sign.detail.clone());
             }
             (SignKind::Blind, Some(reason)) => _ = self.unobserved.entry(reason).or_insert_with(|| sign.detail.clone()),

@@ -140,6 +140,7 @@ impl Diagnosis {
             Body::RunStarted(run) => {
                 if let Some(stopped) =
                     self.history.predecessor(origin, run).filter(|stopped| time.since(*stopped) < PRESUMED_DEAD)
+                    && !run.is_capture()
                 {
                     self.faults.proxy_restarted(stopped, time);
                 }

@@ -143,6 +143,19 @@ pub struct Run {
     pub routes: Vec<String>,
 }
 
+/// What the route of a run begins with if it reads packets, and relays nothing.
+pub const CAPTURE_ROUTE: &str = "capture ";
+
+impl Run {
+    pub fn of_this_release(routes: Vec<String>) -> Self {
+        Self { version: env!("CARGO_PKG_VERSION").to_owned(), routes }
+    }
+
+    pub fn is_capture(&self) -> bool {
+        self.routes.iter().any(|route| route.starts_with(CAPTURE_ROUTE))
+    }
+}
+
 /// The wall clock was set. The event's own time is already by the new clock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClockStep {

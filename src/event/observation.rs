@@ -128,6 +128,11 @@ labels!(
         DroppedEvents = "dropped_events",
         Filtered = "filtered",
         Sidecar = "sidecar",
+        LostPackets = "lost_packets",
+        SnapLength = "snap_length",
+        OneDirection = "one_direction",
+        OneBroker = "one_broker",
+        Encrypted = "encrypted",
     }
 );
 

@@ -67,7 +67,7 @@ pub async fn answer(
     if let Some(name) = query.keys().next() {
         return refusal(StatusCode::BAD_REQUEST, format!("the events take no '{name}', only a cursor"));
     }
-    let (now, origin, mut feed) = (sources.clock.now(), &sources.pipeline.origin, sources.feed.lock());
+    let (now, origin, mut feed) = (sources.now(), &sources.pipeline.origin, sources.feed.lock());
     feed.last_read = Some(now);
     let read = given.as_deref().and_then(|cursor| {
         let own = cursor.strip_prefix(&*origin.run_id).and_then(|rest| rest.strip_prefix('-'));

@@ -55,7 +55,7 @@ pub fn views(diagnosis: Arc<Mutex<Diagnosis>>) -> Router {
         .with_state(diagnosis)
 }
 
-pub(super) fn all_routes(sources: Arc<Sources>) -> Router {
+pub fn all_routes(sources: Arc<Sources>) -> Router {
     let views = views(Arc::clone(&sources.pipeline.diagnosis));
     let own = Router::new()
         .route("/metrics", get(scrape))

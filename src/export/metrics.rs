@@ -33,7 +33,7 @@ impl Format {
 }
 
 pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> fmt::Result {
-    let now = sources.clock.now();
+    let now = sources.now();
     let clients = sources.pipeline.tracker.client_snapshots(now);
     let is_live = |name: &ClientName| clients.binary_search_by(|client| client.name.cmp(name)).is_ok();
     let paused = sources.pipeline.diagnosis.lock().paused_times(is_live).clone();

@@ -21,7 +21,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 pub use event_log::EventLog;
-pub use http::{AdminSettings, serve, views};
+pub use http::{AdminSettings, all_routes, serve, views};
 pub use log_file::EventLogSettings;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -29,25 +29,61 @@ use tokio::sync::oneshot;
 use self::feed::Feed;
 use self::log_lines::LogLines;
 use crate::clock::Clock;
-use crate::event::Run;
-use crate::pipeline::{Pipeline, Sink};
+use crate::event::{Event, Origin, Run};
+use crate::pipeline::{Loss, Pipeline, Sink};
 use crate::stats::RelayStats;
+use crate::track::Time;
 
-const TICK: Duration = Duration::from_millis(100);
+pub const TICK: Duration = Duration::from_millis(100);
 
-/// What the export thread drives and reads.
+/// What the admin port reads.
 pub struct Sources {
     pub pipeline: Pipeline,
-    pub clock: Clock,
     pub stats: Arc<RelayStats>,
     /// Whether the proxy is serving, whatever state the brokers are in.
     pub ready: AtomicBool,
+    /// The pipeline's time at its last tick, for one that has no clock of ours.
+    ticked: Mutex<Time>,
+    clock: Option<Clock>,
     feed: Mutex<Feed>,
 }
 
 impl Sources {
-    pub fn new(pipeline: Pipeline, clock: Clock, stats: Arc<RelayStats>) -> Self {
-        Self { pipeline, clock, stats, ready: true.into(), feed: Mutex::default() }
+    pub fn new(pipeline: Pipeline, clock: Option<Clock>, stats: Arc<RelayStats>) -> Self {
+        Self { pipeline, clock, stats, ready: true.into(), ticked: Mutex::default(), feed: Mutex::default() }
+    }
+
+    fn now(&self) -> Time {
+        self.clock.map_or_else(|| *self.ticked.lock(), Clock::now)
+    }
+}
+
+/// Where events go: the log lines, the API's feed and the event log.
+pub struct Outputs {
+    sources: Arc<Sources>,
+    lines: LogLines,
+    log: Option<EventLog>,
+}
+
+impl Outputs {
+    pub fn new(sources: Arc<Sources>, log: Option<EventLog>) -> Self {
+        Self { sources, lines: LogLines::default(), log }
+    }
+
+    /// Waits for the event log.
+    pub fn close(&mut self) {
+        self.log.take().into_iter().for_each(EventLog::close);
+    }
+}
+
+impl Sink for Outputs {
+    fn write(&mut self, origin: &Origin, events: &[Event], now: Time) -> Option<Loss> {
+        let Self { sources, lines, log } = self;
+        *sources.ticked.lock() = now;
+        let tracker = &sources.pipeline.tracker;
+        tracker.contain(|| lines.write(origin, events, now));
+        tracker.contain(|| (&sources.feed).write(origin, events, now));
+        log.as_mut()?.write(origin, events, now)
     }
 }
 
@@ -60,7 +96,7 @@ impl Exporter {
     pub fn start(
         sources: Arc<Sources>,
         admin: Option<(std::net::TcpListener, AdminSettings)>,
-        mut log: Option<EventLog>,
+        log: Option<EventLog>,
         mut alarm: Option<impl Sink + 'static>,
         run: Run,
     ) -> Result<Self> {
@@ -73,22 +109,20 @@ impl Exporter {
             runtime.spawn(serve(
                 tokio::net::TcpListener::from_std(listener)?,
                 settings,
-                http::all_routes(Arc::clone(&sources)),
+                all_routes(Arc::clone(&sources)),
             ));
         }
         let (stop, mut stopped) = oneshot::channel();
         let work = async move {
-            let (Sources { pipeline, clock, .. }, mut lines) = (&*sources, LogLines::default());
-            let mut feed = &sources.feed;
-            let mut sinks: Vec<&mut dyn Sink> = vec![&mut lines, &mut feed];
+            let (pipeline, mut outputs) = (&sources.pipeline, Outputs::new(Arc::clone(&sources), log));
+            let mut sinks: Vec<&mut dyn Sink> = vec![&mut outputs];
             sinks.extend(alarm.as_mut().map(|alarm| alarm as &mut dyn Sink));
-            sinks.extend(log.as_mut().map(|log| log as &mut dyn Sink));
-            pipeline.start(run.clone(), clock.now(), &mut sinks);
+            pipeline.start(run.clone(), sources.now(), &mut sinks);
             while tokio::time::timeout(TICK, &mut stopped).await.is_err() {
-                pipeline.tick(clock.now(), SystemTime::now(), &mut sinks);
+                pipeline.tick(sources.now(), SystemTime::now(), &mut sinks);
             }
-            pipeline.finish(run, clock.now(), &mut sinks);
-            log.into_iter().for_each(EventLog::close);
+            pipeline.finish(run, sources.now(), &mut sinks);
+            outputs.close();
         };
         let thread = std::thread::Builder::new().name("export".into()).spawn(move || runtime.block_on(work))?;
         Ok(Self { stop, thread })

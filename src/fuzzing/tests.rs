@@ -15,13 +15,17 @@ use super::*;
 use crate::event::Body;
 use crate::frames::{Records, fetch, fetched, metadata, produce, produced, request, response, text, with_hint};
 use crate::sim::BROKERS;
+use crate::support::packets::{BROKER, DataLink, Tap, Tcp, pcap, pcapng};
 use crate::wire::Api;
 use crate::wire::tests::coordination::exchanges;
 use crate::wire::tests::samples::{APIS, Entry, Sample, versions};
 
 type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
 
-const TARGETS: [Target; 9] = [
+const TARGETS: [Target; 12] = [
+    ("capture", capture, capture_seeds),
+    ("reassembly", reassembly, || vec![vec![4, 1, 9, 0, 1, 4, 0, 5, 0, 1, 5, 0, 9, 9, 20, 244, 9, 0, 3, 200]]),
+    ("resync", resync, resync_seeds),
     ("requests", requests, request_seeds),
     ("responses", responses, || response_seeds(&[7], 4)),
     ("patcher", patcher, || response_seeds(&[7, 130], 8)),
@@ -157,6 +161,29 @@ fn scripts() -> Vec<Vec<u8>> {
     let scripts = stories.map(|story| [told(1, 1), story.concat()].concat());
     let with_tiny_limits = scripts.clone().map(|script| [&[script[0] | 0x80], &script[1..]].concat());
     [scripts, with_tiny_limits].concat()
+}
+
+fn capture_seeds() -> Vec<Vec<u8>> {
+    let mut tap = Tap::default();
+    let ([mut old, mut new], batch) = ([1, 2].map(|id| tap.dial(Tcp::to_broker(id))), batch(0));
+    tap.metadata(&mut new, &metadata(&BROKERS, "orders", &[(1, 1)]));
+    tap.write(&mut old, batch, 6);
+    tap.fin(&mut old, BROKER);
+    tap.refuse(Tcp::between("10.0.1.7:5", "10.0.0.1:9092"));
+    tap.wait(2000);
+    tap.write(&mut new, batch, 0);
+    let tunnelled: Vec<_> =
+        tap.packets.iter().map(|packet| packet.in_ethernet().behind(&[0; 8]).in_udp(4789)).collect();
+    let (all, link) = (&tap.packets, DataLink::RAW);
+    vec![pcap(link, all), pcapng(link, all), pcap(link, &all[8..]), pcap(link, &tunnelled)]
+}
+
+fn resync_seeds() -> Vec<Vec<u8>> {
+    let write = |correlation| request(12, correlation, "c", &produce("t", -1, &[(0, batch(0))]));
+    let unaligned =
+        |correlation| [&[10][..], &write(correlation - 1)[90..], &write(correlation)[..90], SEPARATOR].concat();
+    let answer = [&[1][..], &response(12, 1, &produced("t", &[(0, 0)])), SEPARATOR].concat();
+    vec![[&[2][..], &write(1)].concat(), [unaligned(1), answer, unaligned(2)].concat()]
 }
 
 fn log_seeds() -> Vec<Vec<u8>> {

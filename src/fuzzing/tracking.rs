@@ -68,7 +68,7 @@ fn settings(tiny: bool) -> Settings {
     }
 }
 
-fn check(Pipeline { tracker, origin, .. }: &Pipeline, events: &[Event], now: Time) {
+pub fn check(Pipeline { tracker, origin, .. }: &Pipeline, events: &[Event], now: Time) {
     assert_eq!(tracker.cluster_snapshot(now).observer_faults, 0);
     let (mut reported_errors, mut counted_errors) = (0, 0);
     for event in events {

@@ -1,14 +1,13 @@
 //! Reads the events of one log: plain or gzipped, from a file or standard input, however it was saved.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
 use anyhow::{Context, Result, bail};
-use flate2::read::MultiGzDecoder;
 
+use super::input::{self, Stream};
 use super::log_line::{Unreadable, parse_line};
 use crate::event::{Event, Origin};
 use crate::text::{self, counted};
@@ -29,44 +28,20 @@ pub struct LogReader {
     cut_short: bool,
 }
 
-/// Adds what it reads to a count, for the progress line.
-struct Counting(Box<dyn Read + Send>, Arc<AtomicU64>);
-
-impl Read for Counting {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|count| _ = self.1.fetch_add(*count as u64, Relaxed))
-    }
-}
-
-fn unreadable(name: &str) -> String {
-    format!("cannot read the event log {name}")
-}
-
 impl LogReader {
     /// `-` is standard input.
     pub fn open(path: &Path, bytes_read: &Arc<AtomicU64>) -> Result<Self> {
-        let from_stdin = path == Path::new("-");
-        let name = if from_stdin { "standard input".to_owned() } else { path.display().to_string() };
-        let source: Box<dyn Read + Send> = if from_stdin {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(path).with_context(|| unreadable(&name))?)
-        };
-        Self::new(name, Counting(source, Arc::clone(bytes_read)))
+        Ok(Self::of_plain(input::name_of(path), input::open(path, bytes_read)?))
     }
 
     pub fn new(name: String, source: impl Read + Send + 'static) -> Result<Self> {
-        let mut raw = BufReader::new(source);
-        let plain: Box<dyn Read + Send> = match raw.fill_buf().with_context(|| unreadable(&name))? {
-            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(raw)),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'P', b'K', 3, 4, ..] => {
-                bail!("{name} is compressed, but not with gzip; unpack it first, or pipe it in as -")
-            }
-            [b'{', 0, ..] | [0, b'{', ..] => bail!("{name} is UTF-16 without a byte order mark; save it as UTF-8"),
-            _ => Box::new(raw),
-        };
+        let plain = input::unpacked(&name, source)?;
+        Ok(Self::of_plain(name, plain))
+    }
+
+    pub fn of_plain(name: String, plain: Stream) -> Self {
         let origin = Origin { instance: "".into(), run_id: "".into() };
-        Ok(Self {
+        Self {
             name,
             lines: Box::new(BufReader::with_capacity(READ_BYTES, text::decode(plain))),
             line: Vec::new(),
@@ -76,7 +51,7 @@ impl LogReader {
             skipped: 0,
             first_skipped: None,
             cut_short: false,
-        })
+        }
     }
 
     pub fn next_event(&mut self) -> Result<Option<(Origin, Event)>> {
@@ -111,7 +86,7 @@ impl LogReader {
         }
         match &self.first_skipped {
             Some(first) if self.understood == 0 => bail!(
-                "{} is not an event log ({first}); give a file that `leaderlens run --events` wrote, one JSON event a line",
+                "{} is not an event log ({first}); give a file that `leaderlens run --events` wrote, one JSON event a line, or one that `tcpdump -w` wrote",
                 self.name
             ),
             _ => Ok(None),

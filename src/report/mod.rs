@@ -1,12 +1,15 @@
-//! Text, Markdown, JSON and HTML for people, and reading event logs back.
+//! Text, Markdown, JSON and HTML for people, and reading event logs and captures back.
 
+mod captures;
 pub mod compare;
 mod document;
 mod exit_summary;
 mod gates;
 mod html;
+pub mod input;
 mod log_line;
 mod log_reader;
+mod log_writer;
 mod pauses;
 mod progress;
 mod replay;
@@ -15,6 +18,7 @@ mod survey;
 mod table;
 mod tables;
 
+pub use captures::{Logs, Sniffing};
 pub use document::wrapped;
 pub use exit_summary::exit_summary;
 pub use gates::Gates;
@@ -22,6 +26,7 @@ pub use html::{content_security_policy, page};
 pub use log_line::parse_line;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use log_reader::LogReader;
+pub use log_writer::LogWriter;
 pub use pauses::pauses_by_client;
 pub use replay::{Merging, replay};
 pub use screen::{Grouping, Screen};

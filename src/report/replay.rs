@@ -1,8 +1,8 @@
 //! Feeds many logs to one diagnosis, merged by time, in memory that does not grow with them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
-use std::io::{BufWriter, Seek, Write};
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use std::io::Seek;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,12 +10,15 @@ use std::sync::mpsc::{channel, sync_channel};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::captures::Logs;
+use super::input::{Stream, name_of};
 use super::log_reader::LogReader;
+use super::log_writer::LogWriter;
 use super::progress::Progress;
 use super::survey::Onsets;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::view::ClockSkew;
-use crate::event::{Event, Line, Name, Origin};
+use crate::event::{Event, Name, Origin};
 
 const EVENTS_PER_BATCH: usize = 512;
 const BATCHES_AHEAD: usize = 8;
@@ -43,15 +46,22 @@ enum Source {
     Merged(std::fs::File),
 }
 
-pub fn replay(files: &[PathBuf], merging: &Merging, diagnosis: &mut Diagnosis) -> Result<Replayed> {
+/// Each event is also written to `copy`.
+pub fn replay(
+    logs: &mut Logs,
+    merging: &Merging,
+    diagnosis: &mut Diagnosis,
+    mut copy: Option<&mut LogWriter>,
+) -> Result<Replayed> {
     let mut replayed = Replayed::default();
-    let (files, skews) = choose(files, merging, &mut replayed.warnings)?;
+    let (files, skews) = choose(&logs.files, merging, &mut replayed.warnings)?;
     let (bytes_read, mut progress) = (
         Arc::default(),
-        Progress::of(files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()),
+        Progress::of("events", files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()),
     );
     let ahead_ms = skews.iter().map(|skew| (skew.instance.clone(), skew.ahead_ms)).collect();
-    let mut merger = Merger { ahead_ms, bytes_read: Arc::clone(&bytes_read), replayed };
+    let mut merger =
+        Merger { ahead_ms, opened: std::mem::take(&mut logs.opened), bytes_read: Arc::clone(&bytes_read), replayed };
     diagnosis.clock_skews = skews;
 
     // Parsing costs about as much as diagnosing, so it gets a thread of its own.
@@ -72,7 +82,10 @@ pub fn replay(files: &[PathBuf], merging: &Merging, diagnosis: &mut Diagnosis) -
         Ok(merger.replayed)
     });
     for batch in parsed {
-        batch.iter().for_each(|(origin, event)| diagnosis.feed(origin, event));
+        for (origin, event) in &batch {
+            diagnosis.feed(origin, event);
+            copy.iter_mut().for_each(|copy| copy.add(origin, event));
+        }
         // Freed by the thread that allocated it; otherwise the two fight over the allocator's lock.
         let _parser_has_finished = used.send(batch);
         progress.show(bytes_read.load(Relaxed));
@@ -83,12 +96,7 @@ pub fn replay(files: &[PathBuf], merging: &Merging, diagnosis: &mut Diagnosis) -
 
 /// Leaves out copies and other clusters' logs, and puts the parts of one log side by side, oldest first.
 fn choose(files: &[PathBuf], merging: &Merging, warnings: &mut Vec<String>) -> Result<(Vec<PathBuf>, Vec<ClockSkew>)> {
-    let mut seen = HashSet::new();
-    let mut files: Vec<PathBuf> = files
-        .iter()
-        .filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.to_path_buf())))
-        .cloned()
-        .collect();
+    let mut files = files.to_vec();
     files.sort_by_cached_key(|file| (rotation(file).0, Reverse(rotation(file).1)));
     if files.len() == 1 && merging.cluster.is_none() {
         return Ok((files, Vec::new()));
@@ -142,6 +150,7 @@ fn rotation(file: &Path) -> (PathBuf, u32) {
 
 struct Merger {
     ahead_ms: HashMap<Name, i64>,
+    opened: HashMap<PathBuf, Stream>,
     bytes_read: Arc<AtomicU64>,
     replayed: Replayed,
 }
@@ -162,12 +171,13 @@ impl Merger {
     fn merge_to_file(&mut self, group: Vec<Source>) -> Result<Source> {
         let no_room =
             "cannot write a temporary file, which merging so many logs needs; set TMPDIR to a folder with room";
-        let mut out = BufWriter::new(tempfile::tempfile().context(no_room)?);
+        let mut file = tempfile::tempfile().context(no_room)?;
+        let mut out = LogWriter::new(file.try_clone()?);
         self.merge(group, |(origin, event)| {
-            serde_json::to_writer(&mut out, &Line::new(&origin, &event)).context(no_room)?;
-            out.write_all(b"\n").context(no_room)
+            out.add(&origin, &event);
+            Ok(())
         })?;
-        let mut file = out.into_inner().context(no_room)?;
+        out.flush().context(no_room)?;
         file.rewind()?;
         Ok(Source::Merged(file))
     }
@@ -188,7 +198,10 @@ impl Merger {
         let older: Vec<Vec<usize>> =
             (0..sources.len()).map(|of| (0..sources.len()).filter(|part| is_older_part(*part, of)).collect()).collect();
         let open = |source| match source {
-            Source::File(file) => LogReader::open(&file, &self.bytes_read),
+            Source::File(file) => match self.opened.remove(&file) {
+                Some(pipe) => Ok(LogReader::of_plain(name_of(&file), pipe)),
+                None => LogReader::open(&file, &self.bytes_read),
+            },
             Source::Merged(file) => LogReader::new("a temporary file".to_owned(), file),
         };
         let mut readers = sources.into_iter().map(open).collect::<Result<Vec<_>>>()?;

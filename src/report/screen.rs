@@ -4,6 +4,7 @@ use super::document::{Block, as_markdown, as_text};
 use super::tables;
 use crate::diagnose::view::{Health, Overview};
 use crate::diagnose::{moment, stalls_and_waits};
+use crate::event::CAPTURE_ROUTE;
 use crate::event::{Finding, Timestamp};
 use crate::text::{counted, span};
 
@@ -97,6 +98,9 @@ impl Screen {
                     "Client ids and topics must match exactly, and times are UTC.".to_owned()
                 }
                 Health::Trouble | Health::Blind => "The log has the details.".to_owned(),
+                _ if summary.routes.iter().any(|route| route.starts_with(CAPTURE_ROUTE)) => {
+                    "No packet so far has held a client's request.".to_owned()
+                }
                 _ if self.live => {
                     format!("Point an app at the proxy, which is listening: {}.", summary.routes.join("; "))
                 }

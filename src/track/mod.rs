@@ -14,6 +14,7 @@ mod client;
 mod cluster;
 mod connection;
 mod histogram;
+mod matching;
 mod naming;
 mod outbox;
 mod partition_use;

@@ -12,7 +12,7 @@ use super::budget::Budget;
 use super::client::{Client, ConnectionId};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
-use crate::event::{Body, ClientName, Event, Name, OTHER, Sighting, SignKind, Timestamp};
+use crate::event::{BlindReason, Body, ClientName, Event, Name, OTHER, Sighting, SignKind, Timestamp};
 use crate::wire::{BrokerId, HostPort};
 
 /// How often a table of topics that is nearly full is searched for dead ones.
@@ -70,6 +70,18 @@ impl Tracker {
     /// The proxy itself has turned a client away. `kind` is `ProxyRefused` or `TlsFailed`.
     pub fn turned_away(&self, kind: SignKind, detail: impl std::fmt::Display, now: Time) {
         self.contain(|| self.shared.stamp(now).sign(kind, None, None, |sign| sign.detail = detail.to_string()));
+    }
+
+    /// A capture lacks something. `detail` runs only for the first time in an interval.
+    pub fn blind(&self, reason: BlindReason, now: Time, detail: impl FnOnce() -> String) {
+        self.contain(|| self.shared.stamp(now).blind(reason, None, detail));
+    }
+
+    /// For a capture that shows only one broker. Returns whether a stall was left without its end.
+    pub fn lose_sight_of_retries(&self, now: Time) -> bool {
+        let mut any = false;
+        self.for_each_client(now, |client, cx| any |= client.lose_sight_of_retries(cx));
+        any
     }
 
     pub fn witnessed(&self, sighting: Sighting, now: Time) {

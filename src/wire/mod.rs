@@ -14,6 +14,7 @@ mod patch;
 mod reader;
 mod request;
 mod response;
+pub mod resync;
 mod rewriter;
 mod tail;
 

@@ -1,6 +1,6 @@
 //! Scans the client's side of a connection.
 
-use super::framer::{Framer, Grammar, Pause, Progress};
+use super::framer::{Flaw, Framer, Grammar, Pause, Progress};
 use super::layouts::{self, Cursor};
 use super::reader::{Parse, Reader};
 use super::{Api, Request};
@@ -56,6 +56,10 @@ impl RequestScanner {
 
     pub fn between_frames(&self) -> bool {
         self.framer.between_frames()
+    }
+
+    pub(super) fn verdict(&self) -> Option<Result<(), Flaw>> {
+        self.framer.verdict()
     }
 
     pub fn kind(&self) -> RequestKind {

@@ -6,6 +6,7 @@ mod support;
 
 mod architecture;
 mod bystanders;
+mod captures;
 mod command_line;
 mod failing_outputs;
 mod fleet;

@@ -1,6 +1,7 @@
 //! A transactional producer and a committing consumer, whose coordinator is killed.
 
 use crate::harness::spans::Spans;
+use crate::harness::tcpdump::Viewpoint;
 use crate::harness::wide::{self, COMMITTING, Fault, TRANSACTIONAL};
 use crate::support::wait_until;
 use crate::turn;
@@ -8,9 +9,15 @@ use crate::turn;
 #[test]
 fn a_killed_coordinator_is_waited_on_and_a_rebalance_is_not() {
     let _turn = turn();
-    let recordings = wide::record(&[TRANSACTIONAL, COMMITTING], &[Fault::KillCoordinator], 10_000, |_, app, proxy| {
-        wait_until(&format!("{} to be shown as stalled", app.name), || proxy.api("summary")["health"] == "stalled");
-    });
+    let recordings = wide::record(
+        &[TRANSACTIONAL, COMMITTING],
+        Viewpoint::Proxy,
+        &[Fault::KillCoordinator],
+        10_000,
+        |_, app, proxy| {
+            wait_until(&format!("{} to be shown as stalled", app.name), || proxy.api("summary")["health"] == "stalled");
+        },
+    );
     for recording in recordings {
         let ((_, calm), (_, fault), report) = (&recording.faults[0], &recording.faults[1], &recording.report);
         let waits = report["waits"]["items"].as_array().unwrap();

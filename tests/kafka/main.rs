@@ -5,6 +5,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod captures;
 mod causes;
 mod clock;
 mod coordinators;

@@ -4,6 +4,7 @@
 pub mod bystander;
 pub mod certificates;
 pub mod frames;
+pub mod packets;
 pub mod peer;
 pub mod process;
 pub mod proxy;

@@ -82,6 +82,8 @@ impl ClueKind {
 pub struct Clue {
     pub kind: ClueKind,
     pub broker: Option<BrokerId>,
+    /// Stands for the broker where no Metadata gave its id.
+    pub address: Option<Name>,
     pub span: Span,
     pub count: u64,
     /// Of the spans that were joined into it.
@@ -97,6 +99,7 @@ impl Clue {
         Self {
             kind,
             broker,
+            address: None,
             span,
             count: 1,
             longest_ms: span.end - span.start,
@@ -119,7 +122,9 @@ impl Clues {
     pub fn add(&mut self, mut new: Clue) {
         let reach = new.span.widened(new.kind.joins_within_ms(), new.kind.joins_within_ms());
         while let Some(index) = self.0.iter().rposition(|old| {
-            (old.kind, old.broker) == (new.kind, new.broker) && old.span.overlaps(reach) && !self.hung_apart(old, &new)
+            (old.kind, old.broker, &old.address) == (new.kind, new.broker, &new.address)
+                && old.span.overlaps(reach)
+                && !self.hung_apart(old, &new)
         }) {
             let old = self.0.swap_remove(index);
             new.several_clients |= old.several_clients || old.client != new.client;
@@ -174,7 +179,9 @@ impl Clues {
         let (head, start) = (&stall.head, stall.head.start.0);
         let (end, at) = (stall.end().0, |step: &Step| start + step.at_ms.clamp(0.0, stall.duration_ms.max(0.0)) as i64);
         let mut add = |kind, broker: Option<BrokerId>, span: Span, lasts: bool, error: &Option<Name>| {
-            let clue = Clue { error: error.clone(), client: Some(client.clone()), ..Clue::new(kind, broker, span) };
+            let address = head.from_address.clone().filter(|_| broker.is_none() && !head.is_wait());
+            let clue =
+                Clue { address, error: error.clone(), client: Some(client.clone()), ..Clue::new(kind, broker, span) };
             self.add(Clue { span: if lasts { Span::new(span.start, Span::OPEN) } else { span }, ..clue });
         };
         if head.cause == Cause::Refused && !head.is_wait() {
@@ -236,8 +243,9 @@ impl Clues {
         // What is open may have been answered since it was announced, unless that was its trouble.
         let unanswered =
             out.map(|sent| (sent.broker, at(sent))).or(stall.steps.is_empty().then_some((head.from_broker, start)));
-        if let Some((broker @ Some(_), since)) = unanswered.filter(|(_, since)| {
-            stall.outcome == Outcome::Open
+        if let Some((broker, since)) = unanswered.filter(|(broker, since)| {
+            (broker.is_some() || (head.from_broker.is_none() && head.from_address.is_some() && !head.is_wait()))
+                && stall.outcome == Outcome::Open
                 && busy
                 && head.cause == Cause::Slow
                 && head.error.is_none()

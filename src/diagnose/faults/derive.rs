@@ -38,6 +38,7 @@ pub fn derive(clues: &Clues, now: i64) -> Vec<Fault> {
         }
         same
     });
+    found.name_by_address();
     found.faults.sort_by_key(|fault| (fault.span.start, fault.kind, fault.broker));
     found.faults
 }
@@ -57,6 +58,18 @@ impl Found<'_> {
             longest_ms: clue.longest_ms,
             ..Fault::new(kind, clue.broker, clue.span)
         });
+    }
+
+    /// A capture may hold no Metadata. An address is given only when all the trouble of the time was at it.
+    fn name_by_address(&mut self) {
+        for fault in self.faults.iter_mut().filter(|fault| fault.broker.is_none()) {
+            let mut addresses = self
+                .clues
+                .about(None, &[LateWrite, LostWrite, SilentRead, RefusedAsLeader, Rejected], fault.span)
+                .map(|clue| &clue.address);
+            let first = addresses.next().cloned().flatten();
+            fault.address = addresses.all(|other| *other == first).then_some(first).flatten();
+        }
     }
 
     /// Whether it began while its own broker was away, or while another's going held the cluster up.

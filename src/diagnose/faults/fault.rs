@@ -50,6 +50,8 @@ pub struct Fault {
     pub id: u64,
     pub kind: FaultKind,
     pub broker: Option<BrokerId>,
+    /// Stands for the broker where no Metadata gave its id.
+    pub address: Option<Name>,
     pub span: Span,
     pub error: Option<Name>,
     /// The one client that it happened to, for a fault of one connection or one quota.
@@ -74,6 +76,7 @@ impl Fault {
             id: 0,
             kind,
             broker,
+            address: None,
             span,
             error: None,
             client: None,

@@ -8,10 +8,13 @@ use crate::text::{counted, span};
 impl Fault {
     pub fn evidence(&self, now: Timestamp) -> String {
         let (at, length) = (moment(Timestamp(self.span.start), now), span(self.span.length(now.0).max(0) as f64));
-        let (who, whom) = (
-            self.broker.map_or("A broker".to_owned(), |id| format!("Broker {id}")),
-            self.client.as_ref().map_or("clients".to_owned(), |client| format!("client {}", client.name.client_id)),
-        );
+        let who = match (self.broker, &self.address) {
+            (Some(id), _) => format!("Broker {id}"),
+            (None, Some(address)) => format!("The broker at {address}"),
+            (None, None) => "A broker".to_owned(),
+        };
+        let whom =
+            self.client.as_ref().map_or("clients".to_owned(), |client| format!("client {}", client.name.client_id));
         let back = if self.span.is_open() {
             format!(" and has been gone for {length}")
         } else {
@@ -29,12 +32,12 @@ impl Fault {
             (BrokerCrash, _) => format!("{who} dropped its connections at {at} without handing over,{back}."),
             (BrokerHang, _) => format!("{who} stopped answering at {at}{back}."),
             (BrokerLoss, _) => format!("{who} went away at {at}{back}; the wire does not show how."),
-            (BrokerSlow, Some(_)) => format!(
-                "{who} left a request waiting for {} at {at}, with no leader change.",
+            (BrokerSlow, None) if self.address.is_none() => format!(
+                "Several brokers left requests waiting for up to {} at {at}; the wire does not show which one held the others up.",
                 span(self.longest_ms as f64)
             ),
-            (BrokerSlow, None) => format!(
-                "Several brokers left requests waiting for up to {} at {at}; the wire does not show which one held the others up.",
+            (BrokerSlow, _) => format!(
+                "{who} left a request waiting for {} at {at}, with no leader change.",
                 span(self.longest_ms as f64)
             ),
             (BrokerRefusing, _) => format!("{who} refused {whom}{with} from {at}, {lasting}."),

@@ -14,6 +14,7 @@ mod produce;
 mod role;
 mod startup;
 mod timers;
+mod unseen;
 
 use std::hash::BuildHasher;
 use std::sync::Arc;

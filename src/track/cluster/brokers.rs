@@ -326,6 +326,44 @@ impl Brokers {
         self.identify();
     }
 
+    /// Matches the addresses whose port is only one broker's. Returns whether any needs other evidence.
+    pub fn match_by_port(&mut self, stamp: Stamp<'_>) -> bool {
+        let mut sharers = HashMap::<u16, (Vec<EndpointId>, Vec<BrokerId>)>::new();
+        for (endpoint, id) in self.endpoints.iter().zip(0..) {
+            if !self.brokers.values().any(|broker| broker.is_at(&endpoint.address, false)) {
+                sharers.entry(endpoint.address.port).or_default().0.push(EndpointId(id));
+            }
+        }
+        for (id, broker) in &self.brokers {
+            sharers.entry(broker.address.port).and_modify(|(_, brokers)| brokers.push(*id));
+        }
+        let mut any_left = false;
+        for (endpoints, brokers) in sharers.into_values() {
+            match (&endpoints[..], &brokers[..]) {
+                ([endpoint], [broker]) => self.matched(*endpoint, *broker, stamp),
+                _ => any_left = !self.brokers.is_empty(),
+            }
+        }
+        any_left
+    }
+
+    /// That address leads to that broker, unless some broker advertises it.
+    pub fn matched(&mut self, id: EndpointId, broker_id: BrokerId, stamp: Stamp<'_>) {
+        let (Some(endpoint), Some(broker)) = (self.endpoints.get_mut(id.0 as usize), self.brokers.get(&broker_id))
+        else {
+            return;
+        };
+        if broker.is_behind(endpoint) || self.brokers.values().any(|other| other.is_at(&endpoint.address, false)) {
+            return;
+        }
+        endpoint.fronts = vec![broker.address.clone()];
+        if endpoint.outages.away_since().is_some() {
+            let (broker, address) = (Some(broker_id), endpoint.address.to_string().into());
+            stamp.emit(Body::Broker(BrokerChange { broker, address, state: BrokerState::Unreachable }));
+        }
+        self.identify();
+    }
+
     /// A broker's loss goes on delaying writes until the cluster has settled without it.
     pub fn prolong_trouble(&self, now: Time) {
         let is_fresh = |since: Time| now.since(since) < FRESH_LOSS;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Connection, forget};
 use crate::event::BlindReason;
 use crate::track::Time;
+use crate::track::shared::Context;
 use crate::track::stall::Closer;
 use crate::wire::{Api, Flaw, Foreign};
 
@@ -18,6 +19,33 @@ impl Connection {
             tracker.shared.note_fault();
             tracker.contain(|| self.go_blind(BlindReason::Fault, "observing a connection failed".to_owned(), now));
         }
+    }
+
+    /// Whether a request with this correlation id is waiting for its response.
+    pub fn awaits(&self, correlation: i32) -> bool {
+        self.pending.iter().any(|pending| pending.correlation == correlation)
+    }
+
+    /// The responses to the requests so far may have gone by unseen.
+    pub fn miss_responses(&mut self, now: Time) {
+        if !self.pending.is_empty() {
+            self.forget_requests(now);
+        }
+    }
+
+    /// Bytes have gone by unseen. Feed each direction again from the beginning of a frame.
+    pub fn lose_sight(&mut self, now: Time) {
+        (self.requests, self.responses) = Default::default();
+        self.forget_requests(now);
+    }
+
+    fn forget_requests(&mut self, now: Time) {
+        self.guarded(now, |this| {
+            this.pending.drain(..).chain(this.answering.take()).for_each(|pending| forget(Some(pending)));
+            for client in &this.users {
+                client.lock().lose_sight_of(this.id, &mut Context::new(&this.tracker.shared, now));
+            }
+        });
     }
 
     pub(super) fn flawed(&self, flaw: Flaw, api: Api, version: i16, direction: &str, now: Time) {

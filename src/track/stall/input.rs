@@ -114,6 +114,8 @@ pub enum Input<'a> {
     Timer(&'a Traffic),
     /// The resource no longer exists.
     Gone,
+    /// Requests or answers are missing from a capture, so anything may have become of it.
+    Unseen,
     /// No more is coming.
     Shutdown,
 }

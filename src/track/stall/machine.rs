@@ -59,6 +59,14 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
             other if other.open().is_none() => other,
             _ => Idle,
         },
+        Input::Unseen => match state {
+            Stalled(mut stall) | Stuck(mut stall) => {
+                stall.bound = stall.bound.and(Bound::Lower);
+                step.end(&stall, Outcome::Open, stall.last_attempt, None)
+            }
+            other if other.open().is_none() => other,
+            _ => Idle,
+        },
         Input::Shutdown => step.shutdown(state),
     };
     (next, step.outputs)

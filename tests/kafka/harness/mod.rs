@@ -12,6 +12,7 @@ pub mod operator;
 pub mod pauses;
 pub mod soak;
 pub mod spans;
+pub mod tcpdump;
 pub mod tools;
 pub mod undisturbed;
 pub mod wide;

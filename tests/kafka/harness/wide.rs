@@ -11,6 +11,7 @@ use super::cluster::{Cluster, Listener};
 use super::driver::{Client, Driver, Library, Message, Pace, java};
 use super::pauses::{self, span_of};
 use super::spans::Spans;
+use super::tcpdump::{Tcpdump, Viewpoint};
 use crate::support::process::{Signal, run};
 use crate::support::proxy::{BINARY, Proxy};
 use crate::support::{free_ports, sleep_ms, unix_micros};
@@ -124,7 +125,7 @@ pub struct Recording {
     pub app: String,
     messages: Vec<Message>,
     fed: Option<Vec<Message>>,
-    /// The JSON report over its proxy's event log.
+    /// The JSON report over its proxy's event log, or over its part of the capture.
     pub report: Value,
     pub log: String,
     /// Each runs on through its repair. The first is `CALM`.
@@ -166,20 +167,27 @@ impl Recording {
 struct Running {
     app: App,
     bootstrap: String,
-    proxy: Proxy,
+    proxy: Option<Proxy>,
     driver: Driver,
 }
 
 /// `watch` is called a second after each fault has struck, with each app's proxy.
-pub fn record(apps: &[App], faults: &[Fault], calm_ms: u64, watch: impl Fn(Fault, App, &Proxy)) -> Vec<Recording> {
+pub fn record(
+    apps: &[App],
+    viewpoint: Viewpoint,
+    faults: &[Fault],
+    calm_ms: u64,
+    watch: impl Fn(Fault, App, &Proxy),
+) -> Vec<Recording> {
     let mut cluster = set_up();
+    let mut tcpdump = (viewpoint == Viewpoint::Capture).then(|| Tcpdump::of_brokers(&cluster));
     let direct = cluster.bootstrap(Listener::Direct);
     let feeder = || {
         Client { settings: &EAGER, ..java(&cluster, "feeder", &direct, TOPICS[1]) }
             .produce(Pace::steady(PARTITIONS, PACE_MS))
     };
     let mut feeder = apps.iter().any(|app| app.consumes).then(feeder);
-    let running: Vec<Running> = apps.iter().map(|app| start(&cluster, *app)).collect();
+    let running: Vec<Running> = apps.iter().map(|app| start(&cluster, *app, viewpoint)).collect();
 
     let began = unix_micros();
     rebalance_and_idle(&cluster, &running, calm_ms);
@@ -189,7 +197,9 @@ pub fn record(apps: &[App], faults: &[Fault], calm_ms: u64, watch: impl Fn(Fault
         let began = unix_micros();
         fault.strike(&mut cluster);
         sleep_ms(1000);
-        running.iter().for_each(|running| watch(*fault, running.app, &running.proxy));
+        for Running { app, proxy, .. } in &running {
+            proxy.iter().for_each(|proxy| watch(*fault, *app, proxy));
+        }
         settle(&running);
         cluster.start_all();
         TOPICS.iter().chain(&COORDINATOR_TOPICS).for_each(|topic| cluster.operator.wait_until_in_sync(topic));
@@ -198,15 +208,25 @@ pub fn record(apps: &[App], faults: &[Fault], calm_ms: u64, watch: impl Fn(Fault
         spans.push((fault.name().to_owned(), began..unix_micros()));
     }
     let fed = feeder.as_mut().map(Driver::finish);
+    tcpdump.as_mut().map(Tcpdump::finish);
     let recording = |mut running: Running| {
-        running.proxy.stop();
-        let report = run(Command::new(BINARY).args(["report", "--format", "json"]).arg(running.proxy.events_file()));
+        running.proxy.as_mut().map(Proxy::stop);
+        let log =
+            running.proxy.as_ref().map(Proxy::events_file).or(tcpdump.as_ref().map(Tcpdump::events_file)).unwrap();
+        let mut report = Command::new(BINARY);
+        report.args(["report", "--format", "json"]).arg(&log);
+        if viewpoint == Viewpoint::Capture {
+            let name = running.app.name;
+            // Streams and a group's other members add to the id that they are given.
+            let has_kin = name == "streams" || name.ends_with("-group");
+            report.args(["--client", &if has_kin { format!("{name}*") } else { name.to_owned() }]);
+        }
         Recording {
             app: running.app.name.to_owned(),
             messages: running.driver.messages(),
             fed: fed.clone().filter(|_| running.app.consumes),
-            report: serde_json::from_str(&report).unwrap(),
-            log: std::fs::read_to_string(running.proxy.events_file()).unwrap(),
+            report: serde_json::from_str(&run(&mut report)).unwrap(),
+            log: std::fs::read_to_string(log).unwrap(),
             faults: spans.clone(),
         }
     };
@@ -224,10 +244,14 @@ fn set_up() -> Cluster {
     cluster
 }
 
-fn start(cluster: &Cluster, app: App) -> Running {
-    let listen = free_ports(8);
-    let proxy = Proxy::start(&format!("--bootstrap {} --listen {listen}", cluster.bootstrap(Listener::Direct)));
-    let bootstrap = format!("127.0.0.1:{listen}");
+fn start(cluster: &Cluster, app: App, viewpoint: Viewpoint) -> Running {
+    let (direct, listen) = (cluster.bootstrap(Listener::Direct), free_ports(8));
+    let (proxy, bootstrap) = match viewpoint {
+        Viewpoint::Proxy => {
+            (Some(Proxy::start(&format!("--bootstrap {direct} --listen {listen}"))), format!("127.0.0.1:{listen}"))
+        }
+        Viewpoint::Capture => (None, direct),
+    };
     let state = format!("state.dir={}", cluster.folder().join("streams").display());
     let settings = [app.settings, &[state.as_str()][..usize::from(app.name == "streams")]].concat();
     let client = Client {

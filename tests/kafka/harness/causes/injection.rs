@@ -52,9 +52,32 @@ impl Fault {
     }
 }
 
+/// Who holds the connections to the brokers.
+pub enum Dialers {
+    Proxies(Vec<Proxy>),
+    /// The process id of the app whose connection is to be cut.
+    App(u32),
+}
+
+impl Dialers {
+    pub fn proxies(&mut self) -> &mut [Proxy] {
+        match self {
+            Self::Proxies(proxies) => proxies,
+            Self::App(_) => &mut [],
+        }
+    }
+
+    fn process_ids(&self) -> Vec<u32> {
+        match self {
+            Self::Proxies(proxies) => proxies.iter().map(|proxy| proxy.process.id()).collect(),
+            Self::App(id) => vec![*id],
+        }
+    }
+}
+
 pub struct Injector {
     pub cluster: Cluster,
-    pub proxies: Vec<Proxy>,
+    pub dialers: Dialers,
     pub injected: Vec<Injected>,
     pub random: fastrand::Rng,
 }
@@ -95,9 +118,9 @@ impl Injector {
                 self.note("coordinator_move", None, |this| this.cluster.operator.move_all_leaders(&[TRANSACTIONS]));
             }
             Fault::ProxyKilled => self.note("proxy", None, |this| {
-                this.proxies.iter().for_each(|proxy| proxy.process.signal(Signal::KILL));
+                this.dialers.proxies().iter().for_each(|proxy| proxy.process.signal(Signal::KILL));
                 sleep_ms(lasts / 3);
-                this.proxies.iter_mut().for_each(Proxy::restart);
+                this.dialers.proxies().iter_mut().for_each(Proxy::restart);
             }),
             Fault::Quota => self.note("throttling", None, |this| {
                 this.cluster.operator.limit_writes(THROTTLED, Some(1000));
@@ -144,17 +167,18 @@ impl Injector {
         TOPICS.iter().for_each(|topic| self.cluster.operator.reassign(topic, index, &replicas));
     }
 
-    /// Drops the packets of each proxy's busiest connection to the broker.
+    /// Drops the packets of each dialer's busiest connection to the broker.
     fn cut_connections(&self, broker: i32) {
         let port = format!(":{}", self.cluster.port(broker, Listener::Direct));
         let sockets = run(Command::new("ss").args(["-HOtnpi", "state", "established", "dport", "=", &port]));
         let field =
             |line: &str, name: &str| -> Option<u64> { line.split_once(name)?.1.split(' ').next()?.parse().ok() };
-        let busiest = |proxy: &Proxy| {
-            let own = sockets.lines().filter(|line| line.contains(&format!("pid={},", proxy.process.id())));
-            field(own.max_by_key(|line| field(line, "bytes_sent:"))?, "127.0.0.1:").map(|port| port.to_string())
+        let busiest = |id: u32| {
+            let own = sockets.lines().filter(|line| line.contains(&format!("pid={id},")));
+            let local = own.max_by_key(|line| field(line, "bytes_sent:"))?.split_whitespace().nth(2)?;
+            local.rsplit(':').next()
         };
-        let ports = self.proxies.iter().filter_map(busiest).collect::<Vec<_>>().join(", ");
+        let ports = self.dialers.process_ids().into_iter().filter_map(busiest).collect::<Vec<_>>().join(", ");
         let rules = format!("tcp sport {{ {ports} }} drop; tcp dport {{ {ports} }} drop;");
         namespace::load(
             &["nft", "-f", "-"],

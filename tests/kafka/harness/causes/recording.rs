@@ -1,13 +1,15 @@
-//! One run: many clients behind one proxy and a lone client behind another, through one schedule.
+//! One run through one schedule: many clients behind one proxy and a lone client behind another, or the
+//! many with no proxy at all.
 
 use std::path::Path;
 use std::process::Command;
 
-use super::injection::{Fault, Injector, THROTTLED, TOPICS, TRANSACTIONS};
+use super::injection::{Dialers, Fault, Injector, THROTTLED, TOPICS, TRANSACTIONS};
 use super::truth::Truth;
 use crate::harness::cluster::{Cluster, Listener};
 use crate::harness::driver::{Client, Driver, Library, Message, Pace, java};
 use crate::harness::spans::Spans;
+use crate::harness::tcpdump::{Tcpdump, Viewpoint};
 use crate::harness::wide::EAGER;
 use crate::harness::{controller_log, pauses};
 use crate::support::process::{Process, Signal, run};
@@ -23,6 +25,7 @@ const COSTLY_MICROS: i64 = 500_000;
 const DEAD_AFTER: i64 = 70_000_000;
 /// Each is a proxy, and the name of its files.
 const CASTS: [&str; 2] = ["many", "lone"];
+const CAPTURED: &str = "captured";
 
 struct App {
     cast: usize,
@@ -30,34 +33,40 @@ struct App {
     driver: Driver,
 }
 
-/// Writes `SEED-CAST.jsonl.gz` and `SEED-CAST.truth.json` for each cast, and `SEED-witness.jsonl.gz`.
-pub fn record(seed: u64, folder: &Path) {
+/// Writes `SEED-CAST.jsonl.gz` and `SEED-CAST.truth.json` for each cast, and from behind proxies
+/// `SEED-witness.jsonl.gz` too.
+pub fn record(seed: u64, viewpoint: Viewpoint, folder: &Path) {
     let mut cluster = Cluster::start();
     let replicas: Vec<&[i32]> =
         [&[1, 2, 3][..], &[2, 3, 1], &[3, 1, 2]].into_iter().cycle().take(PARTITIONS as usize).collect();
     TOPICS.iter().for_each(|topic| cluster.operator.create(topic, &replicas));
     cluster.operator.create(TRANSACTIONS, &replicas[..1]);
-    let (direct, ports) = (cluster.bootstrap(Listener::Direct), CASTS.map(|_| free_ports(8)));
-    let start_proxy =
-        |(port, cast)| Proxy::start(&format!("--bootstrap {direct} --listen {port} --instance {cast} --witness"));
-    let proxies = ports.into_iter().zip(CASTS).map(start_proxy).collect();
-    let (mut command, witnessed) = (Command::new(BINARY), cluster.folder().join("witness.jsonl"));
-    command.args([
-        "witness",
-        "--instance",
-        "witness",
-        "--bootstrap",
-        &direct,
-        "--topics",
-        &TOPICS.join(","),
-        "--events",
-    ]);
-    let mut witness = Process::spawn(command.arg(&witnessed), &witnessed);
-    let eager = [&EAGER[..], &["socket.connection.setup.timeout.ms=500"]].concat();
-    let mut probe = Client { settings: &eager, ..java(&cluster, "probe", &direct, TOPICS[1]) }
+    let (direct, witnessed) = (cluster.bootstrap(Listener::Direct), cluster.folder().join("witness.jsonl"));
+    let (mut proxies, mut witness, mut tcpdump, mut bootstraps) = (Vec::new(), None, None, Vec::new());
+    match viewpoint {
+        Viewpoint::Proxy => {
+            for (cast, port) in CASTS.map(|cast| (cast, free_ports(8))) {
+                proxies
+                    .push(Proxy::start(&format!("--bootstrap {direct} --listen {port} --instance {cast} --witness")));
+                bootstraps.push(format!("127.0.0.1:{port}"));
+            }
+            let mut command = Command::new(BINARY);
+            command.args(["witness", "--instance", "witness", "--bootstrap", &direct, "--topics", &TOPICS.join(",")]);
+            witness = Some(Process::spawn(command.arg("--events").arg(&witnessed), &witnessed));
+        }
+        Viewpoint::Capture => (tcpdump, bootstraps) = (Some(Tcpdump::of_brokers(&cluster)), vec![direct]),
+    }
+    // On a listener of its own, where no capture learns from it.
+    let (eager, peers) =
+        ([&EAGER[..], &["socket.connection.setup.timeout.ms=500"]].concat(), cluster.bootstrap(Listener::Peer));
+    let mut probe = Client { settings: &eager, ..java(&cluster, "probe", &peers, TOPICS[1]) }
         .produce(Pace::steady(PARTITIONS, PROBE_PACE_MS));
-    let apps = start_apps(&cluster, ports, seed);
-    let mut injector = Injector { cluster, proxies, injected: Vec::new(), random: fastrand::Rng::with_seed(seed) };
+    let apps = start_apps(&cluster, &bootstraps, seed);
+    let dialers = match viewpoint {
+        Viewpoint::Proxy => Dialers::Proxies(proxies),
+        Viewpoint::Capture => Dialers::App(apps[0].driver.process.id()),
+    };
+    let mut injector = Injector { cluster, dialers, injected: Vec::new(), random: fastrand::Rng::with_seed(seed) };
 
     settle(&apps);
     let began = unix_micros();
@@ -72,13 +81,24 @@ pub fn record(seed: u64, folder: &Path) {
         std::fs::copy(log, &copy).unwrap();
         run(Command::new("gzip").arg("-9fn").arg(copy));
     };
-    witness.signal(Signal::INT);
-    assert!(witness.wait().success());
-    save(&witnessed, "witness");
-    injector.proxies.iter_mut().for_each(|proxy| drop(proxy.stop()));
+    if let Some(witness) = &mut witness {
+        witness.signal(Signal::INT);
+        assert!(witness.wait().success());
+        save(&witnessed, "witness");
+    }
+    let mut logs = Vec::new();
+    for (proxy, name) in injector.dialers.proxies().iter_mut().zip(CASTS) {
+        proxy.stop();
+        logs.push((proxy.events_file(), name));
+    }
+    if let Some(tcpdump) = &mut tcpdump {
+        tcpdump.finish();
+        logs.push((tcpdump.events_file(), CAPTURED));
+        std::fs::copy(tcpdump.file(), folder.join(format!("{seed}-{CAPTURED}.pcap"))).unwrap();
+    }
     let mut elections = controller_log::elections(&injector.cluster);
     elections.retain(|election| election.topic == TOPICS[0] && election.at > calm.start);
-    for (cast, proxy) in injector.proxies.iter().enumerate() {
+    for (cast, (log, name)) in logs.iter().enumerate() {
         let truth = Truth {
             injected: injector.injected.clone(),
             calm: calm.clone(),
@@ -86,9 +106,8 @@ pub fn record(seed: u64, folder: &Path) {
             felt: apps.iter().filter(|app| app.cast == cast).flat_map(|app| costly_pauses(app, &fed).0).collect(),
             elections: elections.clone(),
         };
-        std::fs::write(folder.join(format!("{seed}-{}.truth.json", CASTS[cast])), serde_json::to_vec(&truth).unwrap())
-            .unwrap();
-        save(&proxy.events_file(), CASTS[cast]);
+        std::fs::write(folder.join(format!("{seed}-{name}.truth.json")), serde_json::to_vec(&truth).unwrap()).unwrap();
+        save(log, name);
     }
 }
 
@@ -96,6 +115,7 @@ pub fn record(seed: u64, folder: &Path) {
 fn run_schedule(injector: &mut Injector, apps: &[App]) {
     let mut schedule = Fault::ALL.to_vec();
     injector.random.shuffle(&mut schedule);
+    schedule.retain(|fault| *fault != Fault::ProxyKilled || matches!(injector.dialers, Dialers::Proxies(_)));
     while let Some(fault) = schedule.pop() {
         let inner = schedule.iter().position(|other| matches!(other, Fault::Crash | Fault::Hang | Fault::Restart));
         let inner = inner.filter(|_| fault.can_overlap() && injector.random.bool());
@@ -109,13 +129,13 @@ fn run_schedule(injector: &mut Injector, apps: &[App]) {
 }
 
 /// Even seeds leave every timeout at its default.
-fn start_apps(cluster: &Cluster, ports: [u16; 2], seed: u64) -> Vec<App> {
+fn start_apps(cluster: &Cluster, bootstraps: &[String], seed: u64) -> Vec<App> {
     let start = |cast: usize, library, id: &str, consumes, settings: &[&str]| {
-        let (bootstrap, folder) = (format!("127.0.0.1:{}", ports[cast]), cluster.folder().join(CASTS[cast]));
+        let (bootstrap, folder) = (&bootstraps[cast], cluster.folder().join(CASTS[cast]));
         std::fs::create_dir_all(&folder).unwrap();
         let timeout = &["request.timeout.ms=5000"][..usize::from(library == Library::Java && seed % 2 == 1)];
         let (settings, topic) = (&[settings, timeout].concat(), TOPICS[usize::from(consumes)]);
-        let client = Client { library, id, bootstrap: &bootstrap, topic, settings, folder: &folder };
+        let client = Client { library, id, bootstrap, topic, settings, folder: &folder };
         let driver = if consumes { client.consume() } else { client.produce(Pace::steady(PARTITIONS, PACE_MS)) };
         driver.wait_for_progress(PARTITIONS);
         App { cast, consumes, driver }
@@ -123,7 +143,9 @@ fn start_apps(cluster: &Cluster, ports: [u16; 2], seed: u64) -> Vec<App> {
     let mut apps: Vec<App> = Library::ALL.map(|library| start(0, library, library.name(), false, &[])).into();
     apps.push(start(0, Library::Librdkafka, "transactional", false, &["transactional.id=t", "driver.transaction=6"]));
     apps.push(start(0, Library::FranzGo, "consumer", true, &[]));
-    apps.push(start(1, Library::ALL[(seed / 2) as usize % Library::ALL.len()], THROTTLED, false, &[]));
+    if bootstraps.len() > 1 {
+        apps.push(start(1, Library::ALL[(seed / 2) as usize % Library::ALL.len()], THROTTLED, false, &[]));
+    }
     apps
 }
 
