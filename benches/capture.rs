@@ -38,8 +38,9 @@ fn write_packets(to: impl Write, bytes: usize) -> u64 {
             tap.write(tcp, batch, 0);
         }
         for packet in tap.packets.drain(..).map(|packet| packet.in_ethernet()) {
-            written +=
-                file.write_packet(&PcapPacket::new(packet.time, packet.bytes.len() as u32, &packet.bytes)).unwrap();
+            written += file
+                .write_packet(&PcapPacket::new(packet.time, packet.bytes.len() as u32, &packet.bytes).unwrap())
+                .unwrap();
         }
     }
     round / ROUNDS_BETWEEN_STALLS

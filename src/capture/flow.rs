@@ -175,6 +175,9 @@ impl<O: Observer> Flow<O> {
             mark: segment.mark,
             at: now,
         };
+        if segment.control == Control::Syn {
+            self.stream_mut(from).next.get_or_insert(piece.start);
+        }
         self.place(from, piece, segment.payload, observer);
         if self.is_waiting() {
             self.catch_up(observer, now);

@@ -35,6 +35,8 @@ pub type Wording = (String, String);
 pub struct Active {
     pub finding: Finding,
     until: Timestamp,
+    /// What it rested on came to nothing, so it is not kept once it clears.
+    is_withdrawn: bool,
 }
 
 #[derive(Default)]
@@ -55,6 +57,7 @@ impl Findings {
         if let Some(active) = self.active.get_mut(&subject) {
             (active.finding.evidence, active.finding.next_step, active.until) =
                 (evidence, next_step, active.until.max(until));
+            active.is_withdrawn = false;
             return;
         }
         let kind = subject.kind as usize;
@@ -79,12 +82,19 @@ impl Findings {
             next_step,
         };
         self.fresh.push(subject.clone());
-        self.active.insert(subject, Active { finding, until });
+        self.active.insert(subject, Active { finding, until, is_withdrawn: false });
     }
 
     /// Renews a finding as it is worded. Returns false if it is not raised.
     pub fn renew(&mut self, subject: &Subject, until: Timestamp) -> bool {
         self.active.get_mut(subject).map(|active| active.until = active.until.max(until)).is_some()
+    }
+
+    /// Clears a finding at the next judgement, unless it was raised before `since` and so for another reason.
+    pub fn withdraw(&mut self, subject: &Subject, since: Timestamp) {
+        if let Some(active) = self.active.get_mut(subject).filter(|active| active.finding.raised >= since) {
+            (active.until, active.is_withdrawn) = (since, true);
+        }
     }
 
     pub fn has_raised_since(&self, subject: &Subject, time: Timestamp) -> bool {
@@ -113,10 +123,13 @@ impl Findings {
         let lapsed: Vec<Subject> =
             self.active.iter().filter(|(_, active)| active.until < now).map(|(subject, _)| subject.clone()).collect();
         for subject in lapsed {
-            let Some(Active { finding, .. }) = self.active.remove(&subject) else { continue };
+            let Some(Active { finding, is_withdrawn, .. }) = self.active.remove(&subject) else { continue };
             let finding = Finding { state: FindingState::Cleared, cleared: Some(now), ..finding };
             self.active_count[finding.kind as usize] -= 1;
             self.announce(finding.clone(), now);
+            if is_withdrawn {
+                continue;
+            }
             let kind = finding.kind as usize;
             if self.raised[kind] - self.active_count[kind] as u64 > MAX_CLEARED_PER_KIND as u64
                 && let Some(oldest) = self.cleared.iter().position(|other| other.kind == finding.kind)
@@ -128,7 +141,7 @@ impl Findings {
     }
 
     pub fn redate(&mut self, millis: i64) {
-        for Active { finding, until } in self.active.values_mut() {
+        for Active { finding, until, .. } in self.active.values_mut() {
             finding.raised.redate(millis);
             until.redate(millis);
         }

@@ -168,7 +168,8 @@ impl Conversation {
             return;
         }
         let stub = std::mem::take(&mut search.stub);
-        let joined = (!stub.is_empty() && RequestHead::at(bytes).is_none()).then(|| [&stub, bytes].concat());
+        let joined =
+            (!stub.is_empty()).then(|| [&stub, bytes].concat()).filter(|joined| RequestHead::at(joined).is_some());
         let bytes = joined.as_deref().unwrap_or(bytes);
         if bytes.len() < REQUEST_HEAD_BYTES && client == Some(from) {
             return search.stub = bytes.into();

@@ -63,7 +63,7 @@ fn each_leader_move_is_one_error_and_one_stall_that_the_app_felt() {
         setup.proxy.wait_for_log("stall: client payments could not produce orders/0");
 
         let summary = setup.proxy.stop();
-        assert!(summary.lines().any(|line| line.split_whitespace().take(3).eq(["payments", "-", "3"])), "{summary}");
+        assert!(summary.lines().any(|line| line.split_whitespace().take(2).eq(["payments", "3"])), "{summary}");
         let stalls: Vec<_> =
             setup.proxy.events("stall").into_iter().filter(|stall| stall["cause"] == "leadership_error").collect();
         assert_eq!(stalls.iter().map(|stall| stall["to_broker"].as_i64().unwrap()).collect::<Vec<_>>(), [2, 3, 1]);

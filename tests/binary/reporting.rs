@@ -99,7 +99,7 @@ fn a_log_reads_the_same_however_it_was_kept() {
 #[test]
 fn what_cannot_be_read_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    assert_fails(&mut report(folder.path(), &[], "missing"), "cannot read the event log missing");
+    assert_fails(&mut report(folder.path(), &[], "missing"), "cannot read missing");
     assert_fails(
         &mut report(folder.path(), &[b"INFO started\n"], ""),
         "log0 is not an event log (line 1: expected value",

@@ -99,7 +99,7 @@ impl Faults {
                 let busy = opened.busy || opened.evidence.is_some() || opened.state == OpenState::Confirmed;
                 self.clues_now.add_stall(&client, &unfinished(opened, now), true, busy);
             }
-            self.reconcile(derive::derive(&self.clues_now, now.0), now.0);
+            self.reconcile(derive::derive(&self.clues_now, now.0), now.0, findings);
         }
         for index in 0..self.recent.len() {
             self.announce(index, now, last, incidents, findings);
@@ -118,7 +118,7 @@ impl Faults {
     }
 
     /// A fault keeps its id while more becomes known of it.
-    fn reconcile(&mut self, derived: Vec<Fault>, now: i64) {
+    fn reconcile(&mut self, derived: Vec<Fault>, now: i64, findings: &mut Findings) {
         let mut derived: Vec<Option<Fault>> =
             derived.into_iter().filter(|fault| fault.span.end > self.final_until).map(Some).collect();
         let mut old = std::mem::take(&mut self.recent);
@@ -167,11 +167,17 @@ impl Faults {
                 cited: false,
             });
         }
-        for mut recent in
-            old.into_iter().filter(|recent| recent.cited || recent.fault.span.end <= now - SETTLED_AFTER_MS)
-        {
-            recent.fault.span.end = recent.fault.span.end.min(now);
-            self.recent.push(recent);
+        for mut recent in old {
+            if recent.cited || recent.fault.span.end <= now - SETTLED_AFTER_MS {
+                recent.fault.span.end = recent.fault.span.end.min(now);
+                self.recent.push(recent);
+            } else if recent.announced {
+                // A silence may turn out to have been packets that a capture lost.
+                for kind in [FindingKind::BrokerHang, FindingKind::SlowBroker] {
+                    let subject = Subject { broker: recent.fault.broker, ..Subject::of(kind) };
+                    findings.withdraw(&subject, Timestamp(recent.fault.span.start));
+                }
+            }
         }
         self.recent.sort_by_key(|recent| (recent.fault.span.start, recent.fault.id));
     }
