@@ -86,8 +86,8 @@ fn a_gap_inside_records_loses_nothing() {
     seen(&packets.iter().map(snapped).collect::<Vec<_>>()).is_the_move();
 }
 
-/// Whatever is lost, no stall is invented, and one that is not exact is owned up to. If the retry is lost with the
-/// beginning of its connection, the next write ends the stall.
+/// Whatever is lost, no stall is invented, and a loss that matters is owned up to. A connection is read from its
+/// first packet, so if the retry is lost with its beginning, or reordered behind that, the next write ends the stall.
 #[test]
 fn seeded_starts_losses_copies_and_reordering() {
     let (whole, mut exact) = (a_move(), 0);
@@ -107,8 +107,11 @@ fn seeded_starts_losses_copies_and_reordering() {
         }
         let seen = seen(&packets);
         let is_exact = seen.stalls() == [(600.0, "recovered")];
-        assert!(is_exact || (lost_in_1000 > 0 && !seen.blind().is_empty()), "{seed}: {:?}", seen.stalls());
-        let real = START.as_millis() as i64 + 3000..=START.as_millis() as i64 + 3660;
+        let is_one_write_longer = seen.stalls() == [(610.0, "recovered")];
+        let is_owned_up_to = lost_in_1000 > 0 && !seen.blind().is_empty();
+        assert!(is_exact || is_one_write_longer || is_owned_up_to, "{seed}: {:?}", seen.stalls());
+        let writes_lost = if is_owned_up_to { 3 } else { 0 };
+        let real = START.as_millis() as i64 + 3000..=START.as_millis() as i64 + 3610 + 50 * writes_lost;
         for stall in seen.overview.stalls.items.iter().map(|row| &row.stall) {
             assert!(real.contains(&stall.head.start.0) && real.contains(&stall.end().0), "{seed}: {stall:?}");
         }

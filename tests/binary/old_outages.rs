@@ -38,6 +38,7 @@ fn four_faults_in_half_a_minute_are_kept_apart_and_the_costliest_is_the_verdict(
         faults(&report),
         ["16:21 leader_move null", "16:25 broker_crash 2", "16:44 leader_move 3", "16:47 broker_hang 3"]
     );
+    assert!(!has_finding(&report, "slow_broker"), "a hang that ends in an election is told once");
     assert!(report["summary"]["verdict"].as_str().unwrap().contains("Broker 3 stopped answering"));
     assert!(!has_finding(&report, "stale_client"));
 }

@@ -198,6 +198,10 @@ impl Faults {
         if is_news && (self.counts.len() < MAX_COUNTED || self.counts.contains_key(&(fault.kind, fault.broker))) {
             *self.counts.entry((fault.kind, fault.broker)).or_default() += 1;
         }
+        if fault.kind == FaultKind::BrokerHang && fault.moved > 0 {
+            let slow = Subject { broker: fault.broker, ..Subject::of(FindingKind::SlowBroker) };
+            findings.withdraw(&slow, Timestamp(fault.span.start));
+        }
         // The others have findings of their own, with thresholds that users set.
         let kinds = match fault.kind {
             FaultKind::BrokerHang if fault.moved == 0 => &[FindingKind::BrokerHang, FindingKind::SlowBroker][..],

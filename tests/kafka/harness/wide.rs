@@ -213,24 +213,30 @@ pub fn record(
         running.proxy.as_mut().map(Proxy::stop);
         let log =
             running.proxy.as_ref().map(Proxy::events_file).or(tcpdump.as_ref().map(Tcpdump::events_file)).unwrap();
-        let mut report = Command::new(BINARY);
-        report.args(["report", "--format", "json"]).arg(&log);
+        let report = run(Command::new(BINARY).args(["report", "--format", "json"]).arg(&log));
+        let mut report: Value = serde_json::from_str(&report).unwrap();
         if viewpoint == Viewpoint::Capture {
-            let name = running.app.name;
-            // Streams and a group's other members add to the id that they are given.
-            let has_kin = name == "streams" || name.ends_with("-group");
-            report.args(["--client", &if has_kin { format!("{name}*") } else { name.to_owned() }]);
+            keep_only(running.app.name, &mut report);
         }
         Recording {
             app: running.app.name.to_owned(),
             messages: running.driver.messages(),
             fed: fed.clone().filter(|_| running.app.consumes),
-            report: serde_json::from_str(&run(&mut report)).unwrap(),
+            report,
             log: std::fs::read_to_string(log).unwrap(),
             faults: spans.clone(),
         }
     };
     running.into_iter().map(recording).collect()
+}
+
+/// A capture holds every app. Streams and a group's other members add to the id that they are given.
+fn keep_only(app: &str, report: &mut Value) {
+    let has_kin = app == "streams" || app.ends_with("-group");
+    for list in ["pauses", "waits"] {
+        let is_its = |id: &str| id == app || (has_kin && id.starts_with(app));
+        report[list]["items"].as_array_mut().unwrap().retain(|item| is_its(item["client_id"].as_str().unwrap()));
+    }
 }
 
 /// Both coordinators are on one broker.
