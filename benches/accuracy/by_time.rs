@@ -14,10 +14,8 @@ pub fn print(recordings: &[Recording]) -> bool {
     );
     let mut met = true;
     for recording in recordings {
-        let spans_of = |calm: bool| {
-            recording.faults.iter().filter(|(name, _)| (name == CALM) == calm).map(|(_, span)| span.clone()).collect()
-        };
-        let (calm, faults): (Spans, Spans) = (spans_of(true), spans_of(false));
+        let faults: Spans =
+            recording.faults.iter().filter(|(name, _)| name != CALM).map(|(_, span)| span.clone()).collect();
         let (felt, reported) = (recording.felt().within(&faults), recording.reported().within(&faults));
         let (missed, invented) = (felt.without(&reported), reported.without(&recording.without_progress()));
         let long: Vec<_> = felt.0.iter().filter(|span| span.end - span.start > LONG_MICROS).collect();
@@ -25,8 +23,7 @@ pub fn print(recordings: &[Recording]) -> bool {
             .iter()
             .filter(|span| reported.0.iter().any(|other| other.start < span.end && span.start < other.end))
             .count();
-        let waits = recording.report["waits"]["items"].as_array().unwrap().iter().map(crate::harness::pauses::span_of);
-        let false_waits = waits.filter(|wait| calm.0[0].contains(&wait.start)).count();
+        let false_waits = recording.waits_in_calm();
         let mut share = |wrong: &Spans, all: &Spans| {
             let share = 100.0 * (1.0 - wrong.seconds() / all.seconds());
             met &= share >= TARGET;

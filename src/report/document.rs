@@ -1,5 +1,6 @@
 //! Paragraphs and tables, written as text for a terminal or as Markdown.
 
+use textwrap::core::Word;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::table::table_of;
@@ -28,9 +29,24 @@ pub struct Table {
 
 /// Wraps a paragraph, indenting all but its first line.
 pub fn wrapped(text: &str, indent: &str) -> String {
-    let options =
-        textwrap::Options::new(WIDTH).subsequent_indent(indent).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let options = textwrap::Options::new(WIDTH)
+        .subsequent_indent(indent)
+        .word_separator(textwrap::WordSeparator::Custom(words))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options) + "\n"
+}
+
+/// A figure and its unit are one word, so that no line ends between them.
+fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    let mut rest = line;
+    Box::new(std::iter::from_fn(move || {
+        let mut splits = rest.match_indices(' ').map(|(at, _)| rest.split_at(at + 1));
+        let is_unit =
+            |after: &str| matches!(after.split([' ', '.', ',', ':', ';']).next(), Some("ms" | "s" | "min" | "h"));
+        let (word, after) = splits.find(|(_, after)| !is_unit(after)).unwrap_or((rest, ""));
+        rest = after;
+        (!word.is_empty()).then(|| Word::from(word))
+    }))
 }
 
 pub fn as_text(blocks: Vec<Block>) -> String {
@@ -106,6 +122,12 @@ fn fit(name: &str, width: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_figure_stays_with_its_unit() {
+        let lead = "x".repeat(72);
+        assert_eq!(wrapped(&format!("{lead} for 3.9 s, so far"), "  "), format!("{lead} for\n  3.9 s, so far\n"));
+    }
 
     #[test]
     fn a_name_stays_text_in_markdown() {

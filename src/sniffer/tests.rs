@@ -174,8 +174,7 @@ fn the_same_silence_with_nothing_lost_is_the_brokers() {
 #[test]
 fn a_crash_is_named_whether_brokers_advertise_addresses_or_names() {
     // In the last, the connection is dropped before any Metadata says whose it is.
-    for (brokers, first, kind) in [(BROKERS, 0, "broker_crash"), (NAMED, 0, "broker_crash"), (NAMED, 40, "broker_loss")]
-    {
+    for (brokers, first) in [(BROKERS, 0), (NAMED, 0), (NAMED, 40)] {
         let mut tap = Tap::default();
         let [mut old, mut new] = [1, 2].map(|id| tap.dial(Tcp::to_broker(id)));
         tap.metadata(&mut new, &metadata(&brokers, "orders", &[(1, 1)]));
@@ -192,7 +191,38 @@ fn a_crash_is_named_whether_brokers_advertise_addresses_or_names() {
         tap.write(&mut new, batch, 0);
         tap.calm(&mut new, 1000);
         let seen = seen(&tap.packets[first..]);
-        assert_eq!((seen.stalls(), seen.faults()), (vec![(6010.0, "recovered")], vec![(kind, Some(1))]), "{first}");
+        assert_eq!((seen.stalls(), seen.faults()), (vec![(6010.0, "recovered")], vec![("broker_crash", Some(1))]), "{first}");
+    }
+}
+
+/// Metadata waits behind writes that wait for the dead follower, so the first answer comes after the election.
+#[test]
+fn a_crash_before_the_first_metadata_is_named_and_ends_under_the_topics_name() {
+    for (listed, broker) in [(&BROKERS[1..], Some(1)), (&BROKERS[1..2], None)] {
+        let mut tap = Tap::default();
+        let [mut old, mut new] = [1, 2].map(|id| tap.dial(Tcp::to_broker(id)));
+        tap.calm(&mut old, 3000);
+        let batch = tap.batch();
+        let write_by_id = |tap: &mut Tap, tcp: &mut Tcp| {
+            tcp.correlation += 1;
+            tap.send(tcp, CLIENT, &request(13, tcp.correlation, "payments", &produce("orders", -1, &[(0, batch)])));
+        };
+        write_by_id(&mut tap, &mut old);
+        tap.wait(10);
+        tap.reset(&mut old, BROKER);
+        tap.refuse(Tcp::between("10.0.1.7:500", "10.0.0.1:9092"));
+        tap.wait(3000);
+        tap.metadata(&mut new, &metadata(listed, "orders", &[(2, 2)]));
+        write_by_id(&mut tap, &mut new);
+        tap.wait(10);
+        let answer = response(13, new.correlation, &produced("orders", &[(0, 0)]));
+        tap.send(&mut new, BROKER, &answer);
+        tap.calm(&mut new, 2000);
+        let seen = seen(&tap.packets);
+        let stalls = seen.overview.stalls.items.iter().map(|row| &row.stall);
+        let retried: Vec<_> = stalls.map(|stall| (stall.head.topic.as_deref(), stall.duration_ms, stall.outcome.label())).collect();
+        assert_eq!(retried, [(Some("orders"), 3020.0, "recovered")]);
+        assert_eq!(seen.faults(), [(if broker.is_some() { "broker_crash" } else { "broker_loss" }, broker)]);
     }
 }
 

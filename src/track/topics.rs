@@ -1,5 +1,7 @@
 //! Gives each topic a small number, whether frames call it by name or by id.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use base64::Engine;
 use dashmap::DashMap;
 use foldhash::{HashMap, HashSet};
@@ -45,13 +47,18 @@ impl std::hash::Hash for PartitionKey {
 struct Names {
     by_key: HashMap<TopicKey, Name>,
     newest: u32,
+    merged: Merged,
 }
+
+/// From the key that a topic had by its id to the one that it had by its name, once Metadata has tied the two.
+pub type Merged = HashMap<TopicKey, TopicKey>;
 
 pub struct TopicTable {
     by_name: DashMap<Name, TopicKey, foldhash::fast::RandomState>,
     by_id: DashMap<[u8; 16], TopicKey, foldhash::fast::RandomState>,
     /// Its write lock also orders changes to the two maps.
     names: RwLock<Names>,
+    merges: AtomicU64,
     limit: usize,
     filter: TopicFilter,
 }
@@ -59,7 +66,7 @@ pub struct TopicTable {
 impl TopicTable {
     pub fn new(limit: usize, filter: TopicFilter) -> Self {
         let by_name = DashMap::from_iter([(Name::from(OTHER), TopicKey::OTHER)]);
-        Self { by_name, by_id: DashMap::default(), names: RwLock::default(), limit, filter }
+        Self { by_name, by_id: DashMap::default(), names: RwLock::default(), merges: AtomicU64::new(0), limit, filter }
     }
 
     pub fn name(&self, key: TopicKey) -> Name {
@@ -69,6 +76,13 @@ impl TopicTable {
     pub fn resolve(&self, topics: &Topics, keys: &mut Vec<TopicKey>, stamp: Stamp<'_>) {
         keys.clear();
         keys.extend(topics.iter().map(|topic| self.known(topic).unwrap_or_else(|| self.learn(topic, stamp))));
+    }
+
+    /// `None` if there has been no merge since the count `seen`, which is brought up to date.
+    #[inline]
+    pub fn merged_since(&self, seen: &mut u64) -> Option<Merged> {
+        let merges = self.merges.load(Relaxed);
+        (std::mem::replace(seen, merges) != merges).then(|| self.names.read().merged.clone())
     }
 
     pub fn is_nearly_full(&self) -> bool {
@@ -84,6 +98,7 @@ impl TopicTable {
         let (mut names, keep) =
             (self.names.write(), |key: &TopicKey| *key == TopicKey::OTHER || *key > newest || needed.contains(key));
         names.by_key.retain(|key, _| keep(key));
+        names.merged.retain(|key, _| keep(key));
         self.by_name.retain(|_, key| keep(key));
         self.by_id.retain(|_, key| keep(key));
     }
@@ -126,7 +141,12 @@ impl TopicTable {
             _ => String::from_utf8_lossy(topic.name).into(),
         };
         let named = self.by_name.get(&name).map(|key| *key);
-        let key = match named.or_else(|| self.by_name.remove(stand_in.as_deref()?).map(|(_, key)| key)) {
+        let unnamed = stand_in.filter(|id| **id != *name).and_then(|id| self.by_name.remove(&*id)).map(|(_, key)| key);
+        if let Some((unnamed, named)) = unnamed.zip(named) {
+            names.merged.insert(unnamed, named);
+            self.merges.fetch_add(1, Relaxed);
+        }
+        let key = match named.or(unnamed) {
             Some(key) => key,
             None if names.by_key.len() < self.limit => {
                 names.newest = names.newest.wrapping_add(1).max(1);

@@ -23,9 +23,11 @@ fn a_stall_across_a_step_of_a_day_is_not_a_day_long() {
     let proxy = Proxy::start_with(command, &format!("--forward {port}={}", broker.address));
     let (mut link, batch) = (broker.link(port), request(9, 1, "c", &produce("orders", -1, &[(0, Records::default())])));
 
-    for (stall_id, days, sign) in [(1, "+1d", 1), (2, "+0d", -1)] {
+    let mut stall_id = 0;
+    for (days, sign) in [("+1d", 1), ("+0d", -1)] {
         link.exchange(&batch, &response(9, 1, &produced("orders", &[(0, 6)])));
-        proxy.wait_for_event("stall_opened", |opened| opened["stall_id"] == stall_id);
+        let opened = proxy.wait_for_event("stall_opened", |opened| opened["stall_id"].as_u64() > Some(stall_id));
+        stall_id = opened["stall_id"].as_u64().unwrap();
         set_clock(days);
         proxy.wait_for_event("clock_step", |step| step["by_ms"].as_i64().unwrap() * sign > 86_000_000);
         let age = proxy.api("summary")["oldest_open_stall_ms"].as_f64().unwrap();

@@ -19,9 +19,9 @@ fn a_killed_coordinator_is_waited_on_and_a_rebalance_is_not() {
         },
     );
     for recording in recordings {
-        let ((_, calm), (_, fault), report) = (&recording.faults[0], &recording.faults[1], &recording.report);
+        let ((_, fault), report) = (&recording.faults[1], &recording.report);
         let waits = report["waits"]["items"].as_array().unwrap();
-        assert!(waits.iter().all(|wait| !calm.contains(&crate::harness::pauses::span_of(wait).start)), "{waits:#?}");
+        assert_eq!(recording.waits_in_calm(), 0, "{waits:#?}");
         // Whether the producer is in a write or in a commit when the broker dies is chance.
         assert!(
             recording.app == TRANSACTIONAL.name || waits.iter().any(|wait| wait["resource"] == "group"),

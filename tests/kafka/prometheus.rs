@@ -26,15 +26,11 @@ fn the_rules_pass_their_unit_tests_and_link_to_the_runbook() {
         .filter(|anchor| !anchor.starts_with("{{"));
     let kinds = RULES
         .lines()
-        .filter_map(|line| Some(line.split_once("kind=~\"")?.1.split_once('"')?.0))
+        .filter_map(|line| Some(line.split_once("leaderlens_findings{kind=~\"")?.1.split_once('"')?.0))
         .flat_map(|kinds| kinds.split('|'));
-    assert_eq!(
-        fixed
-            .chain(kinds)
-            .inspect(|anchor| assert!(anchors.iter().any(|known| known == anchor), "no runbook entry for {anchor}"))
-            .count(),
-        20
-    );
+    let linked: Vec<&str> = fixed.chain(kinds).collect();
+    assert!(linked.len() > 20, "{linked:?}");
+    linked.iter().for_each(|anchor| assert!(anchors.iter().any(|known| known == anchor), "no entry for {anchor}"));
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn a_kill_stalls_every_library_without_an_error_and_restarts_in_turn_are_a_rolli
     sleep_ms(1500);
     Fault::Kill.strike(&mut cluster, &["t"]);
     everyone();
-    assert!(watch.assert_verdict("broker_loss").starts_with("Broker 1 went away"));
+    assert!(watch.assert_verdict("broker_loss").starts_with("Broker 1 dropped its connections"));
     producers
         .iter()
         .map(|(id, driver)| (*id, driver))
@@ -159,7 +159,7 @@ fn a_kill_stalls_every_library_without_an_error_and_restarts_in_turn_are_a_rolli
     Fault::repair(&mut cluster, &["t"]);
     let mut watch = Watch::start(&cluster, "t");
     Fault::RollingRestart.strike(&mut cluster, &["t"]);
-    assert!(watch.assert_verdict("broker_loss").contains("(1,2,3): a rolling restart"));
+    assert!(watch.assert_verdict("broker_loss").contains("one rolling restart of brokers 1,2,3,"));
 }
 
 #[test]
@@ -183,6 +183,8 @@ fn an_offline_partition_and_an_unclean_election_get_their_verdicts() {
     pair.assert_verdict("suspected_data_loss");
 
     alone.proxy.wait_for_metric("findings", &[("kind", "offline_partition")], 1.0);
+    let findings = alone.proxy.api("findings");
+    assert!(findings.to_string().contains("offline replicas 4"), "{findings:#}");
     cluster.start_node(4);
-    assert!(alone.assert_verdict("offline_partition").contains("offline replicas 4"));
+    assert!(alone.assert_verdict("offline_partition").contains("no in-sync replica alive"));
 }

@@ -20,6 +20,8 @@ pub enum ClueKind {
     Unlisted,
     /// It ended connections that had requests out.
     Dropped,
+    /// A request was written to a connection that it had closed earlier, as it does at a restart or after idling.
+    FoundClosed,
     /// Clients that were writing to it or reading from it were left with nowhere to send.
     Stranded,
     StillNamedLeader,
@@ -199,6 +201,9 @@ impl Clues {
         let (mut out, mut closed_on, mut cut_off): (Option<&Step>, Option<(&Step, &Step)>, Option<&Step>) =
             (None, None, None);
         for step in &stall.steps {
+            if step.step == StepKind::Dropped && out.is_some_and(|sent| sent.at_ms == step.at_ms) {
+                add(ClueKind::FoundClosed, step.broker, Span::new(at(step), at(step)), false, &None);
+            }
             let answers_it = |sent: &mut &Step| (sent.broker == step.broker) != (step.step == StepKind::Sent);
             let concerns_a_request =
                 !matches!(step.step, StepKind::ToldLeader | StepKind::ToldNoLeader | StepKind::Rebalance);

@@ -313,7 +313,7 @@ impl Found<'_> {
                 let mut fault = Fault::new(FaultKind::BrokerCrash, clue.broker, stranded);
                 absences::note_succession(clues, &mut fault);
                 self.faults.push(fault);
-            } else {
+            } else if !clues.any(clue.broker, &[FoundClosed], clue.span) {
                 self.add(FaultKind::NetworkPath, clue);
             }
         }

@@ -69,8 +69,9 @@ impl Fault {
         };
         match self.successors_seen.filter(|_| self.kind.is_absence() && self.kind != BrokerRestart) {
             Some(seen) => format!(
-                "{what} Its {} had new leaders within {}.",
+                "{what} Its {} had {} within {}.",
                 counted(self.moved, "partition"),
+                if self.moved == 1 { "a new leader" } else { "new leaders" },
                 span((seen - self.span.start).max(0) as f64)
             ),
             None => what,

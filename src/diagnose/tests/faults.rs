@@ -272,3 +272,22 @@ fn a_crash_under_a_long_queue_that_was_moving_is_no_hang() {
     new.succeed(last, 0);
     assert_eq!(causes(&sim).0, "broker_crash 1");
 }
+
+#[test]
+fn a_write_to_a_connection_that_was_closed_long_ago_is_no_fault_of_the_path() {
+    for (closed_before, faults) in [(true, ""), (false, "network_path 1")] {
+        let sim = Sim::new();
+        let [mut link, _] = sim.producer("c");
+        if closed_before {
+            link.connection.broker_closed(sim.now());
+        }
+        sim.at(30_000);
+        let batch = sim.batch();
+        link.produce(batch);
+        sim.wait(1);
+        link.broker_closes();
+        sim.wait(200);
+        sim.connect("c", 1).succeed(batch, 5);
+        assert_eq!((causes(&sim).0.as_str(), sim.stalls().len()), (faults, 1));
+    }
+}

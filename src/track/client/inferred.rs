@@ -25,6 +25,9 @@ impl Client {
     /// Brings stalls up to date with the cluster view. It costs one atomic load when nothing changed.
     #[inline]
     pub(super) fn follow_cluster(&mut self, cx: &mut Context<'_>) {
+        if let Some(merged) = cx.shared.topics.merged_since(&mut self.topic_merges_seen) {
+            self.merge_topics(&merged, cx);
+        }
         let generation = cx.shared.trouble.generation();
         if std::mem::replace(&mut self.inferred_at, generation) != generation {
             self.suspect_troubled_partitions(cx);

@@ -8,6 +8,7 @@ mod fetch;
 mod inferred;
 mod library;
 mod lifecycle;
+mod merging;
 mod offsets;
 mod positions;
 mod produce;
@@ -68,6 +69,7 @@ pub struct Client {
     refreshed: HashMap<TopicKey, Time>,
     /// The cluster's trouble generation that its inferred stalls reflect.
     inferred_at: u64,
+    topic_merges_seen: u64,
     first_seen: Time,
     last_seen: Time,
     /// When it last had a stall open.
@@ -100,6 +102,7 @@ impl Client {
             coordinators: Coordinators::default(),
             refreshed: HashMap::default(),
             inferred_at: 0,
+            topic_merges_seen: 0,
             first_seen: now,
             last_seen: now,
             last_trouble: Time::LONG_AGO,

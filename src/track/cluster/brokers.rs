@@ -364,6 +364,30 @@ impl Brokers {
         self.identify();
     }
 
+    /// A broker that died before the first Metadata is in no answer's list, only among the replicas. If one
+    /// replica is missing and one address that used to serve is dead, they are the same.
+    pub fn identify_the_lost(&mut self, response: &Response, stamp: Stamp<'_>) {
+        let mut lost = self.endpoints.iter().filter(|endpoint| {
+            let has_served = endpoint.liveness.last_of_any() > Time::LONG_AGO;
+            endpoint.broker.is_none() && endpoint.outages.away_since().is_some() && has_served
+        });
+        let is_placed = |broker: &Broker| broker.endpoint.is_some() || broker.address.host.parse::<IpAddr>().is_ok();
+        let (Some(endpoint), None) = (lost.next(), lost.next()) else { return };
+        let replicas = (0..response.answers.len()).flat_map(|answer| response.replicas(answer)[0]);
+        let missing: HashSet<BrokerId> = replicas.filter(|id| !self.brokers.contains_key(id)).copied().collect();
+        let (Some(&id), 1) = (missing.iter().next(), missing.len()) else { return };
+        let (address, mut unlisted) = (endpoint.address.clone(), Outages::default());
+        if !self.brokers.values().all(is_placed) || !self.make_room() {
+            return;
+        }
+        unlisted.set_away(true, stamp.now);
+        for state in [BrokerState::Unreachable, BrokerState::Unlisted] {
+            stamp.emit(Body::Broker(BrokerChange { broker: Some(id), address: address.to_string().into(), state }));
+        }
+        self.brokers.insert(id, Broker { address, resolved: Vec::new(), unlisted, bypass: None, endpoint: None });
+        self.identify();
+    }
+
     /// A broker's loss goes on delaying writes until the cluster has settled without it.
     pub fn prolong_trouble(&self, now: Time) {
         let is_fresh = |since: Time| now.since(since) < FRESH_LOSS;

@@ -104,6 +104,7 @@ impl Cluster {
             return false;
         }
         self.brokers.list(response, true, stamp);
+        self.brokers.identify_the_lost(response, stamp);
         self.metadata_answers += 1;
         for (topic, key) in response.topics.iter().zip(topics).filter(|(_, key)| **key != TopicKey::OTHER) {
             let known = self.topics.entry(*key).or_default();

@@ -6,7 +6,7 @@ use super::facts::Facts;
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
 use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Success, Traffic};
 use super::phases::Phase;
-use super::record::{Failure, Sent, Stall};
+use super::record::{Failure, Sent, Stall, Whom};
 use super::report::Ending;
 use super::state::State::{self, *};
 use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role, StepKind};
@@ -455,7 +455,8 @@ impl Step<'_> {
     }
 
     fn acknowledge(&mut self, stall: &mut Stall, success: Success, at: Time) {
-        stall.step(at, StepKind::Acknowledged, self.facts.cluster.brokers.id_of(success.attempt.sent.endpoint), None);
+        let endpoint = success.attempt.sent.endpoint;
+        stall.step(at, StepKind::Acknowledged, Whom::at(endpoint, self.facts.cluster.brokers.id_of(endpoint)), None);
         self.outputs.push(Output::Settled { at, before: success.before });
     }
 

@@ -77,7 +77,7 @@ pub struct Stall {
     pub failed_attempts: u32,
     pub phases: PhaseLog,
     pub attempts: Vec<Exchange>,
-    pub steps: Vec<(Time, StepKind, Option<BrokerId>, Option<ErrorCode>)>,
+    pub steps: Vec<(Time, StepKind, Whom, Option<ErrorCode>)>,
     pub rejected_records: u64,
     pub held: HeldBatches,
 }
@@ -186,7 +186,7 @@ impl Stall {
             Failure::Dropped => StepKind::Dropped,
             Failure::Ignored => StepKind::ClientClosed,
         };
-        self.step(now, step, broker, error);
+        self.step(now, step, Whom::at(sent.endpoint, broker), error);
         (self.last_attempt, self.last_excuse) = (now, now);
         if let Some(leader) = hint {
             self.remember(leader, now);
@@ -208,7 +208,7 @@ impl Stall {
             Exchange { number: 0, broker, sent: since, ended, failure: Some(failure), epoch },
         );
         if failure == Failure::Dropped {
-            self.step(since, StepKind::Unreachable, broker, None);
+            self.step(since, StepKind::Unreachable, Whom::at(endpoint, broker), None);
         }
     }
 
@@ -244,7 +244,7 @@ impl Stall {
 
     pub fn rebalancing(&mut self, now: Time) {
         if !std::mem::replace(&mut self.rebalanced, true) {
-            self.step(now, StepKind::Rebalance, None, None);
+            self.step(now, StepKind::Rebalance, Whom::Named(None), None);
         }
     }
 
@@ -256,8 +256,8 @@ impl Stall {
         }
     }
 
-    pub fn step(&mut self, at: Time, kind: StepKind, broker: Option<BrokerId>, error: Option<ErrorCode>) {
-        keep_ends(&mut self.steps, MAX_STEPS, (at, kind, broker, error));
+    pub fn step(&mut self, at: Time, kind: StepKind, whom: Whom, error: Option<ErrorCode>) {
+        keep_ends(&mut self.steps, MAX_STEPS, (at, kind, whom, error));
     }
 
     /// Whether its batches are refused with errors that no client retries.
@@ -285,7 +285,7 @@ impl Stall {
             MAX_ATTEMPTS,
             Exchange { number: sent.number, broker, sent: sent.at, ended: Time::NEVER, failure: None, epoch: None },
         );
-        self.step(sent.at, StepKind::Sent, broker, None);
+        self.step(sent.at, StepKind::Sent, Whom::at(sent.endpoint, broker), None);
         self.hold_up(payload);
         self.newest_request = sent.number;
         self.last_attempt = self.last_attempt.max(sent.at);
@@ -313,7 +313,7 @@ impl Stall {
                 self.step(
                     now,
                     if leader.id.is_some() { StepKind::ToldLeader } else { StepKind::ToldNoLeader },
-                    leader.id,
+                    Whom::Named(leader.id),
                     None,
                 );
             }
@@ -347,4 +347,25 @@ fn keep_ends<T>(list: &mut Vec<T>, limit: usize, entry: T) {
         list.remove(limit / 2);
     }
     list.push(entry);
+}
+
+/// The broker that a step is about.
+#[derive(Debug, Clone, Copy)]
+pub enum Whom {
+    Named(Option<BrokerId>),
+    /// No Metadata had said whose address it is. One may have by the time the stall is reported.
+    Unidentified(EndpointId),
+}
+
+impl Whom {
+    pub fn at(endpoint: EndpointId, broker: Option<BrokerId>) -> Self {
+        broker.map_or(Self::Unidentified(endpoint), |_| Self::Named(broker))
+    }
+
+    pub fn id(self, cluster: &Cluster) -> Option<BrokerId> {
+        match self {
+            Self::Named(broker) => broker,
+            Self::Unidentified(endpoint) => cluster.brokers.id_of(endpoint),
+        }
+    }
 }

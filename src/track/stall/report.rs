@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::blame::{self, History};
 use super::facts::Facts;
 use super::input::Ended;
-use super::record::Stall;
+use super::record::{Stall, Whom};
 use crate::event::{self, Blame, Bound, Cause, Evidence, Outcome, ResourceKind, Role, StallHead, Step};
+use crate::track::cluster::Cluster;
 use crate::track::resource::Resource;
 use crate::track::time::millis;
 use crate::track::{EndpointId, Time};
@@ -86,11 +87,11 @@ impl Stall {
         }
     }
 
-    pub(super) fn wire_steps(&self) -> Vec<Step> {
-        let step = |&(at, step, broker, error): &(Time, _, _, Option<ErrorCode>)| Step {
+    pub(super) fn wire_steps(&self, cluster: &Cluster) -> Vec<Step> {
+        let step = |&(at, step, whom, error): &(Time, _, Whom, Option<ErrorCode>)| Step {
             at_ms: millis(at.since(self.start)),
             step,
-            broker,
+            broker: whom.id(cluster),
             error: error.map(|code| code.to_string().into()),
         };
         self.steps.iter().map(step).collect()
@@ -166,7 +167,7 @@ impl Stall {
             overhead_ms: ending.baseline.filter(|_| retried).map(|baseline| millis(duration.saturating_sub(baseline))),
             phases_ms: self.phases.totals(start, end),
             blame_ms,
-            steps: self.wire_steps(),
+            steps: self.wire_steps(facts.cluster),
         };
         Report { event, start, end }
     }

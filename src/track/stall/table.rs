@@ -15,6 +15,7 @@ use super::state::State;
 use crate::event::{Body, OpenState, Role, StallDismissed, StallOpened};
 use crate::track::Time;
 use crate::track::shared::Shared;
+use crate::track::topics::PartitionKey;
 use crate::wire::Payload;
 
 /// A stall still open after this long is written to the log, so that it outlives a kill.
@@ -160,6 +161,16 @@ impl StallTable {
         ids.into_iter().filter(|id| self.remove(*id, shared).is_some_and(|entry| entry.announced.is_some())).collect()
     }
 
+    /// Moves each stall whose partition has a new key.
+    pub fn rename(&mut self, renamed: impl Fn(&PartitionKey) -> Option<PartitionKey>) {
+        let moved: Vec<_> = self.iter().filter_map(|(key, id, _)| Some((id, renamed(&key.resource.partition()?)?))).collect();
+        for (id, partition) in moved {
+            let Some(Entry { key, state, announced, due }) = self.take(id) else { continue };
+            let state = state.noting(|stall| stall.key = Some(partition));
+            self.insert(id, Entry { key: Key::new(key.role, partition), state, announced, due });
+        }
+    }
+
     fn insert(&mut self, id: StallId, entry: Entry) {
         let role = entry.key.role as usize;
         self.held[role] += 1;
@@ -175,6 +186,13 @@ impl StallTable {
     }
 
     fn remove(&mut self, id: StallId, shared: &Shared) -> Option<Entry> {
+        let entry = self.take(id)?;
+        entry.state.budget().into_iter().for_each(|budget| shared.stall_budgets[budget].release(1));
+        Some(entry)
+    }
+
+    /// The entry keeps its claim on the budget.
+    fn take(&mut self, id: StallId) -> Option<Entry> {
         let entry = self.entries.remove(&id)?;
         let role = entry.key.role as usize;
         self.held[role] -= 1;
@@ -189,7 +207,6 @@ impl StallTable {
         if self.entries.is_empty() {
             self.by_key.shrink_to(8);
         }
-        entry.state.budget().into_iter().for_each(|budget| shared.stall_budgets[budget].release(1));
         Some(entry)
     }
 }
@@ -206,7 +223,7 @@ impl Entry {
                     state,
                     evidence,
                     busy: self.state.felt().is_some(),
-                    steps: stall.wire_steps(),
+                    steps: stall.wire_steps(facts.cluster),
                 })),
                 None => Body::StallDismissed(StallDismissed { stall_id: stall.id }),
             });

@@ -18,7 +18,6 @@ pub fn inside(test: impl FnOnce()) {
 /// The same for a whole program. Returns how the second run ended, and `None` in that run.
 pub fn run_program_inside() -> Option<ExitCode> {
     let mut again = enter()?;
-    drop((tools::go_driver(), tools::python_driver()));
     let status = again.args(std::env::args().skip(1)).status().unwrap();
     Some(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -29,7 +28,8 @@ fn enter() -> Option<Command> {
         run(Command::new("ip").args(["link", "set", "lo", "up"]));
         return None;
     }
-    tools::classpath(); // Maven cannot be reached from inside.
+    // No registry can be reached from inside.
+    drop((tools::classpath(), tools::go_driver(), tools::python_driver()));
     let (mut unshare, root) = (Command::new("unshare"), rustix::process::geteuid().is_root());
     unshare.arg(if root { "-nm" } else { "-Urnm" }).arg(std::env::current_exe().unwrap());
     unshare.env(INSIDE, if root { "root" } else { "user" });

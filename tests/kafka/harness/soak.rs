@@ -203,6 +203,7 @@ impl Route {
         self.check_for_faults();
         assert_eq!(self.proxy.metric("held_bytes", &[]), 0.0);
         // The scrape's own socket may take a moment to close.
+        eprintln!("DBG {} {:?}", self.outcome.descriptors[0], self.proxy.process.descriptors());
         wait_until("the descriptors to be as at the start", || {
             let [others, pipes] = descriptors(&self.proxy);
             self.outcome.descriptors[1] = others;

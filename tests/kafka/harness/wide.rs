@@ -137,6 +137,13 @@ impl Recording {
         self.report["pauses"]["items"].as_array().unwrap().iter().map(span_of).collect()
     }
 
+    /// A request that was out when the first fault struck began in the calm, and is rightly a wait.
+    pub fn waits_in_calm(&self) -> usize {
+        let (_, calm) = &self.faults[0];
+        let starts = self.report["waits"]["items"].as_array().unwrap().iter().map(|wait| span_of(wait).start);
+        starts.filter(|start| (calm.start..calm.end - 250_000).contains(start)).count()
+    }
+
     /// When a message was waiting in the app, or for it, beyond what is usual.
     pub fn felt(&self) -> Spans {
         let pauses = self.pauses();

@@ -1,0 +1,33 @@
+//! Before the first Metadata, one client may call a topic by its id and another by its name. Once the two are
+//! known to be one, what was begun under the id must go on under the name.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+use super::Client;
+use crate::track::shared::Context;
+use crate::track::topics::{Merged, PartitionKey};
+
+impl Client {
+    #[cold]
+    pub(super) fn merge_topics(&mut self, merged: &Merged, cx: &Context<'_>) {
+        let renamed = |key: &PartitionKey| Some(PartitionKey { topic: *merged.get(&key.topic)?, ..*key });
+        self.stalls.rename(renamed);
+        for role in &mut self.roles {
+            cx.shared.use_budget.release(rename(&mut role.uses, renamed));
+        }
+        for connection in self.connections.values_mut() {
+            rename(&mut connection.session, renamed);
+            for topic in connection.in_flight.iter_mut().flat_map(|flight| &mut flight.topics) {
+                *topic = *merged.get(topic).unwrap_or(topic);
+            }
+        }
+    }
+}
+
+/// Returns how many entries took the place of another.
+fn rename<K: Hash + Eq, V>(map: &mut HashMap<K, V>, renamed: impl Fn(&K) -> Option<K>) -> usize {
+    let moved: Vec<(K, V)> = map.extract_if(|key, _| renamed(key).is_some()).collect();
+    moved.into_iter().filter_map(|(key, value)| map.insert(renamed(&key)?, value)).count()
+}
