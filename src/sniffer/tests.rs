@@ -191,7 +191,11 @@ fn a_crash_is_named_whether_brokers_advertise_addresses_or_names() {
         tap.write(&mut new, batch, 0);
         tap.calm(&mut new, 1000);
         let seen = seen(&tap.packets[first..]);
-        assert_eq!((seen.stalls(), seen.faults()), (vec![(6010.0, "recovered")], vec![("broker_crash", Some(1))]), "{first}");
+        assert_eq!(
+            (seen.stalls(), seen.faults()),
+            (vec![(6010.0, "recovered")], vec![("broker_crash", Some(1))]),
+            "{first}"
+        );
     }
 }
 
@@ -220,9 +224,12 @@ fn a_crash_before_the_first_metadata_is_named_and_ends_under_the_topics_name() {
         tap.calm(&mut new, 2000);
         let seen = seen(&tap.packets);
         let stalls = seen.overview.stalls.items.iter().map(|row| &row.stall);
-        let retried: Vec<_> = stalls.map(|stall| (stall.head.topic.as_deref(), stall.duration_ms, stall.outcome.label())).collect();
+        let retried: Vec<_> =
+            stalls.map(|stall| (stall.head.topic.as_deref(), stall.duration_ms, stall.outcome.label())).collect();
         assert_eq!(retried, [(Some("orders"), 3020.0, "recovered")]);
-        assert_eq!(seen.faults(), [(if broker.is_some() { "broker_crash" } else { "broker_loss" }, broker)]);
+        // With two replicas missing the address could be either's, and it is not that of the one that is left.
+        assert_eq!(seen.faults(), Vec::from_iter(broker.map(|id| ("broker_crash", Some(id)))));
+        assert!(seen.findings().contains(&"broker_loss"), "{:?}", seen.findings());
     }
 }
 

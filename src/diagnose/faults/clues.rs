@@ -189,9 +189,11 @@ impl Clues {
         if head.cause == Cause::Refused && !head.is_wait() {
             return add(ClueKind::Rejected, head.from_broker, Span::new(start, end), still_open, &head.error);
         }
+        // A producer's Metadata shares a connection with its writes, and is answered only after them.
         let is_write = matches!(
             (head.resource, head.role),
-            (None, Role::Produce) | (Some(ResourceKind::Group | ResourceKind::Transaction), _)
+            (None | Some(ResourceKind::Topic), Role::Produce)
+                | (Some(ResourceKind::Group | ResourceKind::Transaction), _)
         );
         let silence = |served: bool| match (is_write, served) {
             (false, _) => ClueKind::SilentRead,

@@ -1,5 +1,7 @@
 //! Each fault and what is charged to it, beside what looks like it.
 
+use kafka_protocol::messages::{MetadataRequest, metadata_request::MetadataRequestTopic};
+
 use super::overview;
 use crate::event::FindingKind;
 use crate::frames::{self, text};
@@ -108,6 +110,22 @@ fn a_late_write_is_its_leaders_unless_a_follower_died() {
         leader.succeed(sim.batch(), 2500);
         assert_causes(&sim, fault, &format!("{reason} 2500 ({fault})"));
     }
+}
+
+#[test]
+fn metadata_that_waits_behind_a_write_which_waits_for_a_dead_follower_is_no_hang() {
+    let sim = Sim::new();
+    let ([mut leader, _], mut newcomer) = (sim.producer("c"), sim.connect("d", 2));
+    sim.dial(3, false);
+    leader.produce(sim.batch());
+    newcomer.produce(sim.batch());
+    let other = MetadataRequestTopic::default().with_name(Some(frames::topic_name("other")));
+    newcomer.send(12, &MetadataRequest::default().with_topics(Some(vec![other])));
+    sim.wait(3000);
+    leader.answer(0);
+    newcomer.answer(0);
+    newcomer.reply(&frames::metadata(&BROKERS[..2], "other", &[(1, 1)]));
+    assert_eq!((causes(&sim).0.as_str(), overview(&sim).waits.total), ("broker_crash 3", 1));
 }
 
 #[test]

@@ -340,11 +340,19 @@ impl Brokers {
         let mut any_left = false;
         for (endpoints, brokers) in sharers.into_values() {
             match (&endpoints[..], &brokers[..]) {
-                ([endpoint], [broker]) => self.matched(*endpoint, *broker, stamp),
+                ([endpoint], [broker]) if !self.has_outlived(*broker, *endpoint) => {
+                    self.matched(*endpoint, *broker, stamp)
+                }
                 _ => any_left = !self.brokers.is_empty(),
             }
         }
         any_left
+    }
+
+    /// A dead address may be that of a broker which is no longer listed, so it is not given to one that answers.
+    fn has_outlived(&self, broker: BrokerId, endpoint: EndpointId) -> bool {
+        let is_away = |id: EndpointId| self.endpoints.get(id.0 as usize).map(|it| it.outages.away_since().is_some());
+        is_away(endpoint) == Some(true) && self.brokers.get(&broker).and_then(|it| is_away(it.endpoint?)) == Some(false)
     }
 
     /// That address leads to that broker, unless some broker advertises it.

@@ -163,7 +163,8 @@ impl StallTable {
 
     /// Moves each stall whose partition has a new key.
     pub fn rename(&mut self, renamed: impl Fn(&PartitionKey) -> Option<PartitionKey>) {
-        let moved: Vec<_> = self.iter().filter_map(|(key, id, _)| Some((id, renamed(&key.resource.partition()?)?))).collect();
+        let moved: Vec<_> =
+            self.iter().filter_map(|(key, id, _)| Some((id, renamed(&key.resource.partition()?)?))).collect();
         for (id, partition) in moved {
             let Some(Entry { key, state, announced, due }) = self.take(id) else { continue };
             let state = state.noting(|stall| stall.key = Some(partition));

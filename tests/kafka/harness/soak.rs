@@ -99,8 +99,10 @@ impl Route {
         let replicas: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
         cluster.operator.create(name, &replicas.repeat(2));
         let proxy = Proxy::start(&format!("{flags} {FLAGS}"));
+        // The sockets that asked whether it is ready take a moment to close.
+        let settled = (0..20).inspect(|_| sleep_ms(50)).map(|_| descriptors(&proxy)[0]).min().unwrap();
         // The rewriting route opens a listener for each broker at the first Metadata.
-        let at_rest = descriptors(&proxy)[0] + if name == "rewriting" { NODES.len() } else { 0 };
+        let at_rest = settled + if name == "rewriting" { NODES.len() } else { 0 };
         let start = |role: &str, settings: &[&str], first_partition: Option<i32>| {
             let id = format!("{name}-{role}");
             let client = Client { settings, ..java(cluster, &id, bootstrap, name) };
@@ -203,7 +205,6 @@ impl Route {
         self.check_for_faults();
         assert_eq!(self.proxy.metric("held_bytes", &[]), 0.0);
         // The scrape's own socket may take a moment to close.
-        eprintln!("DBG {} {:?}", self.outcome.descriptors[0], self.proxy.process.descriptors());
         wait_until("the descriptors to be as at the start", || {
             let [others, pipes] = descriptors(&self.proxy);
             self.outcome.descriptors[1] = others;
