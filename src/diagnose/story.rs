@@ -66,7 +66,7 @@ pub fn tell(
     }
     sentences.push(match (open_stalls, incident.unresolved, incident.unrecovered_stalls) {
         (1.., ..) => format!("Not over: {} open.", counted(open_stalls, "stall")),
-        (_, true, _) => "Not over: a partition has no leader.".to_owned(),
+        (_, true, _) if incident.went_leaderless => "Not over: a partition has no leader.".to_owned(),
         _ if incident.end_unseen => "Nobody has asked about it since, so whether that lasts is not known.".to_owned(),
         (_, _, 1..) => format!(
             "{} did not end with what was held up getting through.",

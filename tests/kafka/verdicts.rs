@@ -123,7 +123,13 @@ fn a_kill_stalls_every_library_without_an_error_and_restarts_in_turn_are_a_rolli
     let mut cluster = Cluster::start();
     cluster.operator.create("t", &[&[1, 2, 3]]);
     let mut watch = Watch::start(&cluster, "t");
-    let client = |library: Library, id| Client { library, ..java(&cluster, id, &watch.bootstrap, "t") };
+    // librdkafka's consumer asks for a coordinator even when it joins no group.
+    cluster.operator.create("__consumer_offsets", &[&[2, 3, 1]]);
+    let client = |library: Library, id| {
+        // With sarama's default of acks=1, a kill can really lose a record, and that would be the verdict.
+        let settings: &[&str] = if library == Library::Sarama { &["enable.idempotence=true"] } else { &[] };
+        Client { library, settings, ..java(&cluster, id, &watch.bootstrap, "t") }
+    };
     let producers: Vec<_> = Library::ALL[1..]
         .iter()
         .map(|library| (library.name(), client(*library, library.name()).produce(Pace::steady(1, 50))))
