@@ -226,12 +226,13 @@ impl<'a> Charging<'a> {
                     && fault.successors_seen.is_none_or(|seen| time < seen + 300)
             })
         });
-        if let Some(fault) = follower {
+        let slow = self.fault(|fault| fault.kind == FaultKind::BrokerSlow && fault.span.contains(time));
+        let catching_up =
+            || self.fault(|fault| writes && slow.is_none() && fault.broker != broker && fault.is_catching_up(time));
+        if let Some(fault) = follower.or_else(catching_up) {
             return because(FollowerDown, fault);
         }
-        let fault = self
-            .fault(|fault| fault.kind == FaultKind::BrokerSlow && fault.span.contains(time))
-            .or_else(|| self.origin(time));
+        let fault = slow.or_else(|| self.origin(time));
         let is_new_leader = fault.is_some_and(|fault| fault.kind != FaultKind::BrokerSlow && fault.span.start <= time);
         Why {
             reason: if is_new_leader { LeaderNotReady } else { SlowAnswer },

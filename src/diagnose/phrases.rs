@@ -38,7 +38,7 @@ fn phrase(reason: Reason, broker: Option<BrokerId>) -> String {
         ProxyRefusing => "kept out by the proxy".into(),
         ConnectionHung => format!("on a dead connection to {who}"),
         LeaderDown => "with no working leader".into(),
-        FollowerDown => "waiting for a replica that was gone".into(),
+        FollowerDown => "waiting for a replica that was gone or behind".into(),
         Throttled => "under a quota".into(),
         Refused => format!("refused by {who}"),
         Coordinator => "waiting for its coordinator".into(),

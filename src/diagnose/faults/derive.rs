@@ -78,7 +78,9 @@ impl Found<'_> {
             if fault.broker == clue.broker {
                 fault.span.widened(1000, SETTLING_MS).overlaps(clue.span)
             } else {
-                fault.grip().contains(clue.span.start)
+                // Its successors may be named long after it left the in-sync replicas, if the quorum was lost.
+                let taking_over = fault.successors_seen.map(|seen| Span::new(seen, seen + LASTING_MS));
+                fault.grip().contains(clue.span.start) || taking_over.is_some_and(|span| span.contains(clue.span.start))
             }
         })
     }
@@ -189,8 +191,14 @@ impl Found<'_> {
                 fault.kind == FaultKind::NetworkPath && fault.broker == clue.broker && fault.span.overlaps(clue.span)
             })
         };
+        let awaits_follower = |clue: &Clue| {
+            clue.kind != SilentRead
+                && clue.longest_ms < UNANSWERED_MS
+                && self.faults.iter().any(|fault| fault.is_catching_up(clue.span.start))
+        };
         let explained = |clue: &Clue| {
             self.follows_absence(clue)
+                || awaits_follower(clue)
                 || after_a_move(clue)
                 || on_known_path(clue)
                 || self.is_near(&[FaultKind::Throttling, FaultKind::NoElection], clue.span)

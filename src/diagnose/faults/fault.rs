@@ -5,6 +5,8 @@ use crate::diagnose::ClientKey;
 use crate::event::{FindingKind, Name, labels};
 use crate::wire::BrokerId;
 
+const CATCHING_UP_MS: i64 = 3000;
+
 labels!(FaultKind {
     LeaderMove = "leader_move",
     BrokerRestart = "broker_restart",
@@ -93,5 +95,10 @@ impl Fault {
     /// While it can explain trouble on other brokers.
     pub fn grip(&self) -> Span {
         Span::new(self.span.start - 1000, self.grip_until)
+    }
+
+    /// A broker that is back rejoins the in-sync replicas, and writes then wait for it while it catches up.
+    pub fn is_catching_up(&self, time: i64) -> bool {
+        self.kind.is_absence() && (0..CATCHING_UP_MS).contains(&time.saturating_sub(self.span.end))
     }
 }

@@ -113,6 +113,26 @@ fn a_late_write_is_its_leaders_unless_a_follower_died() {
 }
 
 #[test]
+fn a_write_that_is_briefly_late_as_a_follower_returns_is_not_its_leaders() {
+    for (back_for, late, faults, charge) in [
+        (200, 1500, "broker_loss 3", "follower_down 1500 (broker_loss 3)"),
+        (5000, 1500, "broker_loss 3, broker_slow 1", "slow_answer 1500 (broker_slow 1)"),
+        (200, 4000, "broker_loss 3, broker_slow 1", "slow_answer 4000 (broker_slow 1)"),
+    ] {
+        let sim = Sim::new();
+        let [mut leader, _] = sim.producer("c");
+        sim.dial(3, false);
+        leader.metadata_says(&frames::metadata(&BROKERS[..2], TOPIC, &[(1, 1)]));
+        is_served(&sim, &mut leader, 10_000);
+        sim.dial(3, true);
+        leader.metadata(&[(1, 1)]);
+        is_served(&sim, &mut leader, 10_000 + back_for);
+        leader.succeed(sim.batch(), late);
+        assert_causes(&sim, faults, charge);
+    }
+}
+
+#[test]
 fn metadata_that_waits_behind_a_write_which_waits_for_a_dead_follower_is_no_hang() {
     let sim = Sim::new();
     let ([mut leader, _], mut newcomer) = (sim.producer("c"), sim.connect("d", 2));

@@ -119,7 +119,9 @@ impl Score {
         }
         let starts = faults.iter().map(|fault| &fault["start"]);
         let starts = starts.chain(items(&report["findings"]).iter().map(|finding| &finding["raised"]));
-        self.in_calm += starts.filter(|start| truth.calm.contains(&micros(start))).count() as u32;
+        // A hang is dated by the first request that it left unanswered, which was sent just before it.
+        let calm = truth.calm.start..truth.calm.end - PROBE_ERROR;
+        self.in_calm += starts.filter(|start| calm.contains(&micros(start))).count() as u32;
     }
 
     fn add_charges(&mut self, name: &str, truth: &Truth, report: &Value) {
