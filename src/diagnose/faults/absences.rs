@@ -29,7 +29,8 @@ pub fn find(clues: &Clues) -> Vec<Fault> {
         let known = faults
             .iter()
             .any(|fault| fault.broker == silence.broker && fault.span.widened(0, 500).overlaps(silence.span));
-        if !known && was_replaced_or_held_others_up(clues, silence) && !served_others(clues, silence) {
+        let is_ruled_out = served_others(clues, silence) || was_queued(clues, silence);
+        if !known && !is_ruled_out && was_replaced_or_held_others_up(clues, silence) {
             faults.push(hang(clues, silence));
         }
     }
@@ -146,6 +147,12 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
         _ => (FaultKind::BrokerLoss, gone),
     };
     Fault::new(kind, broker, Span::new(start, span.end))
+}
+
+/// A write can be out for seconds behind its client's backlog, at a broker that acknowledges others all the while.
+fn was_queued(clues: &Clues, silence: &Clue) -> bool {
+    let onset = Span::new(silence.span.start + HANG_MS / 3, silence.span.start + HANG_MS);
+    silence.kind == LostWrite && !silence.several_clients && clues.any(silence.broker, &[Acknowledged], onset)
 }
 
 /// Every leader's writes hang when one follower does, so a silence names its broker only with more.

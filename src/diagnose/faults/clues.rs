@@ -36,6 +36,8 @@ pub enum ClueKind {
     /// A request hung on one connection, while it did the same work on others.
     ServedOthers,
     ServedReads,
+    /// It acknowledged a write, however late.
+    Acknowledged,
     PacketsLost,
     /// Some sidecar was being served by it, with no trouble to compare that to.
     SeenWriting,
@@ -231,6 +233,9 @@ impl Clues {
             }
             match step.step {
                 StepKind::Sent => out = out.or(Some(step)),
+                StepKind::Acknowledged if is_write => {
+                    add(ClueKind::Acknowledged, step.broker, Span::new(at(step), at(step)), false, &None);
+                }
                 // It says that the last transaction is still being written, and nothing of a move.
                 StepKind::Refused if step.error.as_deref() == Some("CONCURRENT_TRANSACTIONS") => {}
                 StepKind::Refused => add(

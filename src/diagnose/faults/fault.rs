@@ -5,7 +5,8 @@ use crate::diagnose::ClientKey;
 use crate::event::{FindingKind, Name, labels};
 use crate::wire::BrokerId;
 
-const CATCHING_UP_MS: i64 = 3000;
+/// From when a broker is seen back, which is a little after it is.
+const CATCHING_UP_MS: std::ops::Range<i64> = -500..3000;
 
 labels!(FaultKind {
     LeaderMove = "leader_move",
@@ -99,6 +100,6 @@ impl Fault {
 
     /// A broker that is back rejoins the in-sync replicas, and writes then wait for it while it catches up.
     pub fn is_catching_up(&self, time: i64) -> bool {
-        self.kind.is_absence() && (0..CATCHING_UP_MS).contains(&time.saturating_sub(self.span.end))
+        self.kind.is_absence() && CATCHING_UP_MS.contains(&time.saturating_sub(self.span.end))
     }
 }

@@ -133,6 +133,22 @@ fn a_write_that_is_briefly_late_as_a_follower_returns_is_not_its_leaders() {
 }
 
 #[test]
+fn a_write_that_is_still_out_when_its_leader_moves_is_no_hang_if_others_were_acknowledged() {
+    for acknowledges in [true, false] {
+        let sim = Sim::new();
+        let ([mut old, mut new], mut other, batch) = (sim.producer("c"), sim.connect("other", 1), sim.batch());
+        old.produce(batch);
+        if acknowledges {
+            other.succeed(sim.batch(), 1200);
+        }
+        sim.at(2000);
+        new.metadata(&[(2, 2)]);
+        new.succeed(batch, 0);
+        assert_eq!(causes(&sim).0, if acknowledges { "broker_slow 1, leader_move 1" } else { "broker_hang 1" });
+    }
+}
+
+#[test]
 fn metadata_that_waits_behind_a_write_which_waits_for_a_dead_follower_is_no_hang() {
     let sim = Sim::new();
     let ([mut leader, _], mut newcomer) = (sim.producer("c"), sim.connect("d", 2));
