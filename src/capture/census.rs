@@ -57,7 +57,7 @@ fn name(other: Other) -> String {
         Other::Icmp => "ICMP".to_owned(),
         Other::Fragment => "IP fragments".to_owned(),
         Other::NotIp => "not IP".to_owned(),
-        Other::OtherIp => "other IP protocols".to_owned(),
+        Other::UnknownProtocol => "other IP protocols".to_owned(),
         Other::HeadersCut => "TCP that is cut within its header".to_owned(),
         Other::UnknownLink(number) => format!("link type {number}, which cannot be read; use tcpdump -i any"),
     }

@@ -47,7 +47,7 @@ pub enum Other {
     Icmp,
     Fragment,
     NotIp,
-    OtherIp,
+    UnknownProtocol,
     HeadersCut,
     UnknownLink(u32),
 }
@@ -75,7 +75,7 @@ pub fn decode<'a>(packet: &Packet<'a>) -> Result<Segment<'a>, Other> {
         (_, IpNumber::TCP) => return Err(Other::HeadersCut),
         (_, IpNumber::UDP) => return Err(Other::Udp),
         (_, IpNumber::ICMP | IpNumber::IPV6_ICMP) => return Err(Other::Icmp),
-        _ => return Err(Other::OtherIp),
+        _ => return Err(Other::UnknownProtocol),
     };
     let controls = [(tcp.rst(), Control::Reset), (tcp.syn(), Control::Syn), (tcp.fin(), Control::Fin)];
     // An offloaded packet can have a length of zero in its IP header.

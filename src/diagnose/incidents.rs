@@ -65,9 +65,9 @@ impl Incidents {
     /// The broker was not lost then: only the path to it was.
     pub fn clear_broker(&mut self, broker: Option<BrokerId>, span: Span) {
         for incident in self.all.iter_mut().rev().take(self.open.len()) {
-            let cleared =
-                incident.lost.extract_if(.., |id, at| Some(*id) == broker && span.widened(1000, 0).contains(at.0));
-            incident.changed |= cleared.count() > 0;
+            let before = incident.lost.len();
+            incident.lost.retain(|id, at| Some(*id) != broker || !span.widened(1000, 0).contains(at.0));
+            incident.changed |= incident.lost.len() < before;
         }
     }
 
