@@ -144,7 +144,7 @@ fn a_write_that_is_still_out_when_its_leader_moves_is_no_hang_if_others_were_ack
         sim.at(2000);
         new.metadata(&[(2, 2)]);
         new.succeed(batch, 0);
-        assert_eq!(causes(&sim).0, if acknowledges { "broker_slow 1, leader_move 1" } else { "broker_hang 1" });
+        assert_eq!(causes(&sim).0, if acknowledges { "leader_move 1" } else { "broker_hang 1" });
     }
 }
 
