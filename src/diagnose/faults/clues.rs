@@ -265,8 +265,10 @@ impl Clues {
         }) {
             add(silence(false), broker, Span::new(since, end), still_open, &None);
         }
-        let cut_off =
-            cut_off.map(|step| (step.broker, at(step))).or(stall.steps.is_empty().then_some((head.from_broker, start)));
+        // Metadata may drop a broker from its list, and go on naming it as the leader, before any dial has failed.
+        let still_led = |first: &Step| (first.step, first.broker) == (StepKind::ToldLeader, head.from_broker);
+        let from_the_start = stall.steps.first().is_none_or(still_led).then_some((head.from_broker, start));
+        let cut_off = cut_off.map(|step| (step.broker, at(step))).or(from_the_start);
         if let Some((broker @ Some(_), since)) =
             cut_off.filter(|_| busy && head.cause == Cause::Connection && !head.is_wait())
         {

@@ -77,6 +77,20 @@ fn a_crash_is_charged_until_a_successor_is_named_and_while_the_pause_is_open() {
 }
 
 #[test]
+fn a_leader_that_is_unlisted_before_a_dial_fails_crashed_all_the_same() {
+    let sim = Sim::new();
+    let ([old, mut new], batch) = (sim.producer("c"), sim.batch());
+    old.broker_closes();
+    new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(1, 1)]));
+    sim.wait(5);
+    sim.dial(1, false);
+    sim.at(2000);
+    new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(2, 2)]));
+    new.succeed(batch, 0);
+    assert_eq!(causes(&sim).0, "broker_crash 1");
+}
+
+#[test]
 fn a_timeout_waited_out_on_a_replaced_broker_is_the_clients_with_advice_in_its_own_words() {
     for (software, setting) in [
         ("apache-kafka-java", "In the Java client, lower request.timeout.ms."),
