@@ -18,6 +18,8 @@ fn twenty_leader_moves_lose_nothing_and_every_refusal_is_counted() {
     let mut payments = java(&cluster, "payments", &bootstrap, "moving").produce(Pace::steady(3, 3));
     let mut bystander = java(&cluster, "bystander", &bootstrap, "still").produce(Pace::steady(1, 10));
     bystander.wait_for_progress(1);
+    // A new cluster may refuse a first request, such as that for a producer id.
+    let at_its_start = proxy.metric("client_errors_total", &[("client_id", "bystander")]);
 
     for partition in (0..3).cycle().take(20) {
         payments.wait_for_progress(3);
@@ -54,7 +56,7 @@ fn twenty_leader_moves_lose_nothing_and_every_refusal_is_counted() {
 
     let bystander = [("client_id", "bystander")];
     assert!(scrape.sum("requests_total", &bystander) > 100.0);
-    assert_eq!(scrape.sum("client_errors_total", &bystander), 0.0);
+    assert_eq!(scrape.sum("client_errors_total", &bystander), at_its_start);
     // Its broker is busy with the moves too, and may really answer a little late.
     let its_stalls = proxy.events("stall").into_iter().filter(|stall| stall["client_id"] == "bystander");
     its_stalls.for_each(|stall| assert_eq!(stall["outcome"], "slow", "{stall}"));
