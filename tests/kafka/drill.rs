@@ -117,6 +117,7 @@ fn the_drill_measures_and_restores(scene: &mut Scene) {
     assert_eq!((scene.layout(), &scene.proxy.api("summary")["leader_changes"]), (before.clone(), &0.into()));
 
     let (text, _) = scene.drill(&format!("{plain} --topic orders --execute --max-stall 30s"), 0);
+    println!("{text}");
     assert!(text.starts_with("Client payments: ") && text.contains("To change: "), "{text}");
     scene.wait_for_layout(&before);
 
