@@ -1,17 +1,23 @@
 # The rewriting route as a sidecar (Kubernetes 1.29 or later). It needs no privileges.
+# First: kubectl create secret generic leaderlens --from-literal=admin-token="$(openssl rand -hex 24)"
 apiVersion: v1
 kind: Pod
 metadata:
   name: payments
-  annotations:
+  labels:
+    leaderlens: sidecar # fleet.yaml finds the pod by this
+  annotations: # the scrape job must send the token
     prometheus.io/scrape: "true"
     prometheus.io/port: "9892"
 spec:
   initContainers:
     - name: leaderlens
-      image: leaderlens
+      image: leaderlens:0.1.0 # as built from the Dockerfile; put your registry in front
       restartPolicy: Always # a native sidecar: it starts before the app and stops after it
-      args: [run, "--bootstrap=kafka:9092", --listen=19092, "--admin=0.0.0.0:9892", --log-format=json]
+      args: ["run", "--bootstrap=kafka:9092", "--listen=19092", "--admin=[::]:9892", "--events=/var/lib/leaderlens/events.jsonl", "--log-format=json"]
+      env:
+        - name: LEADERLENS_ADMIN_TOKEN
+          valueFrom: { secretKeyRef: { name: leaderlens, key: admin-token } }
       ports:
         - { name: leaderlens, containerPort: 9892 }
       startupProbe: # only this holds the app back until the proxy listens
@@ -26,14 +32,14 @@ spec:
       securityContext:
         runAsUser: 9892
         runAsNonRoot: true
-        allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
+        allowPrivilegeEscalation: false
         capabilities: { drop: [ALL] }
-      volumeMounts: # the port map outlives a restart of the container
+      volumeMounts: # what is written here outlives a restart of the container, but not the pod
         - { name: leaderlens, mountPath: /var/lib/leaderlens }
   containers:
     - name: app
-      image: your-app
+      image: your-app:1.0
       env:
         - { name: KAFKA_BOOTSTRAP_SERVERS, value: "127.0.0.1:19092" }
   volumes:

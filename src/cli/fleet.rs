@@ -7,7 +7,7 @@ use clap::Args;
 use tracing::level_filters::LevelFilter;
 
 use super::resolve::admin_settings;
-use super::run::{ignore_stray_signals, stop_signal};
+use super::run::{ignore_stray_signals, stop_signal, tell_systemd_of_readiness};
 use super::run_flags::DEFAULT_ADMIN;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List, joined};
@@ -58,6 +58,7 @@ pub fn run(Flags { sidecars, admin, admin_token, cluster, log_format, thresholds
         admin.warn_if_unguarded();
         tracing::info!("following the fleet; admin on http://{}", listener.local_addr()?);
         tokio::spawn(export::serve(tokio::net::TcpListener::from_std(listener)?, admin, routes));
+        tell_systemd_of_readiness();
         stopped.await;
         Ok(())
     })

@@ -20,6 +20,9 @@ pub struct Flags {
     /// The ports that brokers listen on
     #[arg(long, value_name = "PORTS", default_value = "9092", value_parser = values::ports)]
     ports: List<u16>,
+    /// Also redirect the containers behind these interfaces, such as 'docker0,br-*'
+    #[arg(long, value_name = "NAMES", value_parser = values::interfaces)]
+    bridges: Option<List<String>>,
     /// What the proxy's --transparent is set to
     #[arg(long, value_name = "LISTEN", default_value = "15001", value_parser = values::listen_address)]
     transparent: std::net::SocketAddr,
@@ -38,13 +41,15 @@ impl Flags {
     pub fn rules(&self) -> String {
         let exemption = self.uid.map_or(Exemption::Mark(self.mark.unwrap_or(DEFAULT_MARK)), Exemption::Uid);
         let port = self.transparent.port();
+        let listen = if self.bridges.is_some() { format!("'[::]:{port}'") } else { port.to_string() };
         let reminder = match exemption {
-            Exemption::Uid(uid) => format!("# As uid {uid}, run: leaderlens run --transparent {port}\n"),
+            Exemption::Uid(uid) => format!("# As uid {uid}, run: leaderlens run --transparent {listen}\n"),
             Exemption::Mark(mark) => {
-                format!("# With CAP_NET_ADMIN, run: leaderlens run --transparent {port} --mark {mark:#x}\n")
+                format!("# With CAP_NET_ADMIN, run: leaderlens run --transparent {listen} --mark {mark:#x}\n")
             }
         };
-        let rules = Rules { proxy_port: port, broker_ports: self.ports.0.clone(), exemption };
+        let bridges = self.bridges.as_ref().map_or(Vec::new(), |bridges| bridges.0.clone());
+        let rules = Rules { proxy_port: port, broker_ports: self.ports.0.clone(), exemption, bridges };
         reminder
             + &match self.format {
                 Format::Nftables => rules.nftables(),

@@ -1,6 +1,6 @@
 //! Checks the flags of `run` against one another and turns them into settings.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -148,8 +148,25 @@ fn transparent(routes: &RouteFlags) -> Result<Option<Transparent>> {
         routes.redirect_ports.is_none() || routes.transparent.is_some(),
         "--redirect-ports needs --transparent, such as --transparent 15001"
     );
+    ensure!(
+        routes.redirect_bridges.is_none() || routes.redirect_ports.is_some(),
+        "--redirect-bridges needs --redirect-ports, such as --redirect-ports 9092"
+    );
     let owned_ports = routes.redirect_ports.as_ref().map_or(Vec::new(), |ports| ports.0.clone());
-    Ok(routes.transparent.map(|listen| Transparent { listen, owned_ports, mark: routes.mark.unwrap_or(DEFAULT_MARK) }))
+    let owned_bridges = routes.redirect_bridges.as_ref().map_or(Vec::new(), |bridges| bridges.0.clone());
+    if let Some(listen) = routes.transparent.filter(|_| !owned_bridges.is_empty()) {
+        ensure!(
+            listen.ip() == Ipv6Addr::UNSPECIFIED,
+            "connections from a bridge arrive at its own addresses, not at {listen}; use --transparent [::]:{}",
+            listen.port()
+        );
+    }
+    Ok(routes.transparent.map(|listen| Transparent {
+        listen,
+        owned_ports,
+        owned_bridges,
+        mark: routes.mark.unwrap_or(DEFAULT_MARK),
+    }))
 }
 
 fn rewrite(flags: &RunFlags, brokers: &Brokers) -> Result<Option<Rewrite>> {

@@ -12,7 +12,7 @@ use super::run_flags::RunFlags;
 use super::{check, environment, print, resolve, warn};
 use crate::proxy::{Proxy, Settings};
 use crate::text::{counted, printable};
-use crate::{logging, report};
+use crate::{logging, relay, report};
 
 /// File reads, which must not block a worker.
 const MAX_BLOCKING_THREADS: usize = 16;
@@ -23,6 +23,9 @@ pub fn run(flags: &RunFlags) -> Result<()> {
     }
     let brokers = flags.brokers.resolve()?;
     let settings = resolve::settings(flags, &brokers)?;
+    if settings.relay.mark.is_some() {
+        relay::take_up_net_admin();
+    }
     let warnings = environment::misspellings().into_iter().chain(brokers.warnings().map(str::to_owned));
     if flags.check {
         warnings.for_each(|line| warn(&line));
@@ -70,6 +73,7 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
         );
     }
     tracing::info!("ready with {}; admin on http://{}", counted(flags.tuning.workers, "worker"), proxy.admin);
+    tell_systemd_of_readiness();
 
     // Ctrl-C comes from a person, who is not waiting for an app to flush.
     let grace = tokio::select! {
@@ -84,6 +88,13 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
         _ = interrupt.recv() => {}
     }
     Ok(proxy)
+}
+
+/// Does nothing outside a unit of `Type=notify`.
+pub fn tell_systemd_of_readiness() {
+    if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+        tracing::warn!("cannot tell systemd that leaderlens is ready: {error}; check NOTIFY_SOCKET");
+    }
 }
 
 /// Catches SIGTERM and SIGINT from now on.

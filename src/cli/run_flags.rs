@@ -100,6 +100,9 @@ pub struct RouteFlags {
     /// With --transparent, redirect these broker ports through an nftables table that goes when the proxy does
     #[arg(long, value_name = "PORTS", value_parser = values::ports)]
     pub redirect_ports: Option<List<u16>>,
+    /// With --redirect-ports, also redirect the containers behind these interfaces, such as 'docker0,br-*'
+    #[arg(long, value_name = "NAMES", value_parser = values::interfaces)]
+    pub redirect_bridges: Option<List<String>>,
     /// Mark connections to brokers, for firewall rules that exempt the proxy by mark
     #[arg(long, value_parser = values::mark)]
     pub mark: Option<u32>,

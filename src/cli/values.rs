@@ -52,6 +52,18 @@ pub fn brokers(text: &str) -> Result<List<HostPort>, String> {
     list(text, broker)
 }
 
+/// The names go into firewall rules and a shell script, so only plain ones pass.
+pub fn interfaces(text: &str) -> Result<List<String>, String> {
+    list(text, |item| {
+        let stem = item.strip_suffix('*').unwrap_or(item);
+        let is_plain = stem.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && stem.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.-".contains(letter));
+        let complaint =
+            "expected an interface's name of up to 15 characters, such as docker0, or its beginning and a *";
+        (is_plain && item.len() <= 15).then(|| item.to_owned()).ok_or_else(|| complaint.to_owned())
+    })
+}
+
 pub fn ports(text: &str) -> Result<List<u16>, String> {
     list(text, |item| port(item).and_then(nonzero))
 }

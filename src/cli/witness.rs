@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::resolve::admin_settings;
-use super::run::{ignore_stray_signals, stop_signal};
+use super::run::{ignore_stray_signals, stop_signal, tell_systemd_of_readiness};
 use super::run_flags::LogFlags;
 use super::secured::ClusterFlags;
 use super::values::{self, List, joined};
@@ -76,6 +76,7 @@ pub fn run(Flags { topics, interval, admin, admin_token, cluster, logs }: Flags)
     let exporter =
         Exporter::start(Sources::new(pipeline, Some(clock), Arc::default()).into(), admin, log, None::<Alarm>, run)?;
     tracing::info!("the witness is asking one broker every {interval:?} or a little more");
+    tell_systemd_of_readiness();
     runtime.block_on(stopped);
     exporter.finish()
 }

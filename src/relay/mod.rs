@@ -25,7 +25,7 @@ pub use settings::{Forward, Rewrite, Settings, Transparent};
 pub use socket::{leads_to, listen, raise_file_limit};
 pub use tls::Tls;
 use tokio::sync::Notify;
-pub use transparent::{DEFAULT_MARK, Exemption, Rules};
+pub use transparent::{DEFAULT_MARK, Exemption, Rules, take_up_net_admin};
 
 use self::drain::Drain;
 use self::listener::{Listener, Target};

@@ -47,6 +47,7 @@ pub struct Transparent {
     pub listen: SocketAddr,
     /// The broker ports that the proxy redirects through a table of its own. Empty if it has none.
     pub owned_ports: Vec<u16>,
+    pub owned_bridges: Vec<String>,
     pub mark: u32,
 }
 

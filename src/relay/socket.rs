@@ -1,7 +1,7 @@
 //! Socket options, and the ways a socket is opened and ended.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -18,7 +18,17 @@ const BACKLOG: i32 = 4096;
 const FLUSH_BEFORE_RESET: Duration = Duration::from_secs(5);
 
 fn bind(address: SocketAddr) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    let everywhere = address.ip() == Ipv6Addr::UNSPECIFIED;
+    let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
+        // One manifest serves every cluster, also one whose kernels have no IPv6.
+        Err(error) if everywhere && Errno::from_io_error(&error) == Some(Errno::AFNOSUPPORT) => {
+            return bind((Ipv4Addr::UNSPECIFIED, address.port()).into());
+        }
+        socket => socket?,
+    };
+    if everywhere {
+        socket.set_only_v6(false)?;
+    }
     // Without it, a restart fails for as long as old connections sit in TIME_WAIT.
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;

@@ -35,6 +35,12 @@ fn a_mistake_gives_one_line_and_exit_2() {
         ("run".into(), "no route is set"),
         ("run --forward kafka:9092".into(), "expected LISTEN=BROKER"),
         ("run --bootstrap kafka:9092".into(), "--bootstrap needs --listen"),
+        ("run --transparent 15001 --redirect-bridges docker0".into(), "--redirect-bridges needs --redirect-ports"),
+        (
+            "run --transparent 15001 --redirect-ports 9092 --redirect-bridges docker0".into(),
+            "use --transparent [::]:15001",
+        ),
+        ("redirect --bridges a;b".into(), "expected an interface's name"),
         ("run --bootstrap localhost:9092 --listen 9092".into(), "would loop"),
         ("run --forward 0=a:1 --grace-period 5".into(), "such as 500ms, 10s or 5m"),
         (

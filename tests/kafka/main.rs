@@ -9,6 +9,7 @@ mod captures;
 mod causes;
 mod clock;
 mod coordinators;
+mod deployments;
 mod dials;
 mod drill;
 mod fleet;

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::harness::namespace;
+use crate::harness::namespace::{self, Container};
 use crate::support::certificates::Authority;
 use crate::support::frames::{Records, metadata, produce, produced, request, response};
 use crate::support::peer::{Broker, Link, Peer};
@@ -23,8 +23,12 @@ fn load_rules(flags: &str) {
 
 /// Dials the broker as an app would, and returns whether the proxy saw the exchange.
 fn is_observed(proxy: &Proxy, broker: &Broker, dial: &str) -> bool {
+    is_observed_on(proxy, broker, TcpStream::connect(dial).unwrap())
+}
+
+fn is_observed_on(proxy: &Proxy, broker: &Broker, stream: TcpStream) -> bool {
     let before = proxy.metric("partition_errors_total", &[]);
-    let mut link = Link { client: Peer::new(TcpStream::connect(dial).unwrap()), broker: broker.accept() };
+    let mut link = Link { client: Peer::new(stream), broker: broker.accept() };
     link.exchange(
         &request(9, 1, "app", &produce("t", -1, &[(0, Records::default())])),
         &response(9, 1, &produced("t", &[(0, 6)])),
@@ -66,6 +70,36 @@ fn the_printed_rules_redirect_ipv4_and_ipv6() {
             }
             run(Command::new("nft").args(["flush", "ruleset"]));
         }
+    });
+}
+
+#[test]
+fn containers_are_redirected_if_their_bridge_is_named() {
+    namespace::inside(|| {
+        let containers =
+            [("docker0", 1), ("br-4f2a", 2), ("virbr0", 3)].map(|(name, network)| Container::behind(name, network));
+        namespace::load(&["sh"], "ip address add 10.9.0.9 dev lo && ip address add fd00:9::9 dev lo nodad");
+        let brokers = ["10.9.0.9:9092", "[fd00:9::9]:9092"].map(|address| (Broker::start_at(address), address));
+        let observed = |flags: &str| {
+            let mut proxy = Proxy::start(&format!("--transparent [::]:15001 {flags}"));
+            let observed = containers.each_ref().map(|container| {
+                brokers.each_ref().map(|(broker, address)| is_observed_on(&proxy, broker, container.connect(address)))
+            });
+            assert_redirects_both_families(&proxy);
+            assert_eq!(Peer::new(containers[0].connect("10.1.0.1:15001")).ending(), Err(ErrorKind::ConnectionReset));
+            proxy.stop();
+            wait_until("the rules to go", || {
+                Command::new("nft").args(["flush", "ruleset"]).status().unwrap().success()
+            });
+            observed
+        };
+        let named_ones = [[true; 2], [true; 2], [false; 2]];
+        for format in ["nftables", "iptables"] {
+            load_rules(&format!("--format {format} --bridges docker0,br-*"));
+            assert_eq!(observed("--mark 0x4c4c"), named_ones, "{format}");
+        }
+        assert_eq!(observed("--redirect-ports 9092 --redirect-bridges docker0,br-*"), named_ones);
+        assert_eq!(observed("--redirect-ports 9092"), [[false; 2]; 3]);
     });
 }
 

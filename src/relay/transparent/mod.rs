@@ -1,5 +1,6 @@
 //! The transparent route: connections that the firewall redirected, and where each was headed.
 
+mod capability;
 mod owned_table;
 mod rules;
 
@@ -8,6 +9,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use capability::take_up_net_admin;
 use dashmap::DashSet;
 pub use rules::{DEFAULT_MARK, Exemption, Rules};
 use tokio::net::{TcpSocket, TcpStream};
@@ -62,6 +64,7 @@ impl Interception {
             proxy_port: port,
             broker_ports: settings.owned_ports.clone(),
             exemption: Exemption::Mark(settings.mark),
+            bridges: settings.owned_bridges.clone(),
         };
         let table = if settings.owned_ports.is_empty() { None } else { Some(OwnedTable::create(rules).await?) };
         Ok(Self { own_dials: Some(OwnDials::default()), table })

@@ -1,7 +1,12 @@
 //! Runs a test in network and mount namespaces of its own, where it may load firewall rules.
 
 use std::io::Write;
+use std::net::TcpStream;
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, ExitCode, Stdio};
+
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::tools;
 use crate::support::process::run;
@@ -54,6 +59,41 @@ pub fn replace_file(path: &str, contents: &str) -> tempfile::NamedTempFile {
     assert!(std::env::var_os(INSIDE).is_some(), "mounts belong in a namespace");
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, contents).unwrap();
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
     run(Command::new("mount").arg("--bind").arg(file.path()).arg(path));
     file
+}
+
+/// A network namespace behind a bridge of this one, as a container engine makes it.
+pub struct Container(std::fs::File);
+
+impl Container {
+    /// Its addresses are in 10.`network`.0.0/24 and fd00:`network`::/64.
+    pub fn behind(bridge: &str, network: u8) -> Self {
+        let name = format!("container{network}");
+        let script = format!(
+            "set -e; mountpoint -q /run/netns || mount -t tmpfs namespaces /run
+             ip netns add {name}
+             ip link add {bridge} type bridge
+             ip link add veth{network} master {bridge} up type veth peer name eth0 netns {name}
+             ip address add 10.{network}.0.1/24 dev {bridge}
+             ip address add fd00:{network}::1/64 dev {bridge} nodad
+             ip link set {bridge} up
+             ip -n {name} address add 10.{network}.0.2/24 dev eth0
+             ip -n {name} address add fd00:{network}::2/64 dev eth0 nodad
+             ip -n {name} link set eth0 up
+             ip -n {name} route add default via 10.{network}.0.1
+             ip -n {name} route add default via fd00:{network}::1"
+        );
+        load(&["sh"], &script);
+        Self(std::fs::File::open(format!("/run/netns/{name}")).unwrap())
+    }
+
+    pub fn connect(&self, address: &str) -> TcpStream {
+        let dial = || {
+            move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+            TcpStream::connect(address).unwrap()
+        };
+        std::thread::scope(|scope| scope.spawn(dial).join().unwrap())
+    }
 }
