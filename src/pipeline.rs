@@ -49,7 +49,7 @@ impl Pipeline {
 
     /// Call about ten times a second.
     pub fn tick(&self, now: Time, wall: SystemTime, sinks: Sinks<'_, '_>) {
-        self.tracker.tick(now, wall);
+        self.tracker.tick_draining(now, wall, || self.pass_on(&self.tracker.take_events(), now, sinks));
         self.flush(now, sinks);
     }
 
@@ -60,30 +60,35 @@ impl Pipeline {
 
     /// Ends what is still open, and judges once more.
     pub fn finish(&self, run: Run, now: Time, sinks: Sinks<'_, '_>) {
-        self.tracker.finish(now);
+        self.tracker.finish_draining(now, || self.pass_on(&self.tracker.take_events(), now, sinks));
         self.flush(now, sinks);
         self.publish(&[Event { time: self.tracker.timestamp(now), body: Body::RunStopped(run) }], now, sinks);
         self.tracker.contain(|| self.diagnosis.lock().conclude());
         self.publish(&[], now, sinks);
     }
 
-    /// Findings follow the events that led to them, as a replay of the log finds them. A panic costs
-    /// one event or one write, since the caller's thread also answers the health checks.
+    /// Findings follow the events that led to them, as a replay of the log finds them.
     fn publish(&self, events: &[Event], now: Time, sinks: Sinks<'_, '_>) {
-        let Self { tracker, origin, diagnosis } = self;
-        let mut write = |events: &[Event]| {
-            for sink in sinks.iter_mut() {
-                if let Some(Some(loss)) = tracker.contain(|| sink.write(origin, events, now)) {
-                    tracker.events_lost(loss.count, loss.reason, now);
-                }
-            }
-        };
-        write(events);
-        let mut diagnosis = diagnosis.lock();
+        self.pass_on(events, now, sinks);
+        let mut diagnosis = self.diagnosis.lock();
+        self.tracker.contain(|| diagnosis.advance(self.tracker.timestamp(now)));
+        self.write(&diagnosis.take_finding_events(), now, sinks);
+    }
+
+    /// A panic costs one event or one write, since the caller's thread also answers the health checks.
+    fn pass_on(&self, events: &[Event], now: Time, sinks: Sinks<'_, '_>) {
+        self.write(events, now, sinks);
+        let mut diagnosis = self.diagnosis.lock();
         for event in events {
-            tracker.contain(|| diagnosis.feed(origin, event));
+            self.tracker.contain(|| diagnosis.feed(&self.origin, event));
         }
-        tracker.contain(|| diagnosis.advance(tracker.timestamp(now)));
-        write(&diagnosis.take_finding_events());
+    }
+
+    fn write(&self, events: &[Event], now: Time, sinks: Sinks<'_, '_>) {
+        for sink in sinks.iter_mut() {
+            if let Some(Some(loss)) = self.tracker.contain(|| sink.write(&self.origin, events, now)) {
+                self.tracker.events_lost(loss.count, loss.reason, now);
+            }
+        }
     }
 }

@@ -1,33 +1,31 @@
 //! Findings about the cluster that need no incident: lasting states, rates and signs.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Thresholds;
 use super::advice::{next_step, to_regain_sight};
 use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
-use super::cluster_state::{ClusterState, News, Place};
+use super::cluster_state::{ClusterState, News};
 use super::faults::{FaultKind, Faults};
 use super::findings::{Findings, Subject};
+use super::offline::OfflineTopics;
 use super::rate::Rate;
 use super::story::ids;
 use super::streaks::Streaks;
 use crate::event::FindingKind::{self, *};
-use crate::event::{BlindReason, LeaderChange, Name, Sign, SignKind, Timestamp};
+use crate::event::{BlindReason, LeaderChange, Sign, SignKind, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
 /// A broker normally learns of an election within a second; this long is lagging.
 const STALE_FOR: Duration = Duration::from_secs(15);
 
-/// Even an idle client refreshes Metadata within this time, by default.
-const IDLE_REFRESH: Duration = Duration::from_secs(360);
-
 #[derive(Default)]
 pub struct ClusterChecks {
     elections: Rate,
     shrinks: Rate,
+    offline: OfflineTopics,
     /// Each flapping broker's evidence, and until when it counts.
     flapping: BTreeMap<BrokerId, (String, Timestamp)>,
     /// Of a broker giving an outdated leader for a partition.
@@ -176,11 +174,11 @@ impl ClusterChecks {
                 .into_iter()
                 .for_each(|rate| rate.excuse_restart(fault.broker, Timestamp(fault.span.start)));
         }
+        self.offline.judge(now, cluster, thresholds, findings);
         let mut raise = |subject: Subject, evidence: String| {
             let wording = (evidence, next_step(subject.kind));
             findings.raise(subject, now, now, wording);
         };
-        offline(now, cluster, thresholds, &mut raise);
         self.replication(now, cluster, thresholds, &mut raise);
         self.imbalance(now, cluster, thresholds, &mut raise);
         self.flapping(now, cluster, thresholds, &mut raise);
@@ -286,33 +284,6 @@ impl ClusterChecks {
                 raise(Subject { broker: Some(*id), ..Subject::of(FlappingBroker) }, evidence);
             }
         }
-    }
-}
-
-fn offline(now: Timestamp, cluster: &ClusterState, thresholds: &Thresholds, raise: &mut impl FnMut(Subject, String)) {
-    let mut by_topic: BTreeMap<&Name, (usize, (Duration, Reverse<&Place>))> = BTreeMap::new();
-    for (place, term) in cluster.seen_leaderless(now, IDLE_REFRESH) {
-        let seen_for = (term.last_seen.since(term.first_seen), Reverse(place));
-        if seen_for.0 > thresholds.offline_after {
-            let (count, longest) = by_topic.entry(&place.0).or_insert((0, seen_for));
-            (*count, *longest) = (*count + 1, seen_for.max(*longest));
-        }
-    }
-    for (topic, (count, (seen_for, Reverse(place)))) in by_topic {
-        let Some(partition) = cluster.partitions.get(place) else { continue };
-        let others = if count > 1 {
-            format!(" So have {} of the topic.", counted(count - 1, "more partition"))
-        } else {
-            String::new()
-        };
-        let evidence = format!(
-            "{topic}/{} has had no leader for {}; ISR {}, offline replicas {}.{others}",
-            place.1,
-            duration(seen_for),
-            ids(&partition.isr),
-            ids(&partition.offline)
-        );
-        raise(Subject { topic: Some(topic.clone()), ..Subject::of(OfflinePartition) }, evidence);
     }
 }
 

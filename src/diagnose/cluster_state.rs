@@ -18,6 +18,9 @@ const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 const REPORTS_CROSS_WITHIN: Duration = Duration::from_secs(60);
 /// One that names a leader and an epoch that we know may also come from a clock that is off.
 const KNOWN_TERM_WITHIN: Duration = Duration::from_secs(3600);
+/// Even an idle client refreshes Metadata within this time, by default.
+pub const IDLE_REFRESH: Duration = Duration::from_secs(360);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub struct Partition {
@@ -86,6 +89,11 @@ pub struct ClusterState {
     pub partitions: HashMap<Place, Partition>,
     pub brokers: BTreeMap<BrokerId, Broker>,
     pub leaderless: HashSet<Place>,
+    /// Has each that an answer showed so within `IDLE_REFRESH`, so that the others cost nothing as time passes.
+    lately_leaderless: HashSet<Place>,
+    swept: Timestamp,
+    /// Rises whenever an answer shows a partition with no leader, also one that had none before.
+    pub leaderless_reports: u64,
     pub under_replicated: HashSet<Place>,
     /// Unreachable addresses whose broker id is not known.
     pub dead_addresses: HashSet<Name>,
@@ -229,17 +237,29 @@ impl ClusterState {
             && term.leader.id.is_none()
         {
             term.last_seen = term.last_seen.max(time);
+            self.leaderless_reports += 1;
+            if !self.lately_leaderless.contains(place) {
+                self.lately_leaderless.insert(place.clone());
+            }
         }
     }
 
-    /// The terms of the partitions that an answer within `lately` has shown with no leader.
+    /// The terms of the partitions that an answer within `lately`, at most `IDLE_REFRESH`, has shown with no leader.
     pub fn seen_leaderless(
         &self,
         now: Timestamp,
         lately: Duration,
     ) -> impl Iterator<Item = (&Place, &LeaderTerm<Timestamp>)> {
-        let terms = self.leaderless.iter().filter_map(|place| Some((place, self.partitions.get(place)?.terms.last()?)));
+        let places = self.lately_leaderless.iter().filter(|place| self.leaderless.contains(*place));
+        let terms = places.filter_map(|place| Some((place, self.partitions.get(place)?.terms.last()?)));
         terms.filter(move |(_, term)| now.since(term.last_seen) <= lately)
+    }
+
+    pub fn forget_old_reports(&mut self, now: Timestamp) {
+        if now.since(self.swept) >= SWEEP_INTERVAL {
+            self.swept = now;
+            self.lately_leaderless = self.seen_leaderless(now, IDLE_REFRESH).map(|(place, _)| place.clone()).collect();
+        }
     }
 
     /// A topic that no longer exists has no offline or under-replicated partitions.
@@ -284,7 +304,9 @@ impl ClusterState {
             .chain(self.brokers.values_mut().flat_map(|broker| broker.outages.times_mut()))
             .chain(self.topics.values_mut())
             .chain(self.samples.iter_mut().map(|(time, _)| time))
+            .chain([&mut self.swept])
             .for_each(|time| time.redate(millis));
+        self.version += 1;
     }
 
     /// Changes within a moment of one another make one sample.

@@ -6,11 +6,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::event::{
-    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, Run, Stall, StallOpened, Timestamp,
+    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, Run, Stall, StallOpened,
+    StillOpen, Timestamp,
 };
 
 const MAX_RUNS: usize = 10_000;
-const MAX_OPEN: usize = 100_000;
+/// Above the three budgets of `--max-open-stalls` at its default.
+const MAX_OPEN: usize = 200_000;
 const SILENCE: Duration = Duration::from_secs(1);
 
 pub struct Recorded {
@@ -141,6 +143,14 @@ impl History {
             }
         }
         Some(open)
+    }
+
+    /// The others have ended, and the events that said so were lost.
+    pub fn keep_open(&mut self, origin: &Origin, roll: &StillOpen) {
+        let open = self.runs.get(origin).into_iter().flat_map(|run| run.open.keys().copied());
+        for stall_id in Vec::from_iter(open.filter(|id| roll.rules_out(*id))) {
+            self.ended(origin, stall_id);
+        }
     }
 
     pub fn redate(&mut self, origin: &Origin, millis: i64) {

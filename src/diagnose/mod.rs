@@ -15,6 +15,7 @@ mod gaps;
 mod history;
 mod incident;
 mod incidents;
+mod offline;
 mod pause_log;
 mod paused_time;
 mod phrases;
@@ -156,6 +157,7 @@ impl Diagnosis {
                 self.history.opened(origin, StallOpened::clone(opened), incident);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
+            Body::StillOpen(roll) => self.history.keep_open(origin, roll),
             Body::LeaderChange(change) => self.leader_change(change, time),
             Body::Partitions(partitions) => {
                 self.cluster.identified(partitions.cluster_id.as_ref());
@@ -358,6 +360,7 @@ impl Diagnosis {
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
         self.witnessed.gone_since(now).into_iter().for_each(|heard| self.faults.witness_went(heard));
+        self.cluster.forget_old_reports(now);
         self.faults.still_leaderless(self.cluster.seen_leaderless(now, faults::ASKS_WITHIN).next().is_some());
         let unsettled = self.faults.judge(now, last, &self.history, &self.incidents, &mut self.findings);
         while self

@@ -105,6 +105,9 @@ impl Recording {
                 self.open.remove(&(origin.clone(), stall.head.stall_id)).is_some() || concerns(&stall.head)
             }
             Body::StallDismissed(dismissed) => self.open.remove(&(origin.clone(), dismissed.stall_id)).is_some(),
+            Body::StillOpen(roll) => {
+                self.open.extract_if(|(run, id), _| run == origin && roll.rules_out(*id)).count() > 0
+            }
             Body::Errors(errors) => {
                 let error = ErrorCode(errors.code);
                 (is_ours(errors.topic.as_ref()) && error.is_leadership())

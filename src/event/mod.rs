@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use sighting::{Listing, Reach, Sighting, Source};
 pub use stall::{
     Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, ResourceKind, Role, Stall, StallDismissed,
-    StallHead, StallOpened, Step, StepKind,
+    StallHead, StallOpened, Step, StepKind, StillOpen,
 };
 pub use stalled_time::StalledTime;
 pub use timestamp::Timestamp;
@@ -95,6 +95,7 @@ pub enum Body {
     Stall(Box<Stall>),
     StallOpened(Box<StallOpened>),
     StallDismissed(StallDismissed),
+    StillOpen(StillOpen),
     LeaderChange(LeaderChange),
     Partitions(Partitions),
     TopicsForgotten(TopicsForgotten),
@@ -121,6 +122,7 @@ impl Body {
             Self::Stall(_) => "stall",
             Self::StallOpened(_) => "stall_opened",
             Self::StallDismissed(_) => "stall_dismissed",
+            Self::StillOpen(_) => "still_open",
             Self::LeaderChange(_) => "leader_change",
             Self::Partitions(_) => "partitions",
             Self::TopicsForgotten(_) => "topics_forgotten",

@@ -1,5 +1,7 @@
 //! Events about stalls.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ClientName, Name, Timestamp, labels};
@@ -243,4 +245,18 @@ pub struct Step {
     pub broker: Option<BrokerId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Name>,
+}
+
+/// Written after events were lost: of the stalls with ids from `first_id` to `last_id`, only these are open.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StillOpen {
+    pub first_id: u64,
+    pub last_id: u64,
+    pub stall_ids: BTreeSet<u64>,
+}
+
+impl StillOpen {
+    pub fn rules_out(&self, stall_id: u64) -> bool {
+        (self.first_id..=self.last_id).contains(&stall_id) && !self.stall_ids.contains(&stall_id)
+    }
 }

@@ -40,6 +40,7 @@ impl Recap {
             Body::StallOpened(opened) => keep(&mut self.open, opened.head.stall_id, StallOpened::clone(opened)),
             Body::Stall(stall) => drop(self.open.remove(&stall.head.stall_id)),
             Body::StallDismissed(dismissed) => drop(self.open.remove(&dismissed.stall_id)),
+            Body::StillOpen(roll) => self.open.retain(|id, _| !roll.rules_out(*id)),
             Body::Broker(change) => match change.state {
                 BrokerState::Listed | BrokerState::Unlisted => keep(&mut self.listed, change.broker, change.clone()),
                 BrokerState::Unreachable => keep(&mut self.unreachable, change.address.clone(), change.clone()),

@@ -108,6 +108,7 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
         "run_stopped" => from_str(line).map(Body::RunStopped),
         "stall_opened" | "wait_opened" => from_str(line).map(Body::StallOpened),
         "stall_dismissed" => from_str(line).map(Body::StallDismissed),
+        "still_open" => from_str(line).map(Body::StillOpen),
         "leader_change" => from_str(line).map(Body::LeaderChange),
         "partitions" => from_str(line).map(Body::Partitions),
         "topics_forgotten" => from_str(line).map(Body::TopicsForgotten),

@@ -69,13 +69,18 @@ impl Sim {
         assert!(ms >= self.ms(), "{ms} is in the past");
         for tick in self.ms().div_euclid(100) + 1..=ms.div_euclid(100) {
             self.now_ms.set(tick * 100);
-            self.pipeline.tick(
-                self.now(),
-                wall(self.ms() + self.wall_step_ms.get()),
-                &mut [&mut *self.events.borrow_mut()],
-            );
+            self.pipeline.tick(self.now(), self.wall(), &mut [&mut *self.events.borrow_mut()]);
         }
         self.now_ms.set(ms);
+    }
+
+    /// Moves to a later time with no tick, as when the export thread is busy.
+    pub fn skip_to(&self, ms: i64) {
+        self.now_ms.set(ms);
+    }
+
+    pub fn wall(&self) -> SystemTime {
+        wall(self.ms() + self.wall_step_ms.get())
     }
 
     pub fn wait(&self, ms: i64) {

@@ -17,6 +17,8 @@ const MAX_DISTINCT_SIGNS: usize = 1000;
 /// A smaller step changes no finding, since those are judged once a second.
 const REPORTED_STEP_MILLIS: i64 = 1000;
 const SIGN_INTERVAL: Duration = Duration::from_millis(500);
+/// A full disk loses the roll call too, which must not then be repeated at every tick.
+const ROLL_CALL_INTERVAL: Duration = Duration::from_secs(10);
 
 type SignKey = (SignKind, Option<BlindReason>, Option<ClientName>, Option<BrokerId>, bool);
 
@@ -26,6 +28,8 @@ pub struct Outbox {
     events: Mutex<Vec<Event>>,
     signs: Mutex<(BTreeMap<SignKey, Sign>, Time)>,
     dropped: AtomicU64,
+    /// How many had been dropped at the last roll call, and the earliest time for the next.
+    roll_call: Mutex<(u64, Time)>,
 }
 
 impl Outbox {
@@ -35,6 +39,7 @@ impl Outbox {
             events: Mutex::default(),
             signs: Mutex::default(),
             dropped: AtomicU64::new(0),
+            roll_call: Mutex::default(),
         }
     }
 
@@ -48,6 +53,20 @@ impl Outbox {
 
     pub fn take(&self) -> Vec<Event> {
         std::mem::take(&mut self.events.lock())
+    }
+
+    pub fn queued(&self) -> usize {
+        self.events.lock().len()
+    }
+
+    /// Whether it is time to say again which stalls are open, because events have been lost.
+    pub fn take_roll_call(&self, now: Time, force: bool) -> bool {
+        let (mut last, dropped) = (self.roll_call.lock(), self.dropped());
+        let is_due = dropped > last.0 && (force || now >= last.1);
+        if is_due {
+            *last = (dropped, now + ROLL_CALL_INTERVAL);
+        }
+        is_due
     }
 
     pub fn dropped(&self) -> u64 {

@@ -12,11 +12,14 @@ use super::budget::Budget;
 use super::client::{Client, ConnectionId};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
-use crate::event::{BlindReason, Body, ClientName, Event, Name, OTHER, Sighting, SignKind, Timestamp};
+use crate::event::{BlindReason, Body, ClientName, Event, Name, OTHER, Sighting, SignKind, StillOpen, Timestamp};
 use crate::wire::{BrokerId, HostPort};
 
 /// How often a table of topics that is nearly full is searched for dead ones.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// How many queued events are passed on between one client and the next.
+const DRAIN_AT: usize = 1000;
+const IDS_PER_ROLL_CALL: usize = 10_000;
 
 pub type SharedClient = Arc<Mutex<Client>>;
 
@@ -97,10 +100,18 @@ impl Tracker {
 
     /// Call about ten times a second.
     pub fn tick(&self, now: Time, wall: SystemTime) {
+        self.tick_draining(now, wall, || {});
+    }
+
+    /// `drain` is called whenever it is time to take the events, so that a storm is never queued whole.
+    pub fn tick_draining(&self, now: Time, wall: SystemTime, drain: impl FnMut()) {
         self.shared.outbox.follow_wall_clock(now, wall);
         self.contain(|| self.shared.cluster.lock().brokers.prolong_trouble(now));
         self.contain(|| self.forget_topics(now));
-        self.for_each_client(now, Client::tick);
+        if self.shared.outbox.take_roll_call(now, false) {
+            self.call_the_roll(now);
+        }
+        self.for_each_client_draining(now, Client::tick, drain);
         self.contain(|| self.retire_idle_clients(now));
         self.contain(|| self.remind_of_blind_spots(now));
         self.shared.outbox.flush_signs(now, false);
@@ -108,7 +119,14 @@ impl Tracker {
 
     /// Ends every open stall and reports whatever was waiting for its turn.
     pub fn finish(&self, now: Time) {
-        self.for_each_client(now, Client::finish);
+        self.finish_draining(now, || {});
+    }
+
+    pub fn finish_draining(&self, now: Time, drain: impl FnMut()) {
+        self.for_each_client_draining(now, Client::finish, drain);
+        if self.shared.outbox.take_roll_call(now, true) {
+            self.call_the_roll(now);
+        }
         self.contain(|| self.shared.topics.remind_if_all_are_filtered(self.shared.stamp(now)));
         self.shared.outbox.flush_signs(now, true);
     }
@@ -153,12 +171,42 @@ impl Tracker {
         }
     }
 
+    pub(super) fn for_each_client(&self, now: Time, work: impl FnMut(&mut Client, &mut Context<'_>)) {
+        self.for_each_client_draining(now, work, || {});
+    }
+
     /// A client that faults loses what it had open, so that it does not fault at every tick.
-    pub(super) fn for_each_client(&self, now: Time, mut work: impl FnMut(&mut Client, &mut Context<'_>)) {
+    fn for_each_client_draining(
+        &self,
+        now: Time,
+        mut work: impl FnMut(&mut Client, &mut Context<'_>),
+        mut drain: impl FnMut(),
+    ) {
         for client in self.all_clients() {
+            if self.shared.outbox.queued() >= DRAIN_AT {
+                drain();
+            }
             if self.contain(|| work(&mut client.lock(), &mut Context::new(&self.shared, now))).is_none() {
                 self.contain(|| client.lock().start_afresh(&Context::new(&self.shared, now)));
             }
+        }
+    }
+
+    /// Lets a reader that has missed events close what has ended, and open what has not.
+    fn call_the_roll(&self, now: Time) {
+        let mut open = Vec::new();
+        self.for_each_client(now, |client, _| {
+            open.extend(client.stalls.announced());
+            client.stalls.announce_again(now);
+        });
+        open.sort_unstable();
+        let last_of_all = self.shared.next_stall_id.load(Relaxed);
+        let (mut first_id, mut parts) = (0, open.chunks(IDS_PER_ROLL_CALL).peekable());
+        while first_id <= last_of_all {
+            let stall_ids = parts.next().into_iter().flatten().copied().collect();
+            let last_id = parts.peek().and_then(|next| next.first()).map_or(last_of_all, |next| next - 1);
+            self.shared.stamp(now).emit(Body::StillOpen(StillOpen { first_id, last_id, stall_ids }));
+            first_id = last_id + 1;
         }
     }
 

@@ -28,6 +28,7 @@ impl Alarm {
             Body::StallOpened(opened) if self.open.len() < MAX_OPEN => self.open.insert(opened.head.stall_id),
             Body::StallDismissed(dismissed) => self.open.remove(&dismissed.stall_id),
             Body::Stall(stall) => self.open.remove(&stall.head.stall_id) || !stall.is_self_inflicted(),
+            Body::StillOpen(roll) => self.open.extract_if(|id| roll.rules_out(*id)).count() > 0,
             Body::LeaderChange(_) => true,
             Body::Broker(change) => change.state != BrokerState::Listed,
             Body::Errors(errors) => ErrorCode(errors.code).is_leadership() || ErrorCode(errors.code).is_coordinator(),

@@ -1,6 +1,7 @@
 mod faults;
 mod kinds;
 mod logs;
+mod storms;
 mod witnessed;
 
 use super::view::Overview;

@@ -23,10 +23,17 @@ const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
 
 pub type StallId = u64;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Announced {
+    As(OpenState),
+    /// The event may have been lost.
+    InDoubt,
+}
+
 struct Entry {
     key: Key,
     state: State,
-    announced: Option<OpenState>,
+    announced: Option<Announced>,
     due: Time,
 }
 
@@ -155,6 +162,19 @@ impl StallTable {
         })
     }
 
+    /// The stalls that the log has been told are open.
+    pub fn announced(&self) -> impl Iterator<Item = StallId> {
+        self.entries.iter().filter(|(_, entry)| entry.announced.is_some()).map(|(id, _)| *id)
+    }
+
+    /// Has the next tick tell the log of each again.
+    pub fn announce_again(&mut self, now: Time) {
+        for id in Vec::from_iter(self.announced()) {
+            let Some(entry) = self.take(id) else { continue };
+            self.insert(id, Entry { announced: entry.announced.map(|_| Announced::InDoubt), due: now, ..entry });
+        }
+    }
+
     /// Forgets every stall without reporting it. Returns the ids of those that the log shows as open.
     pub fn clear(&mut self, shared: &Shared) -> Vec<StallId> {
         let ids: Vec<StallId> = self.entries.keys().copied().collect();
@@ -216,7 +236,8 @@ impl Entry {
     /// Writes to the log whatever has changed about whether and how an open stall is shown.
     fn announce(&mut self, facts: &Facts<'_>) {
         let (Some(stall), shown) = (self.state.open(), self.state.shown()) else { return };
-        if std::mem::replace(&mut self.announced, shown) != shown {
+        let announced = shown.map(Announced::As);
+        if std::mem::replace(&mut self.announced, announced) != announced {
             let evidence = stall.payload.map(|_| stall.evidence);
             facts.shared.stamp(facts.now).emit(match shown {
                 Some(state) => Body::StallOpened(Box::new(StallOpened {
