@@ -1,15 +1,14 @@
 //! The proxies under test, each pinned to the first core.
 
-use std::net::TcpListener;
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::Samples;
 use crate::load::{Load, ROUND};
-use crate::support::process::Process;
+use crate::statistics::Samples;
+use crate::support::process::{Process, Signal, run};
 use crate::support::proxy::{BINARY, Proxy, http_get};
 use crate::support::{free_ports, wait_until};
 use crate::workload::Workload;
@@ -54,7 +53,16 @@ impl Contender {
     }
 
     /// `routes` are listen ports and their servers, with any options.
-    pub fn haproxy(name: &str, (global, defaults): (&str, &str), routes: &[(u16, String)]) -> Self {
+    pub fn haproxy(name: &str, tuning: (&str, &str), routes: &[(u16, String)]) -> Self {
+        Self::haproxy_with(pinned("haproxy"), name, tuning, routes)
+    }
+
+    pub fn haproxy_with(
+        mut command: Command,
+        name: &str,
+        (global, defaults): (&str, &str),
+        routes: &[(u16, String)],
+    ) -> Self {
         let listeners: String = routes
             .iter()
             .map(|(port, server)| format!("listen on{port}\n bind 127.0.0.1:{port}\n server sink {server}\n"))
@@ -62,7 +70,7 @@ impl Contender {
         let config = format!(
             "global\n nbthread 1\n maxconn 2000\n {global}\ndefaults\n mode tcp\n timeout connect 5s\n timeout client 1h\n timeout server 1h\n {defaults}\n{listeners}"
         );
-        Self::other(name, routes[0].0, pinned("haproxy").args(["-db", "-f"]), &config)
+        Self::other(name, routes[0].0, command.args(["-db", "-f"]), &config)
     }
 
     pub fn nginx(load: &Load) -> Self {
@@ -71,23 +79,23 @@ impl Contender {
             "stream {{ server {{ listen 127.0.0.1:{port}; proxy_pass 127.0.0.1:{sink}; proxy_buffer_size 64k; }} }}"
         );
         let config = format!(
-            "load_module /usr/lib/nginx/modules/ngx_stream_module.so; daemon off; master_process off; pid /dev/null; error_log stderr; events {{}} {stream}"
+            "load_module /usr/lib/nginx/modules/ngx_stream_module.so; daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}} {stream}"
         );
-        Self::other("nginx stream", port, pinned("nginx").args(["-e", "stderr", "-c"]), &config)
+        Self::other("nginx stream", port, pinned("nginx").args(["-e", "stderr", "-p", ".", "-c"]), &config)
     }
 
-    fn other(name: &str, port: u16, command: &mut Command, config: &str) -> Self {
+    pub fn other(name: &str, port: u16, command: &mut Command, config: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("config"), config).unwrap();
-        let mut process = Process::spawn(command.arg(folder.path().join("config")), &folder.path().join("log"));
+        let mut process = Process::spawn(command.current_dir(folder.path()).arg(folder.path().join("config")), &folder.path().join("log"));
         wait_until(name, || {
             assert_eq!(
                 process.exited(),
                 None,
-                "{name} ended; on Debian, install haproxy, nginx-light and libnginx-mod-stream"
+                "{name} ended; on Debian, install haproxy, nginx-light and libnginx-mod-stream\n{}",
+                process.stdout() + &process.stderr()
             );
-            std::fs::read_to_string("/proc/net/tcp").unwrap().contains(&format!("0100007F:{port:04X} 00000000:0000 0A"))
-                && TcpListener::bind(("127.0.0.1", port)).is_err()
+            !run(Command::new("ss").args(["-Hltn", &format!("sport = {port}")])).is_empty()
         });
         Self::new(name, port, Running::Other(process, folder))
     }
@@ -144,6 +152,23 @@ impl Contender {
             Running::Other(process, _) => Some(process),
             Running::Leaderlens(proxy) => Some(&proxy.process),
         }
+    }
+
+    /// Ends it, and returns its log.
+    pub fn stop(mut self) -> String {
+        let process = match &mut self.running {
+            Running::Nothing => return String::new(),
+            Running::Other(process, _) => process,
+            Running::Leaderlens(proxy) => &mut proxy.process,
+        };
+        process.signal(Signal::INT);
+        process.wait();
+        process.stderr()
+    }
+
+    /// A field of `/proc/PID/status`.
+    pub fn megabytes(&self, field: &str) -> f64 {
+        self.process().unwrap().memory_kib(field) as f64 * 1024.0 / 1e6
     }
 
     /// User and system time of all its threads, in microseconds.

@@ -1,70 +1,91 @@
-//! Kafka's own ProducerPerformance against three real brokers, through HAProxy and through leaderlens.
+//! Kafka's own ProducerPerformance against three real brokers, through each of several proxies.
 
-use crate::Samples;
 use crate::contender::{Contender, HAPROXY_COPYING, pinned};
 use crate::harness::cluster::{Cluster, Listener, NODES};
 use crate::harness::tools;
+use crate::statistics::Samples;
+use crate::support::free_ports;
 use crate::support::process::run;
 use crate::support::proxy::BINARY;
 
-/// Throughput is taken flat out. Latency is taken at a rate that the cluster can bear, since flat
-/// out it is only the depth of the producer's own queue.
-const RUNS: [[&str; 2]; 2] = [["100000", "-1"], ["25000", "5000"]];
+/// A name, and the arguments that set it apart. Flat out, latency is only the depth of the producer's own queue.
+const RUNS: [(&str, &str); 3] = [
+    ("Flat out", "--num-records 50000 --throughput -1"),
+    ("5,000 a second", "--num-records 15000 --throughput 5000"),
+    ("Transactions", "--num-records 15000 --throughput 5000 --transaction-duration-ms 100"),
+];
+/// Lets the JVMs of the brokers and of Kroxylicious compile their hot paths.
+const WARM_UP: &str = "--num-records 200000 --throughput 20000";
 
 pub fn producer_performance(rounds: usize) {
     let mut cluster = Cluster::start();
     cluster.operator.create("bench", &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]]);
-    let routes = NODES.map(|node| {
-        (cluster.port(node, Listener::Front), format!("127.0.0.1:{}", cluster.port(node, Listener::Fronted)))
-    });
-    // Brokers advertise one set of ports, so the two take turns on them.
-    let start = |ours: bool| {
-        if ours {
-            Contender::leaderlens("leaderlens", 0, pinned(BINARY), &cluster.forward_flags())
-        } else {
-            Contender::haproxy("HAProxy", HAPROXY_COPYING, &routes)
-        }
+    let (direct, routes) = (
+        cluster.bootstrap(Listener::Direct),
+        NODES.map(|node| {
+            (cluster.port(node, Listener::Front), format!("127.0.0.1:{}", cluster.port(node, Listener::Fronted)))
+        }),
+    );
+    let rewriting = |name: &str, flags: &str| {
+        let port = free_ports(8);
+        Contender::leaderlens(name, port, pinned(BINARY), &format!("--listen {port} --bootstrap {direct} {flags}"))
     };
-    let mut figures = [(); 2].map(|()| [(); 3].map(|()| Samples::default()));
-    for round in 0..=rounds {
-        for ours in [round % 2 == 0, round % 2 != 0] {
-            let contender = start(ours);
-            let [flat_out, paced] = RUNS.map(|[records, rate]| {
-                let mut java = tools::java("org.apache.kafka.tools.ProducerPerformance");
-                java.args([
-                    "--topic",
-                    "bench",
-                    "--record-size",
-                    "1024",
-                    "--num-records",
-                    records,
-                    "--throughput",
-                    rate,
-                    "--warmup-records",
-                    "5000",
-                ]);
-                run(java.args(["--bootstrap-server", &cluster.bootstrap(Listener::Front)]))
-                    .lines()
-                    .last()
-                    .unwrap()
-                    .to_owned()
-            });
-            let before = |line: &str, unit: &str| {
-                line.split_once(unit).unwrap().0.split_whitespace().last().unwrap().parse::<f64>().unwrap()
-            };
-            // The first round warms the brokers up.
-            for (samples, figure) in figures[usize::from(ours)]
-                .iter_mut()
-                .zip([before(&flat_out, "records/sec"), before(&paced, "ms 99th"), contender.cpu() / 1000.0])
-                .filter(|_| round > 0)
-            {
-                samples.0.push(figure);
-            }
+    let contenders = [
+        Contender::haproxy("HAProxy", HAPROXY_COPYING, &routes),
+        kroxylicious(cluster.port(1, Listener::Direct)),
+        rewriting("leaderlens, rewriting", ""),
+        rewriting("leaderlens, rewriting, with the witness", "--witness"),
+    ];
+    produce(&contenders[1], WARM_UP);
+    let mut figures = contenders.each_ref().map(|_| RUNS.map(|_| [(); 3].map(|()| Samples::default())));
+    for (round, run) in (0..rounds).flat_map(|round| (0..RUNS.len()).map(move |run| (round, run))) {
+        for index in (0..contenders.len()).cycle().skip(round).take(contenders.len()) {
+            let measured = produce(&contenders[index], RUNS[run].1);
+            figures[index][run].iter_mut().zip(measured).for_each(|(samples, figure)| samples.0.push(figure));
         }
     }
-    println!("| | Records a second, flat out | p99 at 5,000 a second, ms | Proxy CPU, ms |\n|---|--:|--:|--:|");
-    ["HAProxy", "leaderlens"]
-        .iter()
-        .zip(&figures)
-        .for_each(|(name, [throughput, p99, cpu])| println!("| {name} | {throughput} | {p99} | {cpu} |"));
+    println!(
+        "| Run | Proxy | Records a second | p99, ms | Proxy CPU, ms | CPU ÷ HAProxy's |\n|---|---|--:|--:|--:|--:|"
+    );
+    for (run, (name, _)) in RUNS.iter().enumerate() {
+        for (contender, [rate, p99, cpu]) in contenders.iter().zip(figures.iter().map(|runs| &runs[run])) {
+            println!("| {name} | {} | {rate} | {p99} | {cpu} | {} |", contender.name, cpu.over(&figures[0][run][2]));
+        }
+    }
+    for contender in &contenders {
+        println!("\nPeak MB of {}: {:.1}", contender.name, contender.megabytes("VmHWM"));
+    }
+}
+
+/// With no filters, and the JVM's defaults.
+fn kroxylicious(broker: u16) -> Contender {
+    let port = free_ports(8);
+    let config = format!(
+        "virtualClusters:
+  bench:
+    targetCluster: {{ bootstrap_servers: '127.0.0.1:{broker}' }}
+    clusterNetworkAddressConfigProvider:
+      type: PortPerBrokerClusterNetworkAddressConfigProvider
+      config: {{ bootstrapAddress: '127.0.0.1:{port}', lowestTargetBrokerId: 1 }}
+"
+    );
+    Contender::other(
+        "Kroxylicious",
+        port,
+        pinned("java").args(["-cp", &tools::kroxylicious(), "Kroxylicious"]),
+        &config,
+    )
+}
+
+/// Returns records a second, the p99 and the proxy's CPU time, both in milliseconds.
+fn produce(proxy: &Contender, arguments: &str) -> [f64; 3] {
+    let mut java = tools::java("org.apache.kafka.tools.ProducerPerformance");
+    java.args("--topic bench --record-size 1024 --warmup-records 5000".split(' ')).args(arguments.split(' '));
+    let before = proxy.cpu();
+    let output = run(java.args(["--bootstrap-server", &format!("127.0.0.1:{}", proxy.port)]));
+    let figure = |unit: &str| {
+        let (before, _) = output.lines().last().unwrap().split_once(unit).unwrap();
+        before.split_whitespace().last().unwrap().parse().unwrap()
+    };
+    [figure("records/sec"), figure("ms 99th"), (proxy.cpu() - before) / 1000.0]
 }

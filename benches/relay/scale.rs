@@ -3,15 +3,12 @@
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::MetadataRequest;
-
 use crate::contender::{Contender, HAPROXY_COPYING};
 use crate::load::{Load, ROUND, exchange};
-use crate::support::frames::{metadata, request, response};
+use crate::statistics::Samples;
 use crate::support::free_ports;
 use crate::support::peer::Peer;
-use crate::workload::{Workload, producing};
-use crate::{Samples, against};
+use crate::workload::{Workload, listing, producing};
 
 /// A second holds one storm: 10,000 partitions refused, and 300 ms later all acknowledged.
 pub fn storm(rounds: usize) {
@@ -27,8 +24,8 @@ pub fn storm(rounds: usize) {
         )
     });
     let both = Workload::new("storm", 2, 1, ping.exchanges.iter().cloned().chain(requests).collect());
-    let mut p99 = [Samples::default(), Samples::default()];
-    for stormy in [false, true].into_iter().cycle().take(rounds * 2) {
+    let (storms, mut p99) = (rounds * 3, [Samples::default(), Samples::default()]);
+    for stormy in [false, true].into_iter().cycle().take(storms * 2) {
         let mut streams = load.connect(&both, contender.port);
         let (mut stream, exchanges) = (streams.remove(1), both.exchanges.clone());
         let storm = load.runtime.spawn(async move {
@@ -45,20 +42,14 @@ pub fn storm(rounds: usize) {
     }
     assert_eq!(
         contender.proxy().metric("stalls_total", &[("cause", "leadership_error"), ("outcome", "recovered")]),
-        10_000.0 * rounds as f64
+        10_000.0 * storms as f64
     );
-    println!(
-        "A bystander's p99, µs: {} in calm, {} in a storm: {}",
-        p99[0],
-        p99[1],
-        against(p99[1].median() / p99[0].median(), 2.0)
-    );
+    println!("A bystander's p99, µs: {} in calm, {} in a storm: {}", p99[0], p99[1], p99[1].over(&p99[0]).against(1.5));
 }
 
 pub fn memory(_: usize) {
     let load = Load::start(None);
-    let megabytes =
-        |contender: &Contender, field: &str| contender.process().unwrap().memory_kib(field) as f64 * 1024.0 / 1e6;
+    let megabytes = Contender::megabytes;
     let mut contender = Contender::forwarding(&load, "");
     contender.round(&load, &Workload::ping());
     let before = megabytes(&contender, "VmRSS");
@@ -70,13 +61,13 @@ pub fn memory(_: usize) {
     drop(idle);
 
     let mut contender = Contender::forwarding(&load, "");
-    contender.round(&load, &Workload::all()[3]);
+    contender.round(&load, &Workload::bulk());
     let before = megabytes(&contender, "VmHWM");
     contender.round(&load, &Workload::new("huge", 1, 1, vec![producing(0, "bench", 0..1, 100 << 20, 0)]));
     println!("Peak before and after 100 MiB frames: {before:.1} and {:.1} MB", megabytes(&contender, "VmHWM"));
 
     let mut contender = Contender::rewriting(&load);
-    contender.round(&load, &Workload::all()[4]);
+    contender.round(&load, &Workload::fetch(8, 512 << 10));
     let before = megabytes(&contender, "VmHWM");
     contender.round(&load, &Workload::fetch(1, 60 << 20));
     println!("Rewriting, before and after 60 MiB fetches: {before:.1} and {:.1} MB", megabytes(&contender, "VmHWM"));
@@ -126,17 +117,7 @@ pub fn growth(rounds: usize) {
                 .collect(),
         )
     };
-    let listed = |count: usize| {
-        Workload::new(
-            "",
-            1,
-            1,
-            vec![(
-                request(12, 0, "bench", &MetadataRequest::default()),
-                response(12, 0, &metadata(&[], "bench", &vec![(1, 1); count])),
-            )],
-        )
-    };
+    let listed = |count: usize| Workload::new("", 1, 1, vec![listing(count)]);
     type OfSize<'a> = &'a dyn Fn(usize) -> Workload;
     let cases: [(&str, usize, OfSize<'_>); 4] = [
         ("connections", 100, &connections),
@@ -153,12 +134,12 @@ pub fn growth(rounds: usize) {
     for (name, count, workload) in cases {
         let mut sizes = [count, count * 10]
             .map(|count| (workload(count), Contender::forwarding(&load, ""), [(); 3].map(|()| Samples::default())));
-        for _ in 0..rounds {
+        for _ in 0..rounds * 2 {
             for (workload, contender, [cpu, haproxy_cpu, scrape]) in &mut sizes {
                 // Scrapes are timed by themselves here, since they too grow.
                 contender.stop_polling();
-                cpu.0.push(contender.round_of(&load, workload, ROUND / 2).cpu_per_request);
-                haproxy_cpu.0.push(haproxy.round_of(&load, workload, ROUND / 2).cpu_per_request);
+                cpu.0.push(contender.round_of(&load, workload, ROUND / 4).cpu_per_request);
+                haproxy_cpu.0.push(haproxy.round_of(&load, workload, ROUND / 4).cpu_per_request);
                 let began = Instant::now();
                 contender.proxy().get("/metrics");
                 scrape.0.push(began.elapsed().as_secs_f64() * 1000.0);
@@ -166,9 +147,10 @@ pub fn growth(rounds: usize) {
         }
         sizes.iter_mut().for_each(|(_, contender, _)| contender.assert_observed_everything());
         let [(.., before), (.., after)] = &sizes;
-        let [ours, theirs] = [0, 1].map(|figure| after[figure].median() / before[figure].median());
+        let [ours, theirs] = [0, 1].map(|figure| after[figure].over(&before[figure]));
+        let ours = if name.ends_with("Metadata") { ours.against(11.0) } else { ours.to_string() };
         println!(
-            "| {name} | {count} | {} | {} | {ours:.2}× | {theirs:.2}× | {} | {} |",
+            "| {name} | {count} | {} | {} | {ours} | {theirs} | {} | {} |",
             before[0], after[0], before[2], after[2]
         );
     }

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use crate::contender::{Contender, HAPROXY_COPYING, HAPROXY_SPLICING};
 use crate::load::Load;
+use crate::statistics::{Samples, at_most};
 use crate::support::certificates::Authority;
-use crate::support::frames::{metadata, request, response};
 use crate::support::free_ports;
-use crate::workload::Workload;
-use crate::{Samples, against};
+use crate::workload::{Workload, listing};
 
 /// A shared machine's speed drifts over seconds, so many short rounds compare better than few long.
-const SHORT_ROUNDS: usize = 4;
-const SHORT_ROUND: Duration = Duration::from_millis(250);
+const SHORT_ROUNDS: usize = 10;
+const SHORT_ROUND: Duration = Duration::from_millis(100);
 
 /// CPU for each workload, then the first workload's p50 and p99 round trip.
 type Row = Vec<Samples>;
@@ -44,24 +43,20 @@ fn compare(
         contender.assert_observed_everything();
         let cells: Vec<String> =
             row.iter().map(|cell| if cell.median() > 0.0 { cell.to_string() } else { String::new() }).collect();
-        let peak = contender
-            .process()
-            .map_or(String::new(), |process| format!("{:.1}", process.memory_kib("VmHWM") as f64 * 1024.0 / 1e6));
+        let peak = contender.process().map_or(String::new(), |_| format!("{:.1}", contender.megabytes("VmHWM")));
         println!("| {} | {} | {peak} |", contender.name, cells.join(" | "));
     }
     rows
 }
 
-/// Compares each cell with the rival that has the best median in its column, round by round: the
-/// machine's speed drifts, and two figures of one round share the drift.
-fn print_ratios(name: &str, ours: &Row, rivals: &[Row], targets: &[f64]) {
-    let ratio = |column: usize| {
+/// Compares each cell with the rival that has the best median in its column.
+fn print_ratios(name: &str, workloads: &[Workload], ours: &Row, rivals: &[Row]) {
+    let cells = ours.iter().enumerate().map(|(column, cell)| {
         let best = rivals.iter().map(|rival| &rival[column]).min_by(|a, b| a.median().total_cmp(&b.median())).unwrap();
-        Samples(ours[column].0.iter().zip(&best.0).map(|(ours, theirs)| ours / theirs).collect()).median()
-    };
-    let cells: Vec<String> =
-        targets.iter().enumerate().map(|(column, target)| against(ratio(column), *target)).collect();
-    println!("| {name} (target) | {} | |", cells.join(" | "));
+        let is_wide = workloads.get(column).is_some_and(|workload| workload.name == "wide");
+        cell.over(best).against(if is_wide { 1.05 } else { 1.0 })
+    });
+    println!("| {name} | {} | |", cells.collect::<Vec<_>>().join(" | "));
 }
 
 pub fn plaintext(rounds: usize) {
@@ -75,9 +70,11 @@ pub fn plaintext(rounds: usize) {
         Contender::forwarding(&load, ""),
         Contender::rewriting(&load),
     ];
-    let rows = compare(&load, &mut contenders, &Workload::all(), rounds * SHORT_ROUNDS, SHORT_ROUND);
-    print_ratios("leaderlens ÷ better HAProxy", &rows[4], &rows[1..3], &[1.1, 1.05, 1.15, 1.05, 1.05, 1.1, 1.1]);
-    print_ratios("rewriting ÷ better HAProxy", &rows[5], &rows[1..3], &[1.1, 1.05, 1.15, 1.05, 1.1, 1.1, 1.1]);
+    let workloads = Workload::chosen();
+    let rows = compare(&load, &mut contenders, &workloads, rounds * SHORT_ROUNDS, SHORT_ROUND);
+    print_ratios("leaderlens ÷ better HAProxy", &workloads, &rows[4], &rows[1..3]);
+    print_ratios("rewriting ÷ better HAProxy", &workloads, &rows[5], &rows[1..3]);
+    print_peak(&contenders[5]);
 }
 
 pub fn tls(rounds: usize) {
@@ -89,21 +86,24 @@ pub fn tls(rounds: usize) {
         Contender::haproxy("HAProxy", HAPROXY_COPYING, &[(free_ports(1), server)]),
         Contender::forwarding(&load, &format!("--broker-tls-ca {ca}")),
     ];
-    let rows = compare(&load, &mut contenders, &Workload::all(), rounds * SHORT_ROUNDS, SHORT_ROUND);
-    print_ratios("leaderlens ÷ HAProxy", &rows[1], &rows[..1], &[1.1; 7]);
+    let workloads = Workload::chosen();
+    let rows = compare(&load, &mut contenders, &workloads, rounds * SHORT_ROUNDS, SHORT_ROUND);
+    print_ratios("leaderlens ÷ HAProxy", &workloads, &rows[1], &rows[..1]);
+    print_peak(&contenders[1]);
+}
+
+fn print_peak(contender: &Contender) {
+    let (peak, code) = (contender.megabytes("VmHWM"), contender.megabytes("RssFile"));
+    println!("\nPeak MB: {}, of which {code:.1} are pages of the program and its libraries", at_most(peak, 16.0));
 }
 
 /// Both know 5,000 partitions. One is asked for the overview as often as an open page asks.
 pub fn open_page(rounds: usize) {
     let load = Load::start(None);
-    let listing = (
-        request(12, 0, "bench", &kafka_protocol::messages::MetadataRequest::default()),
-        response(12, 0, &metadata(&[], "bench", &[(1, 1); 5000])),
-    );
     let mut contenders = ["no page", "page open"].map(|name| {
         let mut contender = Contender::forwarding(&load, "");
         contender.name = name.to_owned();
-        contender.round_of(&load, &Workload::new("metadata", 1, 1, vec![listing.clone()]), Duration::from_millis(10));
+        contender.round_of(&load, &Workload::new("metadata", 1, 1, vec![listing(5000)]), Duration::from_millis(10));
         contender
     });
     let refresh = Duration::from_secs(2);

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::support::frames::{Records, fetch, fetched, produce, produced, request, response};
+use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse, MetadataRequest, TransactionalId};
+
+use crate::support::frames::{Records, fetch, fetched, metadata, produce, produced, request, response, text};
 
 /// Both have addresses to patch, so the rewriting route scans their responses.
 const PRODUCE_VERSION: i16 = 12;
@@ -57,13 +59,37 @@ impl Workload {
         Self::new("fetch", 4, 1, vec![fetching])
     }
 
-    pub fn all() -> [Self; 5] {
-        [
-            Self::ping(),
-            Self::typical(),
-            Self::new("wide", 8, 5, vec![producing(0, "bench", 0..200, 256, 0)]),
-            Self::new("bulk", 4, 2, vec![producing(0, "bench", 0..1, 1_000_000, 0)]),
-            Self::fetch(8, 512 << 10),
-        ]
+    pub fn bulk() -> Self {
+        Self::new("bulk", 4, 2, vec![producing(0, "bench", 0..1, 1_000_000, 0)])
     }
+
+    /// Each transaction writes once to each of three partitions.
+    fn transactional() -> Self {
+        let id = || TransactionalId(text("bench"));
+        let writes = (0..3).map(|index| {
+            let batch = [(index, Records { size: 16 << 10, ..Records::default() })];
+            let write = produce("bench", -1, &batch).with_transactional_id(Some(id()));
+            (
+                request(PRODUCE_VERSION, index, "bench", &write),
+                producing(index as usize, "bench", index..index + 1, 100, 0).1,
+            )
+        });
+        let commit = EndTxnRequest::default().with_transactional_id(id()).with_committed(true);
+        let commit = (request(5, 3, "bench", &commit), response(5, 3, &EndTxnResponse::default()));
+        Self::new("transactional", 8, 1, writes.chain([commit]).collect())
+    }
+
+    /// Those that the command line asks for.
+    pub fn chosen() -> Vec<Self> {
+        let wide = Self::new("wide", 8, 5, vec![producing(0, "bench", 0..200, 256, 0)]);
+        let all = [Self::ping(), Self::typical(), wide, Self::bulk(), Self::fetch(8, 512 << 10), Self::transactional()];
+        all.into_iter().filter(|workload| crate::option("--only").is_none_or(|only| only == workload.name)).collect()
+    }
+}
+
+pub fn listing(partitions: usize) -> (Vec<u8>, Vec<u8>) {
+    (
+        request(12, 0, "bench", &MetadataRequest::default()),
+        response(12, 0, &metadata(&[], "bench", &vec![(1, 1); partitions])),
+    )
 }

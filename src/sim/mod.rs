@@ -237,8 +237,14 @@ impl Link<'_> {
 
     /// Answers the oldest request.
     pub fn reply<R: Encodable + HeaderVersion>(&mut self, body: &R) {
+        self.reply_in_reads(body, usize::MAX);
+    }
+
+    pub fn reply_in_reads<R: Encodable + HeaderVersion>(&mut self, body: &R, read_bytes: usize) {
         let (correlation, version, _) = self.out.pop_front().unwrap();
-        self.connection.broker_sent(0, &frames::response(version, correlation, body), self.sim.now());
+        for read in frames::response(version, correlation, body).chunks(read_bytes) {
+            self.connection.broker_sent(0, read, self.sim.now());
+        }
     }
 
     pub fn unanswered(&self) -> usize {

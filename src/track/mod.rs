@@ -34,7 +34,7 @@ mod tests;
 
 pub use client::Traffic;
 pub use cluster::EndpointId;
-pub use connection::Connection;
+pub use connection::{Connection, METADATA_TURN_BYTES};
 pub use histogram::{Histogram, bucket_bounds};
 pub use naming::{IdFolding, Pattern, TopicFilter};
 pub use settings::Settings;

@@ -73,9 +73,11 @@ impl TopicTable {
         self.names.read().by_key.get(&key).cloned().unwrap_or_else(|| OTHER.into())
     }
 
+    /// Adds the keys that `keys` does not have yet.
     pub fn resolve(&self, topics: &Topics, keys: &mut Vec<TopicKey>, stamp: Stamp<'_>) {
-        keys.clear();
-        keys.extend(topics.iter().map(|topic| self.known(topic).unwrap_or_else(|| self.learn(topic, stamp))));
+        keys.extend(
+            topics.after(keys.len()).map(|topic| self.known(topic).unwrap_or_else(|| self.learn(topic, stamp))),
+        );
     }
 
     /// `None` if there has been no merge since the count `seen`, which is brought up to date.

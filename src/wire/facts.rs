@@ -90,7 +90,12 @@ impl Topics {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = TopicRef<'_>> {
-        self.entries.iter().map(|(name, id, error)| TopicRef {
+        self.after(0)
+    }
+
+    /// All but the first `count`.
+    pub fn after(&self, count: usize) -> impl Iterator<Item = TopicRef<'_>> {
+        self.entries.iter().skip(count).map(|(name, id, error)| TopicRef {
             name: self.names.get(name.clone()).unwrap_or_default(),
             id: *id,
             error: *error,
@@ -268,14 +273,18 @@ impl Response {
     pub(super) fn reset(&mut self, size: usize) {
         (self.bytes, self.error, self.throttle_ms) = (size + 4, ErrorCode::NONE, 0);
         self.topics.clear();
-        self.answers.clear();
+        self.clear_answers();
         self.brokers.clear();
         (self.cluster_id, self.session_id, self.member_epoch) = (None, 0, None);
-        self.replica_bounds.clear();
-        self.replica_ids.clear();
         (self.endpoints_tag, self.tail_at) = (None, None);
         self.offers.clear();
         self.max_answers = MAX_ENTRIES;
+    }
+
+    pub(super) fn clear_answers(&mut self) {
+        self.answers.clear();
+        self.replica_bounds.clear();
+        self.replica_ids.clear();
     }
 
     /// Metadata grows with the cluster, so its size is limited by a setting, and its entries by its size.

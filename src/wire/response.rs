@@ -54,6 +54,11 @@ impl ResponseScanner {
         &self.grammar.response
     }
 
+    /// Drops the partitions that have been scanned of a Metadata response. It may be called in mid-frame.
+    pub fn clear_answers(&mut self) {
+        self.grammar.response.clear_answers();
+    }
+
     pub(super) fn verdict(&self) -> Option<Result<(), Flaw>> {
         self.framer.verdict()
     }

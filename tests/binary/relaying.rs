@@ -91,6 +91,18 @@ fn a_100_mib_frame_to_a_slow_broker_moves_no_memory_and_holds_up_nobody() {
 }
 
 #[test]
+fn records_that_stop_coming_in_mid_run_are_passed_on_and_so_is_a_small_frame_after_them() {
+    let setup = Forwarded::start("");
+    let (mut link, frame) = (setup.link(), produce_request("halting", 1 << 20));
+    for piece_bytes in [frame.len(), 100_000, 7_000] {
+        frame.chunks(piece_bytes).for_each(|piece| link.client.pass(piece, &mut link.broker));
+        link.broker.pass(&produce_response(0), &mut link.client);
+        link.exchange(&produce_request("halting", 100), &produce_response(6));
+    }
+    assert_eq!(setup.proxy.metric("partition_errors_total", REFUSALS), 3.0);
+}
+
+#[test]
 fn a_large_unacknowledged_write_survives_the_clients_close() {
     let setup = Forwarded::start("");
     let Link { mut client, mut broker } = setup.link();

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::transport::{Reader, Writer};
 use super::{HALF_CLOSED_IDLE, SessionState, Side};
 use crate::relay::socket::PeerState;
+use crate::track::METADATA_TURN_BYTES;
 
 /// Shorter runs of records cost more to splice than to copy.
 #[cfg(target_os = "linux")]
@@ -19,6 +20,8 @@ const SPLICE_THRESHOLD: usize = 64 * 1024;
 /// run, which a full read would copy.
 const SMALL_READS_AFTER_SPLICE: u8 = 2;
 const SMALL_READ: usize = 1024;
+/// After this many bytes a flow lets the worker's other connections go first.
+const TURN_BYTES: usize = 2 * 1024 * 1024;
 /// How often a client is looked at while its broker takes no more of its bytes.
 const CHECK_CLIENT_EVERY: Duration = Duration::from_secs(1);
 
@@ -34,13 +37,18 @@ pub enum End {
 }
 
 pub struct Flow<'a, 'r> {
-    pub side: Side,
-    pub reader: Reader<'a>,
-    pub writer: Writer<'a>,
-    pub state: &'a SessionState<'r>,
+    side: Side,
+    reader: Reader<'a>,
+    writer: Writer<'a>,
+    state: &'a SessionState<'r>,
+    moved_in_turn: usize,
 }
 
-impl Flow<'_, '_> {
+impl<'a, 'r> Flow<'a, 'r> {
+    pub fn new(side: Side, reader: Reader<'a>, writer: Writer<'a>, state: &'a SessionState<'r>) -> Self {
+        Self { side, reader, writer, state, moved_in_turn: 0 }
+    }
+
     pub async fn run(&mut self) -> End {
         let Err(end) = self.relay().await;
         match end {
@@ -67,12 +75,17 @@ impl Flow<'_, '_> {
 
     /// Returns how many of the next bytes need not be seen.
     async fn copy_once(&mut self, limit: usize) -> Result<usize, End> {
-        let Self { side, reader, writer, state } = self;
-        let chunk = reader.read(limit).await.map_err(|error| state.read_failed(*side, &error))?;
+        let Self { side, reader, writer, state, .. } = self;
+        let mut is_metadata = false;
+        let reading = reader.read(|| {
+            is_metadata = *side == Side::Broker && state.awaits_metadata();
+            if is_metadata { METADATA_TURN_BYTES } else { limit }
+        });
+        let chunk = reading.await.map_err(|error| state.read_failed(*side, &error))?;
         if chunk.is_empty() {
             return Err(End::Fin);
         }
-        let _busy = state.busy();
+        let busy = state.busy();
         state.stats().bytes_copied.add(chunk.len());
         let (bytes, skippable) = state.see(*side, 0, &chunk)?;
         if let Cow::Owned(_) = bytes {
@@ -82,6 +95,10 @@ impl Flow<'_, '_> {
         let queued = if chunk.len() == limit && skippable > 0 { writer.queue(&bytes) } else { Ok(0) };
         let rest = bytes.get(queued.map_err(|_| End::WriteFailed)?..).unwrap_or_default();
         watching_client(*side, reader, state, writer.write_all(rest)).await?;
+        let moved = if is_metadata && chunk.len() == METADATA_TURN_BYTES { TURN_BYTES } else { chunk.len() };
+        drop(bytes);
+        drop((chunk, busy));
+        count_toward_turn(&mut self.moved_in_turn, moved).await;
         Ok(skippable)
     }
 
@@ -92,18 +109,20 @@ impl Flow<'_, '_> {
         let (true, Some(from), Some(to)) = (worthwhile, self.reader.plain(), self.writer.plain()) else {
             return Ok(false);
         };
+        let mut source = super::splice::Source::new(from);
         while left > 0 {
-            let Some(pipe) = super::splice::fill(from, left).await.map_err(|_| End::ReadFailed)? else {
+            let Some(pipe) = source.fill(left).await.map_err(|_| End::ReadFailed)? else {
                 return Ok(false);
             };
             if pipe.is_empty() {
                 return Err(End::Fin);
             }
-            let _busy = self.state.busy();
-            left -= pipe.len();
-            self.state.stats().bytes_spliced.add(pipe.len());
-            self.state.see(self.side, pipe.len(), &[])?;
+            let (_busy, moved) = (self.state.busy(), pipe.len());
+            left -= moved;
+            self.state.stats().bytes_spliced.add(moved);
+            self.state.see(self.side, moved, &[])?;
             watching_client(self.side, &self.reader, self.state, pipe.drain_into(to)).await?;
+            count_toward_turn(&mut self.moved_in_turn, moved).await;
         }
         Ok(true)
     }
@@ -111,6 +130,14 @@ impl Flow<'_, '_> {
     #[cfg(not(target_os = "linux"))]
     async fn splice_run(&mut self, _: usize) -> Result<bool, End> {
         Ok(false)
+    }
+}
+
+async fn count_toward_turn(moved_in_turn: &mut usize, moved: usize) {
+    *moved_in_turn += moved;
+    if *moved_in_turn >= TURN_BYTES {
+        *moved_in_turn = 0;
+        tokio::task::yield_now().await;
     }
 }
 

@@ -36,8 +36,8 @@ pub async fn run(mut transports: [Transport; 2], state: &SessionState<'_>, closi
     let [client, broker] = &mut transports;
     let end = {
         let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
-        let mut requests = Flow { side: Side::Client, reader: from_client, writer: to_broker, state };
-        let mut responses = Flow { side: Side::Broker, reader: from_broker, writer: to_client, state };
+        let mut requests = Flow::new(Side::Client, from_client, to_broker, state);
+        let mut responses = Flow::new(Side::Broker, from_broker, to_client, state);
         let (mut requests, mut responses) = (pin!(requests.run()), pin!(responses.run()));
         let drained = async {
             closing.await;

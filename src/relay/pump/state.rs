@@ -137,6 +137,10 @@ impl<'r> SessionState<'r> {
         self.busy.load(Relaxed) == 0 && self.observer.lock().is_quiet()
     }
 
+    pub(super) fn awaits_metadata(&self) -> bool {
+        self.observer.lock().awaits_metadata()
+    }
+
     pub(super) fn slices_moved(&self) -> usize {
         self.slices_moved.load(Relaxed)
     }

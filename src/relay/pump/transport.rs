@@ -50,14 +50,14 @@ pub enum Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// An empty chunk is the end of the stream. No buffer is held while waiting.
-    pub fn read(&mut self, limit: usize) -> impl Future<Output = io::Result<Chunk>> {
+    /// An empty chunk is the end of the stream. No buffer is held while waiting, and `limit` is asked after the wait.
+    pub fn read(&mut self, mut limit: impl FnMut() -> usize) -> impl Future<Output = io::Result<Chunk>> {
         poll_fn(move |cx| {
             if let Self::Plain(socket) = self {
                 ready!(socket.as_ref().poll_read_ready(cx))?;
             }
             let mut chunk = Chunk::take();
-            let mut space = ReadBuf::new(chunk.space(limit));
+            let mut space = ReadBuf::new(chunk.space(limit()));
             let result = match self {
                 Self::Plain(socket) => ready!(Pin::new(socket).poll_read(cx, &mut space)),
                 Self::Tls(stream) => ready!(Pin::new(&mut *stream.lock()).poll_read(cx, &mut space)),

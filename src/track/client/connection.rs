@@ -223,6 +223,7 @@ pub struct Spares(Vec<(Vec<TopicKey>, Vec<Part>)>);
 impl Spares {
     pub fn keep(&mut self, mut flight: InFlight) {
         if self.0.len() < MAX_SPARES {
+            flight.topics.clear();
             flight.parts.clear();
             self.0.push((flight.topics, flight.parts));
         }

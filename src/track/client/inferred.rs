@@ -127,15 +127,25 @@ impl Client {
         for topic in topics {
             self.refreshed.entry(*topic).and_modify(|refreshed| *refreshed = cx.now);
         }
+        self.leaders_told(by_name, response, topics, cx);
+        if by_name {
+            self.last_asked_by_name = cx.now;
+        }
+    }
+
+    pub(super) fn leaders_told(
+        &mut self,
+        by_name: bool,
+        response: &Response,
+        topics: &[TopicKey],
+        cx: &mut Context<'_>,
+    ) {
         self.follow_cluster(cx);
         let role = self.likely_role();
         // A consumer that is reading has had every partition's leader, and asks about topics that it
         // reads only in part.
         let may_need_any = role == Role::Produce || !self.role(Role::Fetch).is_used();
         let polling = by_name && cx.now.since(self.last_asked_by_name) <= POLLING_WITHIN;
-        if by_name {
-            self.last_asked_by_name = cx.now;
-        }
         for answer in &response.answers {
             let partition = PartitionKey::of(topics, answer.topic, answer.partition);
             let Some(leader) = answer.leader else { continue };

@@ -32,7 +32,7 @@ use self::library::Library;
 use self::offsets::OffsetCheck;
 use self::positions::Positions;
 use super::baseline::{Baseline, NOTICEABLE};
-use super::cluster::{Asker, Source};
+use super::cluster::{Asker, Intake, Source};
 use super::shared::Context;
 use super::stall::{Sent, StallTable};
 use super::topics::{PartitionKey, TopicKey};
@@ -170,11 +170,18 @@ impl Client {
 
     /// `topics` holds the keys of the response's topics. Returns false if the response shows that
     /// the connection leads to another cluster.
-    pub fn response(&mut self, ticket: Ticket, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) -> bool {
+    pub fn response(
+        &mut self,
+        ticket: Ticket,
+        response: &Response,
+        topics: &[TopicKey],
+        intake: &mut Intake,
+        cx: &mut Context<'_>,
+    ) -> bool {
         let source = Source { endpoint: ticket.sent.endpoint, topics: &cx.shared.topics, stamp: cx.stamp() };
         self.follow_cluster(cx);
         if ticket.api == Api::METADATA {
-            if !cx.cluster().metadata(source, self.asker(), ticket.all_topics, response, topics) {
+            if !cx.cluster().metadata(source, self.asker(), ticket.all_topics, response, topics, intake) {
                 return false;
             }
         } else if !response.brokers.is_empty() && !matches!(ticket.api, Api::FIND_COORDINATOR | Api::DESCRIBE_CLUSTER) {
@@ -184,17 +191,7 @@ impl Client {
         for (topic, key) in response.topics.iter().zip(topics).filter(|(topic, _)| topic.error.is_error()) {
             self.counters.count_error(Scope::Topic(*key), ticket.api, topic.error, cx);
         }
-        for answer in
-            response.answers.iter().filter(|answer| answer.error.is_error() || answer.acknowledge_error.is_error())
-        {
-            let key = PartitionKey::of(topics, answer.topic, answer.partition);
-            for (api, error) in [(ticket.api, answer.error), (Api::SHARE_ACKNOWLEDGE, answer.acknowledge_error)] {
-                self.counters.count_error(Scope::Partition(key), api, error, cx);
-            }
-            if let Some(hint) = answer.leader.filter(|_| ticket.api != Api::METADATA) {
-                cx.cluster().hint(source, key, hint);
-            }
-        }
+        self.take_partition_errors(ticket.api, source, response, topics, cx);
         if response.throttle_ms > 0 {
             let broker = cx.cluster().brokers.id_of(source.endpoint);
             source.stamp.sign(SignKind::Throttled, Some(&self.name), broker, |sign| {
@@ -209,6 +206,47 @@ impl Client {
         }
         self.answered(ticket, response, topics, cx);
         true
+    }
+
+    /// Like [`response`](Self::response), for the partitions so far of a Metadata response that goes on.
+    pub fn instalment(
+        &mut self,
+        ticket: Ticket,
+        response: &Response,
+        topics: &[TopicKey],
+        intake: &mut Intake,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let source = Source { endpoint: ticket.sent.endpoint, topics: &cx.shared.topics, stamp: cx.stamp() };
+        if !cx.cluster().metadata(source, self.asker(), false, response, topics, intake) {
+            return false;
+        }
+        self.take_partition_errors(ticket.api, source, response, topics, cx);
+        if self.connections.contains_key(&ticket.connection) {
+            self.leaders_told(!ticket.all_topics, response, topics, cx);
+        }
+        true
+    }
+
+    fn take_partition_errors(
+        &mut self,
+        api: Api,
+        source: Source<'_>,
+        response: &Response,
+        topics: &[TopicKey],
+        cx: &mut Context<'_>,
+    ) {
+        for answer in
+            response.answers.iter().filter(|answer| answer.error.is_error() || answer.acknowledge_error.is_error())
+        {
+            let key = PartitionKey::of(topics, answer.topic, answer.partition);
+            for (api, error) in [(api, answer.error), (Api::SHARE_ACKNOWLEDGE, answer.acknowledge_error)] {
+                self.counters.count_error(Scope::Partition(key), api, error, cx);
+            }
+            if let Some(hint) = answer.leader.filter(|_| api != Api::METADATA) {
+                cx.cluster().hint(source, key, hint);
+            }
+        }
     }
 
     /// The response to a request will not be seen, or could not be read.

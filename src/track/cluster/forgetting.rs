@@ -33,13 +33,11 @@ impl Cluster {
         }
     }
 
-    /// After an answer that lists all topics. ACLs hide topics, so a missing one proves something
+    /// After the `answer` that lists all topics. ACLs hide topics, so a missing one proves something
     /// only to a client that was shown it before.
-    pub(super) fn forget_deleted(&mut self, asker: Asker, source: Source<'_>) {
-        let omitted = self
-            .topics
-            .iter()
-            .filter(|(_, topic)| topic.last_wanted < self.metadata_answers && topic.shown_to.contains(&asker));
+    pub(super) fn forget_deleted(&mut self, asker: Asker, answer: u64, source: Source<'_>) {
+        let omitted =
+            self.topics.iter().filter(|(_, topic)| topic.last_wanted < answer && topic.shown_to.contains(&asker));
         self.forget(omitted.map(|(key, _)| *key).collect(), ForgetReason::Deleted, source.topics, source.stamp);
     }
 

@@ -3,6 +3,7 @@
 mod brokers;
 mod forgetting;
 mod liveness;
+mod metadata;
 mod partition;
 mod trouble;
 
@@ -10,7 +11,9 @@ use std::sync::Arc;
 
 pub use brokers::{Brokers, EndpointId};
 use foldhash::HashMap;
+use indexmap::IndexMap;
 pub use liveness::{Liveness, Work};
+pub use metadata::Intake;
 pub use partition::Partition;
 use smallvec::SmallVec;
 pub use trouble::Trouble;
@@ -20,8 +23,8 @@ use super::Time;
 use super::outbox::Stamp;
 use super::topics::{PartitionKey, TopicKey, TopicTable};
 use crate::cluster::{BrokerHistory, LeaderTerm};
-use crate::event::{BlindReason, Body, ForgetReason, LeaderChange, Name, PartitionState, Partitions, SignKind};
-use crate::wire::{BrokerId, ErrorCode, Leader, Response};
+use crate::event::{Body, ForgetReason, LeaderChange, Name, PartitionState, Partitions, SignKind};
+use crate::wire::{BrokerId, Leader};
 
 /// A hash of a client's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +55,8 @@ pub struct Cluster {
     pub id: Option<Name>,
     pub brokers: Brokers,
     pub topics: HashMap<TopicKey, Topic>,
-    pub partitions: HashMap<PartitionKey, Partition>,
+    /// In the order in which Metadata first listed them, which is how it will most likely list them again.
+    pub partitions: IndexMap<PartitionKey, Partition, foldhash::fast::RandomState>,
     /// Topics that have left the view, until the next tick passes that on to the clients.
     pub forgotten: HashMap<TopicKey, ForgetReason>,
     metadata_answers: u64,
@@ -68,7 +72,7 @@ impl Cluster {
             id: None,
             brokers: Brokers::new(Arc::clone(&trouble)),
             topics: HashMap::default(),
-            partitions: HashMap::default(),
+            partitions: IndexMap::default(),
             forgotten: HashMap::default(),
             metadata_answers: 0,
             full_until: 0,
@@ -88,62 +92,6 @@ impl Cluster {
 
     pub fn has_partitions_of(&self, topic: TopicKey) -> bool {
         self.topics.get(&topic).is_some_and(|topic| topic.partitions > 0)
-    }
-
-    /// Takes in a Metadata response. False if it comes from another cluster, and was left out.
-    pub fn metadata(
-        &mut self,
-        source: Source<'_>,
-        asker: Asker,
-        all_topics: bool,
-        response: &Response,
-        topics: &[TopicKey],
-    ) -> bool {
-        let (stamp, now) = (source.stamp, source.stamp.now);
-        if !self.accept_cluster_id(source.endpoint, response, stamp) {
-            return false;
-        }
-        self.brokers.list(response, true, stamp);
-        self.brokers.identify_the_lost(response, stamp);
-        self.metadata_answers += 1;
-        for (topic, key) in response.topics.iter().zip(topics).filter(|(_, key)| **key != TopicKey::OTHER) {
-            let known = self.topics.entry(*key).or_default();
-            let replaced = topic.id.is_some() && known.id.is_some() && topic.id != known.id;
-            if replaced || (topic.error == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION && topic.id.or(known.id).is_none()) {
-                known.recreated = Some(now);
-            }
-            known.id = topic.id.or(known.id);
-            known.shown(asker, self.metadata_answers);
-            self.forgotten.remove(key);
-        }
-        if all_topics && !response.error.is_error() && !response.brokers.is_empty() {
-            self.forget_deleted(asker, source);
-        }
-        let has_ids = response.topics.iter().any(|topic| topic.id.is_some());
-        let mut changes = self.changes(None);
-        for (index, answer) in response.answers.iter().enumerate() {
-            let key = PartitionKey::of(topics, answer.topic, answer.partition);
-            let Some(leader) = answer.leader else { continue };
-            if !has_ids
-                && let Some(known) = self.partitions.get_mut(&key)
-                && known.starts_again_at(leader.epoch, source.endpoint, now)
-            {
-                *known = Partition::default();
-                self.topics.entry(key.topic).or_default().recreated = Some(now);
-            }
-            changes.push(key.topic, self.told(source, key, leader, Some(response.replicas(index))), source);
-        }
-        changes.flush(source);
-        // A broker that has just thawed still names itself.
-        let speaker = self.brokers.id_of(source.endpoint);
-        for broker in self.brokers.suspect(now).filter(|broker| Some(*broker) != speaker) {
-            if response.answers.iter().any(|answer| answer.leader.is_some_and(|leader| leader.id == Some(broker))) {
-                stamp.sign(SignKind::StillNamedLeader, None, Some(broker), |sign| {
-                    sign.detail = "Metadata still names it as a leader".to_owned()
-                });
-            }
-        }
-        true
     }
 
     /// Some brokers name different leaders under one epoch. Then whoever takes a write leads.
@@ -241,28 +189,6 @@ impl Cluster {
 
     fn changes(&self, pending: Option<(TopicKey, Vec<PartitionState>)>) -> Changes {
         Changes { pending, cluster_id: self.id.clone() }
-    }
-
-    fn accept_cluster_id(&mut self, from: EndpointId, response: &Response, stamp: Stamp<'_>) -> bool {
-        let Some(id) = response.cluster_id.as_deref() else { return true };
-        match self.id.as_deref() {
-            Some(watched) if watched == id => return true,
-            Some(watched) if !self.brokers.shares_an_address(response) => {
-                self.brokers.mark_foreign(from, response);
-                self.trouble.note_second_cluster();
-                stamp.blind(BlindReason::OtherCluster, None, || format!("cluster {id} is relayed unobserved, because this process watches cluster {watched}; run one proxy per cluster"));
-                return false;
-            }
-            Some(_) => {
-                self.partitions.clear();
-                self.topics
-                    .values_mut()
-                    .for_each(|topic| (topic.id, topic.recreated, topic.partitions) = (None, Some(stamp.now), 0));
-            }
-            None => {}
-        }
-        self.id = Some(id.into());
-        true
     }
 }
 

@@ -72,6 +72,24 @@ impl Partition {
         (told < known / 2 && known - told >= IMPLAUSIBLE_LAG) || (told == 0 && went_back)
     }
 
+    /// Notes an answer that names the same live leader and replicas as before. False for any other.
+    #[inline]
+    pub(super) fn confirm(
+        &mut self,
+        leader: Leader,
+        [replicas, isr, _]: [&[BrokerId]; 3],
+        topic_recreated: Option<Time>,
+        now: Time,
+    ) -> bool {
+        let same = self.terms.last_mut().filter(|term| {
+            term.leader == leader
+                && leader.id.is_some()
+                && Some(term.last_seen) >= topic_recreated
+                && self.replicas_fingerprint == fingerprint(replicas, isr)
+        });
+        same.map(|term| term.last_seen = now).is_some()
+    }
+
     pub(super) fn told(&mut self, leader: Leader, replicas: Option<[&[BrokerId]; 3]>, now: Time) -> News {
         let current = self.leader();
         if let (Some(told), Some(known)) = (leader.epoch, current.epoch) {
@@ -132,7 +150,12 @@ impl Partition {
 
     fn set_replicas(&mut self, replicas: &[BrokerId], isr: &[BrokerId]) -> bool {
         self.under_replicated = isr.len() < replicas.len();
-        let fingerprint = foldhash::quality::FixedState::default().hash_one((replicas, isr));
+        let fingerprint = fingerprint(replicas, isr);
         std::mem::replace(&mut self.replicas_fingerprint, fingerprint) != fingerprint
     }
+}
+
+#[inline]
+fn fingerprint(replicas: &[BrokerId], isr: &[BrokerId]) -> u64 {
+    foldhash::quality::FixedState::default().hash_one((replicas, isr))
 }

@@ -7,9 +7,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::client::PathProbe;
-use super::client::{Arrival, ConnectionId, Ticket};
-use super::cluster::{Liveness, Work};
+use super::client::{Arrival, Client, ConnectionId, PathProbe, Ticket};
+use super::cluster::{Intake, Liveness, Work};
 use super::shared::Context;
 use super::stall::Closer;
 use super::topics::TopicKey;
@@ -17,11 +16,16 @@ use super::tracker::SharedClient;
 use super::unread::Unread;
 use super::{EndpointId, Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name};
-use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, ResponseScanner};
+use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, Response, ResponseScanner};
 
 /// How often a client that was past the limit is given another chance.
 const RETRY_LOOKUP_EVERY: Duration = Duration::from_secs(1);
 const QUEUE_LOOKED_AT: usize = 16;
+/// A Metadata response is taken in before its end once this many partitions wait. So a large one is
+/// never held whole, and other connections get their turn in between.
+const INSTALMENT: usize = 512;
+/// This much Metadata takes about a millisecond to work through when all of it is news.
+pub const METADATA_TURN_BYTES: usize = 48 * 1024;
 
 struct Pending {
     correlation: i32,
@@ -54,6 +58,7 @@ pub struct Connection {
     /// Every client that has used it. Nearly always one.
     users: Vec<SharedClient>,
     response_topics: Vec<TopicKey>,
+    intake: Intake,
     /// Bare SASL tokens are being exchanged, which have no correlation ids.
     in_sasl: bool,
     closed_by: Option<Closer>,
@@ -83,6 +88,7 @@ impl Connection {
             current: None,
             users: Vec::new(),
             response_topics: Vec::new(),
+            intake: Intake::default(),
             in_sasl: false,
             closed_by: None,
             blind: None,
@@ -123,7 +129,7 @@ impl Connection {
                     Progress::Correlation(correlation) => this.pair(correlation),
                     Progress::Frame(result) => this.response_ended(result, now),
                     Progress::Foreign(protocol) => this.not_kafka(protocol, "broker", now),
-                    Progress::NeedMore => break,
+                    Progress::NeedMore => return this.take_instalment(now),
                 }
             }
         });
@@ -147,6 +153,12 @@ impl Connection {
     /// How many of the broker's next bytes need not be seen.
     pub fn broker_skippable(&self) -> usize {
         self.responses.skippable()
+    }
+
+    /// Whether the broker's next bytes may be Metadata, all of which has to be worked through.
+    pub fn awaits_metadata(&self) -> bool {
+        let next = self.answering.as_ref().or(self.pending.front());
+        next.and_then(|next| next.owner.as_ref()).is_some_and(|(_, ticket)| ticket.api == Api::METADATA)
     }
 
     /// Whether closing now would cut no request short, as far as can be seen.
@@ -298,6 +310,8 @@ impl Connection {
         // Brokers answer in order. What came before was of an unknown kind that gets no answer.
         self.pending.drain(..index).for_each(|pending| forget(Some(pending)));
         self.answering = self.pending.pop_front();
+        self.response_topics.clear();
+        self.intake = Intake::default();
         if let Some(Pending { version, owner: Some((_, ticket)), .. }) = &self.answering
             && !self.is_oversized(ticket.api)
         {
@@ -307,6 +321,16 @@ impl Connection {
 
     fn is_oversized(&self, api: Api) -> bool {
         api == Api::METADATA && self.responses.response().bytes > self.tracker.shared.settings.max_metadata_bytes
+    }
+
+    fn take_instalment(&mut self, now: Time) {
+        if let Some(Pending { owner: Some((client, ticket)), .. }) = &self.answering
+            && ticket.api == Api::METADATA
+            && self.responses.response().answers.len() >= INSTALMENT
+        {
+            self.observe_response(&Arc::clone(client), *ticket, Client::instalment, now);
+            self.responses.clear_answers();
+        }
     }
 
     fn response_ended(&mut self, result: Result<(), Flaw>, now: Time) {
@@ -339,7 +363,7 @@ impl Connection {
                     format!("a Metadata response of {bytes} bytes is over the {limit} set by --max-metadata-size")
                 })
             }
-            Ok(()) => self.observe_response(&client, ticket, now),
+            Ok(()) => self.observe_response(&client, ticket, Client::response, now),
             // Nothing is taken from it, and librdkafka's mock broker always gets it wrong.
             Err(_) if ticket.api == Api::API_VERSIONS => client.lock().forget(ticket),
             Err(flaw) => {
@@ -352,13 +376,19 @@ impl Connection {
         }
     }
 
-    fn observe_response(&mut self, client: &SharedClient, ticket: Ticket, now: Time) {
+    fn observe_response(
+        &mut self,
+        client: &SharedClient,
+        ticket: Ticket,
+        take: impl FnOnce(&mut Client, Ticket, &Response, &[TopicKey], &mut Intake, &mut Context<'_>) -> bool,
+        now: Time,
+    ) {
         let response = self.responses.response();
         self.tracker.shared.topics.resolve(&response.topics, &mut self.response_topics, self.tracker.shared.stamp(now));
         let mut client = client.lock();
         let mut cx = Context::new(&self.tracker.shared, now);
         let addresses_before = (!response.brokers.is_empty()).then(|| cx.cluster().brokers.address_changes);
-        let same_cluster = client.response(ticket, response, &self.response_topics, &mut cx);
+        let same_cluster = take(&mut client, ticket, response, &self.response_topics, &mut self.intake, &mut cx);
         self.learned_addresses |= addresses_before.is_some_and(|before| before != cx.cluster().brokers.address_changes);
         drop((cx, client));
         if !same_cluster {

@@ -78,3 +78,43 @@ fn a_second_cluster_is_named_and_left_unobserved() {
     assert_eq!((changes(&sim), sim.errors()), (vec![], 0));
     assert!(sim.tracker.cluster_snapshot(sim.now()).unobserved_connections.contains(&(BlindReason::OtherCluster, 2)));
 }
+
+#[test]
+fn metadata_that_comes_in_many_reads_tells_the_same_as_in_one() {
+    let listing = |topics: &[&str], leader: fn(i32) -> (i32, i32)| {
+        let leaders: Vec<_> = (0..1500).map(leader).collect();
+        let topics = topics.iter().flat_map(|topic| frames::metadata(&BROKERS, topic, &leaders).topics);
+        frames::metadata(&BROKERS, TOPIC, &[]).with_topics(topics.collect())
+    };
+    let told = |read_bytes: usize| {
+        let sim = Sim::new();
+        let [mut link, mut other] = sim.producer("c");
+        let mut ask = |ms, answer| {
+            sim.at(ms);
+            other.send(12, &kafka_protocol::messages::MetadataRequest::default().with_topics(None));
+            other.reply_in_reads(&answer, read_bytes);
+        };
+        ask(0, listing(&[TOPIC, "b", "gone"], |_| (1, 1)));
+        ask(100, listing(&[TOPIC, "b", "gone"], |_| (1, 1)));
+        let batch = sim.batch();
+        link.produce(batch.clone());
+        link.answer(6);
+        ask(200, listing(&[TOPIC, "b"], |partition| if partition % 500 == 499 { (-1, 2) } else { (2, 2) }));
+        sim.at(400);
+        other.succeed(batch, 5);
+        sim.at(5000);
+        let (mut states, mut rest) = (Vec::new(), Vec::new());
+        for event in sim.events() {
+            match event.body {
+                Body::Partitions(listed) => states.extend(listed.partitions),
+                body => rest.push(serde_json::to_string(&body).unwrap()),
+            }
+        }
+        rest.sort();
+        let view = sim.tracker.cluster_snapshot(sim.now());
+        assert_eq!((view.partitions, view.leaderless, changes(&sim).len(), sim.errors()), (3000, 6, 2994, 7));
+        (serde_json::to_string(&states).unwrap(), rest)
+    };
+    let whole = told(usize::MAX);
+    assert!([1000, 30_000].into_iter().all(|read_bytes| told(read_bytes) == whole));
+}

@@ -112,7 +112,7 @@ impl Cluster {
             .join(" ")
     }
 
-    /// Starts a node that is down, or adds node 4, which is only a broker.
+    /// Starts a node that is down, or adds one from 4 up, which is only a broker. Those share their ports.
     pub fn start_node(&mut self, node: i32) {
         self.launch(node);
         self.wait_until_listed(node);
@@ -225,5 +225,5 @@ impl Cluster {
 }
 
 fn port(first_port: u16, node: i32, listener: Listener) -> u16 {
-    first_port + listener as u16 * 4 + node as u16 - 1
+    first_port + listener as u16 * 4 + node.min(4) as u16 - 1
 }

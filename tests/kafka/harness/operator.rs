@@ -44,6 +44,10 @@ impl Operator {
         self.wait_until_settled(topic);
     }
 
+    pub fn delete(&mut self, topic: &str) {
+        self.run(&format!("delete {topic}")).unwrap();
+    }
+
     pub fn describe(&mut self, topic: &str) -> Vec<Partition> {
         let parse = |entry: &str| {
             let fields: Vec<&str> = entry.split('/').collect();

@@ -50,18 +50,24 @@ pub fn is_kafka_3() -> bool {
     kafka_version().is_some_and(|version| version.starts_with("3."))
 }
 
+/// The class path of what a pom in the harness depends on.
+fn jars(name: &str, pom: &str) -> String {
+    let pom = sources().join(pom);
+    let folder = built(name, std::slice::from_ref(&pom), |folder| {
+        let mut maven = Command::new("mvn");
+        maven.args(["-q", "-B", "dependency:copy-dependencies", "-DincludeScope=runtime", "-f"]).arg(&pom);
+        run(maven
+            .arg(format!("-DoutputDirectory={}", folder.display()))
+            .args(kafka_version().map(|version| format!("-Dkafka.version={version}"))));
+    });
+    format!("{}/*", folder.display())
+}
+
 pub fn classpath() -> &'static str {
     static CLASSPATH: OnceLock<String> = OnceLock::new();
     CLASSPATH.get_or_init(|| {
-        let (pom, version) = (sources().join("pom.xml"), kafka_version().unwrap_or_default());
-        let jars = built(&format!("jars{version}"), std::slice::from_ref(&pom), |folder| {
-            let mut maven = Command::new("mvn");
-            maven.args(["-q", "-B", "dependency:copy-dependencies", "-DincludeScope=runtime", "-f"]).arg(&pom);
-            run(maven
-                .arg(format!("-DoutputDirectory={}", folder.display()))
-                .args(kafka_version().map(|version| format!("-Dkafka.version={version}"))));
-        });
-        let jars = format!("{}/*", jars.display());
+        let version = kafka_version().unwrap_or_default();
+        let jars = jars(&format!("jars{version}"), "pom.xml");
         let classes = built(&format!("classes{version}"), &files_in("java"), |folder| {
             let java = files_in("java").into_iter().filter(|file| {
                 file.extension().unwrap() == "java" && !(is_kafka_3() && file.ends_with("ShareReader.java"))
@@ -73,6 +79,16 @@ pub fn classpath() -> &'static str {
         });
         format!("{}:{}:{jars}", classes.display(), sources().join("java").display())
     })
+}
+
+/// The class path of a peer that the benchmark compares with.
+pub fn kroxylicious() -> String {
+    let jars = jars("kroxylicious-jars", "kroxylicious/pom.xml");
+    let classes = built("kroxylicious", &files_in("kroxylicious"), |folder| {
+        let main = sources().join("kroxylicious/Kroxylicious.java");
+        run(Command::new("javac").args(["-proc:none", "-cp", &jars, "-d"]).arg(folder).arg(main));
+    });
+    format!("{}:{jars}", classes.display())
 }
 
 /// A small JVM that starts quickly: several must share two cores.

@@ -56,6 +56,7 @@ public final class Operator {
         Arrays.stream(words).skip(2).forEach(list -> replicas.put(replicas.size(), numbers(list)));
         admin.createTopics(List.of(new NewTopic(words[1], replicas))).all().get();
       }
+      case "delete" -> admin.deleteTopics(List.of(words[1])).all().get();
       case "describe" -> {
         return admin.describeTopics(List.of(words[1])).allTopicNames().get().get(words[1]).partitions().stream()
             .map(Operator::describe).collect(Collectors.joining(" "));

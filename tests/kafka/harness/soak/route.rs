@@ -1,27 +1,65 @@
-//! Producers and consumer groups on two routes, while leaders move, brokers die and the proxies do.
+//! One proxy of the soak, with the clients that stay for all of it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use super::cluster::{Cluster, Listener, NODES};
-use super::driver::{Client, Driver, Message, Pace, java};
+use super::GUEST;
+use crate::harness::cluster::{Cluster, Listener, NODES};
+use crate::harness::driver::{Client, Driver, Message, Pace, java};
 use crate::support::process::run;
 use crate::support::proxy::{BINARY, Proxy};
 use crate::support::{free_ports, sleep_ms, wait_until};
 
 /// Of each producer. The idempotent one has the first ones, and the transactional one the rest.
-const PARTITIONS: i32 = 3;
+pub const PARTITIONS: i32 = 3;
 /// Every table must be full early in the run, or its filling would pass for a leak.
 const FLAGS: &str = "--max-history 200 --log-level trace";
 /// The two ends of each pipe that a worker keeps for splicing.
 const POOLED_PIPE_ENDS: usize = 16;
 
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub leader_moves: u32,
-    pub broker_kills: u32,
-    pub routes: Vec<RouteOutcome>,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Rewriting,
+    Forward,
+    /// Rewriting, with TLS to the brokers and a witness of its own.
+    Tls,
+    /// It needs a network namespace.
+    Transparent,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        ["rewriting", "forward", "tls", "transparent"][self as usize]
+    }
+
+    /// The proxy's flags, and where its clients start.
+    fn set_up(self, cluster: &Cluster, all: &[Self]) -> (String, String) {
+        let (direct, listen) = (cluster.bootstrap(Listener::Direct), free_ports(8));
+        // So few ports that new broker ids must take those of retired ones.
+        let (ports, local) = (format!("--listen {listen} --broker-ports 6"), format!("127.0.0.1:{listen}"));
+        match self {
+            Self::Rewriting => {
+                let exemption = if all.contains(&Self::Transparent) { "--mark 0x4c4c" } else { "" };
+                (format!("--bootstrap {direct} {ports} {exemption}"), local)
+            }
+            Self::Forward => {
+                let [front, fronted] =
+                    [Listener::Front, Listener::Fronted].map(|listener| cluster.port(GUEST, listener));
+                (
+                    format!("{} --forward {front}=127.0.0.1:{fronted}", cluster.forward_flags()),
+                    cluster.bootstrap(Listener::Front),
+                )
+            }
+            Self::Tls => {
+                let (brokers, ca) = (cluster.bootstrap(Listener::Tls), cluster.authority.file.display());
+                (format!("--bootstrap {brokers} {ports} --broker-tls-ca {ca} --witness"), local)
+            }
+            Self::Transparent => {
+                let ports = [1, 2, 3, GUEST].map(|node| cluster.port(node, Listener::Direct).to_string());
+                (format!("--transparent {listen} --redirect-ports {}", ports.join(",")), direct)
+            }
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -36,76 +74,31 @@ pub struct RouteOutcome {
     pub false_alarms: Vec<String>,
     /// After each round of the proxy's last life.
     pub resident_kib: Vec<u64>,
-    /// Apart from pipes and with no client connected: before the first round, and after the last.
+    /// Apart from pipes and brokers' ports, and with no client connected: before the first round, and after the last.
     pub descriptors: [usize; 2],
 }
 
-/// The proxies are killed in the first third only, so that the rest shows whether they leak.
-/// Panics unless every record is accounted for and the descriptors are level.
-pub fn soak(length: Duration) -> Outcome {
-    let mut cluster = Cluster::start();
-    let listen = free_ports(8);
-    let rewriting = format!("--bootstrap {} --listen {listen}", cluster.bootstrap(Listener::Direct));
-    let (forward, front) = (cluster.forward_flags(), cluster.bootstrap(Listener::Front));
-    let mut routes = [("rewriting", rewriting, format!("127.0.0.1:{listen}")), ("forward", forward, front)]
-        .map(|(name, flags, bootstrap)| Route::start(&mut cluster, name, &flags, &bootstrap));
-    let (mut outcome, mut random, began) = (Outcome::default(), fastrand::Rng::with_seed(951), Instant::now());
-    for (round, victim) in NODES.into_iter().cycle().enumerate() {
-        let kills_proxies = round == 0 || began.elapsed() < length / 3;
-        for route in &mut routes {
-            for _ in 0..3 {
-                let partition = random.usize(..2 * PARTITIONS as usize);
-                let leader = cluster.operator.describe(route.topic())[partition].leader;
-                cluster.operator.move_leader(route.topic(), partition, leader % 3 + 1);
-                outcome.leader_moves += 1;
-            }
-            if kills_proxies {
-                route.kill_proxy();
-            }
-        }
-        cluster.kill_node(victim);
-        outcome.broker_kills += 1;
-        if kills_proxies {
-            // In mid-outage too, when clients redial ports that the new process has not been told of.
-            sleep_ms(random.u64(..4000));
-            routes.iter_mut().for_each(Route::kill_proxy);
-        }
-        routes.iter().for_each(Route::wait_for_progress);
-        cluster.start_node(victim);
-        for route in &mut routes {
-            cluster.operator.wait_until_settled(route.topic());
-            route.wait_for_progress();
-            route.outcome.resident_kib.push(route.proxy.process.memory_kib("VmRSS"));
-        }
-        let resident = routes.each_ref().map(|route| route.outcome.resident_kib.last().unwrap());
-        eprintln!("round {round} ended {} s in; resident KiB {resident:?}", began.elapsed().as_secs());
-        if !kills_proxies && began.elapsed() >= length {
-            break;
-        }
-    }
-    Outcome { routes: routes.map(|route| route.finish(&cluster)).into(), ..outcome }
-}
-
-struct Route {
-    proxy: Proxy,
+pub struct Route {
+    kind: Kind,
+    pub proxy: Proxy,
+    pub bootstrap: String,
     /// The idempotent one, and the transactional one.
     producers: [Driver; 2],
     group: [Driver; 2],
-    outcome: RouteOutcome,
+    pub outcome: RouteOutcome,
 }
 
 impl Route {
-    fn start(cluster: &mut Cluster, name: &'static str, flags: &str, bootstrap: &str) -> Self {
+    pub fn start(cluster: &mut Cluster, kind: Kind, all: &[Kind]) -> Self {
+        let (name, (flags, bootstrap)) = (kind.name(), kind.set_up(cluster, all));
         let replicas: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
         cluster.operator.create(name, &replicas.repeat(2));
-        let proxy = Proxy::start(&format!("{flags} {FLAGS}"));
+        let proxy = Proxy::start(&format!("{flags} {FLAGS} --instance {name} --admin {}", free_ports(1)));
         // The sockets that asked whether it is ready take a moment to close.
-        let settled = (0..20).inspect(|_| sleep_ms(50)).map(|_| descriptors(&proxy)[0]).min().unwrap();
-        // The rewriting route opens a listener for each broker at the first Metadata.
-        let at_rest = settled + if name == "rewriting" { NODES.len() } else { 0 };
+        let at_rest = (0..20).inspect(|_| sleep_ms(50)).map(|_| descriptors(&proxy)[0]).min().unwrap();
         let start = |role: &str, settings: &[&str], first_partition: Option<i32>| {
             let id = format!("{name}-{role}");
-            let client = Client { settings, ..java(cluster, &id, bootstrap, name) };
+            let client = Client { settings, ..java(cluster, &id, &bootstrap, name) };
             first_partition.map_or_else(
                 || client.consume(),
                 |first_partition| client.produce(Pace { first_partition, burst: 10, ..Pace::steady(PARTITIONS, 250) }),
@@ -119,29 +112,32 @@ impl Route {
                 start("transactional", &[padded, &transactional], Some(PARTITIONS)),
             ],
             group: ["member-a", "member-b"].map(|role| start(role, &member, None)),
+            kind,
             proxy,
+            bootstrap: bootstrap.clone(),
             outcome: RouteOutcome { name, descriptors: [at_rest, 0], ..RouteOutcome::default() },
         };
         route.wait_for_progress();
         route
     }
 
-    fn topic(&self) -> &'static str {
+    pub fn topic(&self) -> &'static str {
         self.outcome.name
     }
 
-    fn kill_proxy(&mut self) {
+    pub fn kill_proxy(&mut self) {
         self.check_for_faults();
         self.proxy.restart();
         self.outcome.proxy_kills += 1;
         self.outcome.resident_kib.clear();
     }
 
-    fn wait_for_progress(&self) {
+    pub fn wait_for_progress(&self) {
         self.producers.iter().for_each(|producer| producer.wait_for_progress(PARTITIONS));
     }
 
-    fn finish(mut self, cluster: &Cluster) -> RouteOutcome {
+    /// Ends the clients, and accounts for every record.
+    pub fn end_traffic(&mut self, cluster: &Cluster) {
         let [idempotent, transactional] = self.producers.each_mut().map(Driver::finish);
         assert!(idempotent.iter().all(|message| message.ok), "an idempotent send failed");
         let (mut acknowledged, aborted): (Vec<Message>, Vec<Message>) =
@@ -160,13 +156,11 @@ impl Route {
 
         self.group.iter_mut().for_each(|member| member.process.kill());
         self.proxy.wait_for_metric("open_connections", &[], 0.0);
-        self.check_the_proxy();
-        self.outcome
     }
 
     /// Reads straight from the brokers, so that no fault of the proxy can hide another.
     fn check_the_topic(&self, cluster: &Cluster, acknowledged: &[Message]) {
-        let (id, direct) = (format!("{}-auditor", self.topic()), cluster.bootstrap(Listener::Direct));
+        let (id, direct) = (format!("{}-auditor", self.topic()), cluster.bootstrap(Listener::Peer));
         let auditor =
             Client { settings: &["isolation.level=read_committed"], ..java(cluster, &id, &direct, self.topic()) }
                 .consume();
@@ -201,14 +195,17 @@ impl Route {
         }
     }
 
-    fn check_the_proxy(&mut self) {
+    pub fn finish(mut self) -> RouteOutcome {
         self.check_for_faults();
         assert_eq!(self.proxy.metric("held_bytes", &[]), 0.0);
-        // The scrape's own socket may take a moment to close.
+        // A witness may have a connection to each broker. The scrape's own socket may take a moment to close.
+        let leeway = if self.kind == Kind::Tls { NODES.len() } else { 0 };
+        let broker_ports = self.proxy.metric("broker_ports", &[]) as usize;
         wait_until("the descriptors to be as at the start", || {
             let [others, pipes] = descriptors(&self.proxy);
-            self.outcome.descriptors[1] = others;
-            others == self.outcome.descriptors[0] && pipes <= POOLED_PIPE_ENDS
+            let [before, after] = &mut self.outcome.descriptors;
+            *after = others - broker_ports;
+            after.abs_diff(*before) <= leeway && pipes <= POOLED_PIPE_ENDS
         });
         let pages = ["/metrics", "/api/v1/overview"].map(|path| self.proxy.get(path).1).concat();
         let (summary, events) = (self.proxy.stop(), self.proxy.events_file());
@@ -223,11 +220,12 @@ impl Route {
         self.outcome.false_alarms = alarms.map(|finding| finding["evidence"].to_string()).collect();
         self.outcome.stalls = summary["stalls"].as_u64().unwrap();
         assert!(self.outcome.stalls > 0 && summary["open_stalls"] == 0, "{summary}");
+        self.outcome
     }
 }
 
 /// Each partition's record numbers, in the order given.
-fn numbers(messages: &[Message]) -> BTreeMap<i32, Vec<u64>> {
+pub fn numbers(messages: &[Message]) -> BTreeMap<i32, Vec<u64>> {
     let partitions: BTreeSet<i32> = messages.iter().map(|message| message.partition).collect();
     let of = |partition| messages.iter().filter(move |message| message.partition == partition);
     partitions.into_iter().map(|partition| (partition, of(partition).map(|message| message.number).collect())).collect()
