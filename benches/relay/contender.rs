@@ -87,7 +87,10 @@ impl Contender {
     pub fn other(name: &str, port: u16, command: &mut Command, config: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("config"), config).unwrap();
-        let mut process = Process::spawn(command.current_dir(folder.path()).arg(folder.path().join("config")), &folder.path().join("log"));
+        let mut process = Process::spawn(
+            command.current_dir(folder.path()).arg(folder.path().join("config")),
+            &folder.path().join("log"),
+        );
         wait_until(name, || {
             assert_eq!(
                 process.exited(),

@@ -18,17 +18,19 @@ mod real_kafka;
 mod scale;
 mod side_by_side;
 mod statistics;
+mod storms;
 mod workload;
 
 /// Takes the number of rounds.
 type Section = fn(usize);
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 10] = [
     ("kafka", real_kafka::producer_performance),
     ("workloads", side_by_side::plaintext),
     ("tls", side_by_side::tls),
     ("page", side_by_side::open_page),
-    ("storm", scale::storm),
+    ("storm", storms::bystander),
+    ("figures", storms::figures),
     ("memory", scale::memory),
     ("growth", scale::growth),
     ("frames", frames::longest_turns),

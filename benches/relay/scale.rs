@@ -1,51 +1,14 @@
-//! A storm, idle connections, and ten times as much of everything.
+//! Idle connections, floods, and ten times as much of everything.
 
 use std::net::TcpStream;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::contender::{Contender, HAPROXY_COPYING};
-use crate::load::{Load, ROUND, exchange};
+use crate::load::{Load, ROUND};
 use crate::statistics::Samples;
 use crate::support::free_ports;
 use crate::support::peer::Peer;
 use crate::workload::{Workload, listing, producing};
-
-/// A second holds one storm: 10,000 partitions refused, and 300 ms later all acknowledged.
-pub fn storm(rounds: usize) {
-    let load = Load::start(None);
-    let (mut contender, ping) = (Contender::forwarding(&load, ""), Workload::ping());
-    let requests = (0..100).map(|index| {
-        producing(
-            index + 1,
-            "stormy",
-            index as i32 % 50 * 200..index as i32 % 50 * 200 + 200,
-            100,
-            if index < 50 { 6 } else { 0 },
-        )
-    });
-    let both = Workload::new("storm", 2, 1, ping.exchanges.iter().cloned().chain(requests).collect());
-    let (storms, mut p99) = (rounds * 3, [Samples::default(), Samples::default()]);
-    for stormy in [false, true].into_iter().cycle().take(storms * 2) {
-        let mut streams = load.connect(&both, contender.port);
-        let (mut stream, exchanges) = (streams.remove(1), both.exchanges.clone());
-        let storm = load.runtime.spawn(async move {
-            for half in exchanges[1..].chunks(50).filter(|_| stormy) {
-                for request in half {
-                    exchange(&mut stream, request).await;
-                }
-                tokio::time::sleep(Duration::from_millis(300)).await;
-            }
-        });
-        p99[usize::from(stormy)].0.push(load.drive(&ping, streams, ROUND).quantile(0.99));
-        load.runtime.block_on(storm).unwrap();
-        crate::support::sleep_ms(1000);
-    }
-    assert_eq!(
-        contender.proxy().metric("stalls_total", &[("cause", "leadership_error"), ("outcome", "recovered")]),
-        10_000.0 * storms as f64
-    );
-    println!("A bystander's p99, µs: {} in calm, {} in a storm: {}", p99[0], p99[1], p99[1].over(&p99[0]).against(1.5));
-}
 
 pub fn memory(_: usize) {
     let load = Load::start(None);

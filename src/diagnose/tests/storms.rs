@@ -130,11 +130,10 @@ fn an_offline_partition_is_a_finding_for_six_minutes_after_it_was_last_seen() {
     sim.at(0);
     link.polls_until(70_000, &frames::metadata(&BROKERS, TOPIC, &[(-1, 2)]));
     let is_raised = || sim.pipeline.diagnosis.lock().finding_counts(FindingKind::OfflinePartition).0 > 0;
-    // The last reminder that it has no leader came at 64 s.
-    sim.at(424_000);
+    // The last answer came at 69 s.
+    sim.at(429_000);
     assert!(is_raised());
-    while is_raised() {sim.wait(1000);} eprintln!("{}", sim.ms());
-    sim.at(425_000);
+    sim.at(430_000);
     assert!(!is_raised());
     sim.at(600_000);
     link.metadata(&[(-1, 2)]);

@@ -200,11 +200,12 @@ impl Route {
         assert_eq!(self.proxy.metric("held_bytes", &[]), 0.0);
         // A witness may have a connection to each broker. The scrape's own socket may take a moment to close.
         let leeway = if self.kind == Kind::Tls { NODES.len() } else { 0 };
-        let broker_ports = self.proxy.metric("broker_ports", &[]) as usize;
+        let broker_ports =
+            ["listed", "retired"].map(|state| self.proxy.metric("broker_ports", &[("state", state)]) as usize);
         wait_until("the descriptors to be as at the start", || {
             let [others, pipes] = descriptors(&self.proxy);
             let [before, after] = &mut self.outcome.descriptors;
-            *after = others - broker_ports;
+            *after = others - broker_ports.iter().sum::<usize>();
             after.abs_diff(*before) <= leeway && pipes <= POOLED_PIPE_ENDS
         });
         let pages = ["/metrics", "/api/v1/overview"].map(|path| self.proxy.get(path).1).concat();
