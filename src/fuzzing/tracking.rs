@@ -71,8 +71,11 @@ fn settings(tiny: bool) -> Settings {
 pub fn check(Pipeline { tracker, origin, .. }: &Pipeline, events: &[Event], now: Time) {
     assert_eq!(tracker.cluster_snapshot(now).observer_faults, 0);
     let (mut reported_errors, mut counted_errors) = (0, 0);
-    for event in events {
+    // By the clock as it stood at the event in hand.
+    let mut end = tracker.timestamp(now);
+    for event in events.iter().rev() {
         match &event.body {
+            Body::ClockStep(step) => end.0 -= step.by_ms,
             Body::Errors(errors) => reported_errors += errors.count,
             Body::Stall(stall) => {
                 let (phases, blame) = (stall.phases_ms, stall.blame_ms);
@@ -81,7 +84,7 @@ pub fn check(Pipeline { tracker, origin, .. }: &Pipeline, events: &[Event], now:
                     assert!(parts.iter().all(|part| *part >= 0.0), "{stall:#?}");
                     assert!((parts.iter().sum::<f64>() - stall.duration_ms).abs() < 0.01, "{stall:#?}");
                 }
-                assert!(stall.end() <= tracker.timestamp(now), "{stall:#?}");
+                assert!(stall.end() <= end, "{stall:#?}");
             }
             _ => {}
         }

@@ -16,6 +16,8 @@ use crate::support::{free_ports, sleep_ms, wait_until};
 
 /// The first id of the brokers that join for one round each.
 const GUEST: i32 = 4;
+/// Pages of the program are left out. The system takes them back when it likes, which would hide a leak.
+const OWN_MEMORY: &str = "RssAnon";
 
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -64,10 +66,10 @@ pub fn soak(length: Duration, kinds: &[Kind]) -> Outcome {
         for route in &mut routes {
             cluster.operator.wait_until_settled(route.topic());
             route.wait_for_progress();
-            route.outcome.resident_kib.push(route.proxy.process.memory_kib("VmRSS"));
+            route.outcome.resident_kib.push(route.proxy.process.memory_kib(OWN_MEMORY));
         }
-        outcome.fleet_kib.push(fleet.process.memory_kib("VmRSS"));
-        outcome.witness_kib.push(witness.memory_kib("VmRSS"));
+        outcome.fleet_kib.push(fleet.process.memory_kib(OWN_MEMORY));
+        outcome.witness_kib.push(witness.memory_kib(OWN_MEMORY));
         let resident =
             routes.iter().map(|route| &route.outcome.resident_kib).chain([&outcome.fleet_kib, &outcome.witness_kib]);
         let resident: Vec<_> = resident.filter_map(|samples| samples.last()).collect();
