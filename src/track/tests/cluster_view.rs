@@ -97,7 +97,7 @@ fn metadata_that_comes_in_many_reads_tells_the_same_as_in_one() {
         ask(0, listing(&[TOPIC, "b", "gone"], |_| (1, 1)));
         ask(100, listing(&[TOPIC, "b", "gone"], |_| (1, 1)));
         let batch = sim.batch();
-        link.produce(batch.clone());
+        link.produce(batch);
         link.answer(6);
         ask(200, listing(&[TOPIC, "b"], |partition| if partition % 500 == 499 { (-1, 2) } else { (2, 2) }));
         sim.at(400);
