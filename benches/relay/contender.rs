@@ -164,7 +164,7 @@ impl Contender {
             Running::Other(process, _) => process,
             Running::Leaderlens(proxy) => &mut proxy.process,
         };
-        process.signal(Signal::INT);
+        process.signal(Signal::TERM);
         process.wait();
         process.stderr()
     }

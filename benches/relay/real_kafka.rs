@@ -38,8 +38,13 @@ pub fn producer_performance(rounds: usize) {
     ];
     produce(&contenders[1], WARM_UP);
     let mut figures = contenders.each_ref().map(|_| RUNS.map(|_| [(); 3].map(|()| Samples::default())));
+    // The transactions of a Kafka 4 client fail through Kroxylicious 0.9.0.
+    let takes_part =
+        |index: usize, run: usize| (contenders[index].name.as_str(), RUNS[run].0) != ("Kroxylicious", "Transactions");
     for (round, run) in (0..rounds).flat_map(|round| (0..RUNS.len()).map(move |run| (round, run))) {
-        for index in (0..contenders.len()).cycle().skip(round).take(contenders.len()) {
+        for index in
+            (0..contenders.len()).cycle().skip(round).take(contenders.len()).filter(|index| takes_part(*index, run))
+        {
             let measured = produce(&contenders[index], RUNS[run].1);
             figures[index][run].iter_mut().zip(measured).for_each(|(samples, figure)| samples.0.push(figure));
         }
@@ -48,7 +53,8 @@ pub fn producer_performance(rounds: usize) {
         "| Run | Proxy | Records a second | p99, ms | Proxy CPU, ms | CPU ÷ HAProxy's |\n|---|---|--:|--:|--:|--:|"
     );
     for (run, (name, _)) in RUNS.iter().enumerate() {
-        for (contender, [rate, p99, cpu]) in contenders.iter().zip(figures.iter().map(|runs| &runs[run])) {
+        for index in (0..contenders.len()).filter(|index| takes_part(*index, run)) {
+            let (contender, [rate, p99, cpu]) = (&contenders[index], &figures[index][run]);
             println!("| {name} | {} | {rate} | {p99} | {cpu} | {} |", contender.name, cpu.over(&figures[0][run][2]));
         }
     }
