@@ -72,7 +72,9 @@ fn twenty_leader_moves_lose_nothing_and_every_refusal_is_counted() {
             && stall["to_broker"].is_i64()),
         "{refused:#?}"
     );
-    assert_eq!(summary.lines().filter(|line| line.starts_with("payments  ")).count(), 1);
+    // The table of waits names it too, if the new cluster kept it waiting for its producer id.
+    let apps = summary.split("\n\n").find(|table| table.starts_with("APP ")).unwrap();
+    assert_eq!(apps.lines().filter(|line| line.starts_with("payments  ")).count(), 1);
 }
 
 #[test]
