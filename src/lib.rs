@@ -50,6 +50,6 @@ pub use cli::main;
 /// For this package's own benchmarks. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::track::{Connection, METADATA_TURN_BYTES, Settings, Time, Tracker};
+    pub use crate::track::{Connection, METADATA_TURN_BYTES, Read, Settings, Time, Tracker, Turn};
     pub use crate::wire::{Api, HostPort, Progress, RequestScanner, ResponseScanner};
 }

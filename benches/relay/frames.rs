@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use leaderlens::internals::{
-    Api, Connection, HostPort, METADATA_TURN_BYTES, Progress, ResponseScanner, Settings, Time, Tracker,
+    Api, Connection, HostPort, METADATA_TURN_BYTES, Progress, Read, ResponseScanner, Settings, Time, Tracker, Turn,
 };
 
 use crate::statistics::{Samples, at_most};
@@ -49,18 +49,21 @@ pub fn longest_turns(rounds: usize) {
     println!("\nAn unchanged answer costs {} its scan, which takes {scans} ms.", figures[1][1].over(&scans));
 }
 
-/// Milliseconds for each read, in the sizes in which the relay reads.
+/// Milliseconds for each turn, with reads of the sizes that the relay uses.
 fn turns(tracker: &Tracker, connection: &mut Connection, (request, response): &Exchange) -> Samples {
     let mut turns = Samples::default();
-    let mut time = |turn: &mut dyn FnMut()| {
-        let began = Instant::now();
-        turn();
-        turns.0.push(began.elapsed().as_secs_f64() * 1e3);
+    let mut time = |connection: &mut Connection, take_turn: fn(&mut Connection, &mut Read<'_>) -> Turn, bytes| {
+        let (mut read, mut turn) = (Read { skipped: 0, bytes, at: Time::ZERO }, Turn::MoreToDo);
+        while turn == Turn::MoreToDo {
+            let began = Instant::now();
+            turn = take_turn(connection, &mut read);
+            turns.0.push(began.elapsed().as_secs_f64() * 1e3);
+        }
         tracker.take_events();
     };
-    request.chunks(READ_BYTES).for_each(|read| time(&mut || connection.client_sent(0, read, Time::ZERO)));
+    request.chunks(READ_BYTES).for_each(|bytes| time(connection, Connection::clients_turn, bytes));
     let size = if connection.awaits_metadata() { METADATA_TURN_BYTES } else { READ_BYTES };
-    response.chunks(size).for_each(|read| time(&mut || connection.broker_sent(0, read, Time::ZERO)));
+    response.chunks(size).for_each(|bytes| time(connection, Connection::brokers_turn, bytes));
     turns
 }
 

@@ -32,9 +32,9 @@ mod wall_clock;
 #[cfg(test)]
 mod tests;
 
-pub use client::Traffic;
+pub use client::{Traffic, Turn};
 pub use cluster::EndpointId;
-pub use connection::{Connection, METADATA_TURN_BYTES};
+pub use connection::{Connection, METADATA_TURN_BYTES, Read};
 pub use histogram::{Histogram, bucket_bounds};
 pub use naming::{IdFolding, Pattern, TopicFilter};
 pub use settings::Settings;

@@ -77,12 +77,14 @@ impl Shared {
 pub struct Context<'a> {
     pub shared: &'a Shared,
     pub now: Time,
+    /// How many times the call has run the stall machine.
+    pub steps: usize,
     cluster: Option<MutexGuard<'a, Cluster>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(shared: &'a Shared, now: Time) -> Self {
-        Self { shared, now, cluster: None }
+        Self { shared, now, steps: 0, cluster: None }
     }
 
     pub fn cluster(&mut self) -> &mut Cluster {

@@ -2,7 +2,7 @@
 
 use kafka_protocol::messages::{ApiVersionsRequest, SaslHandshakeRequest, SaslHandshakeResponse};
 
-use crate::support::frames::{Records, framed, metadata, produce, raw_request, request, response, text};
+use crate::support::frames::{Records, framed, metadata, produce, produced, raw_request, request, response, text};
 use crate::support::free_ports;
 use crate::support::peer::Broker;
 use crate::support::proxy::{Proxy, Scrape, http_get};
@@ -26,6 +26,30 @@ fn unacknowledged_writes_are_never_paired() {
         ["acks_0", "unpaired"].map(|reason| scrape.sum("unobserved_frames_total", &[("reason", reason)])),
         [10_000.0, 1.0]
     );
+}
+
+#[test]
+fn pipelined_frames_of_thousands_of_stalls_pass_unchanged_and_are_all_counted() {
+    let setup = Forwarded::start("");
+    let mut link = setup.link();
+    for (first, error) in [(0, 6), (3, 0)] {
+        let partitions = |frame: i32| frame * 1000..frame * 1000 + 1000;
+        let (requests, responses): (Vec<_>, Vec<_>) = (0..3)
+            .map(|frame| {
+                let batches = Vec::from_iter(partitions(frame).map(|partition| (partition, Records::default())));
+                let answers = Vec::from_iter(partitions(frame).map(|partition| (partition, error)));
+                (
+                    request(12, first + frame, "c", &produce("t", -1, &batches)),
+                    response(12, first + frame, &produced("t", &answers)),
+                )
+            })
+            .unzip();
+        link.exchange(&requests.concat(), &responses.concat());
+    }
+    // A response is passed on only after its last turn.
+    let scrape = setup.proxy.scrape();
+    let figures = ["stalls_total", "open_stalls", "partition_errors_total"].map(|name| scrape.sum(name, &[]));
+    assert_eq!(figures, [3000.0, 0.0, 3000.0]);
 }
 
 #[test]

@@ -87,7 +87,7 @@ impl<'a, 'r> Flow<'a, 'r> {
         }
         let busy = state.busy();
         state.stats().bytes_copied.add(chunk.len());
-        let (bytes, skippable) = state.see(*side, 0, &chunk)?;
+        let (bytes, skippable) = state.see(*side, 0, &chunk).await?;
         if let Cow::Owned(_) = bytes {
             state.until_ports_are_saved().await;
         }
@@ -120,7 +120,7 @@ impl<'a, 'r> Flow<'a, 'r> {
             let (_busy, moved) = (self.state.busy(), pipe.len());
             left -= moved;
             self.state.stats().bytes_spliced.add(moved);
-            self.state.see(self.side, moved, &[])?;
+            self.state.see(self.side, moved, &[]).await?;
             watching_client(self.side, &self.reader, self.state, pipe.drain_into(to)).await?;
             count_toward_turn(&mut self.moved_in_turn, moved).await;
         }

@@ -14,7 +14,7 @@ use crate::relay::Relay;
 use crate::relay::rewrite::Patcher;
 use crate::security::Peer;
 use crate::stats::{Refusal, RelayStats};
-use crate::track::{Connection, Time};
+use crate::track::{Connection, Read, Time, Turn};
 
 /// Shared by a connection's two flows, which run in one task, so its locks are never contended.
 pub struct SessionState<'r> {
@@ -51,20 +51,19 @@ impl<'r> SessionState<'r> {
 
     /// Takes `skipped` unseen bytes and then `bytes`. Returns what to send for `bytes`, and how many
     /// of the next need not be seen.
-    pub(super) fn see<'a>(&self, side: Side, skipped: usize, bytes: &'a [u8]) -> Result<(Cow<'a, [u8]>, usize), End> {
-        let skippable = self.observe(|observer, now| match side {
-            Side::Client => {
-                observer.client_sent(skipped, bytes, now);
-                observer.client_skippable()
+    pub(super) async fn see<'a>(
+        &self,
+        side: Side,
+        skipped: usize,
+        bytes: &'a [u8],
+    ) -> Result<(Cow<'a, [u8]>, usize), End> {
+        let mut read = Read { skipped, bytes, at: self.relay.clock.now() };
+        let skippable = loop {
+            match self.observe_for_a_turn(side, &mut read) {
+                Some(skippable) => break skippable,
+                None => tokio::task::yield_now().await,
             }
-            Side::Broker => {
-                observer.broker_sent(skipped, bytes, now);
-                if observer.learned_addresses() {
-                    self.relay.new_addresses.notify_one();
-                }
-                observer.broker_skippable()
-            }
-        });
+        };
         let Some(patcher) = &self.patcher else { return Ok((bytes.into(), skippable)) };
         let patched = match side {
             Side::Client => patcher.lock().client_sent(skipped, bytes).map(|skippable| (bytes.into(), skippable)),
@@ -72,6 +71,21 @@ impl<'r> SessionState<'r> {
         };
         let (bytes, patchers_skippable) = patched.map_err(|reason| self.unpatchable(reason))?;
         Ok((bytes, skippable.min(patchers_skippable)))
+    }
+
+    /// After the last turn, how many of the next bytes the observer need not see.
+    fn observe_for_a_turn(&self, side: Side, read: &mut Read<'_>) -> Option<usize> {
+        let mut observer = self.observer.lock();
+        match side {
+            Side::Client => (observer.clients_turn(read) == Turn::Last).then(|| observer.client_skippable()),
+            Side::Broker => {
+                let turn = observer.brokers_turn(read);
+                if observer.learned_addresses() {
+                    self.relay.new_addresses.notify_one();
+                }
+                (turn == Turn::Last).then(|| observer.broker_skippable())
+            }
+        }
     }
 
     /// Returns at once unless the last response gave this client addresses.
@@ -96,8 +110,8 @@ impl<'r> SessionState<'r> {
         });
     }
 
-    fn observe<T>(&self, work: impl FnOnce(&mut Connection, Time) -> T) -> T {
-        work(&mut self.observer.lock(), self.relay.clock.now())
+    fn observe(&self, work: impl FnOnce(&mut Connection, Time)) {
+        work(&mut self.observer.lock(), self.relay.clock.now());
     }
 
     pub(super) fn read_failed(&self, side: Side, error: &io::Error) -> End {

@@ -2,13 +2,91 @@
 
 use super::Client;
 use super::connection::{ConnectionId, InFlight};
+use super::turns::FrameWork;
 use crate::event::{Bound, Role};
 use crate::track::shared::Context;
-use crate::track::stall::{Attempt, Input, Key, Sent, State, Success};
+use crate::track::stall::{Attempt, Input, Key, Sent, StallId, State, Success};
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::wire::{Payload, Response};
+use crate::wire::{Answer, Payload, Response};
 
 const ROLE: Role = Role::Fetch;
+
+/// A request, as it bears on the stalls of the partitions that it covers.
+struct Polling {
+    id: ConnectionId,
+    sent: Sent,
+    retried: bool,
+    /// Whether it asks for a later offset than the last did.
+    advanced: bool,
+}
+
+impl FrameWork for Polling {
+    type Partition = (PartitionKey, StallId);
+
+    fn partition(&mut self, (partition, stall): Self::Partition, client: &mut Client, cx: &mut Context<'_>) {
+        let input = Input::Polled(client.poll(self.id, partition, self.sent));
+        self.retried |= client.step(Key::new(ROLE, partition), Some(stall), input, cx).retried;
+    }
+
+    fn finish(self, client: &mut Client, cx: &mut Context<'_>) {
+        if self.advanced {
+            client.consumer_advanced(cx);
+        }
+        client.counters.retries += u64::from(self.retried);
+    }
+}
+
+/// A response, as it bears on the partitions that it lists.
+#[derive(Clone, Copy)]
+struct Listed {
+    id: ConnectionId,
+    sent: Sent,
+    /// An incremental response leaves out partitions that are healthy and idle. A throttled or
+    /// failed one leaves out everything, errors included.
+    silence_is_success: bool,
+}
+
+impl FrameWork for Listed {
+    type Partition = (PartitionKey, Answer);
+
+    #[inline]
+    fn partition(&mut self, (partition, answer): Self::Partition, client: &mut Client, cx: &mut Context<'_>) {
+        if answer.error.is_error() {
+            let attempt = client.poll(self.id, partition, self.sent);
+            client.fetch_failed(partition, attempt.payload, cx.now);
+            client.refused(Key::new(ROLE, partition), attempt, &answer, cx);
+        } else if let Some(replica) = answer.read_replica {
+            client.feed_each(Key::new(ROLE, partition), |_, _| true, Input::Redirected(replica), cx);
+        } else {
+            client.fetch_succeeded(self.id, partition, self.sent, answer.base_offset, cx);
+        }
+    }
+
+    fn finish(self, client: &mut Client, cx: &mut Context<'_>) {
+        if !client.stalls.any(ROLE) {
+            return;
+        }
+        let omitted = client.select(|key, state| {
+            let waiting =
+                state.open().is_some_and(|stall| stall.newest_request == self.sent.number && stall.has_request_out());
+            key.role == ROLE && waiting && (self.silence_is_success || matches!(state, State::Overdue(_)))
+        });
+        client.in_turns(Omitted(self), omitted.into_iter().filter_map(|(key, _)| key.resource.partition()), cx);
+    }
+}
+
+/// The same response, as it bears on the stalled partitions that it leaves out.
+struct Omitted(Listed);
+
+impl FrameWork for Omitted {
+    type Partition = PartitionKey;
+
+    fn partition(&mut self, partition: PartitionKey, client: &mut Client, cx: &mut Context<'_>) {
+        client.fetch_succeeded(self.0.id, partition, self.0.sent, -1, cx);
+    }
+
+    fn finish(self, _: &mut Client, _: &mut Context<'_>) {}
+}
 
 impl Client {
     pub(super) fn fetch_sent(&mut self, id: ConnectionId, session_id: i32, flight: InFlight, cx: &mut Context<'_>) {
@@ -36,17 +114,9 @@ impl Client {
         let covered = covered.filter_map(|(key, stall, _)| {
             Some((key.resource.partition().filter(|key| session.contains_key(key))?, stall))
         });
-        let mut retried = false;
-        for (partition, stall) in covered.collect::<Vec<_>>() {
-            retried |= self
-                .step(Key::new(ROLE, partition), Some(stall), Input::Polled(self.poll(id, partition, flight.sent)), cx)
-                .retried;
-        }
-        if advanced {
-            self.consumer_advanced(cx);
-        }
+        let covered = Vec::from_iter(covered).into_iter();
+        self.in_turns(Polling { id, sent: flight.sent, retried: false, advanced }, covered, cx);
         self.last_fetch = cx.now;
-        self.counters.retries += u64::from(retried);
         self.launch(id, flight);
     }
 
@@ -58,40 +128,15 @@ impl Client {
         topics: &[TopicKey],
         cx: &mut Context<'_>,
     ) {
-        let sent = flight.sent;
         if let Some(connection) = self.connections.get_mut(&id) {
             connection.session_id = response.session_id;
             connection.fetches_answered += u64::from(response.throttle_ms <= 0 && !response.error.is_error());
         }
-        for answer in &response.answers {
-            let partition = PartitionKey::of(topics, answer.topic, answer.partition);
-            if partition.topic == TopicKey::OTHER {
-                continue;
-            }
-            if answer.error.is_error() {
-                let attempt = self.poll(id, partition, sent);
-                self.fetch_failed(partition, attempt.payload, cx.now);
-                self.refused(Key::new(ROLE, partition), attempt, answer, cx);
-            } else if let Some(replica) = answer.read_replica {
-                self.feed_each(Key::new(ROLE, partition), |_, _| true, Input::Redirected(replica), cx);
-            } else {
-                self.fetch_succeeded(id, partition, sent, answer.base_offset, cx);
-            }
-        }
-        if !self.stalls.any(ROLE) {
-            return;
-        }
-        // An incremental response leaves out partitions that are healthy and idle. A throttled or
-        // failed one leaves out everything, errors included.
         let silence_is_success = flight.incremental && !response.error.is_error() && response.throttle_ms <= 0;
-        let omitted = self.select(|key, state| {
-            let waiting =
-                state.open().is_some_and(|stall| stall.newest_request == sent.number && stall.has_request_out());
-            key.role == ROLE && waiting && (silence_is_success || matches!(state, State::Overdue(_)))
-        });
-        for partition in omitted.into_iter().filter_map(|(key, _)| key.resource.partition()) {
-            self.fetch_succeeded(id, partition, sent, -1, cx);
-        }
+        let answers = response.answers.iter();
+        let answers = answers.map(|answer| (PartitionKey::of(topics, answer.topic, answer.partition), *answer));
+        let followed = answers.filter(|(partition, _)| partition.topic != TopicKey::OTHER);
+        self.in_turns(Listed { id, sent: flight.sent, silence_is_success }, followed, cx);
     }
 
     /// The log ends at `end`, or that is -1.

@@ -1,5 +1,7 @@
 //! Feeds inputs to a client's stalls, and acts on what the machine makes of them.
 
+use smallvec::SmallVec;
+
 use super::Client;
 use crate::event::{Body, Cause, SignKind};
 use crate::track::Time;
@@ -47,7 +49,9 @@ impl Client {
         input: Input<'_>,
         cx: &mut Context<'_>,
     ) {
-        for id in self.stalls.of(key).filter(|(id, state)| chosen(*id, state)).map(|(id, _)| id).collect::<Vec<_>>() {
+        let ids: SmallVec<[StallId; 2]> =
+            self.stalls.of(key).filter(|(id, state)| chosen(*id, state)).map(|(id, _)| id).collect();
+        for id in ids {
             self.step(key, Some(id), input, cx);
         }
     }
@@ -63,6 +67,7 @@ impl Client {
     }
 
     pub(super) fn step(&mut self, key: Key, id: Option<StallId>, input: Input<'_>, cx: &mut Context<'_>) -> Effect {
+        cx.steps += 1;
         let (shared, now, role) = (cx.shared, cx.now, &self.roles[key.role as usize]);
         let facts = Facts {
             now,

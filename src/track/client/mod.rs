@@ -15,6 +15,7 @@ mod produce;
 mod role;
 mod startup;
 mod timers;
+mod turns;
 mod unseen;
 
 use std::hash::BuildHasher;
@@ -25,6 +26,7 @@ pub use connection::{Arrival, ConnectionId, PathProbe, Ticket};
 pub use counters::{Counters, OTHER_API, OTHER_ERROR, Scope, Traffic};
 use foldhash::HashMap;
 pub use role::{Figures, RoleState};
+pub use turns::{Leftover, Turn};
 
 use self::connection::{ClientConnection, InFlight, ParkedSessions, Purpose, Spares};
 use self::coordinators::Coordinators;
@@ -53,6 +55,8 @@ pub struct Client {
     /// Indexed by role.
     pub roles: [RoleState; 2],
     pub stalls: StallTable,
+    /// What the last call left for later turns. Its caller takes it.
+    pub leftover: Option<Leftover>,
     follows_stalls: bool,
     requests: u64,
     connections: HashMap<ConnectionId, ClientConnection>,
@@ -89,6 +93,7 @@ impl Client {
             counters: Counters::new(now),
             roles: Default::default(),
             stalls: StallTable::default(),
+            leftover: None,
             follows_stalls: true,
             requests: 0,
             connections: HashMap::default(),
@@ -292,14 +297,14 @@ impl Client {
 
     fn answered(&mut self, ticket: Ticket, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) {
         let Some(connection) = self.connections.get_mut(&ticket.connection) else { return };
-        let Some(mut flight) = connection.land(ticket.sent.number) else { return };
+        let Some(flight) = connection.land(ticket.sent.number) else { return };
         let own_time = flight.paused + flight.unread(&connection.unread, cx.now);
         if own_time >= cx.shared.settings.slow_after && flight.purpose == Purpose::Records {
             self.held_itself_up(&flight, own_time, response, topics, cx);
         }
         match (flight.purpose, flight.role) {
             (Purpose::Records, Role::Produce) => {
-                self.produce_answered(&mut flight, own_time >= NOTICEABLE, response, topics, cx)
+                return self.produce_answered(flight, own_time >= NOTICEABLE, response, topics, cx);
             }
             (Purpose::Records, Role::Fetch) => self.fetch_answered(ticket.connection, &flight, response, topics, cx),
             (Purpose::Coordinator(..) | Purpose::FindCoordinator(_), _) => {

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::Client;
 use super::connection::{ConnectionId, InFlight};
+use super::turns::FrameWork;
 use crate::event::{BlindReason, Bound, Role, SignKind};
 use crate::text::span;
 use crate::track::cluster::Source;
 use crate::track::shared::Context;
-use crate::track::stall::{Attempt, Input, Key, State, Success};
+use crate::track::stall::{Attempt, Input, Key, Sent, State, Success};
 use crate::track::time::millis;
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::wire::{ErrorCode, Response};
+use crate::wire::{Answer, ErrorCode, Payload, Response};
 
 const ROLE: Role = Role::Produce;
 /// Batches sent during a stall, or this soon after one, are its backlog, and no sample of what is usual.
@@ -20,19 +21,83 @@ const AFTERMATH: Duration = Duration::from_millis(500);
 const MAX_UNACKNOWLEDGED: usize = 4096;
 const SLOW_ANSWERS_IN_A_ROW: u64 = 3;
 
+/// A request from a client that has stalls.
+struct Sending {
+    sent: Sent,
+    /// The oldest request before it on its connection.
+    ahead: Option<u64>,
+    retried: bool,
+}
+
+impl FrameWork for Sending {
+    type Partition = (PartitionKey, Payload);
+
+    fn partition(&mut self, (partition, payload): Self::Partition, client: &mut Client, cx: &mut Context<'_>) {
+        let key = Key::new(ROLE, partition);
+        let input = Input::Sent { attempt: Attempt { sent: self.sent, payload }, ahead: self.ahead };
+        client.feed_each(key, |_, state| matches!(state, State::CountingBacklog(_)), input, cx);
+        self.retried |= client.stalls.is_open(key) && client.feed(key, payload, input, cx).retried;
+    }
+
+    fn finish(self, client: &mut Client, _: &mut Context<'_>) {
+        client.counters.retries += u64::from(self.retried);
+    }
+}
+
+struct Answering {
+    flight: InFlight,
+    /// Whether it went out during a stall, or in the aftermath of one.
+    in_trouble: bool,
+    later_than: Option<Duration>,
+    /// Whether anything makes it no sample of what is usual.
+    disturbed: bool,
+}
+
+impl FrameWork for Answering {
+    type Partition = (PartitionKey, Answer);
+
+    fn partition(&mut self, (partition, answer): Self::Partition, client: &mut Client, cx: &mut Context<'_>) {
+        let Self { flight, in_trouble, later_than, disturbed } = self;
+        let (key, sent, later_than) = (Key::new(ROLE, partition), flight.sent, *later_than);
+        if answer.error.is_error() && answer.error != ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
+            *disturbed = true;
+            if let Some(payload) = flight.payload_for(partition) {
+                client.refused(key, Attempt { sent, payload }, &answer, cx);
+            }
+            return;
+        }
+        let before = client.role(ROLE).succeeded(partition, sent.endpoint, answer.base_offset, !*in_trouble, cx);
+        if before.is_none_or(|before| before.endpoint != sent.endpoint) {
+            let source = Source { endpoint: sent.endpoint, topics: &cx.shared.topics, stamp: cx.stamp() };
+            cx.cluster().took_write(source, partition);
+        }
+        if let Some(before) = before.filter(|before| answer.base_offset < before.offset) {
+            client.check_offsets(partition, before, flight, answer.base_offset, cx);
+        }
+        if (later_than.is_some() || client.stalls.is_open(key))
+            && let Some(payload) = flight.payload_for(partition)
+        {
+            let attempt = Attempt { sent, payload };
+            let success = Success { attempt, before, recovered_at: cx.now, bound_if_untied: Bound::Lower, later_than };
+            *disturbed |= client.feed(key, payload, Input::Succeeded(success), cx).recovered;
+        }
+    }
+
+    #[inline]
+    fn finish(self, client: &mut Client, cx: &mut Context<'_>) {
+        if !self.disturbed {
+            client.sample_latency(&self.flight, self.in_trouble, cx);
+        }
+        client.spares.keep(self.flight);
+    }
+}
+
 impl Client {
     pub(super) fn produce_sent(&mut self, id: ConnectionId, flight: InFlight, cx: &mut Context<'_>) {
         self.offsets.note(&flight);
         if self.stalls.any(ROLE) {
-            let ahead = self.oldest_out_on(id);
-            let mut retried = false;
-            for (partition, payload) in flight.parts() {
-                let (key, input) =
-                    (Key::new(ROLE, partition), Input::Sent { attempt: Attempt { sent: flight.sent, payload }, ahead });
-                self.feed_each(key, |_, state| matches!(state, State::CountingBacklog(_)), input, cx);
-                retried |= self.stalls.is_open(key) && self.feed(key, payload, input, cx).retried;
-            }
-            self.counters.retries += u64::from(retried);
+            let sending = Sending { sent: flight.sent, ahead: self.oldest_out_on(id), retried: false };
+            self.in_turns(sending, flight.parts(), cx);
         }
         self.launch(id, flight);
     }
@@ -54,50 +119,25 @@ impl Client {
     /// A request that the client itself `delayed` says nothing of how late the broker was.
     pub(super) fn produce_answered(
         &mut self,
-        flight: &mut InFlight,
+        flight: InFlight,
         delayed: bool,
         response: &Response,
         topics: &[TopicKey],
         cx: &mut Context<'_>,
     ) {
-        let (sent, now) = (flight.sent, cx.now);
-        let in_trouble = sent.at.since(self.last_trouble) <= AFTERMATH;
-        let later_than = self.threshold_passed(flight, in_trouble, cx).filter(|_| !delayed);
+        let in_trouble = flight.sent.at.since(self.last_trouble) <= AFTERMATH;
+        let later_than = self.threshold_passed(&flight, in_trouble, cx).filter(|_| !delayed);
         let answers = if later_than.is_none() && !in_trouble && !self.stalls.any(ROLE) {
-            self.role(ROLE).succeeded_plainly(&response.answers, topics, sent.endpoint, now)
+            self.role(ROLE).succeeded_plainly(&response.answers, topics, flight.sent.endpoint, cx.now)
         } else {
             &response.answers
         };
-        let mut disturbed = delayed;
-        for answer in answers {
-            let partition = PartitionKey::of(topics, answer.topic, answer.partition);
-            let key = Key::new(ROLE, partition);
-            if answer.error.is_error() && answer.error != ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
-                disturbed = true;
-                if let Some(payload) = flight.payload_for(partition) {
-                    self.refused(key, Attempt { sent, payload }, answer, cx);
-                }
-                continue;
-            }
-            let before = self.role(ROLE).succeeded(partition, sent.endpoint, answer.base_offset, !in_trouble, cx);
-            if before.is_none_or(|before| before.endpoint != sent.endpoint) {
-                let source = Source { endpoint: sent.endpoint, topics: &cx.shared.topics, stamp: cx.stamp() };
-                cx.cluster().took_write(source, partition);
-            }
-            if let Some(before) = before.filter(|before| answer.base_offset < before.offset) {
-                self.check_offsets(partition, before, flight, answer.base_offset, cx);
-            }
-            if (later_than.is_some() || self.stalls.is_open(key))
-                && let Some(payload) = flight.payload_for(partition)
-            {
-                let attempt = Attempt { sent, payload };
-                let success = Success { attempt, before, recovered_at: now, bound_if_untied: Bound::Lower, later_than };
-                disturbed |= self.feed(key, payload, Input::Succeeded(success), cx).recovered;
-            }
-        }
-        if disturbed {
-            return;
-        }
+        let answers = answers.iter().map(|answer| (PartitionKey::of(topics, answer.topic, answer.partition), *answer));
+        self.in_turns(Answering { flight, in_trouble, later_than, disturbed: delayed }, answers, cx);
+    }
+
+    fn sample_latency(&mut self, flight: &InFlight, in_trouble: bool, cx: &mut Context<'_>) {
+        let (sent, now) = (flight.sent, cx.now);
         // Slowness from the first request on must not become what is usual.
         if self.baseline.latency().is_some() || now.since(sent.at) < cx.shared.settings.slow_after {
             return self.baseline.record(sent.at, now, flight.oldest_batch, in_trouble);

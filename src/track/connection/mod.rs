@@ -1,5 +1,6 @@
 //! Watches one connection: scans both directions and pairs responses with requests.
 
+mod feeding;
 mod unobserved;
 
 use std::collections::VecDeque;
@@ -7,6 +8,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use feeding::Read;
+
+use self::feeding::Unfinished;
 use super::client::{Arrival, Client, ConnectionId, PathProbe, Ticket};
 use super::cluster::{Intake, Liveness, Work};
 use super::shared::Context;
@@ -16,7 +20,7 @@ use super::tracker::SharedClient;
 use super::unread::Unread;
 use super::{EndpointId, Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name};
-use crate::wire::{Api, Flaw, Progress, RequestKind, RequestScanner, Response, ResponseScanner};
+use crate::wire::{Api, Flaw, RequestKind, RequestScanner, Response, ResponseScanner};
 
 /// How often a client that was past the limit is given another chance.
 const RETRY_LOOKUP_EVERY: Duration = Duration::from_secs(1);
@@ -59,6 +63,7 @@ pub struct Connection {
     users: Vec<SharedClient>,
     response_topics: Vec<TopicKey>,
     intake: Intake,
+    unfinished: Option<Unfinished>,
     /// Bare SASL tokens are being exchanged, which have no correlation ids.
     in_sasl: bool,
     closed_by: Option<Closer>,
@@ -89,6 +94,7 @@ impl Connection {
             users: Vec::new(),
             response_topics: Vec::new(),
             intake: Intake::default(),
+            unfinished: None,
             in_sasl: false,
             closed_by: None,
             blind: None,
@@ -100,39 +106,6 @@ impl Connection {
     pub fn with_path(mut self, is_resending: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.is_resending = Some(Arc::new(is_resending));
         self
-    }
-
-    /// Takes the client's bytes: `skipped` that went by unseen, then `bytes`.
-    pub fn client_sent(&mut self, skipped: usize, mut bytes: &[u8], now: Time) {
-        self.guarded(now, |this| {
-            this.request_paused += now.since(std::mem::replace(&mut this.ready_for_more, now));
-            this.requests.skipped(skipped);
-            while this.blind.is_none() {
-                if this.requests.between_frames() {
-                    (this.request_began, this.request_paused) = (now, Duration::ZERO);
-                }
-                match this.requests.feed(&mut bytes) {
-                    Progress::Frame(result) => this.request_ended(result, now),
-                    Progress::Foreign(protocol) => this.not_kafka(protocol, "client", now),
-                    Progress::NeedMore | Progress::Correlation(_) => break,
-                }
-            }
-        });
-    }
-
-    /// Takes the broker's bytes: `skipped` that went by unseen, then `bytes`.
-    pub fn broker_sent(&mut self, skipped: usize, mut bytes: &[u8], now: Time) {
-        self.guarded(now, |this| {
-            this.responses.skipped(skipped);
-            while this.blind.is_none() {
-                match this.responses.feed(&mut bytes) {
-                    Progress::Correlation(correlation) => this.pair(correlation),
-                    Progress::Frame(result) => this.response_ended(result, now),
-                    Progress::Foreign(protocol) => this.not_kafka(protocol, "broker", now),
-                    Progress::NeedMore => return this.take_instalment(now),
-                }
-            }
-        });
     }
 
     /// The broker's socket was full, and has taken what the client sent only now.
@@ -195,6 +168,7 @@ impl Connection {
         if self.closed_by.is_some() {
             return;
         }
+        self.finish_frame();
         // A request that was cut off while being written failed like one that was sent whole.
         let cut_off = !self.requests.between_frames()
             && self.requests.kind() == RequestKind::Known
@@ -208,6 +182,7 @@ impl Connection {
     }
 
     fn leave_clients(&mut self, closer: Closer, now: Time) {
+        self.finish_frame();
         for client in self.users.drain(..) {
             client.lock().connection_closed(self.id, closer, &mut Context::new(&self.tracker.shared, now));
         }
@@ -301,6 +276,7 @@ impl Connection {
             queued,
         };
         let ticket = client.request(arrival, request, &mut Context::new(&self.tracker.shared, now));
+        self.unfinished = Unfinished::take_from(&mut client, &shared, now);
         drop(client);
         (shared, ticket)
     }
@@ -378,18 +354,19 @@ impl Connection {
 
     fn observe_response(
         &mut self,
-        client: &SharedClient,
+        shared: &SharedClient,
         ticket: Ticket,
         take: impl FnOnce(&mut Client, Ticket, &Response, &[TopicKey], &mut Intake, &mut Context<'_>) -> bool,
         now: Time,
     ) {
         let response = self.responses.response();
         self.tracker.shared.topics.resolve(&response.topics, &mut self.response_topics, self.tracker.shared.stamp(now));
-        let mut client = client.lock();
+        let mut client = shared.lock();
         let mut cx = Context::new(&self.tracker.shared, now);
         let addresses_before = (!response.brokers.is_empty()).then(|| cx.cluster().brokers.address_changes);
         let same_cluster = take(&mut client, ticket, response, &self.response_topics, &mut self.intake, &mut cx);
         self.learned_addresses |= addresses_before.is_some_and(|before| before != cx.cluster().brokers.address_changes);
+        self.unfinished = Unfinished::take_from(&mut client, shared, now);
         drop((cx, client));
         if !same_cluster {
             self.leads_elsewhere(now);

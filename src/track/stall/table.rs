@@ -110,9 +110,14 @@ impl StallTable {
     /// Runs the machine on one stall, or on `State::Idle` if `id` is `None`.
     pub fn step(&mut self, id: Option<StallId>, input: Input<'_>, facts: &Facts<'_>) -> Outputs {
         let (stamp, budgets) = (facts.shared.stamp(facts.now), &facts.shared.stall_budgets);
-        let (state, mut announced) = id
-            .and_then(|id| self.remove(id, facts.shared))
-            .map_or((State::Idle, None), |entry| (entry.state, entry.announced));
+        let (key, state, mut announced) = match id.and_then(|id| self.entries.get_mut(&id)) {
+            Some(entry) => {
+                self.shown[entry.key.role as usize] -= usize::from(entry.state.shown().is_some());
+                entry.state.budget().into_iter().for_each(|budget| budgets[budget].release(1));
+                (entry.key, std::mem::replace(&mut entry.state, State::Idle), entry.announced)
+            }
+            None => (facts.key, State::Idle, None),
+        };
         let (mut state, outputs) = machine::step(state, input, facts);
         let reported = outputs.iter().any(|output| matches!(output, Output::Report(_)));
         if reported || state.id() == Some(facts.new_id) {
@@ -121,11 +126,14 @@ impl StallTable {
         if state.budget().is_some_and(|budget| !budgets[budget].claim(stamp)) {
             state = State::Idle;
         }
-        if let Some(stall_id) = id.filter(|id| state.id() != Some(*id) && announced.take().is_some() && !reported) {
-            stamp.emit(Body::StallDismissed(StallDismissed { stall_id }));
+        if let Some(stall_id) = id.filter(|id| state.id() != Some(*id)) {
+            self.take(stall_id);
+            if announced.take().is_some() && !reported {
+                stamp.emit(Body::StallDismissed(StallDismissed { stall_id }));
+            }
         }
         let Some(id) = state.id() else { return outputs };
-        let mut entry = Entry { key: facts.key, state, announced, due: facts.now };
+        let mut entry = Entry { key, state, announced, due: facts.now };
         match (input, entry.state.open()) {
             (Input::Timer(_), Some(stall)) if facts.now.since(stall.start) < ANNOUNCE_AFTER => {
                 entry.due = machine::deadline(&entry.state, facts).min(stall.start + ANNOUNCE_AFTER)
@@ -192,18 +200,22 @@ impl StallTable {
         }
     }
 
+    /// An entry that is there has the same key, and has been left `Idle` by a step.
     fn insert(&mut self, id: StallId, entry: Entry) {
-        let role = entry.key.role as usize;
-        self.held[role] += 1;
-        self.waits += usize::from(entry.key.is_wait());
-        self.shown[role] += usize::from(entry.state.shown().is_some());
+        let (key, due) = (entry.key, entry.due);
+        self.shown[key.role as usize] += usize::from(entry.state.shown().is_some());
         if let Some(stall) = entry.state.open().filter(|stall| stall.excused_until == Time::NEVER) {
             self.awaited = Some(self.awaited.map_or(stall.newest_request, |oldest| oldest.min(stall.newest_request)));
         }
-        let ids = self.by_key.entry(entry.key).or_default();
-        ids.insert(ids.partition_point(|other| *other < id), id);
-        self.deadlines.insert((entry.due, id));
-        self.entries.insert(id, entry);
+        if let Some(before) = self.entries.insert(id, entry) {
+            self.deadlines.remove(&(before.due, id));
+        } else {
+            self.held[key.role as usize] += 1;
+            self.waits += usize::from(key.is_wait());
+            let ids = self.by_key.entry(key).or_default();
+            ids.insert(ids.partition_point(|other| *other < id), id);
+        }
+        self.deadlines.insert((due, id));
     }
 
     fn remove(&mut self, id: StallId, shared: &Shared) -> Option<Entry> {

@@ -8,6 +8,7 @@ mod own_time;
 mod retries;
 mod silent;
 mod stuck;
+mod turns;
 mod waits;
 
 use crate::event::Stall;
