@@ -19,7 +19,10 @@ pub fn next_step(kind: FindingKind) -> String {
         ElectionStorm => "Find the unstable broker: start with the one that lost leadership most often.",
         IsrShrink => "Look for slow or dead followers, and compare the ISR with min.insync.replicas.",
         LeaderImbalance => "In a calm window, run kafka-leader-election.sh --election-type preferred --all-topic-partitions.",
-        SuspectedDataLoss => "Check the controller's log and UncleanLeaderElectionsPerSec for an unclean election, and unclean.leader.election.enable on the topic.",
+        SuspectedDataLoss => {
+            "Check the controller's log and UncleanLeaderElectionsPerSec for an unclean election, and \
+             unclean.leader.election.enable on the topic. With acks=1, any election can lose acknowledged records; use acks=all."
+        }
         RetryStorm => "Raise the client's backoff.",
         SlowBroker => "Look at that broker's saturation (request queue, disk, followers) and at quotas, not at leadership.",
         MisroutedWrite => "Those records may be lost, and the producer was not told. Use acks=1 or acks=all where that matters.",
