@@ -153,9 +153,26 @@ impl ClientChecks {
         thresholds: &Thresholds,
         findings: &mut Findings,
     ) {
-        let (Some(place), code) = (errors.topic.clone().zip(errors.partition), ErrorCode(errors.code)) else { return };
+        let code = ErrorCode(errors.code);
+        if code.is_too_few_replicas() || (code.is_leadership() && &*errors.api != "Metadata") {
+            for place in errors.places() {
+                let client = ClientKey::new(&origin.instance, &errors.client);
+                self.refusal((client, place), errors, time, cluster, thresholds, findings);
+            }
+        }
+    }
+
+    fn refusal(
+        &mut self,
+        (client, place): (ClientKey, Place),
+        errors: &Errors,
+        time: Timestamp,
+        cluster: &ClusterState,
+        thresholds: &Thresholds,
+        findings: &mut Findings,
+    ) {
         let (topic, partition, client_id) = (&place.0, place.1, &errors.client.client_id);
-        let client = ClientKey::new(&origin.instance, &errors.client);
+        let code = ErrorCode(errors.code);
         if code.is_too_few_replicas() {
             // A broker also answers 19 while it cannot check a transaction with its coordinator.
             let ambiguous = errors.transactional
@@ -173,7 +190,7 @@ impl ClientChecks {
             );
         }
         // A partition with no leader has its own finding.
-        if !code.is_leadership() || &*errors.api == "Metadata" || cluster.leaderless.contains(&place) {
+        if cluster.leaderless.contains(&place) {
             return;
         }
         let lasted = self.refusals.extend((client.clone(), place.clone()), time);

@@ -89,8 +89,8 @@ pub struct ClusterState {
     pub partitions: HashMap<Place, Partition>,
     pub brokers: BTreeMap<BrokerId, Broker>,
     pub leaderless: HashSet<Place>,
-    /// Has each that an answer showed so within `IDLE_REFRESH`, so that the others cost nothing as time passes.
-    lately_leaderless: HashSet<Place>,
+    /// The term of each that an answer showed so within `IDLE_REFRESH`, so that the others cost nothing as time passes.
+    lately_leaderless: HashMap<Place, LeaderTerm<Timestamp>>,
     swept: Timestamp,
     /// Rises whenever an answer shows a partition with no leader, also one that had none before.
     pub leaderless_reports: u64,
@@ -225,6 +225,7 @@ impl ClusterState {
         for (place, partition) in self.partitions.extract_if(|(topic, _), _| topics.contains(topic)) {
             count(&mut self.brokers, &partition, -1);
             self.leaderless.remove(&place);
+            self.lately_leaderless.remove(&place);
             self.under_replicated.remove(&place);
         }
         self.topics.retain(|topic, _| !topics.contains(topic));
@@ -238,8 +239,9 @@ impl ClusterState {
         {
             term.last_seen = term.last_seen.max(time);
             self.leaderless_reports += 1;
-            if !self.lately_leaderless.contains(place) {
-                self.lately_leaderless.insert(place.clone());
+            match self.lately_leaderless.get_mut(place) {
+                Some(known) => *known = *term,
+                None => self.lately_leaderless.extend(self.leaderless.get(place).map(|place| (place.clone(), *term))),
             }
         }
     }
@@ -250,21 +252,21 @@ impl ClusterState {
         now: Timestamp,
         lately: Duration,
     ) -> impl Iterator<Item = (&Place, &LeaderTerm<Timestamp>)> {
-        let places = self.lately_leaderless.iter().filter(|place| self.leaderless.contains(*place));
-        let terms = places.filter_map(|place| Some((place, self.partitions.get(place)?.terms.last()?)));
-        terms.filter(move |(_, term)| now.since(term.last_seen) <= lately)
+        self.lately_leaderless.iter().filter(move |(_, term)| now.since(term.last_seen) <= lately)
     }
 
     pub fn forget_old_reports(&mut self, now: Timestamp) {
         if now.since(self.swept) >= SWEEP_INTERVAL {
             self.swept = now;
-            self.lately_leaderless = self.seen_leaderless(now, IDLE_REFRESH).map(|(place, _)| place.clone()).collect();
+            self.lately_leaderless.retain(|_, term| now.since(term.last_seen) <= IDLE_REFRESH);
+            self.lately_leaderless.shrink_to(2 * self.lately_leaderless.len());
         }
     }
 
     /// A topic that no longer exists has no offline or under-replicated partitions.
     pub fn topic_is_unknown(&mut self, topic: &Name) {
         self.leaderless.retain(|(name, _)| name != topic);
+        self.lately_leaderless.retain(|(name, _), _| name != topic);
         self.under_replicated.retain(|(name, _)| name != topic);
         self.version += 1;
     }
@@ -302,6 +304,7 @@ impl ClusterState {
         });
         partitions
             .chain(self.brokers.values_mut().flat_map(|broker| broker.outages.times_mut()))
+            .chain(self.lately_leaderless.values_mut().flat_map(|term| [&mut term.first_seen, &mut term.last_seen]))
             .chain(self.topics.values_mut())
             .chain(self.samples.iter_mut().map(|(time, _)| time))
             .chain([&mut self.swept])
@@ -331,10 +334,11 @@ impl ClusterState {
         count(&mut self.brokers, partition, -1);
         let result = change(partition);
         count(&mut self.brokers, partition, 1);
-        match partition.terms.last() {
-            Some(term) if term.leader.id.is_none() => self.leaderless.insert(place.clone()),
-            _ => self.leaderless.remove(place),
-        };
+        if partition.terms.last().is_some_and(|term| term.leader.id.is_none()) {
+            self.leaderless.insert(place.clone());
+        } else if self.leaderless.remove(place) {
+            self.lately_leaderless.remove(place);
+        }
         if partition.leader().is_some() && partition.isr.len() < partition.replicas.len() {
             self.under_replicated.insert(place.clone())
         } else {

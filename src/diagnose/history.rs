@@ -49,6 +49,8 @@ pub struct History {
     /// How many stalls are open in each incident.
     open_in: HashMap<u64, usize>,
     open_count: usize,
+    /// A report of many partitions' errors counts toward the limit once for each.
+    error_rows: usize,
     limit: usize,
 }
 
@@ -62,6 +64,7 @@ impl History {
             forgotten_until: None,
             open_in: HashMap::default(),
             open_count: 0,
+            error_rows: 0,
             limit,
         }
     }
@@ -203,8 +206,12 @@ impl History {
     }
 
     pub fn errors(&mut self, origin: &Origin, errors: Errors, time: Timestamp) {
-        if self.errors.len() >= self.limit {
-            self.forgotten_until = self.forgotten_until.max(self.errors.pop_front().map(|(.., time)| time));
+        self.error_rows += errors.rows().count();
+        while self.error_rows > self.limit
+            && let Some((_, oldest, time)) = self.errors.pop_front()
+        {
+            self.error_rows -= oldest.rows().count();
+            self.forgotten_until = self.forgotten_until.max(Some(time));
         }
         self.errors.push_back((origin.instance.clone(), errors, time));
     }

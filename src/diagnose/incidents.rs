@@ -141,49 +141,52 @@ impl Incidents {
     }
 
     pub fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp, cluster: &mut ClusterState) {
-        let (code, client) = (ErrorCode(errors.code), ClientKey::new(&origin.instance, &errors.client));
-        if let Some(partition) =
-            errors.topic.clone().zip(errors.partition).and_then(|place| cluster.partitions.get_mut(&place))
-            && &*errors.api != "Metadata"
-        {
-            partition.last_refusal = time;
+        let (code, from_metadata) = (ErrorCode(errors.code), &*errors.api == "Metadata");
+        for place in errors.places() {
+            if !from_metadata {
+                cluster.partitions.get_mut(&place).into_iter().for_each(|partition| partition.last_refusal = time);
+            } else if code.is_leadership() {
+                cluster.still_leaderless(&place, time);
+            }
         }
         let Some(topic) = errors.topic.as_ref().filter(|_| code.is_leadership()) else { return };
-        let first_led = cluster.topics.get(topic).copied();
-        let place = errors.partition.map(|partition| (topic.clone(), partition));
-        if let Some(place) = place.as_ref().filter(|_| &*errors.api == "Metadata") {
-            cluster.still_leaderless(place, time);
-        }
-        let never_led = first_led.is_none()
-            && place
-                .as_ref()
-                .and_then(|place| cluster.partitions.get(place))
-                .is_none_or(|partition| partition.epoch <= Some(0));
-        let incident = match place {
-            None if !errors.topic_in_use && first_led.is_some_and(|led| time.since(led) <= JUST_CREATED) => {
-                self.creation(topic, time, time)
-            }
-            _ if code.means_no_such_topic_yet() && (place.is_none() || never_led) => {
-                if code != ErrorCode::LEADER_NOT_AVAILABLE {
-                    cluster.topic_is_unknown(topic);
-                }
-                self.missing.retain(|_, (since, _)| time.since(*since) < MISSING_MEMORY);
-                if self.missing.len() < MAX_MISSING_TOPICS {
-                    self.missing.entry(topic.clone()).or_insert((time, client));
-                }
-                return;
-            }
-            None => return,
-            // Polling a partition that stays offline is nothing new, and must not keep an incident going.
-            Some(_) if &*errors.api == "Metadata" => return,
-            Some(place) => {
-                let incident = self.about(Some((&place.0, Some(place.1))), time, time, true);
-                incident.involve(place, [None; 2]);
-                incident.leadership_errors += errors.count;
-                incident
-            }
+        let (client, first_led) =
+            (ClientKey::new(&origin.instance, &errors.client), cluster.topics.get(topic).copied());
+        let count = |incident: &mut Incident| {
+            let figures = incident.client(client.clone()).map(|client| &mut client.figures);
+            figures.into_iter().for_each(|figures| figures.count_errors(&errors.error, errors.count_per_row()));
         };
-        incident.client(client).into_iter().for_each(|client| client.figures.add_errors(errors));
+        let mut is_missing = errors.partitions().is_empty() && code.means_no_such_topic_yet();
+        if errors.partitions().is_empty()
+            && !errors.topic_in_use
+            && first_led.is_some_and(|led| time.since(led) <= JUST_CREATED)
+        {
+            return count(self.creation(topic, time, time));
+        }
+        let may_be_unmade = code.means_no_such_topic_yet() && first_led.is_none();
+        // Polling a partition that stays offline is nothing new, and must not keep an incident going.
+        if from_metadata && !may_be_unmade && !is_missing {
+            return;
+        }
+        for place in errors.places() {
+            if may_be_unmade && cluster.partitions.get(&place).is_none_or(|partition| partition.epoch <= Some(0)) {
+                is_missing = true;
+            } else if !from_metadata {
+                let incident = self.about(Some((topic, Some(place.1))), time, time, true);
+                incident.involve(place, [None; 2]);
+                incident.leadership_errors += errors.count_per_row();
+                count(incident);
+            }
+        }
+        if is_missing {
+            if code != ErrorCode::LEADER_NOT_AVAILABLE {
+                cluster.topic_is_unknown(topic);
+            }
+            self.missing.retain(|_, (since, _)| time.since(*since) < MISSING_MEMORY);
+            if self.missing.len() < MAX_MISSING_TOPICS {
+                self.missing.entry(topic.clone()).or_insert((time, client));
+            }
+        }
     }
 
     /// A suspicion joins an incident, but is too little to start one.

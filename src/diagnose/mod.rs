@@ -102,7 +102,7 @@ pub struct Diagnosis {
 impl Diagnosis {
     pub fn new(thresholds: Thresholds, scope: Filter) -> Self {
         Self {
-            tally: Tally::default(),
+            tally: Tally::for_history_of(thresholds.history),
             clock_skews: Vec::new(),
             fleet: None,
             progress: Progress::Live,
@@ -184,8 +184,7 @@ impl Diagnosis {
                 }
                 self.client_checks.activity(origin, activity, time, &self.thresholds, &mut self.findings)
             }
-            Body::Errors(errors) if errors.partitions.is_empty() => self.errors(origin, errors, time),
-            Body::Errors(errors) => errors.one_by_one().for_each(|errors| self.errors(origin, &errors, time)),
+            Body::Errors(errors) => self.errors(origin, errors, time),
             Body::Sign(sign) => {
                 if self.scope.admits_span(unbroken_since, time) {
                     self.gaps.note(sign);

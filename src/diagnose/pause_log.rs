@@ -5,24 +5,39 @@ use foldhash::HashMap;
 use super::ClientKey;
 use crate::event::{Pause, Pauses, Role, Slice, Stall};
 
-/// Past this the older half goes, apart from the longest.
-const MAX_PAUSES: usize = 20_000;
-const LONGEST_KEPT: usize = 1000;
+/// Twice as many are kept as stalls in the history, within these bounds.
+const FEWEST_KEPT: usize = 2000;
+const MOST_KEPT: usize = 20_000;
+/// One in this many is kept for its length, however old.
+const LONGEST_KEPT: usize = 20;
 
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Clone)]
 pub struct PauseLog {
     pub by_client: HashMap<(ClientKey, Role), Pauses>,
     kept: usize,
     pub forgotten: usize,
+    /// Past this the older half goes, apart from the longest.
+    limit: usize,
+}
+
+impl Default for PauseLog {
+    fn default() -> Self {
+        Self::for_history_of(MOST_KEPT)
+    }
 }
 
 impl PauseLog {
+    pub fn for_history_of(stalls: usize) -> Self {
+        let limit = stalls.saturating_mul(2).clamp(FEWEST_KEPT, MOST_KEPT);
+        Self { by_client: HashMap::default(), kept: 0, forgotten: 0, limit }
+    }
+
     pub fn add(&mut self, client: &ClientKey, stall: &Stall) {
         let pauses = self.by_client.entry((client.clone(), stall.head.role)).or_default();
         self.kept -= pauses.0.len();
         pauses.add(Pause::of(stall.nanos(), stall));
         self.kept += pauses.0.len();
-        if self.kept > MAX_PAUSES {
+        if self.kept > self.limit {
             self.forget_older_half();
         }
     }
@@ -41,7 +56,7 @@ impl PauseLog {
             *figures.select_nth_unstable(rank).1
         };
         let (end, length) = (|pause: &Pause| pause.span.end, |pause: &Pause| pause.span.end - pause.span.start);
-        let (old, short) = (nth(end, MAX_PAUSES / 2), nth(length, MAX_PAUSES - LONGEST_KEPT));
+        let (old, short) = (nth(end, self.limit / 2), nth(length, self.limit - self.limit / LONGEST_KEPT));
         let before = std::mem::take(&mut self.kept);
         self.by_client.retain(|_, pauses| {
             pauses.0.retain(|pause| end(pause) > old || length(pause) > short);

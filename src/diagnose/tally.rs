@@ -58,13 +58,12 @@ impl Figures {
         }
     }
 
-    pub(super) fn add_errors(&mut self, errors: &Errors) {
-        self.count_errors(&errors.error, errors.count);
-    }
-
-    fn count_errors(&mut self, error: &Name, count: u64) {
-        let known = self.errors.len() < MAX_ERROR_NAMES || self.errors.contains_key(error);
-        let total = self.errors.entry(if known { error.clone() } else { OTHER.into() }).or_default();
+    pub(super) fn count_errors(&mut self, error: &Name, count: u64) {
+        if let Some(total) = self.errors.get_mut(error) {
+            return *total = total.saturating_add(count);
+        }
+        let name = if self.errors.len() < MAX_ERROR_NAMES { error.clone() } else { OTHER.into() };
+        let total = self.errors.entry(name).or_default();
         *total = total.saturating_add(count);
     }
 
@@ -133,6 +132,10 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn for_history_of(stalls: usize) -> Self {
+        Self { pauses: PauseLog::for_history_of(stalls), ..Self::default() }
+    }
+
     pub fn client(&mut self, key: ClientKey) -> &mut ClientFigures {
         if self.clients.len() >= MAX_CLIENTS && !self.clients.contains_key(&key) {
             self.fold_oldest_clients();
@@ -167,27 +170,38 @@ impl Tally {
             self.pauses.add(&key, stall);
         }
         let Some((topic, partition)) = stall.head.place() else { return };
-        let row = self.row((key, topic, Some(partition)));
-        row.figures.add_stall(stall);
-        row.stalled_ms += if stall.is_billed() { stall.duration_ms } else { 0.0 };
+        self.update_row(&(key, topic, Some(partition)), |row| {
+            row.figures.add_stall(stall);
+            row.stalled_ms += if stall.is_billed() { stall.duration_ms } else { 0.0 };
+        });
     }
 
     pub fn add_errors(&mut self, instance: &Name, errors: &Errors) {
         let key = ClientKey::new(instance, &errors.client);
-        self.total.add_errors(errors);
-        self.client(key.clone()).figures.add_errors(errors);
-        if let Some(topic) = &errors.topic {
-            self.row((key, topic.clone(), errors.partition)).figures.add_errors(errors);
+        self.total.count_errors(&errors.error, errors.count);
+        self.client(key.clone()).figures.count_errors(&errors.error, errors.count);
+        let Some(topic) = errors.topic.clone() else { return };
+        let (mut key, count) = ((key, topic, None), errors.count_per_row());
+        for partition in errors.rows() {
+            key.2 = partition;
+            self.update_row(&key, |row| row.figures.count_errors(&errors.error, count));
         }
     }
 
-    fn row(&mut self, key: RowKey) -> &mut RowFigures {
-        if self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&key) {
+    fn update_row(&mut self, key: &RowKey, update: impl FnOnce(&mut RowFigures)) {
+        self.uses += 1;
+        let last_used = self.uses;
+        let update = |row: &mut RowFigures| {
+            row.last_used = last_used;
+            update(row);
+        };
+        if let Some(row) = self.rows.get_mut(key) {
+            return update(row);
+        }
+        if self.rows.len() >= MAX_ROWS {
             self.fold_oldest_rows();
         }
-        let row = self.rows.entry(key).or_default();
-        row.last_used = self.uses;
-        row
+        update(self.rows.entry(key.clone()).or_default());
     }
 
     fn fold_oldest_rows(&mut self) {

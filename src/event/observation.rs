@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClientName, Name, labels};
+use super::{ClientName, Name, Place, labels};
 use crate::wire::BrokerId;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -101,11 +101,22 @@ pub struct Errors {
 }
 
 impl Errors {
-    /// The same, with one event for each of `partitions`.
-    pub fn one_by_one(&self) -> impl Iterator<Item = Self> {
-        let each =
-            Self { partitions: Vec::new(), count: self.count / self.partitions.len().max(1) as u64, ..self.clone() };
-        self.partitions.iter().map(move |partition| Self { partition: Some(*partition), ..each.clone() })
+    /// The partitions that had the error. It is empty for the error of a topic or a whole response.
+    pub fn partitions(&self) -> &[i32] {
+        if self.partitions.is_empty() { self.partition.as_slice() } else { &self.partitions }
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.topic.iter().flat_map(|topic| self.partitions().iter().map(|partition| (topic.clone(), *partition)))
+    }
+
+    /// Each partition, or `None` once for an error that is no partition's.
+    pub fn rows(&self) -> impl Iterator<Item = Option<i32>> {
+        self.partitions().iter().copied().map(Some).chain(self.partitions().is_empty().then_some(None))
+    }
+
+    pub fn count_per_row(&self) -> u64 {
+        self.count / self.partitions.len().max(1) as u64
     }
 }
 

@@ -52,13 +52,11 @@ impl Query<'_> {
             .rev()
             .filter(|(_, errors, time)| self.filter.admits_errors(errors, *time))
         {
-            if let Some(trouble) = errors
-                .topic
-                .as_ref()
-                .and_then(|topic| troubles.get_mut(&(topic, errors.partition)))
-                .filter(|trouble| trouble.error_times.len() < MAX_INNER)
-            {
-                trouble.error_times.push((*time, errors.error.clone(), errors.count));
+            let Some(topic) = &errors.topic else { continue };
+            for partition in errors.rows() {
+                let times = troubles.get_mut(&(topic, partition)).map(|trouble| &mut trouble.error_times);
+                let room = times.filter(|times| times.len() < MAX_INNER);
+                room.into_iter().for_each(|times| times.push((*time, errors.error.clone(), errors.count_per_row())));
             }
         }
         // The log does not say which healthy partitions a client uses, so its filter leaves them out.

@@ -1,9 +1,9 @@
 //! The page, the metrics and a report over the log say the same after a storm, and after events are lost.
 
 use super::{feed, origin};
-use crate::diagnose::Filter;
 use crate::diagnose::view::{Health, Summary};
-use crate::event::{BlindReason, Body, Event, FindingKind, Role, Sighting, SignKind};
+use crate::diagnose::{Diagnosis, Filter, Thresholds};
+use crate::event::{BlindReason, Body, Errors, Event, FindingKind, Role, Sighting, SignKind, Stall};
 use crate::frames::{self, Records};
 use crate::sim::{BROKERS, Link, Sim, TOPIC};
 
@@ -120,6 +120,51 @@ fn a_log_that_lost_events_is_told_again_what_is_open() {
     assert_eq!(["client-0", "client-1", "client-6"].map(open_for), [0, 2000, 2000]);
     assert_eq!(storm.metrics().1, 12_000);
     assert_eq!(sim.overview().summary.open_stalls, 12_000);
+}
+
+#[test]
+fn one_line_for_many_partitions_reads_like_a_line_for_each() {
+    let sim = Sim::new();
+    let mut storm = Storm::begin(&sim, 2, 300);
+    storm.clients[1][0].polls_until(40_000, &frames::metadata(&BROKERS, TOPIC, &[(-1, 3); 300]));
+    let line_for_each = |event: &Event| match &event.body {
+        Body::Errors(errors) => Vec::from_iter(errors.rows().map(|partition| {
+            let errors = Errors { partition, partitions: Vec::new(), count: errors.count_per_row(), ..errors.clone() };
+            Event { time: event.time, body: Body::Errors(errors) }
+        })),
+        _ => vec![event.clone()],
+    };
+    let together = sim.events();
+    let apart = Vec::from_iter(together.iter().flat_map(line_for_each));
+    assert!(apart.len() > together.len() + 1000);
+    let diagnoses = [together, apart].map(|events| feed(events.into_iter().map(|event| (origin("pod"), event))));
+    for filter in [Filter::default(), Filter { client: Some("client-1".into()), ..Filter::default() }] {
+        let [together, apart] =
+            diagnoses.each_ref().map(|log| serde_json::to_value(log.view(&filter, 1000).overview()).unwrap());
+        assert_eq!(together, apart);
+    }
+}
+
+#[test]
+fn a_short_history_keeps_fewer_pauses_and_the_longest_of_them() {
+    let sim = Sim::new();
+    let mut storm = Storm::begin(&sim, 1, 1);
+    sim.at(3000);
+    storm.send(.., 1, 0);
+    let longest = sim.stall();
+    let kept = |history| {
+        let mut diagnosis = Diagnosis::new(Thresholds { history, ..Thresholds::default() }, Filter::default());
+        for index in 0..=2000 {
+            let mut stall = Stall { duration_ms: if index == 0 { 3000.0 } else { 10.0 }, ..longest.clone() };
+            stall.head.start.redate(index * 4000);
+            diagnosis.feed(&origin("pod"), &Event { time: stall.end(), body: Body::Stall(stall.into()) });
+        }
+        let (filter, pauses) =
+            (Filter::default(), diagnosis.tally.pauses.by_client.values().flat_map(|pauses| &pauses.0));
+        let lengths = Vec::from_iter(pauses.map(|pause| pause.millis()));
+        (diagnosis.view(&filter, 0).summary().pauses, lengths.len(), lengths[0])
+    };
+    assert_eq!([kept(200), kept(10_000)], [(2001, 1001, 3000.0), (2001, 2001, 3000.0)]);
 }
 
 #[test]

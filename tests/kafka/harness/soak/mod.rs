@@ -73,7 +73,8 @@ pub fn soak(length: Duration, kinds: &[Kind]) -> Outcome {
         let resident =
             routes.iter().map(|route| &route.outcome.resident_kib).chain([&outcome.fleet_kib, &outcome.witness_kib]);
         let resident: Vec<_> = resident.filter_map(|samples| samples.last()).collect();
-        eprintln!("round {round} ended {} s in; resident KiB {resident:?}", began.elapsed().as_secs());
+        let (seconds, pauses) = (began.elapsed().as_secs(), &fleet.api("summary")["pauses"]);
+        eprintln!("round {round} ended {seconds} s in, after {pauses} pauses; resident KiB {resident:?}");
         if !kills_proxies && began.elapsed() >= length {
             break;
         }
