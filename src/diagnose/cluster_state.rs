@@ -100,7 +100,7 @@ pub struct ClusterState {
     /// When each topic was first seen with a leader.
     pub topics: HashMap<Name, Timestamp>,
     pub leader_changes: u64,
-    /// How many partitions each broker led, whenever that changed.
+    /// How many partitions each broker led, whenever that changed. One that is away and leads none is left out.
     pub samples: VecDeque<(Timestamp, Vec<(BrokerId, i64)>)>,
     pub id: Option<Name>,
     /// Redpanda balances leaders with no regard to the first replica.
@@ -314,7 +314,8 @@ impl ClusterState {
 
     /// Changes within a moment of one another make one sample.
     pub fn sample_leaders(&mut self, time: Timestamp) {
-        let counts = self.brokers.iter().map(|(id, broker)| (*id, broker.leads));
+        let present = self.brokers.iter().filter(|(_, broker)| broker.leads > 0 || !broker.is_down());
+        let counts = present.map(|(id, broker)| (*id, broker.leads));
         match self.samples.back_mut() {
             Some((_, last)) if counts.clone().eq(last.iter().copied()) => {}
             Some((sampled, last)) if time.since(*sampled) < SAMPLE_SPACING => *last = counts.collect(),

@@ -26,7 +26,8 @@ const MAX_BYTES_UNREAD: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Feed {
-    lines: VecDeque<(Time, Vec<u8>)>,
+    /// Boxed, so that no spare capacity escapes the limit.
+    lines: VecDeque<(Time, Box<[u8]>)>,
     bytes: usize,
     /// How many events came before the first line.
     passed: u64,
@@ -44,7 +45,7 @@ impl Sink for &Mutex<Feed> {
         }
         for line in events.iter().map(|event| line(origin, event)) {
             feed.bytes += line.len();
-            feed.lines.push_back((now, line));
+            feed.lines.push_back((now, line.as_slice().into()));
             while let Some((written, oldest)) = feed.lines.front()
                 && (feed.bytes > MAX_BYTES || now.since(*written) > KEPT_FOR)
             {

@@ -142,7 +142,9 @@ impl Query<'_> {
             let mut leaders_over_time: Vec<_> = cluster
                 .samples
                 .iter()
-                .filter_map(|(time, counts)| Some((*time, counts.iter().find(|(other, _)| other == id)?.1)))
+                .map(|(time, counts)| (*time, counts.iter().find(|(other, _)| other == id)))
+                .skip_while(|(_, sampled)| sampled.is_none())
+                .map(|(time, sampled)| (time, sampled.map_or(0, |(_, count)| *count)))
                 .collect();
             leaders_over_time.dedup_by_key(|(_, count)| *count);
             BrokerView {

@@ -2,8 +2,9 @@
 
 use super::{feed, origin};
 use crate::diagnose::Filter;
-use crate::event::{Body, Event, Origin, Outcome, Run};
+use crate::event::{Body, BrokerChange, BrokerState, Event, LeaderChange, Origin, Outcome, Run, Timestamp};
 use crate::sim::Sim;
+use crate::wire::BrokerId;
 
 #[test]
 fn one_election_seen_by_ten_sidecars_is_one_election() {
@@ -106,4 +107,23 @@ fn a_client_shows_the_age_of_its_open_stall_beside_its_total() {
     link.answer(6);
     let client = super::overview(&sim).clients.items.remove(0);
     assert_eq!((client.stalled_ms, client.open_stalls, client.oldest_open_stall_ms), (0.0, 1, Some(11_000.0)));
+}
+
+#[test]
+fn brokers_that_have_left_keep_their_history_and_take_no_room_in_later_samples() {
+    let at = |second: i32| Timestamp(1_700_000_000_000 + i64::from(second) * 1000);
+    // Each new broker takes over the one partition, and the one before it leaves.
+    let events = (1..=100).flat_map(|id| {
+        let (topic, epoch) = ("orders".into(), Some(id));
+        let moved =
+            LeaderChange { topic, partition: 0, from_broker: None, to_broker: BrokerId(id), epoch, cluster_id: None };
+        let left =
+            BrokerChange { broker: Some(BrokerId(id - 1)), address: "kafka:9092".into(), state: BrokerState::Unlisted };
+        [Body::Broker(left), Body::LeaderChange(moved)].map(|body| (origin("pod"), Event { time: at(id), body }))
+    });
+    let diagnosis = feed(events);
+    assert_eq!(diagnosis.cluster.samples.back(), Some(&(at(100), vec![(BrokerId(100), 1)])));
+    let brokers = diagnosis.view(&Filter::default(), 200).brokers().items;
+    let seventh = brokers.iter().find(|broker| broker.broker == BrokerId(7)).unwrap();
+    assert_eq!(seventh.leaders_over_time, [(at(7), 1), (at(8), 0)]);
 }
