@@ -12,7 +12,7 @@ use crate::support::{free_ports, sleep_ms, wait_until};
 
 /// Of each producer. The idempotent one has the first ones, and the transactional one the rest.
 pub const PARTITIONS: i32 = 3;
-/// Every table must be full early in the run, or its filling would pass for a leak.
+/// A short history fills early, so that its filling does not pass for a leak. Tables with other limits still grow.
 const FLAGS: &str = "--max-history 200 --log-level trace";
 /// The two ends of each pipe that a worker keeps for splicing.
 const POOLED_PIPE_ENDS: usize = 16;
