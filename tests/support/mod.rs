@@ -9,8 +9,10 @@ pub mod peer;
 pub mod process;
 pub mod proxy;
 
-use std::net::{TcpListener, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, Type};
 
 /// Long enough for a loaded machine. Nothing is timed against it; it only ends a test that hangs.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -23,11 +25,19 @@ pub fn free_ports(count: u16) -> u16 {
         // The UDP port of the same number claims the block against other tests, in any process.
         let Ok(claim) = UdpSocket::bind(("127.0.0.1", first)) else { continue };
         std::mem::forget(claim);
-        if (first..first + count).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()) {
+        if (first..first + count).all(is_free) {
             return first;
         }
     }
     panic!("no {count} free ports");
+}
+
+/// The probe does not listen: a child that another test is starting holds a copy of it until it execs, and a
+/// listening copy would keep the port.
+fn is_free(port: u16) -> bool {
+    let probe = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    probe.set_reuse_address(true).unwrap();
+    probe.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into()).is_ok()
 }
 
 #[track_caller]
