@@ -187,6 +187,11 @@ impl InFlight {
         unread.total(now).saturating_sub(self.unread_before)
     }
 
+    /// From when the broker has no reason to hold it.
+    pub fn due(&self, unread: &Unread, now: Time) -> Time {
+        self.sent.at + self.max_wait + self.unread(unread, now)
+    }
+
     /// The request, as an attempt at something other than a partition. Any broker answers
     /// FindCoordinator, so its errors are not held against the one that does.
     pub fn call(&self) -> Attempt {

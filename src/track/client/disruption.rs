@@ -222,9 +222,12 @@ impl Client {
         for (id, mut connection) in late {
             let due = connection.in_flight.iter().filter(|flight| is_due(&connection, flight));
             let newest_due = due.map(|flight| flight.sent.number).max();
-            let newly_overdue = |flight: &InFlight| !flight.overdue && Some(flight.sent.number) <= newest_due;
+            // Those ahead of a late one are late too, unless the broker may still hold them.
+            let newly_overdue = |flight: &InFlight| {
+                !flight.overdue && Some(flight.sent.number) <= newest_due && flight.due(&connection.unread, now) <= now
+            };
             for flight in connection.in_flight.iter().filter(|flight| newly_overdue(flight)) {
-                let due = flight.sent.at + flight.max_wait + flight.unread(&connection.unread, now);
+                let due = flight.due(&connection.unread, now);
                 for (key, attempt) in self.at_stake(&connection, flight, cx) {
                     self.feed(key, attempt.payload, Input::Unanswered(attempt, due), cx);
                 }

@@ -176,3 +176,25 @@ fn a_session_that_goes_on_over_a_new_connection_still_covers_its_idle_partitions
     again.fetched(&[(0, 0)]);
     assert_eq!(sim.stalls().iter().map(gist).collect::<Vec<_>>(), ["200 connection recovered retry estimate"; 2]);
 }
+
+/// An app that reads and writes through one client sends both on one connection.
+#[test]
+fn a_long_poll_is_not_overdue_because_a_write_behind_it_is() {
+    for (answered_at, expected) in
+        [(5000, vec![(Role::Produce, 5000.0)]), (8000, vec![(Role::Fetch, 3000.0), (Role::Produce, 8000.0)])]
+    {
+        let sim = Sim::new();
+        let mut link = sim.connect("both", 1);
+        link.metadata(&[(1, 1), (1, 1)]);
+        sim.at(0);
+        link.send(17, &frames::fetch(TOPIC, 0, &[(1, 70)], &[]).with_max_wait_ms(5000));
+        link.produce(sim.batch());
+        sim.at(4000);
+        assert_eq!((sim.open(Role::Fetch), sim.open(Role::Produce).iter().sum::<u64>()), ([0, 0], 1));
+        sim.at(answered_at);
+        link.fetched(&[(1, 0)]);
+        link.answer(0);
+        let stalls: Vec<_> = sim.stalls().iter().map(|stall| (stall.head.role, stall.duration_ms)).collect();
+        assert_eq!(stalls, expected);
+    }
+}
