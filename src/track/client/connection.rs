@@ -130,6 +130,16 @@ pub enum Purpose {
     Handshake,
 }
 
+impl Purpose {
+    /// The group or transaction that it is about.
+    pub fn coordinated(self) -> Option<Resource> {
+        match self {
+            Self::Coordinator(resource, _) | Self::FindCoordinator(resource) => Some(resource),
+            Self::Records | Self::Metadata | Self::Handshake => None,
+        }
+    }
+}
+
 pub struct InFlight {
     pub role: Role,
     pub purpose: Purpose,

@@ -123,7 +123,7 @@ impl Client {
         ahead: Option<u64>,
         cx: &mut Context<'_>,
     ) {
-        let (Purpose::Coordinator(resource, _) | Purpose::FindCoordinator(resource)) = flight.purpose else { return };
+        let Some(resource) = flight.purpose.coordinated() else { return };
         let Some(coordinated) = self.coordinators.all.get_mut(&resource) else { return };
         match (api, coordinated.served) {
             (Api::JOIN_GROUP | Api::SYNC_GROUP, _) => {
@@ -154,7 +154,7 @@ impl Client {
         response: &Response,
         cx: &mut Context<'_>,
     ) {
-        let (Purpose::Coordinator(resource, _) | Purpose::FindCoordinator(resource)) = flight.purpose else { return };
+        let Some(resource) = flight.purpose.coordinated() else { return };
         let Some(coordinated) = self.coordinators.all.get_mut(&resource) else { return };
         let (key, attempt, error) = (key_of(resource), flight.call(), response.error);
         if error.is_coordinator() || error.awaits_transaction() {

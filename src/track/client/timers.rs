@@ -172,8 +172,11 @@ impl Client {
         self.refreshed.retain(|topic, _| known.contains(topic));
         cx.cluster().keep(in_use.into_iter());
         self.offsets.keep_only(|partition| self.roles[Role::Produce as usize].uses.contains_key(partition));
-        let awaited =
-            |resource| Role::ALL.iter().any(|role| self.stalls.of(Key::new(*role, resource)).next().is_some());
+        let awaited = |resource| {
+            let mut out = self.connections.values().flat_map(|connection| &connection.in_flight);
+            out.any(|flight| flight.purpose.coordinated() == Some(resource))
+                || Role::ALL.iter().any(|role| self.stalls.of(Key::new(*role, resource)).next().is_some())
+        };
         self.coordinators.expire(now, awaited, cx.shared);
         self.parked_sessions.expire(cx.now);
         if cx.now.since(self.last_seen) >= CLEANUP_INTERVAL {

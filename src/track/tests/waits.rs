@@ -1,10 +1,11 @@
 //! Waits on coordinators, logins and topics, each beside what only looks like one.
 
-use kafka_protocol::messages::ApiVersionsRequest;
+use kafka_protocol::messages::{ApiVersionsRequest, JoinGroupRequest};
 
 use super::{blame, gist};
 use crate::diagnose::view::Health;
 use crate::event::{FindingKind, Role, Stall};
+use crate::frames;
 use crate::sim::{GROUP, Link, Sim, TRANSACTION};
 
 /// Its coordinator is broker 1, which has served it until time 0.
@@ -283,4 +284,21 @@ fn a_join_is_waited_on_once_its_coordinator_is_no_longer_listed() {
     other.metadata_says(&crate::frames::metadata(&crate::sim::BROKERS[1..], crate::sim::TOPIC, &[(2, 1)]));
     sim.at(11_000);
     assert_eq!(sim.open(Role::Fetch), [1, 0]);
+}
+
+#[test]
+fn a_group_is_not_forgotten_while_its_join_is_held() {
+    let sim = Sim::new();
+    let [mut old, mut new] = member(&sim);
+    let join = JoinGroupRequest::default().with_group_id(frames::text(GROUP).into());
+    old.send(9, &join.with_rebalance_timeout_ms(900_000));
+    sim.at(700_000);
+    old.broker_closes();
+    sim.wait(2000);
+    let verdict = sim.overview().summary.verdict;
+    assert!(verdict.contains("the coordinator of group billing"), "{verdict}");
+    new.find(GROUP, 2);
+    new.join(0, 0);
+    let wait = sim.stall();
+    assert_eq!((on(&wait), wait.duration_ms), ("fetch group billing".into(), 2000.0));
 }
