@@ -105,7 +105,9 @@ impl Query<'_> {
         paused.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
         let mut costs = HashMap::<u64, i64>::default();
         for slice in paused.iter().flat_map(|(_, pause)| pause.slices.iter()) {
-            slice.why.fault_id.into_iter().for_each(|id| *costs.entry(id).or_default() += slice.end - slice.start);
+            if let Some(cost) = slice.why.fault_id.map(|id| costs.entry(id).or_default()) {
+                *cost = cost.saturating_add(slice.end - slice.start);
+            }
         }
         let fault = self
             .diagnosis

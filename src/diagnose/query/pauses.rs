@@ -65,10 +65,10 @@ impl<'a> Query<'a> {
             {
                 (paused.pauses, paused.paused_ms) = (paused.pauses + 1, tidy(paused.paused_ms + pause.millis()));
                 paused.longest_pause_ms = longer(paused.longest_pause_ms, pause);
-                pause
-                    .slices
-                    .iter()
-                    .for_each(|slice| *nanos.entry(slice.why.reason.party()).or_default() += slice.end - slice.start);
+                for slice in pause.slices.iter() {
+                    let charged = nanos.entry(slice.why.reason.party()).or_default();
+                    *charged = charged.saturating_add(slice.end - slice.start);
+                }
             }
             if let Some(open) = pauses.0.last().filter(|last| state.is_some() && last.span.start <= *during.end()) {
                 paused.open_pause_ms = longer(paused.open_pause_ms, open);
