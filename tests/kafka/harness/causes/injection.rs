@@ -190,19 +190,25 @@ impl Injector {
     fn restore_leaders(&mut self) {
         let operator = &mut self.cluster.operator;
         TOPICS.iter().chain(&[TRANSACTIONS]).for_each(|topic| operator.wait_until_in_sync(topic));
-        let mut displaced = |topic| operator.describe(topic).iter().any(|held| held.leader != held.replicas[0]);
-        let moves = [("leader_move", displaced(TOPICS[0])), ("coordinator_move", displaced(TRANSACTIONS))];
-        if moves.iter().any(|(_, moves)| *moves) {
+        if !self.moves_of_an_election().is_empty() {
             sleep_ms(self.random.u64(500..5000));
-            let start = unix_micros();
+            // A broker that had just thawed may have answered the first time, from what it knew before.
+            let (moves, start) = (self.moves_of_an_election(), unix_micros());
             self.cluster.operator.elect_all();
-            let moved = moves.into_iter().filter(|(_, moves)| *moves);
             let span = start..unix_micros();
-            self.injected.extend(moved.map(|(kind, _)| Injected {
+            self.injected.extend(moves.into_iter().map(|kind| Injected {
                 kind: kind.into(),
                 broker: None,
                 span: span.clone(),
             }));
         }
+    }
+
+    /// The kinds of fault that a preferred election would be now.
+    fn moves_of_an_election(&mut self) -> Vec<&'static str> {
+        let mut displaced =
+            |topic| self.cluster.operator.describe(topic).iter().any(|held| held.leader != held.replicas[0]);
+        let moves = [("leader_move", TOPICS[0]), ("coordinator_move", TRANSACTIONS)];
+        moves.into_iter().filter(|(_, topic)| displaced(topic)).map(|(kind, _)| kind).collect()
     }
 }
