@@ -104,7 +104,9 @@ fn comparison(scenes: &[Scene], diagnosis: &Diagnosis) -> String {
         .flat_map(|scene| APPS.iter().zip(&scene.felt).map(move |((id, _), felt)| (scene, *id, felt)))
         .map(|(scene, id, felt)| {
             let filter = Filter { client: Some(id.to_owned()), ..scene.span.clone() };
-            let longest = diagnosis.view(&filter, 1).stalls().items.pop().map(|view| view.stall);
+            // The app counts a wait when it ends, and one may begin in the last moment of the act before.
+            let mut stalls = diagnosis.view(&filter, usize::MAX).stalls().items.into_iter().map(|view| view.stall);
+            let longest = stalls.find(|stall| filter.until.is_none_or(|until| stall.end() <= until));
             let millis = |millis: f64| format!("{millis:.0} ms");
             let [proxy, evidence] = longest.map_or(["no stall", ""].map(String::from), |stall| {
                 [millis(stall.duration_ms), stall.evidence.to_string()]
