@@ -175,6 +175,8 @@ labels!(SignKind {
     PacketsLost = "packets_lost",
     /// Metadata names a leader that cannot be reached or does not answer.
     StillNamedLeader = "still_named_leader",
+    /// A broker has left Metadata's list, and had closed a connection since it last answered anything.
+    ClosedBeforeUnlisted = "closed_before_unlisted",
     Blind = "blind",
 });
 

@@ -103,6 +103,8 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
     let held_writes_up = clues.of(&[LateWrite, LostWrite]).any(|clue| {
         clue.broker != broker && went.widened(1000, 1000).contains(clue.span.start) && clue.longest_ms >= 2 * SILENT_MS
     });
+    let closed_connections = clues.any(broker, &[Dropped], lost)
+        || clues.any(broker, &[ClosedBeforeUnlisted], went.widened(0, AFTERMATH_MS));
 
     let was_slow_before =
         |handover: &Clue| clues.of(&SILENCES).any(|clue| clue.span.contains(handover.span.start - SILENT_MS));
@@ -137,7 +139,7 @@ fn classify(clues: &Clues, broker: Option<BrokerId>, Away { span, dials_failed }
         (None, None, _) if on_path.is_some() && !lost_its_place => {
             (FaultKind::NetworkPath, on_path.map_or(gone, |silence| silence.span.start))
         }
-        (None, Some(_), _) if dials_failed || clues.any(broker, &[Dropped], lost) => (FaultKind::BrokerCrash, gone),
+        (None, Some(_), _) if dials_failed || closed_connections => (FaultKind::BrokerCrash, gone),
         // A cluster that is slow fences brokers that are up, which no dial would show.
         (None, None, Some(handover)) if !dials_failed && was_slow_before(handover) => (FaultKind::BrokerLoss, gone),
         (None, None, Some(handover)) if !held_writes_up || handover.span.widened(0, AFTERMATH_MS).contains(gone) => {

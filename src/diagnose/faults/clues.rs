@@ -22,6 +22,8 @@ pub enum ClueKind {
     Dropped,
     /// A request was written to a connection that it had closed earlier, as it does at a restart or after idling.
     FoundClosed,
+    /// The last thing that it did while it was listed was to close a connection, even an idle one.
+    ClosedBeforeUnlisted,
     /// Clients that were writing to it or reading from it were left with nowhere to send.
     Stranded,
     StillNamedLeader,

@@ -119,6 +119,7 @@ impl Faults {
             SignKind::PacketsLost => ClueKind::PacketsLost,
             SignKind::AnsweringReads => ClueKind::ServedReads,
             SignKind::StillNamedLeader => ClueKind::StillNamedLeader,
+            SignKind::ClosedBeforeUnlisted => ClueKind::ClosedBeforeUnlisted,
             SignKind::StaleMetadata => ClueKind::StaleAnswer,
             SignKind::Throttled => ClueKind::Throttled,
             SignKind::ProxyRefused => ClueKind::ProxyRefused,

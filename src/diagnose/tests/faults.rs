@@ -91,6 +91,31 @@ fn a_leader_that_is_unlisted_before_a_dial_fails_crashed_all_the_same() {
 }
 
 #[test]
+fn a_leader_that_nobody_dials_again_crashed_if_the_last_thing_it_did_was_to_close_a_connection() {
+    for (closes, answers_since, fault) in
+        [(true, false, "broker_crash 1"), (true, true, "broker_loss 1"), (false, false, "broker_loss 1")]
+    {
+        let sim = Sim::new();
+        let ([mut old, mut new], mut spare) = (sim.producer("c"), sim.connect("c", 1));
+        old.succeed(sim.batch(), 0);
+        sim.wait(5);
+        if closes {
+            old.broker_closes();
+        }
+        if answers_since {
+            sim.wait(5);
+            spare.succeed(sim.batch(), 0);
+        }
+        let batch = sim.batch();
+        new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(1, 1)]));
+        sim.at(2000);
+        new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(2, 2)]));
+        new.succeed(batch, 0);
+        assert_eq!(causes(&sim).0, fault);
+    }
+}
+
+#[test]
 fn a_timeout_waited_out_on_a_replaced_broker_is_the_clients_with_advice_in_its_own_words() {
     for (software, setting) in [
         ("apache-kafka-java", "In the Java client, lower request.timeout.ms."),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::liveness::{Liveness, Work};
 use super::trouble::Trouble;
 use crate::cluster::{BrokerHistory, Outage, Outages};
-use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER};
+use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER, SignKind};
 use crate::track::Time;
 use crate::track::outbox::Stamp;
 use crate::wire::{BrokerId, HostPort, Response};
@@ -46,6 +46,13 @@ struct Endpoint {
     /// When a request to it was last found to be overdue.
     last_hung: Time,
     outages: Outages<Time>,
+}
+
+impl Endpoint {
+    /// When it closed a connection, if that was lately and it has answered nothing since.
+    fn fell_silent(&self, now: Time) -> Option<Time> {
+        self.last_drop.filter(|drop| now.since(*drop) < DROP_MEMORY && *drop > self.liveness.last_of_any())
+    }
 }
 
 struct Broker {
@@ -176,11 +183,9 @@ impl Brokers {
     /// The broker ended a connection on which it had answered nothing.
     pub fn closed_mutely(&mut self, id: EndpointId, stamp: Stamp<'_>) {
         let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
+        let lost = endpoint.fell_silent(stamp.now);
         let (count, since) = &mut endpoint.mute_closes;
         if *count == 0 || endpoint.liveness.last_of_any() >= *since {
-            let lost = endpoint
-                .last_drop
-                .filter(|drop| stamp.now.since(*drop) < DROP_MEMORY && *drop > endpoint.liveness.last_of_any());
             (*count, *since) = (0, lost.unwrap_or(stamp.now));
         }
         *count = count.saturating_add(1);
@@ -305,6 +310,13 @@ impl Brokers {
             {
                 broker.unlisted.set_away(true, stamp.now);
                 announce(*id, &broker.address, BrokerState::Unlisted);
+                // No client dials it now, so no failed dial will show that its sockets are gone.
+                let endpoint = broker.endpoint.and_then(|endpoint| self.endpoints.get(endpoint.0 as usize));
+                if endpoint.is_some_and(|endpoint| endpoint.fell_silent(stamp.now).is_some()) {
+                    stamp.sign(SignKind::ClosedBeforeUnlisted, None, Some(*id), |sign| {
+                        sign.detail = "it closed a connection, and answered nothing before it was unlisted".to_owned()
+                    });
+                }
                 self.trouble.broker_changed(stamp.now);
             }
         }
