@@ -70,6 +70,11 @@ impl Broker {
     pub fn is_down(&self) -> bool {
         self.outages.away_since().is_some()
     }
+
+    /// No partition counts on it to come back.
+    fn has_left(&self) -> bool {
+        self.unlisted && self.leads == 0 && self.replicas == 0
+    }
 }
 
 /// What one partition's new state amounts to.
@@ -280,6 +285,9 @@ impl ClusterState {
             && self.dead_addresses.len() < MAX_BROKERS
         {
             self.dead_addresses.insert(change.address.clone());
+        }
+        if self.brokers.len() >= MAX_BROKERS {
+            self.brokers.retain(|_, broker| !broker.has_left());
         }
         let broker = entry(&mut self.brokers, change.broker?)?;
         match change.state {

@@ -127,3 +127,16 @@ fn brokers_that_have_left_keep_their_history_and_take_no_room_in_later_samples()
     let seventh = brokers.iter().find(|broker| broker.broker == BrokerId(7)).unwrap();
     assert_eq!(seventh.leaders_over_time, [(at(7), 1), (at(8), 0)]);
 }
+
+#[test]
+fn brokers_that_have_left_make_room_for_new_ones_unless_a_partition_counts_on_them() {
+    let change =
+        |id, state| Body::Broker(BrokerChange { broker: Some(BrokerId(id)), address: "kafka:9092".into(), state });
+    let (topic, to_broker) = ("orders".into(), BrokerId(1));
+    let led = LeaderChange { topic, partition: 0, from_broker: None, to_broker, epoch: Some(1), cluster_id: None };
+    let visits = (1..=4095).flat_map(|id| [BrokerState::Listed, BrokerState::Unlisted].map(|state| change(id, state)));
+    let newcomers = [5000, 5001].map(|id| change(id, BrokerState::Listed));
+    let bodies = [Body::LeaderChange(led)].into_iter().chain(visits).chain(newcomers);
+    let diagnosis = feed(bodies.map(|body| (origin("pod"), Event { time: Timestamp(1_700_000_000_000), body })));
+    assert_eq!(Vec::from_iter(diagnosis.cluster.brokers.keys().map(|id| id.0)), [1, 5000, 5001]);
+}
