@@ -2,6 +2,7 @@
 
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -27,7 +28,7 @@ pub struct Contender {
     pub name: String,
     pub port: u16,
     running: Running,
-    pollers: Vec<Sender<()>>,
+    pollers: Vec<(Sender<()>, JoinHandle<()>)>,
     requests: u64,
 }
 
@@ -132,16 +133,20 @@ impl Contender {
 
     pub fn poll(&mut self, path: &'static str, interval: Duration) {
         let ((polling, stopped), admin) = (mpsc::channel(), self.proxy().admin.clone());
-        self.pollers.push(polling);
-        std::thread::spawn(move || {
+        let thread = std::thread::spawn(move || {
             while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
                 assert_eq!(http_get(&admin, path, "Host: localhost").0, 200);
             }
         });
+        self.pollers.push((polling, thread));
     }
 
+    /// Waits for the requests that are out, and fails if any request did.
     pub fn stop_polling(&mut self) {
-        self.pollers.clear();
+        for (polling, thread) in self.pollers.drain(..) {
+            drop(polling);
+            thread.join().unwrap();
+        }
     }
 
     pub fn proxy(&mut self) -> &mut Proxy {
