@@ -1,13 +1,17 @@
-//! Saves a file whole or not at all, and tells a disk that is out of room from a path that is wrong.
+//! Saves a file whole or not at all, and tells a disk that has failed from a path that is wrong.
 
 use std::fs::{self, File};
 use std::io::{self, Error, ErrorKind, Write};
 use std::path::Path;
 
-/// A wrong path stops the proxy at start, where it can be corrected. This must not: the app would
-/// be cut off for as long as the disk is full.
-pub fn is_full(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+use rustix::io::Errno;
+
+/// A wrong path stops the proxy at start, where it can be corrected. This must not: the app would be cut off for
+/// as long as the disk is full, or the kernel keeps a damaged volume read-only.
+pub fn has_failed(error: &Error) -> bool {
+    use ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StaleNetworkFileHandle, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem | StaleNetworkFileHandle)
+        || Errno::from_io_error(error) == Some(Errno::IO)
 }
 
 /// It is on the disk when this returns.

@@ -12,6 +12,7 @@ mod cluster;
 #[cfg(feature = "demo")]
 mod demo;
 mod diagnose;
+mod dial;
 mod disk;
 mod drill;
 mod event;

@@ -64,11 +64,11 @@ impl Proxy {
         Ok(Self { routes, admin, sources, relay, exporter, _witness: witness })
     }
 
-    /// Serves for up to `grace` more, then closes each connection when nothing is in flight on it.
+    /// Serves for up to `grace` more, then lets the requests that are out be answered.
     pub async fn drain(&self, grace: Duration) {
         self.sources.ready.store(false, Relaxed);
         self.relay.linger(grace).await;
-        let busy = self.relay.close().await;
+        let busy = self.relay.come_to_rest().await;
         if busy > 0 {
             tracing::warn!("closing {} with requests still in flight", counted(busy, "connection"));
         }

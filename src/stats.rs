@@ -8,6 +8,7 @@ labels!(
     /// Why the proxy itself ended a connection.
     Refusal {
         BrokerUnreachable = "broker_unreachable",
+        NameServer = "name_server",
         ConnectionLimit = "connection_limit",
         OutOfResources = "out_of_resources",
         NotRedirected = "not_redirected",

@@ -49,7 +49,7 @@ pub fn run(faults: &[Fault], rounds: usize, undisturbed: bool) -> Vec<Recording>
         eprintln!("{UNDISTURBED}");
         let (began, mut cluster) = (unix_micros(), Cluster::start());
         let mut tcpdump = Tcpdump::of_brokers(&cluster);
-        let clients = undisturbed::run(&mut cluster, &Library::ALL, 20_000);
+        let clients = undisturbed::run(&mut cluster, &Library::TIMED, 20_000);
         tcpdump.finish();
         for (client, messages, stalls) in clients {
             let captured = [tcpdump.events("stall", &client), tcpdump.events("wait", &client)].concat();
@@ -87,7 +87,7 @@ fn run_faults(faults: &[Fault], rounds: usize, flipped: bool) -> Vec<Recording> 
     }
     .produce(Pace::steady(1, if flipped { 1000 } else { 10 }));
 
-    let producers = Library::ALL.map(|library| (library, false));
+    let producers = Library::TIMED.map(|library| (library, false));
     let consumers = Library::CONSUMERS.map(|library| (library, true));
     let cast = producers.into_iter().chain(consumers.into_iter().filter(|_| !flipped));
     let mut subjects: Vec<Subject> = cast

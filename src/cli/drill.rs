@@ -18,7 +18,7 @@ use super::values::{self, List, joined};
 use super::verdict::{Against, FormatFlags, GateFlags};
 use super::{print, warn};
 use crate::diagnose::Filter;
-use crate::drill::{self, Choice, Measured};
+use crate::drill::{self, Choice, Measured, WeakAcks};
 use crate::report::pauses_by_client;
 use crate::sidecar::Sidecar;
 use crate::text::printable;
@@ -39,6 +39,9 @@ pub struct Flags {
     /// Really move them. Without it, the drill only says what it would do
     #[arg(long, conflicts_with = "command")]
     execute: bool,
+    /// Move them even though a client uses acks 0 or 1, whose records an election can drop
+    #[arg(long, conflicts_with_all = ["restore", "command"])]
+    allow_record_loss: bool,
     /// Undo a drill that was killed
     #[arg(long, conflicts_with_all = ["execute", "command"])]
     restore: bool,
@@ -107,6 +110,7 @@ pub fn run(mut flags: Flags) -> Result<ExitCode> {
 /// `None` if there is nothing to measure.
 async fn measure(flags: &Flags) -> Result<Option<Measured>> {
     let settings = drill::Settings {
+        weak_acks: if flags.allow_record_loss { WeakAcks::Accept } else { WeakAcks::Refuse },
         sidecars: flags.admin.iter().map(|admin| Sidecar { admin: *admin, token: flags.admin_token.clone() }).collect(),
         calm_for: flags.calm_for,
         timeout: flags.timeout,

@@ -35,8 +35,10 @@ pub fn run(flags: &RunFlags) -> Result<()> {
     warnings.for_each(|line| tracing::warn!("{}", printable(&line)));
     let runtime = runtime(flags.tuning.workers.into()).context("cannot start the runtime")?;
     let proxy = runtime.block_on(serve(settings, flags))?;
+    // The sockets close last, so that a client finds the next process as soon as can be.
+    let finished = proxy.finish();
     runtime.shutdown_background();
-    let sources = proxy.finish()?;
+    let sources = finished?;
     drop(logs);
     Ok(print(&report::exit_summary(&sources.pipeline.diagnosis.lock()))?)
 }

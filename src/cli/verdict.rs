@@ -161,6 +161,12 @@ impl GateFlags {
                 printable(gap)
             );
         }
+        if let Some(why) = gates.cannot_rule_out_loss(&everything) {
+            bail!(
+                "the gate on lost records proves nothing for {}; count its failed sends in the app, and give --client to judge another",
+                printable(&why)
+            );
+        }
         diagnosis
             .gaps
             .unobserved

@@ -49,6 +49,14 @@ impl Connection {
         Ok(connection)
     }
 
+    pub(super) fn newest_in_common(&self, api: Api, known: RangeInclusive<i16>) -> Result<i16, Failure> {
+        let offered = self.versions.iter().find(|(offered, _)| *offered == api).map(|(_, versions)| versions);
+        known
+            .rev()
+            .find(|version| offered.is_some_and(|offered| offered.contains(version)))
+            .ok_or(Failure::Unsupported(api))
+    }
+
     /// A broker closes a connection that is used after its login has run out.
     pub fn has_expired(&self) -> bool {
         self.login_expires.is_some_and(|expiry| Instant::now() >= expiry)
@@ -67,9 +75,7 @@ impl Connection {
         read: impl FnOnce(&[u8], i16) -> Option<T>,
     ) -> Result<T, Failure> {
         let api = Api(R::KEY);
-        let offered = self.versions.iter().find(|(offered, _)| *offered == api).map(|(_, versions)| versions);
-        let version = known.rev().find(|version| offered.is_some_and(|offered| offered.contains(version)));
-        let version = version.ok_or(Failure::Unsupported(api))?;
+        let version = self.newest_in_common(api, known)?;
         let frame = self
             .encode(&request(version), version)
             .map_err(|error| Failure::Unusable(format!("cannot encode {api}: {error}")))?;

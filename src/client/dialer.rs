@@ -1,23 +1,27 @@
 //! From an address to a connection that is secured and logged in.
 
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
 use super::connection::{MAX_ANSWER_BYTES, Stream};
 use super::login::{Credentials, Login};
 use super::{Connection, Failure, Settings};
+use crate::dial::{DialError, Dialler};
 use crate::logging::warn_limited;
 use crate::security::{Connector, Files, Properties};
 use crate::wire::HostPort;
 
+/// For a lookup, and for each address. It is longer than the callers' own limits on a whole login.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
+
 pub struct Dialer {
     pub settings: Settings,
+    dialler: Dialler,
     client_id: &'static str,
     loaded: Mutex<(Files, Arc<Loaded>)>,
     /// Of bytes, for all large answers that are being read.
@@ -51,7 +55,13 @@ impl Dialer {
         let mut files = Files::default();
         let loaded = Loaded::read(&settings, &mut files)?;
         let budget = Semaphore::new(2 * MAX_ANSWER_BYTES as usize).into();
-        Ok(Self { settings, client_id, loaded: (files, loaded).into(), budget })
+        Ok(Self {
+            dialler: Dialler::marking(settings.mark),
+            settings,
+            client_id,
+            loaded: (files, loaded).into(),
+            budget,
+        })
     }
 
     /// Apart from [`connect`](Self::connect), so that a slow token endpoint is not taken for a slow broker.
@@ -91,36 +101,22 @@ impl Dialer {
 
     /// Only opens a socket, and sends nothing. Also returns the host that it leads to.
     pub async fn dial(&self, address: &HostPort) -> Result<(TcpStream, String), Failure> {
-        let mut found = resolve(address).await?;
-        let is_ours = |listener: &SocketAddr| {
-            listener.port() == address.port && (listener.ip().is_unspecified() || found.contains(listener))
-        };
-        let behind = self.settings.forwards.iter().find(|(listener, _)| is_ours(listener)).map(|(_, broker)| broker);
-        if let Some(broker) = behind {
-            found = resolve(broker).await?;
+        let address = self.behind_own_listener(address).await.unwrap_or(address);
+        match self.dialler.dial(address, DIAL_TIMEOUT, |_: &TcpSocket, _| Ok(())).await {
+            Ok(connected) => Ok((connected.stream, address.host.clone())),
+            Err(DialError::Broker(cause)) => Err(Failure::Unreachable(cause)),
+            Err(not_the_brokers) => Err(Failure::Unusable(not_the_brokers.to_string())),
         }
-        let mut first_failure = None;
-        for candidate in found {
-            let connected = match self.socket_for(candidate) {
-                Ok(socket) => socket.connect(candidate).await.map_err(|error| Failure::Unreachable(error.to_string())),
-                Err(error) => Err(Failure::Unusable(format!("cannot open a socket: {error}"))),
-            };
-            match connected {
-                Ok(stream) => return Ok((stream, behind.unwrap_or(address).host.clone())),
-                Err(failure) => first_failure = first_failure.or(Some(failure)),
-            }
-        }
-        Err(first_failure.unwrap_or_else(|| Failure::Unreachable("its name has no address".into())))
     }
 
-    fn socket_for(&self, address: SocketAddr) -> io::Result<TcpSocket> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_nodelay(true)?;
-        #[cfg(target_os = "linux")]
-        if let Some(mark) = self.settings.mark {
-            socket2::SockRef::from(&socket).set_mark(mark)?;
-        }
-        Ok(socket)
+    async fn behind_own_listener(&self, address: &HostPort) -> Option<&HostPort> {
+        let mut on_that_port =
+            self.settings.forwards.iter().filter(|(listener, _)| listener.port() == address.port).peekable();
+        on_that_port.peek()?;
+        let ips = self.dialler.resolver.recall(&address.host).await;
+        on_that_port
+            .find(|(listener, _)| listener.ip().is_unspecified() || ips.contains(&listener.ip()))
+            .map(|(_, broker)| broker)
     }
 
     fn renewed(&self) -> Arc<Loaded> {
@@ -134,12 +130,4 @@ impl Dialer {
         }
         Arc::clone(loaded)
     }
-}
-
-/// IPv4 comes first, as it does for Java clients.
-async fn resolve(address: &HostPort) -> Result<Vec<SocketAddr>, Failure> {
-    let found = lookup_host((address.host.as_str(), address.port)).await;
-    let mut found: Vec<_> = found.map_err(|error| Failure::Unreachable(error.to_string()))?.collect();
-    found.sort_by_key(SocketAddr::is_ipv6);
-    Ok(found)
 }

@@ -1,9 +1,8 @@
 //! SASL, from Java's keys or librdkafka's. No error repeats a secret.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use kafka_protocol::protocol::StrBytes;
 use rsasl::callback::{Context, Request, SessionCallback, SessionData};
@@ -52,7 +51,7 @@ impl Login {
         })?;
         let mechanism = MECHANISMS.iter().find(|known| known.mechanism.as_str().eq_ignore_ascii_case(&value));
         let mechanism = mechanism.with_context(|| format!("{place}: the witness and the drill need {supported}"))?;
-        let options = properties.get(&["sasl.jaas.config"], files)?.map(jaas_options).transpose()?.unwrap_or_default();
+        let options = properties.jaas_options(files)?;
         let mut setting = |keys: &[&str], option: &str| -> Result<Option<String>> {
             Ok(properties.get(keys, files)?.map(|property| property.value).or_else(|| options.get(option).cloned()))
         };
@@ -93,24 +92,6 @@ impl Login {
         };
         Ok(Credentials { mechanism: self.mechanism, user, secret, extensions })
     }
-}
-
-/// The options of `MODULE required KEY="VALUE" …;`, which is quoted as a shell's words are.
-fn jaas_options(Property { value, place }: Property) -> Result<BTreeMap<String, String>> {
-    let Some(words) = shlex::split(value.trim_end_matches([';', ' '])) else { bail!("{place}: a quote is not closed") };
-    let (mut words, mut options) = (words.into_iter().skip(2), BTreeMap::new());
-    while let Some(mut option) = words.next() {
-        // Java allows spaces around the equals sign.
-        while option.split_once('=').is_none_or(|(_, value)| value.is_empty())
-            && let Some(more) = words.next()
-        {
-            option += &more;
-        }
-        let (key, value) =
-            option.split_once('=').with_context(|| format!("{place}: write each option as KEY=\"VALUE\""))?;
-        options.insert(key.to_owned(), value.to_owned());
-    }
-    Ok(options)
 }
 
 impl SessionCallback for Credentials {

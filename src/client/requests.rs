@@ -1,6 +1,7 @@
 //! Every request that leaderlens makes of its own. Only the last two change anything.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
@@ -11,7 +12,7 @@ use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, DescribeClusterRequest, DescribeQuorumRequest, ElectLeadersRequest,
     ListOffsetsRequest, ListPartitionReassignmentsRequest, MetadataRequest, TopicName,
 };
-use kafka_protocol::protocol::StrBytes;
+use kafka_protocol::protocol::{Request, StrBytes};
 
 use super::{Connection, Failure};
 use crate::event::{Name, PartitionState, Place};
@@ -23,6 +24,8 @@ const EARLIEST: i64 = -2;
 const CONSUMER: i32 = -1;
 const PREFERRED: i8 = 0;
 const CONTROLLER_TIMEOUT_MS: i32 = 10_000;
+const REASSIGN_VERSIONS: RangeInclusive<i16> = 0..=0;
+const ELECT_VERSIONS: RangeInclusive<i16> = 2..=2;
 
 #[derive(Debug, Default, Clone)]
 pub struct Metadata {
@@ -97,6 +100,13 @@ impl Connection {
         self.ask(0..=0, request, |frame, _| admin::reassigning(frame)).await
     }
 
+    /// The first of the calls that move a leader which the broker does not offer.
+    pub fn lacks_to_move_leaders(&self) -> Option<Api> {
+        let calls =
+            [(AlterPartitionReassignmentsRequest::KEY, REASSIGN_VERSIONS), (ElectLeadersRequest::KEY, ELECT_VERSIONS)];
+        calls.into_iter().find_map(|(key, known)| self.newest_in_common(Api(key), known).is_err().then_some(Api(key)))
+    }
+
     pub async fn reassign(&mut self, orders: &[(Place, Vec<BrokerId>)]) -> Result<Outcomes, Failure> {
         let entry = |index: i32, replicas: &Vec<BrokerId>| {
             let replicas = replicas.iter().map(|broker| broker.0.into()).collect();
@@ -107,7 +117,7 @@ impl Connection {
         let request = AlterPartitionReassignmentsRequest::default()
             .with_timeout_ms(CONTROLLER_TIMEOUT_MS)
             .with_topics(topics.collect());
-        self.ask(0..=0, |_| request, |frame, _| admin::reassigned(frame)).await
+        self.ask(REASSIGN_VERSIONS, |_| request, |frame, _| admin::reassigned(frame)).await
     }
 
     /// Only of the first replica, and only if that is in sync.
@@ -117,7 +127,7 @@ impl Connection {
         let request =
             ElectLeadersRequest::default().with_election_type(PREFERRED).with_timeout_ms(CONTROLLER_TIMEOUT_MS);
         let request = request.with_topic_partitions(Some(topics.collect()));
-        self.ask(2..=2, |_| request, |frame, _| admin::elected(frame)).await
+        self.ask(ELECT_VERSIONS, |_| request, |frame, _| admin::elected(frame)).await
     }
 }
 

@@ -1,75 +1,99 @@
-//! The next step for each kind of finding.
+//! The only source of settings to change. A piece of advice is a whole set, which `benches/advice` has shown to
+//! shorten the pause and to lose or double no more records. Where there is none, it says why.
 
-use crate::event::{BlindReason, FindingKind};
+use super::libraries::{Library, Wait};
+use crate::event::{Charge, ClientSeen, Reason, Role};
+use crate::text::span;
 
-pub fn next_step(kind: FindingKind) -> String {
-    use FindingKind::*;
-    match kind {
-        TransientElection | TopicCreation => "None.",
-        PreferredElection => "None, unless this is frequent: then review auto.leader.rebalance.enable, and elect in calm windows.",
-        BrokerLoss => "Check that broker. If it was a restart, stagger restarts: wait for a full ISR before the next.",
-        OfflinePartition => "Run kafka-topics.sh --describe --unavailable-partitions, and restore a replica. An unclean election is a last resort that loses data.",
-        MetadataLag => {
-            "Check that exactly one controller is active and that events do not wait long in its queue: \
-             kafka-metadata-quorum.sh describe --status, or ZooKeeper's latency. Restart no more brokers."
-        }
-        StaleClient => "Look at that client and its library version; restarting it makes it fetch Metadata afresh.",
-        SlowRetry => "Lower the client's retry backoff.",
-        FlappingBroker => "Check that broker's GC pauses, disk and network, and broker.session.timeout.ms.",
-        ElectionStorm => "Find the unstable broker: start with the one that lost leadership most often.",
-        IsrShrink => "Look for slow or dead followers, and compare the ISR with min.insync.replicas.",
-        LeaderImbalance => "In a calm window, run kafka-leader-election.sh --election-type preferred --all-topic-partitions.",
-        SuspectedDataLoss => {
-            "Check the controller's log and UncleanLeaderElectionsPerSec for an unclean election, and \
-             unclean.leader.election.enable on the topic. With acks=1, any election can lose acknowledged records; use acks=all."
-        }
-        RetryStorm => "Raise the client's backoff.",
-        SlowBroker => "Look at that broker's saturation (request queue, disk, followers) and at quotas, not at leadership.",
-        MisroutedWrite => "Those records may be lost, and the producer was not told. Use acks=1 or acks=all where that matters.",
-        RecordsGivenUp => "Check whether the app resends what fails. To outlast such an outage, raise its delivery timeout: delivery.timeout.ms in Java and librdkafka.",
-        ProxyRefusing => "The proxy is what keeps these clients out. Do what its message says, or take it out of the path.",
-        TlsFailure => "Check the port, the certificates and the --broker-tls flags; the proxy's log has each failure.",
-        LoginRefused => "If other brokers take the same login, check this one's credentials store and log. Otherwise check the client's credentials.",
-        CoordinatorWait => "Check that broker, and that __consumer_offsets and __transaction_state have leaders and enough replicas in sync.",
-        StuckConsumer => "Look at that consumer's log for an error that repeats. Restarting it makes it start again from its committed offsets.",
-        MissingTopic => "Check the topic's name, that it exists, and that the client may describe it.",
-        BrokerHang | NoElection | NetworkPath | BrokerRefusing => "See the fault that raised it.",
-        BlindSpot => "See the proxy's log.",
-    }
-    .to_owned()
+pub const NOTHING: &str = "Nothing; no setting of its own would have saved much.";
+/// A longer backoff has no set of its own, as nothing on the wire shows how long a client keeps its records.
+pub const AGAINST_A_STORM: &str = "No setting is safe to advise: with a longer backoff, records can expire that would have got through. Mend what it retries for.";
+
+/// Every set has this request timeout. A shorter one fails healthy writes.
+const TIMEOUT_MS: f64 = 5000.0;
+/// And this backoff, which is the first of most libraries.
+const BACKOFF_MS: f64 = 100.0;
+/// A wait this long is no single default backoff, so a setting can shorten it.
+const ADVISABLE_MS: f64 = 250.0;
+/// Below this, a pause is decided by how soon the new leader is ready, and so only this bound is promised.
+const BRIEF_MS: f64 = 500.0;
+
+pub struct Advice {
+    pub words: String,
+    /// Each is `NAME=VALUE`, or `NAME>=VALUE` where a higher one will do. It is empty where no set is safe.
+    pub settings: Vec<String>,
+    /// What the pause would have been with them.
+    pub pause_ms: Option<f64>,
+    pub could_save_ms: f64,
 }
 
-pub fn to_regain_sight(reason: BlindReason) -> &'static str {
-    use BlindReason::*;
-    match reason {
-        UnknownApi | UnknownVersion => "Upgrade leaderlens, or pin the client to an older protocol version.",
-        TooLarge => {
-            "If it is Metadata, raise --max-metadata-size; otherwise have the client ask for fewer partitions at once."
-        }
-        Corrupt | Unpaired | NotKafka | Http => {
-            "Check that both ends speak Kafka on this port; if they do, report it as a bug."
-        }
-        AcksZero => "Use acks=1 or acks=all to make this producer observable.",
-        Tls => "Set --broker-tls and have the client speak plaintext, or set --client-tls-cert too.",
-        OtherCluster => "Run one proxy per cluster.",
-        Fault => "Reconnect the client, and report it as a bug with the proxy's log.",
-        Bypass => "Make the broker advertise the proxy's address, or use --bootstrap or --transparent.",
-        Sidecar => {
-            "Check that sidecar, its --admin address and its token. What it still holds is caught up once it answers."
-        }
-        LostPackets => {
-            "Capture with a larger buffer and only Kafka's ports, as in tcpdump -B 65536 'port 9092', and give every file of a ring."
-        }
-        SnapLength => "Capture whole packets, with tcpdump -s 0.",
-        OneDirection => {
-            "Capture both directions: tcpdump -i any, with 'port 9092' rather than 'dst port' or 'src port'."
-        }
-        OneBroker => "Capture on the client's host, which sees its retries at the other brokers.",
-        Encrypted => {
-            "A capture cannot see inside TLS. Put the proxy in the path, with --bootstrap and --command-config."
-        }
-        Limit => "Raise that limit.",
-        Filtered => "Check those patterns: each matches a whole name, and * stands for any text.",
-        DroppedEvents => "Give the event log a disk with room and speed. Metrics are unaffected.",
+/// What advice has to fit.
+pub struct Patient<'a> {
+    pub seen: Option<&'a ClientSeen>,
+    pub role: Role,
+    pub drops_records: bool,
+}
+
+/// `None` if no setting would have saved a tenth of the pause that these charges make up.
+pub fn on_pause(Patient { seen, role, drops_records }: Patient<'_>, charges: &[Charge]) -> Option<Advice> {
+    let whole: f64 = charges.iter().map(|charge| charge.ms).sum();
+    let is_worthwhile = |saved: f64| (whole - saved).max(BRIEF_MS) < whole * 0.9;
+    let (timeout, backoff) = savings(charges);
+    let could_save_ms = Some(timeout + backoff).filter(|saved| is_worthwhile(*saved))?;
+    let wait = if timeout > backoff { Wait::Timeout } else { Wait::Backoff };
+    let refusal = |why: &str| {
+        let words = format!("No safe way is known to shorten {}: {why}.", wait.name());
+        Some(Advice { words, settings: Vec::new(), pause_ms: None, could_save_ms })
+    };
+    let Some((client, library)) = seen.and_then(|client| Some((client, Library::of(client)?))) else {
+        return refusal("its library does not name itself, and lower settings can lose records or write them twice");
+    };
+    if wait == Wait::Backoff && drops_records {
+        return refusal("it drops records that have waited too long, which looks like a backoff and is worse");
     }
+    let piece = match library.piece(client, role, wait) {
+        Ok(piece) => piece,
+        Err(why) => return refusal(&why),
+    };
+    // A client that gives up on a broker sooner must then ask who leads, and a long backoff would undo the gain.
+    let sooner = library.piece(client, role, Wait::Backoff).ok();
+    let saved = if wait == Wait::Timeout { timeout } else { 0.0 } + if sooner.is_some() { backoff } else { 0.0 };
+    let settings = library.whole_set(client, role, [piece].into_iter().chain(sooner));
+    let (how, would_be) = if whole - saved < BRIEF_MS { ("under", BRIEF_MS) } else { ("about", whole - saved) };
+    let words = format!(
+        "In {}, set all of {}. This pause would then have been {how} {}, not {}.",
+        library.name,
+        settings.join(", "),
+        span(would_be),
+        span(whole)
+    );
+    Some(Advice { words, settings, pause_ms: Some(would_be), could_save_ms })
+}
+
+/// Of a client's pauses, the advice that matters most.
+pub fn best(advice: impl Iterator<Item = Advice>) -> Option<Advice> {
+    advice.max_by(|a, b| a.could_save_ms.total_cmp(&b.could_save_ms))
+}
+
+/// What a short request timeout would have saved, and then a short backoff.
+fn savings(charges: &[Charge]) -> (f64, f64) {
+    let until = |index: usize| charges.iter().take(index).map(|charge| charge.ms).sum::<f64>();
+    let is_timeout = |charge: &Charge| charge.reason == Reason::RequestTimeout;
+    // Other partitions' brief delays cut the wait into pieces, and none of them would have outlasted it.
+    let waited = charges.iter().position(is_timeout).zip(charges.iter().rposition(is_timeout)).map(|(first, last)| {
+        let had_no_leader = |charge: &Charge| matches!(charge.reason, Reason::LeaderDown | Reason::ElectionUnseen);
+        charges.iter().take(first).rposition(had_no_leader).map_or(first, |index| index + 1)..last + 1
+    });
+    // A shorter wait does not show that the timeout is any longer than that already.
+    let waited = waited.filter(|waited| until(waited.end) - until(waited.start) > TIMEOUT_MS).unwrap_or(0..0);
+    let (elected, gave_up) = (until(waited.start), until(waited.end));
+    // After its first timeout, the client learns of the new leader at once, or only at its next.
+    let next_timeout = (elected / TIMEOUT_MS).ceil().max(1.0) * TIMEOUT_MS;
+    let timeout = (gave_up - elected.max(TIMEOUT_MS).midpoint(next_timeout)).max(0.0);
+    let backoffs = charges.iter().enumerate().filter(|(index, charge)| {
+        !waited.contains(index)
+            && matches!(charge.reason, Reason::Backoff | Reason::StaleMetadata)
+            && charge.ms >= ADVISABLE_MS
+    });
+    (timeout, backoffs.map(|(_, charge)| charge.ms - BACKOFF_MS).sum())
 }

@@ -1,18 +1,18 @@
 //! Findings that are about one client.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::advice;
 use super::cluster_state::{ClusterState, Place};
 use super::findings::{Findings, Subject};
+use super::next_steps;
 use super::streaks::Streaks;
-use super::tuning::{self, Library, OwnWait};
 use super::{ClientKey, Thresholds};
 use crate::event::{
-    Activity, ClientSeen, Errors, FindingKind, Name, Origin, Outcome, Reason, Sign, SignKind, Slice, Stall, StepKind,
-    Timestamp,
+    Activity, ClientSeen, Errors, FindingKind, Origin, Outcome, Party, Reason, Sign, SignKind, Slice, Stall, StepKind,
+    Timestamp, WireSettings,
 };
 use crate::text::span;
 use crate::wire::ErrorCode;
@@ -29,7 +29,7 @@ const STORM_FLOOR: f64 = 20.0;
 
 #[derive(Default)]
 struct Client {
-    software: Option<(Name, Name)>,
+    seen: Option<ClientSeen>,
     /// Of Metadata requests and of retries, a second, outside storms.
     usual_rates: Option<[f64; 2]>,
     last_refresh: Timestamp,
@@ -41,17 +41,27 @@ struct Client {
 pub struct ClientChecks {
     clients: HashMap<ClientKey, Client>,
     refusals: Streaks<(ClientKey, Place)>,
+    /// Those whose `slow_retry` finding may no longer say what their pauses do.
+    pub to_advise: BTreeSet<ClientKey>,
 }
 
 impl ClientChecks {
-    pub fn software(&self, client: &ClientKey) -> Option<&(Name, Name)> {
-        self.clients.get(client)?.software.as_ref()
+    pub fn seen(&self, client: &ClientKey) -> Option<&ClientSeen> {
+        self.clients.get(client)?.seen.as_ref()
     }
 
-    pub fn introduce(&mut self, client: ClientKey, seen: ClientSeen) {
-        if let Some(software) = seen.software_name.zip(seen.software_version) {
-            self.client(client).software = Some(software);
+    /// A run that has just begun knows less of a client than the one before it did.
+    pub fn introduce(&mut self, client: ClientKey, mut seen: ClientSeen) {
+        let known = &mut self.client(client).seen;
+        if let Some(before) = known.take() {
+            if seen.software_name.is_none() {
+                (seen.software_name, seen.software_version) = (before.software_name, before.software_version);
+            }
+            if seen.settings == WireSettings::default() {
+                seen.settings = WireSettings { weak_ack_topics: Vec::new(), ..before.settings };
+            }
         }
+        *known = Some(seen);
     }
 
     pub fn stall(
@@ -88,16 +98,8 @@ impl ClientChecks {
                 head.subject(),
                 span(own)
             );
-            findings.raise(
-                subject.clone(),
-                now,
-                now + LINGER,
-                (
-                    evidence,
-                    tuning::to_wait_less(self.library(&client), head.role, &longest_own_wait(stall))
-                        .unwrap_or_else(|| advice::next_step(FindingKind::SlowRetry)),
-                ),
-            );
+            findings.raise(subject.clone(), now, now + LINGER, (evidence, next_steps::next_step(subject.kind)));
+            self.to_advise.insert(client);
         }
         findings.place(&subject, incident);
     }
@@ -135,7 +137,7 @@ impl ClientChecks {
             rates[index],
             ["Metadata requests", "retries"][index]
         );
-        let next_step = tuning::to_wait_more(self.library(&key));
+        let next_step = next_steps::next_step(FindingKind::RetryStorm);
         findings.raise(
             Subject { client: Some(key), ..Subject::of(FindingKind::RetryStorm) },
             time,
@@ -186,7 +188,7 @@ impl ClientChecks {
                 Subject { topic: Some(topic.clone()), ..Subject::of(FindingKind::IsrShrink) },
                 time,
                 time + LINGER,
-                (evidence, advice::next_step(FindingKind::IsrShrink)),
+                (evidence, next_steps::next_step(FindingKind::IsrShrink)),
             );
         }
         // A partition with no leader has its own finding.
@@ -211,7 +213,7 @@ impl ClientChecks {
                 Subject { broker: leader, ..Subject::of(FindingKind::MetadataLag) },
                 time,
                 time + LINGER,
-                (evidence, advice::next_step(FindingKind::MetadataLag)),
+                (evidence, next_steps::next_step(FindingKind::MetadataLag)),
             );
         }
     }
@@ -219,28 +221,27 @@ impl ClientChecks {
     pub fn sign(&mut self, origin: &Origin, sign: &Sign, time: Timestamp, findings: &mut Findings) {
         let Some(client) = sign.client.as_ref().map(|name| ClientKey::new(&origin.instance, name)) else { return };
         let (id, place, detail) = (&client.name.client_id, sign.place(), &sign.detail);
-        let (kind, linger, evidence, next_step) = match sign.sign {
+        let (kind, linger, evidence) = match sign.sign {
             SignKind::OldLeaderUsed | SignKind::NeverRefreshed => {
-                let library =
-                    self.software(&client).map_or(String::new(), |(name, version)| format!(" ({name} {version})"));
-                (FindingKind::StaleClient, LINGER, format!("Client {id}{library} on {place}: {detail}."), None)
+                let library = self
+                    .seen(&client)
+                    .and_then(ClientSeen::software)
+                    .map_or(String::new(), |software| format!(" ({software})"));
+                (FindingKind::StaleClient, LINGER, format!("Client {id}{library} on {place}: {detail}."))
             }
-            SignKind::StillWaiting => (
-                FindingKind::SlowRetry,
-                LINGER,
-                format!("Client {id} on {place} {detail}."),
-                Some(tuning::to_back_off_less(self.library(&client))),
-            ),
+            SignKind::StillWaiting => {
+                self.to_advise.insert(client.clone());
+                (FindingKind::SlowRetry, LINGER, format!("Client {id} on {place} {detail}."))
+            }
             SignKind::PartitionDropped => (
                 FindingKind::StuckConsumer,
                 SIGN_REPEATS_WITHIN,
                 format!(
                     "Client {id} is stuck on {place}: it reads other partitions and is still in its group, but {detail}."
                 ),
-                None,
             ),
             SignKind::MisroutedWrite => {
-                (FindingKind::MisroutedWrite, LINGER_AFTER_LOSS, format!("Client {id} on {place}: {detail}."), None)
+                (FindingKind::MisroutedWrite, LINGER_AFTER_LOSS, format!("Client {id} on {place}: {detail}."))
             }
             _ => return,
         };
@@ -248,7 +249,7 @@ impl ClientChecks {
             Subject { client: Some(client), ..Subject::of(kind) },
             time,
             time + linger,
-            (evidence, next_step.unwrap_or_else(|| advice::next_step(kind))),
+            (evidence, next_steps::next_step(kind)),
         );
     }
 
@@ -257,19 +258,20 @@ impl ClientChecks {
         self.refusals.redate(millis);
     }
 
-    pub fn library(&self, client: &ClientKey) -> Option<&'static Library> {
-        tuning::library_of(self.software(client), &client.name.client_id)
-    }
-
     /// Names a client that went on sending to a broker that refused it, and did not ask who leads.
     pub fn charged(
-        &self,
+        &mut self,
         client: &ClientKey,
         stall: &Stall,
         slices: &[Slice],
         now: Timestamp,
         findings: &mut Findings,
     ) {
+        if findings.active_of(FindingKind::SlowRetry) > 0
+            && slices.iter().any(|slice| slice.why.reason.party() == Party::Client)
+        {
+            self.to_advise.insert(client.clone());
+        }
         let unrefreshed = slices
             .iter()
             .filter(|slice| slice.why.reason == Reason::StaleMetadata)
@@ -292,7 +294,7 @@ impl ClientChecks {
                 span(unrefreshed)
             );
             let subject = Subject { client: Some(client.clone()), ..Subject::of(FindingKind::StaleClient) };
-            findings.raise(subject, now, now + LINGER, (evidence, advice::next_step(FindingKind::StaleClient)));
+            findings.raise(subject, now, now + LINGER, (evidence, next_steps::next_step(FindingKind::StaleClient)));
         }
     }
 
@@ -302,22 +304,5 @@ impl ClientChecks {
             self.clients.clear();
         }
         self.clients.entry(key).or_default()
-    }
-}
-
-/// The longest of the phases in which a client waits says which setting made it wait.
-fn longest_own_wait(stall: &Stall) -> OwnWait {
-    let (phases, length) = (stall.phases_ms, stall.blame_ms.client);
-    let waits = [
-        (phases.detect, Reason::RequestTimeout),
-        (phases.discover + phases.no_leader, Reason::StaleMetadata),
-        (phases.backoff, Reason::Backoff),
-    ];
-    let (longest, reason) = waits.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or(waits[2]);
-    OwnWait {
-        reason,
-        begins: (stall.duration_ms - length - phases.retry).max(0.0),
-        length: length.min(longest),
-        whole_pause: stall.duration_ms,
     }
 }

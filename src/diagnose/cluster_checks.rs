@@ -4,28 +4,32 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Thresholds;
-use super::advice::{next_step, to_regain_sight};
 use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
 use super::cluster_state::{ClusterState, News};
 use super::faults::{FaultKind, Faults};
 use super::findings::{Findings, Subject};
+use super::next_steps::{next_step, to_regain_sight};
 use super::offline::OfflineTopics;
 use super::rate::Rate;
 use super::story::ids;
 use super::streaks::Streaks;
 use crate::event::FindingKind::{self, *};
-use crate::event::{BlindReason, LeaderChange, Sign, SignKind, Timestamp};
+use crate::event::{BlindReason, Place, Sign, SignKind, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
 /// A broker normally learns of an election within a second; this long is lagging.
 const STALE_FOR: Duration = Duration::from_secs(15);
 
+const MAX_DEPOSED: usize = 20_000;
+
 #[derive(Default)]
 pub struct ClusterChecks {
     elections: Rate,
     shrinks: Rate,
     offline: OfflineTopics,
+    /// When each broker was deposed as a partition's leader.
+    depositions: BTreeMap<(BrokerId, Place), Vec<Timestamp>>,
     /// Each flapping broker's evidence, and until when it counts.
     flapping: BTreeMap<BrokerId, (String, Timestamp)>,
     /// Of a broker giving an outdated leader for a partition.
@@ -35,39 +39,38 @@ pub struct ClusterChecks {
 }
 
 impl ClusterChecks {
-    pub fn leader_changed(
-        &mut self,
-        change: &LeaderChange,
-        time: Timestamp,
-        cluster: &ClusterState,
-        thresholds: &Thresholds,
-    ) {
-        self.elections.add(time, [change.from_broker, Some(change.to_broker)]);
-        // Handing a partition back to a flapping broker is no fault of the one that stood in.
-        let Some(loser) = change.from_broker.filter(|_| !self.flapping.contains_key(&change.to_broker)) else { return };
-        let Some(partition) = cluster.partitions.get(&(change.topic.clone(), change.partition)) else { return };
-        let successions = partition.terms.iter().zip(partition.terms.iter().skip(1));
-        let losses = successions
-            .filter(|(before, after)| {
-                before.leader.id == Some(loser)
-                    && after.leader.id != before.leader.id
-                    && time.since(after.first_seen) <= thresholds.flap_window
-            })
-            .count();
-        if losses >= thresholds.flap_count {
+    fn leader_deposed(&mut self, loser: BrokerId, place: &Place, time: Timestamp, thresholds: &Thresholds) {
+        self.elections.add(time, loser);
+        if self.depositions.len() >= MAX_DEPOSED {
+            return;
+        }
+        let losses = self.depositions.entry((loser, place.clone())).or_default();
+        losses.retain(|lost| time.since(*lost) <= thresholds.flap_window);
+        losses.push(time);
+        if losses.len() >= thresholds.flap_count {
             let evidence = format!(
-                "Broker {loser} has lost the leadership of {}/{} {losses} times within {}, regaining it in between.",
-                change.topic,
-                change.partition,
+                "Broker {loser} has lost the leadership of {}/{} {} times within {}, leaving the ISR each time.",
+                place.0,
+                place.1,
+                losses.len(),
                 duration(thresholds.flap_window)
             );
             self.flapping.insert(loser, (evidence, time + thresholds.flap_window / 2));
         }
     }
 
-    pub fn partition_changed(&mut self, news: &News, time: Timestamp, findings: &mut Findings) {
-        if !news.left_isr.is_empty() {
-            self.shrinks.add(time, [news.left_isr.first().copied(), None]);
+    pub fn partition_changed(
+        &mut self,
+        news: &News,
+        time: Timestamp,
+        thresholds: &Thresholds,
+        findings: &mut Findings,
+    ) {
+        if let Some(loser) = news.deposed {
+            self.leader_deposed(loser, &news.place, time, thresholds);
+        }
+        if let Some(broker) = news.left_isr.first() {
+            self.shrinks.add(time, *broker);
         }
         if let (Some((leader, isr)), (topic, partition)) = (&news.unclean, &news.place) {
             let evidence =
@@ -153,6 +156,7 @@ impl ClusterChecks {
         self.flapping
             .values_mut()
             .map(|(_, until)| until)
+            .chain(self.depositions.values_mut().flatten())
             .chain(&mut self.under_replicated_since)
             .chain(self.displaced_since.values_mut())
             .for_each(|time| time.redate(millis));
@@ -189,7 +193,7 @@ impl ClusterChecks {
             raise(
                 Subject::of(ElectionStorm),
                 format!(
-                    "{} elections in the last {}, spread over all of it.{worst}",
+                    "{} elections for leaders that failed in the last {}, spread over all of it.{worst}",
                     self.elections.total,
                     duration(thresholds.storm_window)
                 ),
@@ -271,6 +275,8 @@ impl ClusterChecks {
         thresholds: &Thresholds,
         raise: &mut impl FnMut(Subject, String),
     ) {
+        self.depositions
+            .retain(|_, losses| losses.last().is_some_and(|last| now.since(*last) <= thresholds.flap_window));
         self.flapping.retain(|_, (_, until)| *until >= now);
         for (id, broker) in &cluster.brokers {
             let outages =

@@ -37,6 +37,8 @@ pub struct Partition {
     pub readiness: Option<Readiness>,
     /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
     last_isr: (Vec<BrokerId>, Timestamp),
+    /// Who led when `isr` was reported. A hint names a leader alone.
+    leader_with_isr: Option<BrokerId>,
     reported: (Option<Name>, Timestamp),
 }
 
@@ -85,6 +87,9 @@ pub struct News {
     /// It is seen with a leader for the first time, or starts again at epoch 0.
     pub is_new: bool,
     pub left_isr: Vec<BrokerId>,
+    /// The last leader that was seen in sync, if it has lost the lead and its place in the ISR. One that hands over on
+    /// request, as in a drill, stays in sync.
+    pub deposed: Option<BrokerId>,
     /// A leader from outside the last known ISR, and that ISR.
     pub unclean: Option<(BrokerId, Vec<BrokerId>)>,
 }
@@ -191,6 +196,7 @@ impl ClusterState {
                 regained_leader: !was_led && state.leader.is_some() && !partition.terms.is_empty(),
                 is_new,
                 left_isr: Vec::new(),
+                deposed: None,
                 unclean: None,
             };
             if partition.terms.is_empty() || partition.leader() != state.leader {
@@ -208,6 +214,8 @@ impl ClusterState {
                     .copied()
                     .filter(|member| replicas.contains(member) && !isr.contains(member))
                     .collect();
+                let leader_before = std::mem::replace(&mut partition.leader_with_isr, state.leader);
+                news.deposed = leader_before.filter(|old| Some(*old) != state.leader && news.left_isr.contains(old));
                 // With no new epoch there was no election, whoever is named.
                 news.unclean = unclean_leader(partition, &replicas, &isr, came_back).filter(|_| !same_epoch);
                 if !isr.is_empty() {

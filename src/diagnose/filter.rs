@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{ClientName, Errors, StallHead, Timestamp};
+use crate::event::{ClientName, Errors, RecordsAtRisk, StallHead, Timestamp};
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Filter {
@@ -79,6 +79,12 @@ impl Filter {
             && self.admits_topic(errors.topic.as_deref().unwrap_or_default())
             && self.admits_error(Some(&errors.error))
             && self.admits_span(time, time)
+    }
+
+    pub(super) fn admits_risk(&self, at_risk: &RecordsAtRisk, time: Timestamp) -> bool {
+        self.admits_client(&at_risk.client)
+            && self.admits_topic(&at_risk.topic)
+            && self.admits_span(at_risk.start, time)
     }
 
     fn admits_error(&self, error: Option<&str>) -> bool {

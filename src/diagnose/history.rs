@@ -6,8 +6,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::event::{
-    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, Run, Stall, StallOpened,
-    StillOpen, Timestamp,
+    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Run, Stall,
+    StallOpened, StillOpen, Timestamp,
 };
 
 const MAX_RUNS: usize = 10_000;
@@ -43,6 +43,7 @@ pub struct History {
     /// How many of the newest stalls are still waiting for their faults to become clear.
     pub uncharged: usize,
     pub errors: VecDeque<(Name, Errors, Timestamp)>,
+    pub risks: VecDeque<(Name, RecordsAtRisk, Timestamp)>,
     pub runs: HashMap<Origin, RunRecord>,
     /// When the newest entry that had to make room happened.
     pub forgotten_until: Option<Timestamp>,
@@ -60,6 +61,7 @@ impl History {
             stalls: VecDeque::new(),
             uncharged: 0,
             errors: VecDeque::new(),
+            risks: VecDeque::new(),
             runs: HashMap::default(),
             forgotten_until: None,
             open_in: HashMap::default(),
@@ -203,6 +205,13 @@ impl History {
         }
         self.stalls.push_back(Recorded { origin: origin.clone(), stall, incident, arrived });
         self.uncharged += 1;
+    }
+
+    pub fn at_risk(&mut self, origin: &Origin, at_risk: RecordsAtRisk, time: Timestamp) {
+        if self.risks.len() >= self.limit {
+            self.forgotten_until = self.forgotten_until.max(self.risks.pop_front().map(|(.., time)| time));
+        }
+        self.risks.push_back((origin.instance.clone(), at_risk, time));
     }
 
     pub fn errors(&mut self, origin: &Origin, errors: Errors, time: Timestamp) {

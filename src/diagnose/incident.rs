@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::advice::next_step;
 use super::cluster_state::{ClusterState, Place};
 use super::findings::{Subject, Wording};
+use super::next_steps::next_step;
 use super::story::{clock, ids};
 use super::tally::ClientFigures;
 use super::{ClientKey, Thresholds};

@@ -7,6 +7,7 @@ mod charging;
 mod client_checks;
 mod cluster_checks;
 mod cluster_state;
+mod delivery;
 mod distribution;
 mod faults;
 mod filter;
@@ -15,6 +16,8 @@ mod gaps;
 mod history;
 mod incident;
 mod incidents;
+mod libraries;
+mod next_steps;
 mod offline;
 mod pause_log;
 mod paused_time;
@@ -27,7 +30,6 @@ mod story;
 mod streaks;
 mod tally;
 mod thresholds;
-mod tuning;
 pub mod view;
 mod wait_checks;
 mod witnessed;
@@ -37,6 +39,7 @@ mod tests;
 
 use std::time::Duration;
 
+pub use advice::NOTHING as NOTHING_TO_CHANGE;
 pub use distribution::Percentiles;
 pub use faults::FaultKind;
 pub use filter::{Filter, Search};
@@ -185,6 +188,13 @@ impl Diagnosis {
                 self.client_checks.activity(origin, activity, time, &self.thresholds, &mut self.findings)
             }
             Body::Errors(errors) => self.errors(origin, errors, time),
+            Body::RecordsAtRisk(at_risk) => {
+                wait_checks::at_risk(origin, at_risk, time, &mut self.findings);
+                if self.scope.admits_risk(at_risk, time) {
+                    self.tally.add_risk(&origin.instance, at_risk);
+                    self.history.at_risk(origin, at_risk.clone(), time);
+                }
+            }
             Body::Sign(sign) => {
                 if self.scope.admits_span(unbroken_since, time) {
                     self.gaps.note(sign);
@@ -253,7 +263,7 @@ impl Diagnosis {
             subject,
             self.now,
             self.now + lasting,
-            (evidence, advice::to_regain_sight(reason).to_owned()),
+            (evidence, next_steps::to_regain_sight(reason).to_owned()),
         );
     }
 
@@ -294,7 +304,6 @@ impl Diagnosis {
         if self.cluster.leader_changed(change, time) {
             self.incidents.leader_changed(change, time);
             self.faults.leader_changed(change, time);
-            self.cluster_checks.leader_changed(change, time, &self.cluster, &self.thresholds);
         }
     }
 
@@ -302,7 +311,7 @@ impl Diagnosis {
         let Some(news) = self.cluster.partition(origin, topic, state, time) else { return };
         self.faults.partition_changed(&news, time, &self.cluster);
         self.incidents.partition_changed(&news, time, &self.cluster);
-        self.cluster_checks.partition_changed(&news, time, &mut self.findings);
+        self.cluster_checks.partition_changed(&news, time, &self.thresholds, &mut self.findings);
     }
 
     fn broker(&mut self, change: &BrokerChange, time: Timestamp) {
@@ -355,6 +364,18 @@ impl Diagnosis {
         self.history.uncharged -= 1;
     }
 
+    /// Such a finding has no advice of its own. It says what the client's pauses do.
+    fn advise_slow_retries(&mut self) {
+        for client in std::mem::take(&mut self.client_checks.to_advise) {
+            let subject = Subject { client: Some(client.clone()), ..Subject::of(FindingKind::SlowRetry) };
+            if self.findings.active.contains_key(&subject) {
+                let advice = self.view(&self.scope, 0).only_for(&client).advice_to(&client);
+                let words = advice.map_or(advice::NOTHING.to_owned(), |advice| advice.words);
+                self.findings.active.entry(subject).and_modify(|active| active.finding.next_step = words);
+            }
+        }
+    }
+
     /// Returns whether time alone could still change anything.
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
@@ -378,6 +399,7 @@ impl Diagnosis {
         {
             self.incidents.clear_broker(path.broker, path.span);
         }
+        self.advise_slow_retries();
         wait_checks::judge(now, &self.history, &mut self.findings);
         self.incidents.judge(now, last, &self.cluster, &self.history, &self.thresholds, &mut self.findings);
         self.findings.clear_lapsed(now);

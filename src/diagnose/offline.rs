@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Thresholds;
-use super::advice::next_step;
 use super::cluster_state::{ClusterState, IDLE_REFRESH, Place};
 use super::findings::{Findings, Subject};
+use super::next_steps::next_step;
 use super::story::ids;
 use crate::event::FindingKind::OfflinePartition;
 use crate::event::{Name, Timestamp};

@@ -10,51 +10,32 @@ use crate::wire::BrokerId;
 const STORM_PARTS: usize = 5;
 
 const HANDOVER: Duration = Duration::from_secs(10);
-/// A restarted broker gets its leaders back within this time, as Kafka looks every five minutes.
-const RETURNS_WITHIN: Duration = Duration::from_secs(600);
 
-/// The broker that lost something, and the one that got it.
-type Between = [Option<BrokerId>; 2];
-
-/// Counts by the second.
+/// Counts by the second, and by the broker that lost something.
 #[derive(Default)]
 pub struct Rate {
-    seconds: VecDeque<(Timestamp, Between, u64)>,
+    seconds: VecDeque<(Timestamp, BrokerId, u64)>,
     pub total: u64,
-    /// When each broker last shut down in order, and how many it handed over and has yet to get back.
-    restarts: BTreeMap<BrokerId, (Timestamp, u64)>,
 }
 
 impl Rate {
-    pub fn add(&mut self, time: Timestamp, between: Between) {
-        let owed = between[1]
-            .and_then(|gainer| self.restarts.get_mut(&gainer))
-            .filter(|(at, owed)| *owed > 0 && time.since(*at) < RETURNS_WITHIN);
-        if let Some((_, owed)) = owed {
-            return *owed -= 1;
-        }
+    pub fn add(&mut self, time: Timestamp, loser: BrokerId) {
         self.total += 1;
         let mut this_second =
             self.seconds.iter_mut().rev().take_while(|(second, ..)| time.since(*second).as_secs() < 1);
-        match this_second.find(|(_, other, _)| *other == between) {
+        match this_second.find(|(_, other, _)| *other == loser) {
             Some((.., count)) => *count += 1,
-            None => self.seconds.push_back((time, between, 1)),
+            None => self.seconds.push_back((time, loser, 1)),
         }
     }
 
-    /// What a broker hands over to restart, and then gets back, is no sign of instability.
+    /// What a broker hands over to restart is no sign of instability.
     pub fn excuse_restart(&mut self, broker: Option<BrokerId>, at: Timestamp) {
-        let (Some(id), before) = (broker, self.total) else { return };
-        self.seconds.retain(|(time, [loser, _], count)| {
-            let excused = *loser == broker && (at - HANDOVER..at + HANDOVER).contains(time);
+        self.seconds.retain(|(time, loser, count)| {
+            let excused = Some(*loser) == broker && (at - HANDOVER..at + HANDOVER).contains(time);
             self.total -= if excused { *count } else { 0 };
             !excused
         });
-        if self.total < before {
-            self.restarts.retain(|_, (restarted, _)| at.since(*restarted) < RETURNS_WITHIN);
-            let (restarted, owed) = self.restarts.entry(id).or_default();
-            (*restarted, *owed) = (at, *owed + before - self.total);
-        }
     }
 
     /// Whether it has stayed over `limit` a second for the whole window. Each part counts for at
@@ -84,10 +65,7 @@ impl Rate {
     /// A tie names nobody.
     pub fn worst_broker(&self) -> Option<(BrokerId, u64)> {
         let mut counts = BTreeMap::<BrokerId, u64>::new();
-        self.seconds
-            .iter()
-            .filter_map(|(_, [broker, _], count)| Some(((*broker)?, count)))
-            .for_each(|(broker, count)| *counts.entry(broker).or_default() += count);
+        self.seconds.iter().for_each(|(_, broker, count)| *counts.entry(*broker).or_default() += count);
         let (worst, most) = counts.iter().max_by_key(|(_, count)| **count)?;
         (counts.values().filter(|count| *count == most).count() == 1).then_some((*worst, *most))
     }

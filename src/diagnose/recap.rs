@@ -44,8 +44,9 @@ impl Diagnosis {
             bodies.extend(events.map(Body::Partitions));
         }
         bodies.extend(self.tally.clients.keys().map(|client| {
-            let (software_name, software_version) = self.client_checks.software(client).cloned().unzip();
-            Body::Client(ClientSeen { client: client.name.clone(), software_name, software_version })
+            Body::Client(
+                self.client_checks.seen(client).cloned().unwrap_or_else(|| ClientSeen::unknown(client.name.clone())),
+            )
         }));
         bodies.extend(run.open.values().map(|open| Body::StallOpened(Box::new(open.opened.clone()))));
         bodies

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::delivery::Risks;
 use super::distribution::Distribution;
 use super::pause_log::PauseLog;
-use crate::event::{ClientName, Errors, Name, OTHER, Stall, StalledTime};
+use crate::event::{ClientName, Errors, Name, OTHER, RecordsAtRisk, Stall, StalledTime};
 
 const MAX_CLIENTS: usize = 10_000;
 const MAX_ROWS: usize = 50_000;
@@ -86,6 +87,7 @@ impl Figures {
 pub struct ClientFigures {
     pub figures: Figures,
     pub stalled: StalledTime,
+    pub risks: Risks,
     /// The longest stall that is only an upper bound, and so is not in `stalled`.
     pub longest_gap_ms: Option<f64>,
     pub baseline_ms: Option<f64>,
@@ -95,6 +97,10 @@ pub struct ClientFigures {
 }
 
 impl ClientFigures {
+    pub fn has_dropped_records(&self) -> bool {
+        self.figures.records_unacknowledged > 0 || self.risks.any_expired()
+    }
+
     pub fn note_unresolved(&mut self, millis: f64) {
         self.longest_unresolved_ms = Some(millis.max(self.longest_unresolved_ms.unwrap_or(0.0)));
     }
@@ -102,6 +108,7 @@ impl ClientFigures {
     pub fn add_stall(&mut self, stall: &Stall) {
         stall.unresolved_ms.into_iter().for_each(|millis| self.note_unresolved(millis));
         self.figures.add_stall(stall);
+        self.risks.add_stall(stall);
         self.baseline_ms = stall.baseline_ms.or(self.baseline_ms);
         if stall.is_billed() {
             self.stalled.add_stall(stall);
@@ -157,6 +164,7 @@ impl Tally {
         for (_, client) in folded {
             other.figures.absorb(client.figures);
             client.longest_unresolved_ms.into_iter().for_each(|millis| other.note_unresolved(millis));
+            other.risks.absorb(client.risks);
             other.stalled.absorb(&client.stalled);
             other.longest_gap_ms = other.longest_gap_ms.into_iter().chain(client.longest_gap_ms).reduce(f64::max);
         }
@@ -174,6 +182,10 @@ impl Tally {
             row.figures.add_stall(stall);
             row.stalled_ms += if stall.is_billed() { stall.duration_ms } else { 0.0 };
         });
+    }
+
+    pub fn add_risk(&mut self, instance: &Name, at_risk: &RecordsAtRisk) {
+        self.client(ClientKey::new(instance, &at_risk.client)).risks.add(at_risk);
     }
 
     pub fn add_errors(&mut self, instance: &Name, errors: &Errors) {

@@ -160,6 +160,10 @@ pub struct ClientView {
     #[serde(flatten)]
     pub key: ClientKey,
     pub software: Option<String>,
+    #[serde(default)]
+    pub delivery: Delivery,
+    /// That of the pause in which it could save most.
+    pub advice: Option<String>,
     /// The union of its stalls, and whose time that was.
     pub stalled_ms: f64,
     pub blame_ms: Blame,
@@ -184,6 +188,19 @@ pub struct ClientView {
     /// The longest that a stall which is timed to its last attempt was known to stay unresolved.
     pub longest_unresolved_ms: Option<f64>,
     pub errors: BTreeMap<Name, u64>,
+}
+
+/// Null stands for what is unknown.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Delivery {
+    pub acks: Option<i16>,
+    pub idempotent: Option<bool>,
+    pub transactional: Option<bool>,
+    /// At most this many extra copies.
+    pub records_maybe_twice: Option<u64>,
+    pub records_maybe_dropped: Option<bool>,
+    /// Why it may have dropped more than `records_unacknowledged`.
+    pub uncounted: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -275,6 +292,10 @@ pub struct PauseView {
     pub story: String,
     /// What would have shortened it, if a setting of the client would have.
     pub advice: Option<String>,
+    /// The whole set that it names, each as `NAME=VALUE`, and what the pause would have been with it.
+    #[serde(default)]
+    pub advised_settings: Vec<String>,
+    pub advised_pause_ms: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::ClientKey;
-use super::advice::next_step;
 use super::client_checks::LINGER_AFTER_LOSS;
 use super::findings::{Findings, Subject};
 use super::history::History;
+use super::next_steps::next_step;
+use super::{ClientKey, delivery};
 use crate::event::FindingKind::{self, *};
-use crate::event::{Cause, OpenState, Origin, ResourceKind, Stall, StallHead, Timestamp};
+use crate::event::{Cause, OpenState, Origin, RecordsAtRisk, ResourceKind, Risk, Stall, StallHead, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
@@ -41,6 +41,16 @@ pub fn ended(origin: &Origin, stall: &Stall, incident: u64, now: Timestamp, find
             head.subject()
         );
         raise(subject(RecordsGivenUp, origin, head), evidence, Some(incident), now, now + LINGER_AFTER_LOSS, findings);
+    }
+}
+
+pub fn at_risk(origin: &Origin, at_risk: &RecordsAtRisk, now: Timestamp, findings: &mut Findings) {
+    if at_risk.risk == Risk::Expired {
+        let subject =
+            Subject { client: Some(ClientKey::new(&origin.instance, &at_risk.client)), ..Subject::of(RecordsGivenUp) };
+        let evidence =
+            format!("Client {} may have dropped records: {}.", at_risk.client.client_id, delivery::in_words(at_risk));
+        raise(subject, evidence, None, now, now + LINGER_AFTER_LOSS, findings);
     }
 }
 

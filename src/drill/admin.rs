@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::client::{Connection, Dialer, Failure, Metadata, Settings};
 use crate::event::{Name, Place};
 use crate::wire::admin::Outcomes;
-use crate::wire::{ErrorCode, HostPort};
+use crate::wire::{Api, ErrorCode, HostPort};
 
 const CLIENT_ID: &str = "leaderlens-drill";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -54,6 +54,10 @@ impl Admin {
             "this login may not alter the cluster; {NEEDS}. Nothing was changed"
         );
         Ok(())
+    }
+
+    pub async fn missing_call(&mut self) -> Result<Option<Api>> {
+        self.ask(async |connection| Ok(connection.lacks_to_move_leaders()), |_| ErrorCode::NONE).await
     }
 
     pub async fn reassigning(&mut self) -> Result<BTreeSet<Place>> {

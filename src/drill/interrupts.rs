@@ -36,7 +36,8 @@ impl Interrupts {
                 biased;
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
-                _ = hang_up.recv() => {}
+                // A terminal that closes can send several, and none of them is somebody insisting.
+                _ = hang_up.recv(), if self.count == 0 && interrupts == 1 => {}
                 done = &mut work => return Ok(done),
             }
             self.count += 1;

@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 pub use plan::Choice;
 
 use self::admin::Admin;
@@ -30,9 +30,18 @@ use crate::track::Pattern;
 /// For the witness to see the leaders as they are before they move.
 const WITNESS_HEAD_START: Duration = Duration::from_secs(1);
 const LEFT_ALONE_SHOWN: usize = 20;
+const UNSEEN_PRODUCERS: &str = "Producers that do not go through these proxies are unseen. Any that uses acks 0 or 1 can lose records in an election.";
 const RESTORE: &str = "run `leaderlens drill --restore` with the same --bootstrap, --command-config and --state-dir";
 
+/// An election can drop writes that only the old leader has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WeakAcks {
+    Refuse,
+    Accept,
+}
+
 pub struct Settings {
+    pub weak_acks: WeakAcks,
     pub sidecars: Vec<Sidecar>,
     /// The apps are calm once nothing has troubled them for this long.
     pub calm_for: Duration,
@@ -62,11 +71,13 @@ pub async fn rehearse(
     let moves = check(&mut admin, &metadata, choice, &saved_at(state_dir, &metadata)).await?;
     let mut lines = vec![format!("The drill would move {}, and copy no data:", counted(moves.len(), "leader"))];
     lines.extend(describe(&moves));
-    lines.extend(
-        Recording::start(&settings.sidecars, Vec::new())
-            .err()
-            .map(|error| format!("It could not measure yet: {error}.")),
-    );
+    lines.extend(match Recording::start(&settings.sidecars, topics_of(&moves)) {
+        Ok(recording) => {
+            check_acks(settings, &recording.lock()).err().map(|error| format!("It would refuse: {error}."))
+        }
+        Err(error) => Some(format!("It could not measure yet: {error}.")),
+    });
+    lines.push(UNSEEN_PRODUCERS.to_owned());
     lines.push("Nothing was changed. Add --execute to do it.".to_owned());
     Ok(lines)
 }
@@ -93,6 +104,8 @@ pub async fn execute(
             "client {stalled} is stalled on these topics already; see `leaderlens status`. Nothing was changed"
         ));
     }
+    check_acks(settings, &measuring.recording.lock()).map_err(|error| anyhow!("{error}. Nothing was changed"))?;
+    tell(UNSEEN_PRODUCERS);
 
     // What is saved must be as fresh as it can be.
     let (reassigning, metadata) = (admin.reassigning().await?, admin.metadata(choice.names().as_deref()).await?);
@@ -160,8 +173,22 @@ async fn check(admin: &mut Admin, metadata: &Metadata, choice: &Choice, saved: &
         "an earlier drill on this cluster has not been undone, as {} shows; {RESTORE}",
         saved.display()
     );
+    if let Some(api) = admin.missing_call().await? {
+        bail!(
+            "this cluster offers no {api}, so the drill cannot move its leaders; move them with its own tool, under `leaderlens drill -- COMMAND`. Nothing was changed"
+        );
+    }
     admin.check_permission().await?;
     choice.plan(metadata, &admin.reassigning().await?)
+}
+
+fn check_acks(settings: &Settings, recording: &Recording) -> Result<()> {
+    match recording.weak_writer().filter(|_| settings.weak_acks == WeakAcks::Refuse) {
+        Some((client, topic)) => bail!(
+            "client {client} has written to {topic} with acks 0 or 1 in the last minute, and an election can drop such writes; set acks=all, or accept the loss with --allow-record-loss"
+        ),
+        None => Ok(()),
+    }
 }
 
 async fn put_back(admin: &mut Admin, moves: &[Move], saved: &Saved, tell: fn(&str)) -> Result<()> {

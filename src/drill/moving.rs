@@ -10,7 +10,11 @@ use crate::event::Place;
 use crate::text::counted;
 use crate::wire::{BrokerId, ErrorCode};
 
-type Orders = Vec<(Place, Vec<BrokerId>)>;
+/// As many as the controller moves at once when it balances leaders. It refuses over 10,000.
+const BATCH: usize = 1000;
+
+type Order = (Place, Vec<BrokerId>);
+type Orders = Vec<Order>;
 
 /// Where a partition stands when it is to be restored.
 #[derive(PartialEq)]
@@ -25,13 +29,21 @@ impl Admin {
     pub async fn move_away(&mut self, moves: &[Move]) -> Result<()> {
         let orders: Orders =
             moves.iter().map(|planned| (planned.place(), planned.preferring(planned.stand_in))).collect();
-        self.reorder(&orders).await?;
-        self.elect(orders).await
+        for batch in orders.chunks(BATCH) {
+            self.reorder(batch).await?;
+            self.elect(batch.to_vec()).await?;
+        }
+        Ok(())
     }
 
     /// Returns a sentence for each thing that it left alone.
     pub async fn restore(&mut self, moves: &[Move]) -> Result<Vec<String>> {
         let (reassigning, metadata) = (self.reassigning().await?, self.metadata(Some(&topics_of(moves))).await?);
+        // A topic that cannot be seen has not been shown to be gone.
+        let is_gone = |error: ErrorCode| error == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+        if let Some(topic) = metadata.topics.iter().find(|topic| topic.error.is_error() && !is_gone(topic.error)) {
+            bail!("Metadata for {} gives {}; restoring needs Describe on the topic", topic.name, topic.error);
+        }
         let (mut to_elect, mut originals, mut left_alone) = (Orders::new(), Orders::new(), Vec::new());
         for saved in moves {
             let state = saved.state_in(&metadata).filter(|_| !reassigning.contains(&saved.place()));
@@ -62,19 +74,28 @@ impl Admin {
             }
         }
         self.reorder(&to_elect).await?;
-        let elected = self.elect(to_elect).await;
+        // Where there are no elections, the drill has moved no leader and only the order is left to restore.
+        let mut elected = Ok(());
+        if self.missing_call().await?.is_none() {
+            for batch in to_elect.chunks(BATCH) {
+                elected = elected.and(self.elect(batch.to_vec()).await);
+            }
+        }
         self.reorder(&originals).await?;
         elected.map(|()| left_alone)
     }
 
-    async fn reorder(&mut self, orders: &Orders) -> Result<()> {
-        if orders.is_empty() {
-            return Ok(());
+    async fn reorder(&mut self, orders: &[Order]) -> Result<()> {
+        for batch in orders.chunks(BATCH) {
+            let outcomes = self
+                .ask_controller("AlterPartitionReassignments", async |connection| connection.reassign(batch).await)
+                .await?;
+            all_succeeded(
+                "reorder the replicas",
+                outcomes.into_iter().filter(|(_, error)| error.is_error()).collect(),
+            )?;
         }
-        let outcomes = self
-            .ask_controller("AlterPartitionReassignments", async |connection| connection.reassign(orders).await)
-            .await?;
-        all_succeeded("reorder the replicas", outcomes.into_iter().filter(|(_, error)| error.is_error()).collect())
+        Ok(())
     }
 
     async fn elect(&mut self, mut orders: Orders) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Collects the sidecars' events while a drill runs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::diagnose::Diagnosis;
-use crate::event::{Body, Event, Name, Origin, StallHead, Timestamp};
+use crate::event::{Body, ClientName, Event, Name, OTHER, Origin, StallHead, Timestamp};
 use crate::sidecar::Sidecar;
 use crate::wire::ErrorCode;
 
@@ -23,6 +23,8 @@ pub struct Recording {
     topics: Vec<Name>,
     /// The client of each.
     open: HashMap<(Origin, u64), Name>,
+    /// The clients that write to one of the topics with acks 0 or 1, and that topic.
+    weak_writers: BTreeMap<(Name, ClientName), Name>,
     pub last_trouble: Instant,
     pub knows_a_client: bool,
     /// Whether a client has shown that it uses the topics.
@@ -49,6 +51,7 @@ impl Recording {
             events,
             topics,
             open,
+            weak_writers: BTreeMap::new(),
             last_trouble: now,
             knows_a_client: false,
             saw_use: false,
@@ -67,6 +70,11 @@ impl Recording {
 
     pub fn stalled_clients(&self) -> BTreeSet<Name> {
         self.open.values().cloned().collect()
+    }
+
+    /// A client id and a topic.
+    pub fn weak_writer(&self) -> Option<(&Name, &Name)> {
+        self.weak_writers.first_key_value().map(|((_, client), topic)| (&client.client_id, topic))
     }
 
     /// Up to when every sidecar's events are in.
@@ -92,9 +100,19 @@ impl Recording {
         let concerns = |head: &StallHead| is_ours(head.topic_name()) || (moves_coordinators && head.is_wait());
         let is_trouble = match body {
             Body::Recap(body) => return self.follow(origin, body),
-            Body::Client(_) | Body::Activity(_) => {
+            Body::Client(seen) => {
+                let client = (origin.instance.clone(), seen.client.clone());
+                // Topics past the proxy's limit have no names, and may be any.
+                match seen.settings.weak_ack_topics.iter().find(|topic| is_ours(Some(topic)) || ***topic == *OTHER) {
+                    Some(topic) => self.weak_writers.insert(client, topic.clone()),
+                    None => self.weak_writers.remove(&client),
+                };
                 self.knows_a_client = true;
-                self.saw_use |= self.topics.is_empty() && matches!(body, Body::Activity(_));
+                false
+            }
+            Body::Activity(_) => {
+                self.knows_a_client = true;
+                self.saw_use |= self.topics.is_empty();
                 false
             }
             Body::StallOpened(opened) if concerns(&opened.head) => {

@@ -2,6 +2,7 @@
 //! log's format, so a field is only ever added, with a default.
 
 mod charge;
+mod delivery;
 mod finding;
 mod observation;
 mod pause;
@@ -13,6 +14,7 @@ mod timestamp;
 use std::sync::Arc;
 
 pub use charge::{Charge, Party, Reason, Slice, Slices, Why};
+pub use delivery::{RecordsAtRisk, Risk, SHORTEST_RECORD_LIFE, WireSettings};
 pub use finding::{Finding, FindingKind, FindingState};
 pub use observation::{
     Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
@@ -68,6 +70,7 @@ impl Event {
         match body {
             Body::Stall(stall) => stall.head.start.redate(millis),
             Body::StallOpened(opened) => opened.head.start.redate(millis),
+            Body::RecordsAtRisk(at_risk) => at_risk.start.redate(millis),
             _ => {}
         }
     }
@@ -103,6 +106,7 @@ pub enum Body {
     Client(ClientSeen),
     Activity(Activity),
     Errors(Errors),
+    RecordsAtRisk(RecordsAtRisk),
     Sign(Box<Sign>),
     Sighting(Box<Sighting>),
     Finding(Box<Finding>),
@@ -130,6 +134,7 @@ impl Body {
             Self::Client(_) => "client",
             Self::Activity(_) => "activity",
             Self::Errors(_) => "errors",
+            Self::RecordsAtRisk(_) => "records_at_risk",
             Self::Sign(_) => "sign",
             Self::Sighting(_) => "sighting",
             Self::Finding(_) => "finding",

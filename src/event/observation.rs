@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClientName, Name, Place, labels};
+use super::{ClientName, Name, Place, WireSettings, labels};
 use crate::wire::BrokerId;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,18 @@ pub struct ClientSeen {
     pub client: ClientName,
     pub software_name: Option<Name>,
     pub software_version: Option<Name>,
+    #[serde(flatten)]
+    pub settings: WireSettings,
+}
+
+impl ClientSeen {
+    pub fn unknown(client: ClientName) -> Self {
+        Self { client, software_name: None, software_version: None, settings: WireSettings::default() }
+    }
+
+    pub fn software(&self) -> Option<String> {
+        Some(format!("{} {}", self.software_name.as_ref()?, self.software_version.as_ref()?))
+    }
 }
 
 /// A client's requests since its previous `activity` event.

@@ -36,7 +36,7 @@ impl LogFile {
         // Opening a pipe waits for its reader, so that is left to the writer's thread.
         let is_pipe = fs::metadata(path).is_ok_and(|metadata| metadata.file_type().is_fifo());
         let file = match (!is_pipe).then(|| open(path)) {
-            Some(Err(error)) if !disk::is_full(&error) => {
+            Some(Err(error)) if !disk::has_failed(&error) => {
                 bail!("cannot write the event log {}: {error}; choose another file with --events", path.display())
             }
             opened => opened.and_then(Result::ok),

@@ -1,38 +1,38 @@
-//! Shutting down without cutting a request short.
+//! Shutting down so that it costs each client one dropped connection, and no write its answer.
+//!
+//! Nothing is closed here. Clients are served until the process ends, and then lose every connection at once: one that
+//! is refused while the old process lingers backs off, and comes late to the new one.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::task::{Poll, Waker};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use dashmap::DashMap;
-use tokio::sync::Notify;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::Relay;
+use crate::track::Connection;
+use crate::wire::Api;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// An app between two connections is not yet an app that has gone.
 const GONE_AFTER: Duration = Duration::from_millis(300);
-/// How long requests in flight get, once the grace period is over.
-const CLOSE_DEADLINE: Duration = Duration::from_secs(5);
+/// How long slow requests get, once the grace period is over. Everybody is served meanwhile.
+const SLOW_REQUESTS_GET: Duration = Duration::from_secs(5);
+/// How long new requests are held back for the answers to those that are out. Every client waits this out.
+const MAX_HOLD: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Drain {
-    closing: AtomicBool,
-    began_closing: Notify,
-    /// Connections register once and then only read the flag: they are polled for every request.
-    wakers: DashMap<u64, Waker>,
+    holding: AtomicBool,
+    connections: DashMap<u64, Arc<Mutex<Connection>>>,
     next_seat: AtomicU64,
 }
 
 impl Drain {
-    pub async fn closing(&self) {
-        let notified = self.began_closing.notified();
-        if !self.closing.load(Ordering::SeqCst) {
-            notified.await;
-        }
+    pub fn is_holding(&self) -> bool {
+        self.holding.load(Relaxed)
     }
 }
 
@@ -45,28 +45,23 @@ pub struct Seat {
 impl Seat {
     pub fn take(relay: &Arc<Relay>) -> Self {
         relay.stats.open.add(1);
-        Self { relay: Arc::clone(relay), id: relay.drain.next_seat.fetch_add(1, Ordering::Relaxed) }
+        Self { relay: Arc::clone(relay), id: relay.drain.next_seat.fetch_add(1, Relaxed) }
     }
 
     pub fn relay(&self) -> &Arc<Relay> {
         &self.relay
     }
 
-    /// Must stay in one task, whose waker it registers.
-    pub fn closing(&self) -> impl Future<Output = ()> {
-        let (drain, mut registered) = (&self.relay.drain, false);
-        poll_fn(move |cx| {
-            if !std::mem::replace(&mut registered, true) {
-                drain.wakers.insert(self.id, cx.waker().clone());
-            }
-            if drain.closing.load(Ordering::SeqCst) { Poll::Ready(()) } else { Poll::Pending }
-        })
+    pub fn watch(&self, connection: Connection) -> Arc<Mutex<Connection>> {
+        let shared = Arc::new(Mutex::new(connection));
+        self.relay.drain.connections.insert(self.id, Arc::clone(&shared));
+        shared
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.relay.drain.wakers.remove(&self.id);
+        self.relay.drain.connections.remove(&self.id);
         self.relay.stats.open.subtract(1);
     }
 }
@@ -76,24 +71,36 @@ impl Relay {
     pub async fn linger(&self, grace: Duration) {
         let (began, mut last_needed) = (Instant::now(), Instant::now());
         while began.elapsed() < grace && last_needed.elapsed() < GONE_AFTER {
-            sleep(POLL_INTERVAL).await;
+            sleep(POLL_INTERVAL * 4).await;
             if self.stats.open.get() > 0 || self.tracker.has_confirmed_stalls() {
                 last_needed = Instant::now();
             }
         }
     }
 
-    /// Stops accepting and closes each connection once nothing is in flight on it. Returns how
-    /// many were still busy at the deadline.
-    pub async fn close(&self) -> u64 {
+    /// Brings the traffic to a point at which it can be cut. Returns how many connections still wait for an answer.
+    pub async fn come_to_rest(&self) -> usize {
         self.interception.stop_redirecting().await;
-        self.drain.closing.store(true, Ordering::SeqCst);
-        self.drain.began_closing.notify_waiters();
-        self.drain.wakers.iter().for_each(|waker| waker.wake_by_ref());
+        self.await_answers(MAX_HOLD / 2, SLOW_REQUESTS_GET).await;
+        self.drain.holding.store(true, Relaxed);
+        let unanswered = self.await_answers(Duration::ZERO, MAX_HOLD).await;
+        // An answer is seen just before it is written on.
+        sleep(POLL_INTERVAL).await;
+        unanswered
+    }
+
+    /// Returns how many connections still have a request out that is at least that old.
+    async fn await_answers(&self, age: Duration, limit: Duration) -> usize {
+        // The broker holds these on purpose, and to ask again costs nothing.
+        let is_awaited = |api| !matches!(api, Api::FETCH | Api::SHARE_FETCH | Api::JOIN_GROUP | Api::SYNC_GROUP);
         let began = Instant::now();
-        while self.stats.open.get() > 0 && began.elapsed() < CLOSE_DEADLINE {
+        loop {
+            let sent = self.drain.connections.iter().filter_map(|each| each.lock().unanswered_since(is_awaited));
+            let waiting = sent.filter(|sent| self.clock.now().since(*sent) >= age).count();
+            if waiting == 0 || began.elapsed() >= limit {
+                return waiting;
+            }
             sleep(POLL_INTERVAL).await;
         }
-        self.stats.open.get()
     }
 }

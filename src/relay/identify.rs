@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
 use super::Relay;
-use super::resolver::FRESH_FOR;
+use crate::dial::FRESH_FOR;
 use crate::wire::{BrokerId, HostPort};
 
 const RESOLVE_AGAIN_AFTER: Duration = Duration::from_secs(30);
@@ -27,7 +27,8 @@ pub async fn follow_advertised_addresses(relay: Arc<Relay>, forward_listeners: V
     let identify = |(id, advertised): (BrokerId, HostPort)| {
         let (relay, forward_listeners) = (&relay, &forward_listeners);
         async move {
-            let resolved = relay.resolver.resolve(&advertised.host, Instant::now() - FRESH_FOR, settings.dial_timeout);
+            let resolved =
+                relay.dialler.resolver.resolve(&advertised.host, Instant::now() - FRESH_FOR, settings.dial_timeout);
             // A name that does not resolve here may well resolve for the client.
             let Ok(ips) = resolved.await else { return };
             let ips: Vec<IpAddr> = ips.iter().map(IpAddr::to_canonical).collect();
@@ -47,7 +48,7 @@ impl Relay {
         let advertised = self.tracker.advertised().into_iter().filter(|(_, address)| address.port == port);
         let hosts: BTreeSet<String> = advertised.map(|(_, address)| address.host.to_lowercase()).collect();
         let leads_there = |host: String| async move {
-            self.resolver.recall(&host).await.iter().any(|known| known.to_canonical() == ip).then_some(host)
+            self.dialler.resolver.recall(&host).await.iter().any(|known| known.to_canonical() == ip).then_some(host)
         };
         join_all(hosts.into_iter().map(leads_there)).await.into_iter().flatten().collect()
     }

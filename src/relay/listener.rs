@@ -16,6 +16,7 @@ use tokio::time::sleep;
 
 use super::probe::LONG_OUTAGE;
 use super::{Relay, session, socket};
+use crate::dial::PassedOver;
 use crate::logging::warn_limited;
 use crate::stats::Refusal;
 use crate::wire::{BrokerId, HostPort};
@@ -45,8 +46,8 @@ enum Port {
 pub struct Listener {
     pub address: SocketAddr,
     pub target: Target,
-    /// The bootstrap address that answered last, which is tried first.
-    preferred: AtomicUsize,
+    /// Of the bootstrap addresses.
+    pub passed_over: PassedOver<HostPort>,
     times_reached: AtomicUsize,
     port: watch::Sender<Port>,
 }
@@ -67,7 +68,7 @@ impl Listener {
         Arc::new(Self {
             address,
             target,
-            preferred: AtomicUsize::new(0),
+            passed_over: PassedOver::default(),
             times_reached: AtomicUsize::new(0),
             port: watch::Sender::new(port),
         })
@@ -75,12 +76,7 @@ impl Listener {
 
     pub fn open(self: &Arc<Self>, relay: &Arc<Relay>) {
         let (listener, relay) = (Arc::clone(self), Arc::clone(relay));
-        tokio::spawn(async move {
-            tokio::select! {
-                () = listener.serve(&relay) => {}
-                () = relay.drain.closing() => listener.close(),
-            }
-        });
+        tokio::spawn(async move { listener.serve(&relay).await });
     }
 
     /// Where connections go, in the order to try. The transparent route asks each connection.
@@ -89,7 +85,10 @@ impl Listener {
             Target::Forward(broker) => vec![broker.clone()],
             Target::Transparent => Vec::new(),
             Target::Bootstrap(brokers) => {
-                brokers.iter().cycle().skip(self.preferred.load(Relaxed)).take(brokers.len()).cloned().collect()
+                let mut in_turn = brokers.clone();
+                in_turn.rotate_left(self.times_reached() % brokers.len().max(1));
+                self.passed_over.put_last(&mut in_turn);
+                in_turn
             }
             Target::Broker(_) => {
                 relay.ports.iter().filter_map(|ports| ports.entry(self.address.port())?.address).collect()
@@ -97,11 +96,8 @@ impl Listener {
         }
     }
 
-    pub fn prefer(&self, answered: &HostPort) {
+    pub fn note_reached(&self) {
         self.times_reached.fetch_add(1, Relaxed);
-        if let Target::Bootstrap(brokers) = &self.target {
-            self.preferred.store(brokers.iter().position(|broker| broker == answered).unwrap_or(0), Relaxed);
-        }
     }
 
     pub fn times_reached(&self) -> usize {
@@ -208,7 +204,8 @@ impl Listener {
         };
         // A retired broker is not probed for ever. Its port resumes when Metadata names it again.
         let Some(back) = back else { return pending().await };
-        self.prefer(back);
+        self.passed_over.remove(back);
+        self.note_reached();
         self.resume();
         addresses.iter().filter(|address| *address != back).for_each(|down| relay.probe_in_background(down.clone()));
     }

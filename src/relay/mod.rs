@@ -1,5 +1,6 @@
 //! Listeners, routes and the pump: everything that moves bytes. It knows no Kafka field layout.
 
+mod choice;
 mod dial;
 mod drain;
 mod identify;
@@ -8,7 +9,6 @@ mod probe;
 mod pump;
 #[cfg(target_os = "linux")]
 mod resending;
-mod resolver;
 mod rewrite;
 mod session;
 mod settings;
@@ -29,10 +29,10 @@ pub use transparent::{DEFAULT_MARK, Exemption, Rules, take_up_net_admin};
 
 use self::drain::Drain;
 use self::listener::{Listener, Target};
-use self::resolver::Resolver;
 use self::rewrite::Ports;
 use self::transparent::Interception;
 use crate::clock::Clock;
+use crate::dial::Dialler;
 use crate::event::SignKind;
 use crate::logging::warn_limited;
 use crate::stats::{Refusal, RelayStats};
@@ -46,7 +46,7 @@ pub struct Relay {
     stats: Arc<RelayStats>,
     tls: Tls,
     drain: Drain,
-    resolver: Resolver,
+    dialler: Dialler,
     ports: Option<Ports>,
     interception: Interception,
     /// Addresses that are being probed apart from any listener.
@@ -97,13 +97,13 @@ impl Relay {
         let interception = Interception::start(settings.transparent.as_ref().zip(transparent_port)).await?;
 
         let relay = Arc::new(Self {
+            dialler: Dialler::marking(settings.mark),
             settings,
             tracker,
             clock,
             stats,
             tls,
             drain: Drain::default(),
-            resolver: Resolver::default(),
             ports,
             interception,
             probed: dashmap::DashSet::new(),
@@ -120,7 +120,10 @@ impl Relay {
     /// listener's warnings from hiding another's.
     fn refuse(&self, refusal: Refusal, about: impl std::fmt::Display, message: impl std::fmt::Display) {
         self.stats.refused[refusal as usize].add(1);
-        if matches!(refusal, Refusal::ConnectionLimit | Refusal::OutOfResources | Refusal::Unpatchable) {
+        if matches!(
+            refusal,
+            Refusal::ConnectionLimit | Refusal::OutOfResources | Refusal::Unpatchable | Refusal::NameServer
+        ) {
             self.tracker.turned_away(SignKind::ProxyRefused, &message, self.clock.now());
         }
         warn_limited(&format!("{refusal} {about}"), message);

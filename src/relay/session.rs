@@ -2,16 +2,20 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
 
-use super::dial::{DialError, Dialled, first_to_succeed};
+use super::choice::Choice;
+use super::dial::Dialled;
 use super::drain::Seat;
 use super::listener::{Listener, Target};
-use super::pump::{self, SessionState};
+use super::pump::{self, Outcome, SessionState};
 use super::rewrite::Patcher;
 use super::{Relay, socket};
+use crate::dial::{Connected, DialError, first_to_succeed};
 use crate::stats::Refusal;
 use crate::track::Connection;
 use crate::wire::HostPort;
@@ -38,23 +42,42 @@ pub fn start(relay: &Arc<Relay>, listener: &Arc<Listener>, client: TcpStream, pe
 async fn run(seat: Seat, listener: Arc<Listener>, client: TcpStream, peer: SocketAddr) {
     let relay = seat.relay();
     // Boxed, because an idle connection would otherwise carry the handshakes' state for life.
-    let Some(Dialled { stream, address, endpoint, own: _own }) =
-        Box::pin(reach_broker(relay, &listener, &client, peer)).await
-    else {
+    let Some(mut dialled) = Box::pin(reach_broker(relay, &listener, &client, peer)).await else {
         return socket::reset(&client);
     };
-    let patcher = Patcher::for_connection(relay, &listener, &client, &address);
-    #[cfg(target_os = "linux")]
-    let ends = stream.local_addr().ok().zip(stream.peer_addr().ok());
-    let Some(transports) = Box::pin(relay.secure(client, peer, stream, &address, &listener.target)).await else {
-        return;
-    };
-    let connection = Connection::new(Arc::clone(&relay.tracker), peer.ip(), endpoint);
-    #[cfg(target_os = "linux")]
-    let connection =
-        connection.with_path(move || ends.is_some_and(|(local, broker)| super::resending::is_resending(local, broker)));
-    let state = SessionState::new(relay, connection, patcher, peer);
-    pump::run(transports, &state, seat.closing()).await;
+    let Some((mut client, asked_for)) = Box::pin(relay.secure_client(client, peer)).await else { return };
+    let mut unanswered = Vec::new();
+    for tried in 1.. {
+        let choice = Choice::new(relay, &listener, &dialled, tried);
+        let Dialled { connected: Connected { stream, prepared: _own, .. }, address, endpoint, .. } = dialled;
+        #[cfg(target_os = "linux")]
+        let ends = stream.local_addr().ok().zip(stream.peer_addr().ok());
+        let (began, securing) =
+            (Instant::now(), relay.secure_broker(stream, &address, &listener.target, asked_for.clone()));
+        match Box::pin(timeout(choice.limit().unwrap_or(Duration::MAX), securing)).await {
+            Ok(Some(broker)) => {
+                let patcher = Patcher::for_connection(relay, &listener, client.socket(), &address);
+                let connection = Connection::new(Arc::clone(&relay.tracker), peer.ip(), endpoint);
+                #[cfg(target_os = "linux")]
+                let connection = connection.with_path(move || {
+                    ends.is_some_and(|(local, broker)| super::resending::is_resending(local, broker))
+                });
+                let state = SessionState::new(relay, seat.watch(connection), patcher, peer);
+                match pump::run(&mut client, broker, &state, &choice, unanswered).await {
+                    Outcome::Over => return,
+                    Outcome::Unanswered(requests) => unanswered = requests,
+                }
+            }
+            Ok(None) => {
+                choice.pass_over_if_silent_for(Some(began.elapsed()));
+                break;
+            }
+            Err(_silent) => choice.pass_over_if_silent_for(Some(began.elapsed())),
+        }
+        let Some(another) = Box::pin(reach_broker(relay, &listener, client.socket(), peer)).await else { break };
+        dialled = another;
+    }
+    socket::reset(client.socket());
 }
 
 async fn reach_broker(
@@ -85,10 +108,13 @@ async fn reach_broker(
     let reached_before = listener.times_reached();
     let (dialled, errors) = first_to_succeed(attempts).await;
     let (mut down, mut failures, mut our_failure) = (Vec::new(), Vec::new(), None);
+    let mut refusal = Refusal::NameServer;
     for (address, error) in errors {
         match error {
             DialError::Ours(cause) => our_failure = Some(format!("cannot open a connection to {address}: {cause}")),
+            DialError::NameServer(_) => failures.push(format!("{address}: {error}")),
             DialError::Broker(cause) => {
+                refusal = Refusal::BrokerUnreachable;
                 down.push(address.clone());
                 failures.push(format!("{address}: {cause}"));
             }
@@ -103,7 +129,9 @@ async fn reach_broker(
         listener.refuse();
     }
     if let Some(dialled) = dialled {
-        listener.prefer(&dialled.address);
+        let outrun = addresses.iter().take_while(|address| **address != dialled.address);
+        outrun.for_each(|address| listener.passed_over.add(address.clone()));
+        listener.note_reached();
         return Some(dialled);
     }
     if let Some(message) = our_failure {
@@ -111,12 +139,13 @@ async fn reach_broker(
         return None;
     }
     let failures = if failures.is_empty() {
+        refusal = Refusal::BrokerUnreachable;
         "whose address now belongs to another broker".to_owned()
     } else {
         failures.join(", ")
     };
     relay.refuse(
-        Refusal::BrokerUnreachable,
+        refusal,
         &failures,
         format_args!("cannot reach broker {failures}; clients are refused until it is back"),
     );

@@ -8,9 +8,10 @@ use anyhow::{Result, anyhow};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 
+pub use crate::dial::{reset, tune};
 use crate::wire::HostPort;
 
 const BACKLOG: i32 = 4096;
@@ -79,19 +80,6 @@ pub fn leads_to(address: &HostPort, listener: SocketAddr) -> bool {
         && ip.is_ok_and(|ip| listener.ip() == ip || (listener.ip().is_unspecified() && ip.is_loopback()))
 }
 
-/// Errors are ignored: they mean that the peer has already gone, which the first read reports.
-pub fn tune(stream: &TcpStream) {
-    let _ = stream.set_nodelay(true);
-    let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(180)).with_interval(Duration::from_secs(30));
-    let _ = SockRef::from(stream).set_tcp_keepalive(&keepalive);
-}
-
-/// Makes the coming close a reset. Clients back off after a reset as after a refusal, whereas a
-/// FIN makes some of them redial hundreds of times a second.
-pub fn reset(stream: &TcpStream) {
-    let _ = stream.set_zero_linger();
-}
-
 /// A reset discards what is unsent, which may be the broker's last error, so that goes out first.
 pub async fn flush_and_reset(stream: &TcpStream) {
     let deadline = tokio::time::Instant::now() + FLUSH_BEFORE_RESET;
@@ -130,18 +118,6 @@ pub fn peer_state(stream: &TcpStream) -> PeerState {
         Ok(seen) if seen.intersects(PollFlags::ERR | PollFlags::HUP) => PeerState::Reset,
         Ok(seen) if !seen.is_empty() => PeerState::HalfClosed,
         _ => PeerState::Connected,
-    }
-}
-
-/// The fix for an error that is this machine's own shortage, and so says nothing about the peer.
-pub fn shortage(error: &io::Error) -> Option<&'static str> {
-    match Errno::from_io_error(error)? {
-        Errno::MFILE | Errno::NFILE => Some("raise the limit of open files (ulimit -n)"),
-        Errno::NOBUFS | Errno::NOMEM | Errno::NOSPC => Some("the kernel is short of memory for sockets"),
-        Errno::ADDRNOTAVAIL | Errno::ADDRINUSE | Errno::AGAIN => {
-            Some("this machine is out of local ports; widen net.ipv4.ip_local_port_range, or open fewer connections")
-        }
-        _ => None,
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::listener::Target;
 use super::pump::Transport;
-use super::{Relay, Settings, socket};
+use super::{Relay, Settings};
 use crate::event::SignKind;
 use crate::logging::warn_limited;
 use crate::security::{Acceptor, Connector, Files, Peer};
@@ -86,41 +86,33 @@ pub async fn follow_files(relay: Arc<Relay>) {
 }
 
 impl Relay {
-    /// Runs the handshakes that are configured, and returns the client's and the broker's transports.
-    /// The client goes first, so that a stranger never gets as far as the proxy's own certificate.
-    pub(super) async fn secure(
+    /// Also returns the name that the client asked for. It goes before the broker's handshake, so that a stranger never
+    /// gets as far as the proxy's own certificate.
+    pub(super) async fn secure_client(
         &self,
         client: TcpStream,
         peer: SocketAddr,
+    ) -> Option<(Transport, Option<String>)> {
+        let Some(acceptor) = self.tls.configs.read().acceptor.clone() else {
+            return Some((Transport::Plain(client), None));
+        };
+        let stream = self.handshake(acceptor.accept(client), &format!("client {}", peer.ip()), Peer::Client).await?;
+        let asked_for = stream.get_ref().1.server_name().map(str::to_owned);
+        Some((Transport::tls(stream), asked_for))
+    }
+
+    pub(super) async fn secure_broker(
+        &self,
         broker: TcpStream,
         address: &HostPort,
         route: &Target,
-    ) -> Option<[Transport; 2]> {
-        let Configs { connector, acceptor } = self.tls.configs.read().clone();
-        let (mut client, asked_for) = match acceptor {
-            Some(acceptor) => {
-                let stream =
-                    self.handshake(acceptor.accept(client), &format!("client {}", peer.ip()), Peer::Client).await?;
-                let asked_for = stream.get_ref().1.server_name().map(str::to_owned);
-                (Transport::tls(stream), asked_for)
-            }
-            None => (Transport::Plain(client), None),
-        };
-        let Some(connector) = connector else { return Some([client, Transport::Plain(broker)]) };
-        let secured = async {
-            let name = self.expected_name(address, route, asked_for).await?;
-            self.handshake(
-                connector.connect(connector.name_for(&name), broker),
-                &format!("broker {address}"),
-                Peer::Broker,
-            )
+        asked_for: Option<String>,
+    ) -> Option<Transport> {
+        let Some(connector) = self.tls.configs.read().connector.clone() else { return Some(Transport::Plain(broker)) };
+        let (name, with) = (self.expected_name(address, route, asked_for).await?, format!("broker {address}"));
+        self.handshake(connector.connect(connector.name_for(&name), broker), &with, Peer::Broker)
             .await
-        };
-        let Some(stream) = secured.await else {
-            socket::reset(client.socket());
-            return None;
-        };
-        Some([client, Transport::tls(stream)])
+            .map(Transport::tls)
     }
 
     /// The transparent route learns only an IP address, so the name has to come from elsewhere.

@@ -70,6 +70,12 @@ impl Gates {
                 counted(summary.records_unacknowledged, "record")
             ));
         }
+        let dropping = overview.clients.items.iter().find(|client| client.delivery.records_maybe_dropped == Some(true));
+        if let Some(client) =
+            dropping.filter(|_| self.max_unacknowledged == Some(0) && summary.records_unacknowledged == 0)
+        {
+            lines.extend(uncounted(client).map(|why| format!("--max-unacknowledged 0 is exceeded by {why}")));
+        }
         // A transactional producer meets this one all the time. If it lasts, that is a stall.
         let routine = ErrorCode::CONCURRENT_TRANSACTIONS.to_string();
         let errors = summary
@@ -85,6 +91,16 @@ impl Gates {
         lines.extend(found.map(|finding| format!("--fail-on {} is met: {}", finding.kind, finding.evidence)));
         lines
     }
+
+    /// Why a gate on lost records cannot be passed, though it is not exceeded.
+    pub fn cannot_rule_out_loss(&self, overview: &Overview) -> Option<String> {
+        let guards_records = self.max_unacknowledged.is_some() || self.fail_on.contains(&FindingKind::RecordsGivenUp);
+        overview.clients.items.iter().filter(|_| guards_records).find_map(uncounted)
+    }
+}
+
+fn uncounted(client: &ClientView) -> Option<String> {
+    Some(format!("client {}: {}", client.key.name.client_id, client.delivery.uncounted.as_ref()?))
 }
 
 fn as_millis(duration: Duration) -> f64 {

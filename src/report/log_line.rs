@@ -5,15 +5,11 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::from_str;
 
-use crate::event::{
-    Blame, Body, Bound, Event, Evidence, FORMAT_VERSION, FlatStall, Name, Origin, Outcome, Role, Stall, StallHead,
-    Timestamp,
-};
+use crate::event::{Blame, Body, Event, FORMAT_VERSION, FlatStall, Name, Origin, Stall, StallHead, Timestamp};
 
 /// Errors in half a second, and the milliseconds of thirty years.
 const MAX_COUNT: f64 = 1e10;
 const MAX_MILLIS: f64 = 1e12;
-const DELIVERY_TIMEOUT_MS: f64 = 120_000.0;
 
 #[derive(Deserialize)]
 struct Envelope<'a> {
@@ -72,6 +68,7 @@ fn check_figures(body: &Body) -> Result<(), Unreadable> {
         Body::Recap(body) => check_figures(body),
         Body::StallOpened(opened) => check_subject(&opened.head),
         Body::Errors(errors) => check("count", errors.count as f64, MAX_COUNT),
+        Body::RecordsAtRisk(at_risk) => check("duration_ms", at_risk.duration_ms, MAX_MILLIS),
         Body::Stall(stall) => {
             let blame = stall.blame_ms;
             check_subject(&stall.head)?;
@@ -116,6 +113,7 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
         "client" => from_str(line).map(Body::Client),
         "activity" => from_str(line).map(Body::Activity),
         "errors" => from_str(line).map(Body::Errors),
+        "records_at_risk" => from_str(line).map(Body::RecordsAtRisk),
         "sign" => from_str(line).map(Body::Sign),
         "sighting" => from_str(line).map(Body::Sighting),
         "finding" => from_str(line).map(Body::Finding),
@@ -142,17 +140,6 @@ fn update(origin: &mut Origin, instance: &str, run_id: &str) {
 fn completed(mut stall: Box<Stall>) -> Box<Stall> {
     if stall.blame_ms == Blame::default() {
         stall.blame_ms.unknown = stall.duration_ms;
-    }
-    // Logs with no count of records given up still show an outage that no batch of the Java client
-    // survives, ended by a success that could not be tied to what was held.
-    let untied = (stall.head.role, stall.outcome, stall.evidence, stall.bound)
-        == (Role::Produce, Outcome::Recovered, Evidence::Retry, Bound::Lower);
-    if untied
-        && stall.records_unacknowledged.is_none()
-        && stall.head.producer_id.is_some()
-        && stall.duration_ms > DELIVERY_TIMEOUT_MS
-    {
-        (stall.outcome, stall.records_unacknowledged, stall.overhead_ms) = (Outcome::Abandoned, Some(1), None);
     }
     stall
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::wrapped;
-use crate::diagnose::moment;
 use crate::diagnose::view::{Overview, PauseView};
+use crate::diagnose::{NOTHING_TO_CHANGE, moment};
 use crate::event::Outcome;
 use crate::text::{counted, span};
 
@@ -29,13 +29,11 @@ pub fn pauses_by_client(overview: &Overview, most: usize) -> String {
             "  ",
         );
         let mut shown: Vec<_> = pauses.iter().take(PAUSES_PER_CLIENT).collect();
-        let advice = shown.iter().find_map(|pause| pause.advice.as_deref());
+        let advice =
+            overview.clients.items.iter().find(|view| view.key == **client).and_then(|view| view.advice.as_deref());
         shown.sort_by_key(|pause| pause.start);
         text.extend(shown.into_iter().map(|pause| wrapped(&format!("  {}", describe(pause)), "    ")));
-        text += &wrapped(
-            &format!("  To change: {}", advice.unwrap_or("Nothing; no setting of its own would have saved much.")),
-            "    ",
-        );
+        text += &wrapped(&format!("  To change: {}", advice.unwrap_or(NOTHING_TO_CHANGE)), "    ");
         text += "\n";
     }
     if clients.len() > most {

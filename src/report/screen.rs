@@ -59,6 +59,7 @@ impl Screen {
             ("What happened", self.headline(overview)),
             ("Before and after", tables::comparison(overview, self.rows)),
             ("Who felt it", tables::apps(overview, self.grouping, self.rows)),
+            ("Records at risk", tables::records_at_risk(overview, self.rows)),
             ("Faults", tables::faults(overview, self.rows)),
             ("Findings", self.findings(overview)),
             ("Incidents", self.incidents(overview)),

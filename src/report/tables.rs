@@ -91,6 +91,32 @@ fn without_idle_column(mut blocks: Vec<Block>) -> Vec<Block> {
     blocks
 }
 
+/// The clients whose records may have been dropped or written twice.
+pub fn records_at_risk(Overview { clients, .. }: &Overview, most: usize) -> Vec<Block> {
+    let is_at_risk = |ClientView { delivery, paused, .. }: &&ClientView| {
+        // While it is paused, it is too soon to tell.
+        delivery.records_maybe_twice > Some(0)
+            || delivery.records_maybe_dropped.unwrap_or(paused.open_pause_ms.is_none())
+    };
+    let at_risk: Vec<&ClientView> = clients.items.iter().filter(is_at_risk).collect();
+    let rows = at_risk.iter().take(most).map(|ClientView { key, delivery, records_unacknowledged, .. }| {
+        let dropped = match (delivery.records_maybe_dropped, records_unacknowledged) {
+            (_, 1..) => format!("at least {records_unacknowledged}"),
+            (Some(true), _) => "probably".to_owned(),
+            (Some(false), _) => "-".to_owned(),
+            (None, _) => "cannot tell".to_owned(),
+        };
+        [
+            key.name.client_id.to_string(),
+            or_dash(delivery.acks.map(|acks| if acks < 0 { "all".to_owned() } else { acks.to_string() })),
+            or_dash(delivery.idempotent.map(|idempotent| if idempotent { "yes" } else { "no" })),
+            dropped,
+            or_dash(delivery.records_maybe_twice.filter(|twice| *twice > 0).map(|twice| format!("up to {twice}"))),
+        ]
+    });
+    listed(["Client", "Acks", "Idempotent", "Dropped", "Written twice"], 1, rows, at_risk.len(), "client")
+}
+
 /// Costliest first.
 pub fn faults(Overview { faults, summary, .. }: &Overview, most: usize) -> Vec<Block> {
     let mut ranked: Vec<_> = faults.items.iter().collect();

@@ -8,7 +8,7 @@ use openssl_sys as x509;
 use tokio_rustls::rustls::{AlertDescription as Alert, CertificateError, Error, OtherError};
 
 use super::Peer;
-use super::verifier::Rejection;
+use super::verifier::{Cause, Rejection};
 
 /// `None` if the error is not TLS's own. `own` is the certificate that the proxy presents to that peer.
 pub fn explain(error: &io::Error, peer: Peer, own: Option<&X509>) -> Option<String> {
@@ -41,6 +41,12 @@ pub fn explain(error: &io::Error, peer: Peer, own: Option<&X509>) -> Option<Stri
 }
 
 fn rejection(Rejection { cause, names }: &Rejection, trust: &str) -> String {
+    let misnamed = || {
+        format!(
+            "its certificate is for another host name ({names}); dial it by that name, or set --broker-tls-name if only its IP address is known"
+        )
+    };
+    let Cause::Chain(cause) = cause else { return misnamed() };
     match cause.as_raw() {
         x509::X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT
         | x509::X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY
@@ -50,9 +56,7 @@ fn rejection(Rejection { cause, names }: &Rejection, trust: &str) -> String {
         | x509::X509_V_ERR_CERT_SIGNATURE_FAILURE => {
             format!("its certificate is from an unknown authority (CA); give the one that issued it with {trust}")
         }
-        x509::X509_V_ERR_HOSTNAME_MISMATCH | x509::X509_V_ERR_IP_ADDRESS_MISMATCH => format!(
-            "its certificate is for another host name ({names}); dial it by that name, or set --broker-tls-name if only its IP address is known"
-        ),
+        x509::X509_V_ERR_IP_ADDRESS_MISMATCH => misnamed(),
         x509::X509_V_ERR_CERT_HAS_EXPIRED => "its certificate has expired, or its authority's has; renew it".to_owned(),
         x509::X509_V_ERR_CERT_NOT_YET_VALID => "its certificate is not valid yet; check both clocks".to_owned(),
         x509::X509_V_ERR_EE_KEY_TOO_SMALL | x509::X509_V_ERR_CA_KEY_TOO_SMALL | x509::X509_V_ERR_CA_MD_TOO_WEAK => {

@@ -2,6 +2,7 @@
 
 mod explain;
 mod files;
+mod jaas;
 pub mod jks;
 mod material;
 mod properties;

@@ -1,12 +1,12 @@
 //! A Kafka client's properties file, with Java's keys or librdkafka's. No error repeats a value.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use java_properties::{LineContent, PropertiesIter};
 
-use super::Files;
+use super::{Files, jaas};
 
 #[derive(Default)]
 pub struct Properties {
@@ -110,6 +110,12 @@ impl Properties {
         Protocol::ALL.into_iter().find(|protocol| value.eq_ignore_ascii_case(protocol.name())).ok_or_else(|| {
             anyhow!("{place}: write one of {}, with no quotes", Protocol::ALL.map(Protocol::name).join(", "))
         })
+    }
+
+    /// The options of the login module in `sasl.jaas.config`.
+    pub fn jaas_options(&self, files: &mut Files) -> Result<BTreeMap<String, String>> {
+        let options = |Property { value, place }| jaas::options(&value).map_err(|cause| anyhow!("{place}: {cause}"));
+        self.get(&["sasl.jaas.config"], files)?.map_or_else(|| Ok(BTreeMap::new()), options)
     }
 
     pub fn bootstrap_servers(&self, files: &mut Files) -> Result<Option<Property>> {

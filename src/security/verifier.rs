@@ -8,7 +8,7 @@ use openssl::error::ErrorStack;
 use openssl::nid::Nid;
 use openssl::stack::Stack;
 use openssl::x509::store::{X509Store, X509StoreBuilder};
-use openssl::x509::verify::{X509CheckFlags, X509VerifyFlags, X509VerifyParam};
+use openssl::x509::verify::{X509VerifyFlags, X509VerifyParam};
 use openssl::x509::{X509, X509PurposeId, X509StoreContext, X509VerifyResult};
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use tokio_rustls::rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
@@ -28,17 +28,23 @@ pub enum NameCheck {
     Off,
 }
 
-/// Why OpenSSL refused a certificate.
+#[derive(Debug, Clone, Copy)]
+pub enum Cause {
+    Chain(X509VerifyResult),
+    Name,
+}
+
+/// Why a certificate was refused.
 #[derive(Debug)]
 pub struct Rejection {
-    pub cause: X509VerifyResult,
+    pub cause: Cause,
     /// The names that it is for.
     pub names: String,
 }
 
 impl fmt::Display for Rejection {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.cause.fmt(formatter)
+        write!(formatter, "{:?}", self.cause)
     }
 }
 
@@ -69,10 +75,17 @@ impl Verifier {
         let attempt = || {
             let (own, mut chain) = (X509::from_der(own)?, Stack::new()?);
             issuers.iter().try_for_each(|issuer| chain.push(X509::from_der(issuer)?))?;
-            let trust = self.trust(purpose, name, &own)?;
-            X509StoreContext::new()?.init(&trust, &own, &chain, |context| {
-                Ok((!context.verify_cert()?).then(|| Rejection { cause: context.error(), names: names_of(&own) }))
-            })
+            let trust = self.trust(purpose, name)?;
+            let refusal = X509StoreContext::new()?.init(&trust, &own, &chain, |context| {
+                Ok((!context.verify_cert()?).then(|| Cause::Chain(context.error())))
+            })?;
+            let names = names_of(&own);
+            let is_misnamed = matches!(name, Some(ServerName::DnsName(host)) if !names.iter().any(|name| covers(name, host.as_ref())));
+            let cause = refusal.or(is_misnamed.then_some(Cause::Name));
+            Ok(cause.map(|cause| Rejection {
+                cause,
+                names: names.into_iter().take(MAX_NAMES_SHOWN).collect::<Vec<_>>().join(", "),
+            }))
         };
         match attempt().map_err(|_: ErrorStack| CertificateError::BadEncoding)? {
             Some(rejection) => Err(CertificateError::Other(OtherError(Arc::new(rejection))).into()),
@@ -80,22 +93,15 @@ impl Verifier {
         }
     }
 
-    /// The name to expect is a parameter of the store, so each handshake has its own.
-    fn trust(&self, purpose: X509PurposeId, name: Option<&ServerName<'_>>, of: &X509) -> Result<X509Store, ErrorStack> {
+    /// An IP address to expect is a parameter of the store, so each handshake has its own.
+    fn trust(&self, purpose: X509PurposeId, name: Option<&ServerName<'_>>) -> Result<X509Store, ErrorStack> {
         let mut rules = X509VerifyParam::new()?;
         // As in Java, whatever is in the trust store is an anchor, root or not.
         rules.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
         rules.set_auth_level(SECURITY_LEVEL);
         rules.set_purpose(purpose)?;
-        // As in Java, the common name counts only where there is no DNS name.
-        let has_dns_name = of.subject_alt_names().iter().flatten().any(|name| name.dnsname().is_some());
-        let subject =
-            if has_dns_name { X509CheckFlags::NEVER_CHECK_SUBJECT } else { X509CheckFlags::ALWAYS_CHECK_SUBJECT };
-        rules.set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS | subject);
-        match name {
-            Some(ServerName::IpAddress(ip)) => rules.set_ip((*ip).into())?,
-            Some(name) => rules.set_host(name.to_str().trim_end_matches('.'))?,
-            None => {}
+        if let Some(ServerName::IpAddress(ip)) = name {
+            rules.set_ip((*ip).into())?;
         }
         let mut store = X509StoreBuilder::new()?;
         store.set_param(&rules)?;
@@ -127,15 +133,27 @@ fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDe
     key.map(Into::into).map_err(|_| CertificateError::BadEncoding)
 }
 
-fn names_of(certificate: &X509) -> String {
+/// As in Java, the common name counts only where there is no DNS name.
+fn names_of(certificate: &X509) -> Vec<String> {
     let alternatives = certificate.subject_alt_names().into_iter().flatten();
     let mut names: Vec<String> = alternatives.filter_map(|name| name.dnsname().map(str::to_owned)).collect();
     if names.is_empty() {
         let common = certificate.subject_name().entries_by_nid(Nid::COMMONNAME);
         names.extend(common.map(|name| String::from_utf8_lossy(name.data().as_slice()).into_owned()));
     }
-    names.truncate(MAX_NAMES_SHOWN);
-    names.join(", ")
+    names
+}
+
+/// As in Java, a star stands for any part of the first label, and needs two more labels behind it. OpenSSL's own check
+/// refuses `kafka-*`, for the hyphen.
+fn covers(name: &str, host: &str) -> bool {
+    let [name, host] = [name, host].map(|text| text.trim_end_matches('.').to_ascii_lowercase());
+    let with_wildcard = || {
+        let ((pattern, domain), (label, hosts_domain)) = (name.split_once('.')?, host.split_once('.')?);
+        let (before, after) = pattern.split_once('*')?;
+        Some(domain == hosts_domain && domain.contains('.') && label.strip_prefix(before)?.ends_with(after))
+    };
+    name == host || with_wildcard() == Some(true)
 }
 
 impl ServerCertVerifier for Verifier {

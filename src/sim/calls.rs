@@ -10,12 +10,14 @@ pub const GROUP: &str = "billing";
 pub const TRANSACTION: &str = "transfer";
 
 impl Link<'_> {
+    /// A name, and after a space a version if that matters.
     pub fn introduce(&mut self, software: &str) {
+        let (software, version) = software.split_once(' ').unwrap_or((software, "1"));
         self.send(
             3,
             &ApiVersionsRequest::default()
                 .with_client_software_name(text(software))
-                .with_client_software_version(text("1")),
+                .with_client_software_version(text(version)),
         );
         self.reply(&ApiVersionsResponse::default());
     }

@@ -110,6 +110,7 @@ impl Sim {
             sim: self,
             client: client.to_owned(),
             connection: Connection::new(Arc::clone(&self.tracker), Ipv4Addr::LOCALHOST.into(), endpoint),
+            acks: -1,
             out: VecDeque::new(),
             next_correlation: 0,
         }
@@ -215,6 +216,7 @@ pub struct Link<'a> {
     sim: &'a Sim,
     client: String,
     pub connection: Connection,
+    pub acks: i16,
     /// Each unanswered request's correlation id, version, and the partitions that it produces to.
     out: VecDeque<(i32, i16, Vec<i32>)>,
     next_correlation: i32,
@@ -256,7 +258,7 @@ impl Link<'_> {
     }
 
     pub fn produce_to(&mut self, batches: &[(i32, Records)]) {
-        self.send(12, &frames::produce(TOPIC, -1, batches));
+        self.send(12, &frames::produce(TOPIC, self.acks, batches));
         self.out.back_mut().unwrap().2 = batches.iter().map(|(partition, _)| *partition).collect();
     }
 

@@ -147,8 +147,8 @@ pub struct Request {
     pub version: i16,
     pub correlation: i32,
     pub client_id: Vec<u8>,
-    /// False for a Produce with acks=0.
-    pub expects_response: bool,
+    /// Of a Produce. Any other request has -1, as it is answered too.
+    pub acks: i16,
     /// Whether a Produce names a transactional id.
     pub transactional: bool,
     /// Whether a Metadata request asks for every topic.
@@ -169,9 +169,13 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn expects_response(&self) -> bool {
+        self.acks != 0
+    }
+
     pub(super) fn reset(&mut self, size: usize) {
         self.bytes = size + 4;
-        (self.expects_response, self.transactional, self.max_wait_ms, self.incremental) = (true, false, 0, false);
+        (self.acks, self.transactional, self.max_wait_ms, self.incremental) = (-1, false, 0, false);
         self.client_id.clear();
         self.topics.clear();
         self.parts.clear();

@@ -170,7 +170,7 @@ impl Rewriter {
             }
             _ if self.awaited.len() >= MAX_AWAITED => Err(RewriteError::TooManyRequests),
             RequestKind::Known | RequestKind::UnknownVersion
-                if request.expects_response && (api.carries_addresses(version) || api == Api::API_VERSIONS) =>
+                if request.expects_response() && (api.carries_addresses(version) || api == Api::API_VERSIONS) =>
             {
                 self.awaited.push_back((request.correlation, api, version));
                 Ok(())

@@ -5,9 +5,11 @@
 mod support;
 
 mod architecture;
+mod bootstrap;
 mod bystanders;
 mod captures;
 mod command_line;
+mod drill;
 mod failing_outputs;
 mod fleet;
 mod librdkafka;

@@ -55,10 +55,16 @@ fn a_clean_rolling_restart_is_no_storm() {
 
 /// Nodes 2 and 3 were killed for over two minutes, and 906 records expired.
 #[test]
-fn a_lost_quorum_is_named_and_is_not_called_recovered() {
+fn a_lost_quorum_is_named_and_its_loss_is_neither_invented_nor_ruled_out() {
     let report = report("quorum-lost");
     assert_eq!(faults(&report), ["39:02 broker_crash 2", "39:03 broker_crash 3", "39:11 no_election null"]);
     let incident = items(&report, "incidents").next_back().unwrap();
     assert_eq!(incident["kind"], "no_election");
-    assert!(has_finding(&report, "records_given_up") && !incident["story"].as_str().unwrap().contains("Recovered"));
+    assert!(!has_finding(&report, "records_given_up") && report["summary"]["records_unacknowledged"] == 0);
+    let unknown = items(&report, "clients").filter(|client| client["delivery"]["records_maybe_dropped"].is_null());
+    assert_eq!(unknown.count(), 1, "the producer, and not the consumer");
+    let log = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/outages/quorum-lost.jsonl.gz");
+    let gate = Command::new(BINARY).args(["report", "--max-unacknowledged", "0", log]).output().unwrap();
+    assert_eq!(gate.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&gate.stderr).contains("do not say what became of its records"));
 }

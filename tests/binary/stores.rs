@@ -167,6 +167,20 @@ fn a_self_signed_authority_serves_as_its_own_anchor_on_both_sides() {
 }
 
 #[test]
+fn a_wildcard_may_be_part_of_the_first_label() {
+    let folder = tempfile::tempdir().unwrap();
+    let authority = Authority::new(folder.path(), "ca");
+    let port = broker(&authority.issue("brokers", &["kafka-*.corp.example"]), None, SslVersion::TLS1_3);
+    let trust = format!("security.protocol=SSL\nssl.truststore.location={}\n", authority.file.display());
+    let (setup, flags) =
+        (Setup::new(port, &trust), format!("--bootstrap 127.0.0.1:{port} --listen 19092 --broker-tls-name"));
+    setup.assert_shakes_hands(&format!("{flags} kafka-12.corp.example"));
+    for other in ["zookeeper-1.corp.example", "kafka-1.evil.corp.example"] {
+        assert_fails(&mut setup.check(&format!("{flags} {other} --handshake")), "another host name");
+    }
+}
+
+#[test]
 fn each_bad_certificate_has_its_own_message_and_an_empty_algorithm_excuses_only_the_name() {
     let folder = tempfile::tempdir().unwrap();
     let authority = Authority::new(folder.path(), "ca");

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use kafka_protocol::messages::ApiVersionsRequest;
+
 use crate::harness::namespace;
-use crate::support::frames::metadata;
+use crate::support::frames::{metadata, request};
 use crate::support::peer::{Broker, Peer};
 use crate::support::process::run;
 use crate::support::proxy::Proxy;
@@ -31,8 +33,8 @@ fn a_name_that_moves_is_followed_and_each_of_its_addresses_is_tried() {
     });
 }
 
-/// A name server that leaves names with `hangs` in them unanswered, and knows no other. It counts
-/// the queries of each sort.
+/// A name server that leaves names with `hangs` in them unanswered, fails on those with `fails`, and knows no
+/// other. It counts the queries that it answers and those that it does not.
 fn name_server() -> Arc<[AtomicUsize; 2]> {
     std::mem::forget(namespace::replace_file(
         "/etc/resolv.conf",
@@ -46,7 +48,9 @@ fn name_server() -> Arc<[AtomicUsize; 2]> {
             let hangs = query[..size].windows(5).any(|text| text == b"hangs");
             seen[usize::from(hangs)].fetch_add(1, Relaxed);
             if !hangs {
-                query[2..4].copy_from_slice(&[0x81, 0x83]); // no such name
+                let (server_failure, no_such_name) = (0x82, 0x83);
+                let fails = query[..size].windows(5).any(|text| text == b"fails");
+                query[2..4].copy_from_slice(&[0x81, if fails { server_failure } else { no_such_name }]);
                 socket.send_to(&query[..size], from).unwrap();
             }
         }
@@ -73,6 +77,52 @@ fn a_name_that_hangs_holds_up_no_other_and_is_looked_up_once() {
         std::fs::write(&hosts, "").unwrap();
         sleep_ms(2100);
         broker.link(19093).exchange(b"ping", b"pong");
+    });
+}
+
+#[test]
+fn a_name_server_that_fails_at_once_takes_no_address_away_and_marks_no_broker() {
+    namespace::inside(|| {
+        let (_queries, hosts) = (name_server(), namespace::replace_file("/etc/hosts", "127.0.0.2 now.fails.test\n"));
+        let proxy = Proxy::start("--forward 19091=always.fails.test:9092 --forward 19092=now.fails.test:9092");
+        let broker = Broker::start_at("127.0.0.2:9092");
+        broker.link(19092).exchange(b"ping", b"pong");
+        std::fs::write(&hosts, "").unwrap();
+        sleep_ms(2100);
+        broker.link(19092).exchange(b"ping", b"pong");
+        assert!(Peer::connect(19091).ending().is_err());
+        proxy.wait_for_log("check the name server");
+        proxy.wait_for_event("sign", |sign| sign["sign"] == "proxy_refused");
+        assert!(proxy.events("broker").iter().all(|event| event["state"] != "unreachable"));
+    });
+}
+
+fn two_addresses() -> [tempfile::NamedTempFile; 2] {
+    let hosts = namespace::replace_file("/etc/hosts", "127.0.0.2 kafka.test\n127.0.0.3 kafka.test\n");
+    [hosts, namespace::replace_file("/etc/host.conf", "multi on\n")]
+}
+
+#[test]
+fn of_one_names_addresses_a_frozen_one_is_passed_over() {
+    namespace::inside(|| {
+        let (_files, _proxy) = (two_addresses(), Proxy::start("--bootstrap kafka.test:9092 --listen 19092"));
+        let [frozen, healthy] = ["127.0.0.2:9092", "127.0.0.3:9092"].map(Broker::start_at);
+        let mut link = frozen.link(19092);
+        let greeting = request(0, 1, "app", &ApiVersionsRequest::default());
+        link.client.send(&greeting);
+        assert_eq!(healthy.accept().frame(), greeting);
+        healthy.link(19092).metadata("app", &metadata(&[], "t", &[]));
+    });
+}
+
+#[test]
+fn the_witness_gets_past_an_address_that_is_a_black_hole() {
+    namespace::inside(|| {
+        let (_files, broker) = (two_addresses(), Broker::start_at("127.0.0.3:9092"));
+        let hole = "table inet holes { chain in { type filter hook input priority 0; ip daddr 127.0.0.2 drop; }; }";
+        namespace::load(&["nft", "-f", "-"], hole);
+        let _proxy = Proxy::start("--bootstrap kafka.test:9092 --listen 19092 --witness");
+        assert!(broker.accept().frame().ends_with(b"leaderlens-witness"));
     });
 }
 
@@ -135,17 +185,18 @@ fn running_out_of_local_ports_is_not_the_brokers_fault() {
 }
 
 #[test]
-fn a_state_folder_that_has_become_read_only_stops_nothing() {
+fn a_volume_that_has_become_read_only_stops_nothing() {
     namespace::inside(|| {
         let (mut proxy, broker) =
             (Proxy::start("--bootstrap 127.0.0.2:9092 --listen 19092"), Broker::start_at("127.0.0.2:9092"));
         broker.link(19092).metadata("app", &metadata(&[(1, "127.0.0.2", 9092)], "t", &[]));
-        let state = proxy.folder.path().join("leaderlens");
-        run(Command::new("mount").args(["--bind", "-o", "ro"]).args([&state, &state]));
+        let files = [proxy.folder.path().join("leaderlens"), proxy.events_file()];
+        files.iter().for_each(|file| drop(run(Command::new("mount").args(["--bind", "-o", "ro"]).args([file, file]))));
         proxy.restart();
         proxy.wait_for_log("Read-only file system");
+        proxy.wait_for_log("cannot write the event log");
         let listing = broker.link(19093).metadata("app", &metadata(&[(1, "127.0.0.2", 9092), (2, "b", 1)], "t", &[]));
         assert_eq!(listing.brokers[1].port, 19094);
-        run(Command::new("umount").arg(&state));
+        run(Command::new("umount").args(&files));
     });
 }

@@ -7,7 +7,7 @@ use base64::Engine;
 use serde_json::Value;
 
 use crate::harness::cluster::{Cluster, Extras, Listener, PASSWORD, USER};
-use crate::harness::driver::{Driver, Pace, java};
+use crate::harness::driver::{Client, Driver, Pace, java};
 use crate::harness::operator::Partition;
 use crate::harness::tools;
 use crate::security::sasl;
@@ -22,6 +22,7 @@ struct Scene {
     cluster: Cluster,
     proxy: Proxy,
     app: Driver,
+    bootstrap: String,
 }
 
 impl Scene {
@@ -95,12 +96,16 @@ fn the_drill_and_the_witness_work_plain_and_secured() {
     let listen = free_ports(8);
     let proxy =
         Proxy::start(&format!("--bootstrap {} --listen {listen} --witness", cluster.bootstrap(Listener::Direct)));
-    let app = java(&cluster, "payments", &format!("127.0.0.1:{listen}"), "orders").produce(Pace::steady(3, 50));
+    let bootstrap = format!("127.0.0.1:{listen}");
+    let app = java(&cluster, "payments", &bootstrap, "orders").produce(Pace::steady(3, 50));
     app.wait_for_progress(3);
-    let mut scene = Scene { cluster, proxy, app };
+    let mut scene = Scene { cluster, proxy, app, bootstrap };
 
     the_drill_measures_and_restores(&mut scene);
     an_interrupted_drill_is_undone(&mut scene);
+    a_writer_with_acks_1_stops_it(&mut scene);
+    a_record_is_kept_from_a_login_that_cannot_see_its_topic(&mut scene);
+    assert_eq!(scene.proxy.metric("findings_raised_total", &[("kind", "flapping_broker")]), 0.0);
     scene.app.wait_for_progress(3);
     assert!(scene.app.messages().iter().all(|message| message.ok));
     the_witness_logs_in_and_tells_a_hang(&mut scene);
@@ -152,6 +157,33 @@ fn an_interrupted_drill_is_undone(scene: &mut Scene) {
     assert!(scene.drill(&format!("{plain} --restore"), 0).1.contains("orders/0 was changed by someone else"));
     scene.wait_for_layout(&before);
     assert!(scene.drill(&format!("{plain} --restore"), 0).1.contains("No drill on this cluster was left unfinished"));
+}
+
+fn a_writer_with_acks_1_stops_it(scene: &mut Scene) {
+    scene.cluster.operator.create("risky", &[&[1, 2]]);
+    let writer = Client { settings: &["acks=1"], ..java(&scene.cluster, "clicks", &scene.bootstrap, "risky") };
+    let (writer, flags) = (writer.produce(Pace::steady(1, 50)), format!("{} --topic risky", scene.plain()));
+    scene.proxy.wait_for_event("client", |client| client["acks"] == 1);
+    let said = scene.drill(&format!("{flags} --execute"), 2).1;
+    assert!(
+        said.contains("client clicks has written to risky with acks 0 or 1") && said.contains("Nothing was"),
+        "{said}"
+    );
+    assert!(scene.drill(&flags, 0).0.contains("It would refuse"));
+    assert!(!scene.drill(&format!("{} --topic orders", scene.plain()), 0).0.contains("It would refuse"));
+    assert!(scene.drill(&format!("{flags} --execute --allow-record-loss"), 0).1.contains("proxies are unseen"));
+    drop(writer);
+}
+
+fn a_record_is_kept_from_a_login_that_cannot_see_its_topic(scene: &mut Scene) {
+    scene.cluster.operator.hide_topic(USER, "risky");
+    let mut drill =
+        scene.start(&format!("drill {} --topic risky --execute --calm-for 1m --allow-record-loss", scene.plain()));
+    wait_until("the leader to move", || scene.cluster.operator.describe("risky")[0].leader == 2);
+    drill.kill();
+    assert!(scene.drill(&format!("{} --restore", scene.secured()), 2).1.contains("TOPIC_AUTHORIZATION_FAILED"));
+    assert!(scene.drill(&format!("{} --restore", scene.plain()), 0).1.contains("replica order of 1 partition"));
+    wait_until("the leader to be back", || scene.cluster.operator.describe("risky")[0].leader == 1);
 }
 
 fn start_witness(scene: &Scene, name: &str, login: &[String]) -> (Process, PathBuf) {

@@ -5,6 +5,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod advice;
 mod captures;
 mod causes;
 mod clock;
@@ -15,6 +16,7 @@ mod drill;
 mod fleet;
 mod large_fetches;
 mod leader_moves;
+mod logins;
 mod prometheus;
 mod routes;
 mod secured_as_it_is;

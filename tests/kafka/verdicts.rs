@@ -8,7 +8,7 @@ use crate::harness::cluster::{Cluster, Listener};
 use crate::harness::driver::{Client, Driver, Library, Pace};
 use crate::harness::faults::Fault;
 use crate::harness::{pauses, undisturbed};
-use crate::support::process::run;
+use crate::support::process::{Signal, run};
 use crate::support::proxy::{BINARY, Proxy};
 use crate::support::{free_ports, sleep_ms, wait_for, wait_until};
 use crate::{java, turn};
@@ -24,9 +24,16 @@ const FLAGS: &str = "--offline-after 3s";
 
 impl Watch {
     fn start(cluster: &Cluster, topic: &str) -> Self {
+        Self::start_with(cluster, topic, "")
+    }
+
+    fn start_with(cluster: &Cluster, topic: &str, flags: &str) -> Self {
         let listen = free_ports(8);
         let (proxy, bootstrap) = (
-            Proxy::start(&format!("--bootstrap {} --listen {listen} {FLAGS}", cluster.bootstrap(Listener::Direct))),
+            Proxy::start(&format!(
+                "--bootstrap {} --listen {listen} {FLAGS} {flags}",
+                cluster.bootstrap(Listener::Direct)
+            )),
             format!("127.0.0.1:{listen}"),
         );
         // Refreshing often lets the proxy see an ISR shrink, as a busy fleet would.
@@ -110,11 +117,22 @@ fn elections_a_new_topic_and_flapping_get_their_verdicts_and_calm_gets_none() {
     watch.assert_verdict("preferred_election");
 
     let mut watch = Watch::start(&cluster, "t");
-    for leader in [1, 2, 1, 2, 1] {
+    for leader in [1, 2, 1, 2, 1, 2] {
         cluster.operator.move_leader("t", 0, leader);
         watch.producer.wait_for_progress(1);
     }
-    assert!(watch.assert_verdict("flapping_broker").starts_with("Broker 2 "));
+    watch.assert_verdict("preferred_election");
+
+    let watch = Watch::start_with(&cluster, "t", "--witness");
+    for _ in 0..3 {
+        cluster.signal_node(2, Signal::STOP);
+        wait_until("broker 2 to be replaced", || watch.proxy.api("partitions")["items"][0]["leader"] != 2);
+        cluster.signal_node(2, Signal::CONT);
+        cluster.operator.wait_until_settled("t");
+        watch.producer.wait_for_progress(1);
+    }
+    let flapping = watch.proxy.wait_for_event("finding", |finding| finding["kind"] == "flapping_broker");
+    assert_eq!(flapping["broker"], 2);
 }
 
 #[test]
@@ -130,7 +148,7 @@ fn a_kill_stalls_every_library_without_an_error_and_restarts_in_turn_are_a_rolli
         let settings: &[&str] = if library == Library::Sarama { &["enable.idempotence=true"] } else { &[] };
         Client { library, settings, ..java(&cluster, id, &watch.bootstrap, "t") }
     };
-    let producers: Vec<_> = Library::ALL[1..]
+    let producers: Vec<_> = Library::TIMED[1..]
         .iter()
         .map(|library| (library.name(), client(*library, library.name()).produce(Pace::steady(1, 50))))
         .collect();

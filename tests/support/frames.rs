@@ -133,9 +133,10 @@ pub fn produce(topic: &str, acks: i16, batches: &[(i32, Records)]) -> ProduceReq
 
 /// Answers each partition with an error code.
 pub fn produced(topic: &str, answers: &[(i32, i16)]) -> ProduceResponse {
-    let partitions = answers
-        .iter()
-        .map(|(partition, error)| PartitionProduceResponse::default().with_index(*partition).with_error_code(*error));
+    let partitions = answers.iter().map(|(partition, error)| {
+        let offset = if *error == 0 { 0 } else { -1 };
+        PartitionProduceResponse::default().with_index(*partition).with_error_code(*error).with_base_offset(offset)
+    });
     ProduceResponse::default().with_responses(vec![
         TopicProduceResponse::default()
             .with_name(topic_name(topic))

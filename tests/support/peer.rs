@@ -90,7 +90,11 @@ impl Broker {
 
     #[track_caller]
     pub fn accept(&self) -> Peer {
-        Peer::new(wait_for("a connection to the broker", || self.listener.accept().ok()).0)
+        wait_for("a connection to the broker", || self.try_accept())
+    }
+
+    pub fn try_accept(&self) -> Option<Peer> {
+        self.listener.accept().ok().map(|(stream, _)| Peer::new(stream))
     }
 
     pub fn was_dialled(&self) -> bool {

@@ -57,6 +57,14 @@ impl Process {
         super::wait_for("a process to end", || self.exited())
     }
 
+    /// Returns the moment that it has ended.
+    pub fn end_with(&mut self, signal: Signal) {
+        if self.exited().is_none() {
+            self.signal(signal);
+        }
+        self.child.wait().unwrap();
+    }
+
     pub fn kill(&mut self) {
         let _already_gone = self.child.kill();
         self.child.wait().unwrap();

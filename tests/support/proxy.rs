@@ -74,7 +74,12 @@ impl Proxy {
 
     /// Kills it as `kill -9` does, and starts it again with the same flags and files.
     pub fn restart(&mut self) {
-        self.process.kill();
+        self.restart_after(Signal::KILL);
+    }
+
+    /// Starts it again the moment that it has ended, as a supervisor does.
+    pub fn restart_after(&mut self, signal: Signal) {
+        self.process.end_with(signal);
         self.process = Process::spawn(&mut self.command, &self.folder.path().join("proxy"));
         self.wait_until_ready();
     }

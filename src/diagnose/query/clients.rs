@@ -8,7 +8,7 @@ use super::{Query, most, page, tidy};
 use crate::diagnose::ClientKey;
 use crate::diagnose::tally::ClientFigures;
 use crate::diagnose::view::{AppView, ClientView, Page, Paused};
-use crate::event::{Blame, Timestamp};
+use crate::event::{Blame, ClientSeen, Timestamp};
 use crate::generated_ids::app_of;
 
 /// A client, and the start of each of its open stalls.
@@ -68,9 +68,13 @@ impl Query<'_> {
         paused: Paused,
     ) -> ClientView {
         let (figures, blame) = (&client.figures, client.stalled.blame_ms);
+        let seen = self.diagnosis.client_checks.seen(key);
+        let settings = seen.map(|seen| seen.settings.clone()).unwrap_or_default();
         ClientView {
             key: key.clone(),
-            software: self.diagnosis.client_checks.software(key).map(|(name, version)| format!("{name} {version}")),
+            software: seen.and_then(ClientSeen::software),
+            delivery: client.risks.delivery(&settings, client.has_dropped_records(), self.waits_to_write(key)),
+            advice: self.advice_to(key).map(|advice| advice.words),
             stalled_ms: client.stalled.millis(),
             blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
             app: app_of(&key.name.client_id),

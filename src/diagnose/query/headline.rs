@@ -194,14 +194,12 @@ impl Query<'_> {
         felt.sort_by_cached_key(|(whose, pause)| (std::cmp::Reverse(share(pause)), *whose));
         let mut headline = self.told(health, fault);
         headline.sentences.extend(self.who_felt(&felt, "paused"));
-        headline.sentences.extend((!felt.is_empty()).then(|| {
-            match felt.iter().fold(0, |sum: u64, (_, pause)| sum.saturating_add(pause.records_unacknowledged)) {
-                0 => "No record was seen given up.".to_owned(),
-                records => format!("Clients gave up on at least {}.", counted(records, "record")),
-            }
-        }));
-        let advice = felt.first().and_then(|(whose, pause)| {
-            Some(format!("For {}: {}", whose.0.name.client_id, self.advice(whose, &pause.slices.charges(&pause.span))?))
+        let given_up = felt.iter().fold(0, |sum: u64, (_, pause)| sum.saturating_add(pause.records_unacknowledged));
+        headline
+            .sentences
+            .extend((given_up > 0).then(|| format!("Clients gave up on at least {}.", counted(given_up, "record"))));
+        let advice = felt.first().and_then(|((client, _), _)| {
+            Some(format!("For {}: {}", client.name.client_id, self.advice_to(client)?.words))
         });
         headline.next_step =
             headline.next_step.into_iter().chain(advice).reduce(|step, advice| format!("{step} {advice}"));

@@ -29,6 +29,8 @@ pub struct Query<'a> {
     tally: Cow<'a, Tally>,
     limit: usize,
     search: Search,
+    /// The one client whose pauses are wanted, which spares charging the others'.
+    only: Option<&'a ClientKey>,
     charged: OnceCell<pauses::Charged<'a>>,
     /// By fault id.
     costs: OnceCell<HashMap<u64, faults::Cost>>,
@@ -56,6 +58,8 @@ impl Diagnosis {
                 .iter()
                 .filter(|(_, errors, time)| filter.admits_errors(errors, *time))
                 .for_each(|(instance, errors, _)| afresh.add_errors(instance, errors));
+            let risks = self.history.risks.iter().filter(|(_, at_risk, time)| filter.admits_risk(at_risk, *time));
+            risks.for_each(|(instance, at_risk, _)| afresh.add_risk(instance, at_risk));
             tally = Cow::Owned(afresh);
         }
         Query {
@@ -64,6 +68,7 @@ impl Diagnosis {
             tally,
             limit,
             search: Search::default(),
+            only: None,
             charged: OnceCell::new(),
             costs: OnceCell::new(),
         }

@@ -7,16 +7,14 @@ use foldhash::HashMap;
 
 use super::{Query, most, page, tidy};
 use crate::diagnose::ClientKey;
+use crate::diagnose::advice::{self, Advice, Patient};
 use crate::diagnose::charging::Scene;
 use crate::diagnose::history::unfinished;
 use crate::diagnose::phrases::charges_in_words;
-use crate::diagnose::tuning::{self, OwnWait};
+use crate::diagnose::tally::ClientFigures;
 use crate::diagnose::view::{Page, PauseView, Paused};
-use crate::event::{Charge, OpenState, Party, Pause, Pauses, Role, Timestamp};
+use crate::event::{Charge, OpenState, Party, Pause, Pauses, Role, StallHead, Timestamp};
 use crate::generated_ids::app_of;
-
-/// A client's own wait is worth advice from this long on.
-const ADVISABLE_MS: f64 = 250.0;
 
 /// With the state of the last one, if that is open.
 pub type Charged<'a> = HashMap<(ClientKey, Role), (Cow<'a, Pauses>, Option<OpenState>)>;
@@ -29,6 +27,7 @@ impl<'a> Query<'a> {
         let listed = page(all, self.limit, |(whose @ (key, role), pause, state)| {
             let [start, end] = [pause.span.start, pause.span.end].map(|nanos| Timestamp(nanos / 1_000_000));
             let charges = pause.slices.charges(&pause.span);
+            let advice = self.advice(whose, &charges).filter(|_| state.is_none());
             PauseView {
                 key: key.clone(),
                 role: *role,
@@ -42,7 +41,9 @@ impl<'a> Query<'a> {
                 records_unacknowledged: pause.records_unacknowledged,
                 app: app_of(&key.name.client_id),
                 story: charges_in_words(&charges),
-                advice: self.advice(whose, &charges).filter(|_| state.is_none()),
+                advised_settings: advice.as_ref().map_or_else(Vec::new, |advice| advice.settings.clone()),
+                advised_pause_ms: advice.as_ref().and_then(|advice| advice.pause_ms),
+                advice: advice.map(|advice| advice.words),
                 charges,
             }
         });
@@ -53,6 +54,10 @@ impl<'a> Query<'a> {
         self.charged().iter().flat_map(|(key, (pauses, state))| {
             (1..).zip(&pauses.0).map(move |(number, pause)| (key, pause, state.filter(|_| number == pauses.0.len())))
         })
+    }
+
+    pub(super) fn waits_to_write(&self, client: &ClientKey) -> bool {
+        self.charged().get(&(client.clone(), Role::Produce)).is_some_and(|(_, state)| state.is_some())
     }
 
     /// Of the pauses that overlap `during`.
@@ -80,8 +85,27 @@ impl<'a> Query<'a> {
         }
     }
 
-    pub(super) fn advice(&self, (client, role): &(ClientKey, Role), charges: &[Charge]) -> Option<String> {
-        tuning::to_wait_less(self.diagnosis.client_checks.library(client), *role, &longest_own_wait(charges)?)
+    pub(super) fn advice(&self, (client, role): &(ClientKey, Role), charges: &[Charge]) -> Option<Advice> {
+        let drops_records = self.tally.clients.get(client).is_some_and(ClientFigures::has_dropped_records);
+        advice::on_pause(
+            Patient { seen: self.diagnosis.client_checks.seen(client), role: *role, drops_records },
+            charges,
+        )
+    }
+
+    pub(in crate::diagnose) fn only_for(self, client: &'a ClientKey) -> Self {
+        Self { only: Some(client), ..self }
+    }
+
+    pub(in crate::diagnose) fn advice_to(&self, client: &ClientKey) -> Option<Advice> {
+        let roles = Role::ALL.iter().filter_map(|role| self.charged().get_key_value(&(client.clone(), *role)));
+        advice::best(roles.flat_map(|(whose, (pauses, _))| {
+            let with_own_time = pauses
+                .0
+                .iter()
+                .filter(|pause| pause.slices.iter().any(|slice| slice.why.reason.party() == Party::Client));
+            with_own_time.filter_map(|pause| self.advice(whose, &pause.slices.charges(&pause.span)))
+        }))
     }
 
     fn charged(&self) -> &Charged<'a> {
@@ -93,6 +117,7 @@ impl<'a> Query<'a> {
                         .pauses
                         .by_client
                         .iter()
+                        .filter(|((client, _), _)| self.only.is_none_or(|only| only == client))
                         .map(|(key, pauses)| (key.clone(), (Cow::Borrowed(pauses), None)))
                         .collect(),
                     history.uncharged,
@@ -107,12 +132,14 @@ impl<'a> Query<'a> {
                     history.stalls.len(),
                 ),
             };
+            let is_wanted = |head: &StallHead| self.only.is_none_or(|only| only.name == head.client);
             let ended = history.stalls.range(history.stalls.len().saturating_sub(uncharged)..);
             let ended = ended.filter(|recorded| {
-                recorded.stall.is_billed()
+                is_wanted(&recorded.stall.head)
+                    && recorded.stall.is_billed()
                     && self.filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until())
             });
-            let open = self.open().map(|(origin, open)| {
+            let open = self.open().filter(|(_, open)| is_wanted(&open.opened.head)).map(|(origin, open)| {
                 (origin, Cow::Owned(unfinished(&open.opened, diagnosis.now)), Some(open.opened.state))
             });
             let past = diagnosis.faults.past.iter().filter(|_| uncharged > history.uncharged);
@@ -133,17 +160,4 @@ impl<'a> Query<'a> {
             charged
         })
     }
-}
-
-fn longest_own_wait(charges: &[Charge]) -> Option<OwnWait> {
-    let whole_pause = charges.iter().map(|charge| charge.ms).sum();
-    let starts = charges.iter().scan(0.0, |at, charge| Some(std::mem::replace(at, *at + charge.ms)));
-    let own =
-        charges.iter().zip(starts).filter(|(charge, _)| charge.party == Party::Client && charge.ms >= ADVISABLE_MS);
-    own.max_by(|(a, _), (b, _)| a.ms.total_cmp(&b.ms)).map(|(charge, begins)| OwnWait {
-        reason: charge.reason,
-        begins,
-        length: charge.ms,
-        whole_pause,
-    })
 }

@@ -116,28 +116,10 @@ fn a_leader_that_nobody_dials_again_crashed_if_the_last_thing_it_did_was_to_clos
 }
 
 #[test]
-fn a_timeout_waited_out_on_a_replaced_broker_is_the_clients_with_advice_in_its_own_words() {
-    for (software, setting) in [
-        ("apache-kafka-java", "In the Java client, lower request.timeout.ms."),
-        ("librdkafka", "In librdkafka, lower socket.timeout.ms."),
-        ("home-made", "Lower its request timeout."),
-    ] {
-        let sim = Sim::new();
-        let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
-        new.introduce(software);
-        old.produce(batch);
-        let mut other = sim.connect("other", 3);
-        other.polls_until(9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
-        other.metadata(&[(1, 1)]);
-        other.metadata(&[(2, 2)]);
-        sim.at(30_000);
-        old.client_closes();
-        new.metadata(&[(2, 2)]);
-        new.succeed(batch, 0);
-        assert_causes(&sim, "broker_hang 1", "leader_down 9000 (broker_hang 1), request_timeout 21000 (broker_hang 1)");
-        let saving = "With a request timeout of 5 s this pause would have been about 10.0 s, not 30.0 s.";
-        assert_eq!(sim.overview().pauses.items[0].advice, Some(format!("{setting} {saving}")));
-    }
+fn a_timeout_waited_out_on_a_replaced_broker_is_the_clients() {
+    let sim = Sim::new();
+    super::advice::wait_out_a_hang(&sim, sim.producer("c"), sim.batch(), -1, 30_000);
+    assert_causes(&sim, "broker_hang 1", "leader_down 9000 (broker_hang 1), request_timeout 21000 (broker_hang 1)");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Each kind of finding, raised from frames on the wire, and a near miss for each.
 
-use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, MetadataResponse};
+use kafka_protocol::messages::MetadataResponse;
 
 use super::{overview, raised_only_by_the_real_thing as check};
 use crate::event::FindingKind::*;
-use crate::frames::{self, text};
+use crate::frames;
 use crate::sim::{BROKERS, Link, Sim, TOPIC};
 
 /// One partition, with these replicas and this ISR.
@@ -145,54 +145,51 @@ fn stale_client() {
 }
 
 #[test]
-fn slow_retry_speaks_the_librarys_own_words() {
-    for (library, setting) in [
-        ("librdkafka", "In librdkafka, lower retry.backoff.ms"),
-        ("kgo", "kgo.RetryBackoffFn"),
-        ("sarama", "Producer.Retry.Backoff"),
-        ("kafka-python", "retry_backoff_ms"),
-    ] {
-        let (_, next) = check(SlowRetry, |sim, real| {
-            let mut links = sim.producer("c");
-            links[1].send(3, &ApiVersionsRequest::default().with_client_software_name(text(library)));
-            links[1].reply(&ApiVersionsResponse::default());
-            stall(sim, links, 1000, if real { 1100 } else { 900 });
-        });
-        assert!(next.contains(setting), "{next}");
-    }
+fn slow_retry() {
+    check(SlowRetry, |sim, real| stall(sim, sim.producer("c"), 1000, if real { 1100 } else { 900 }));
 }
 
 #[test]
 fn flapping_broker() {
-    let (evidence, _) = check(FlappingBroker, |sim, real| {
+    let flap = |sim: &Sim, isr_when_away: &[i32], apart: i64| {
         let [mut link, _] = sim.producer("c");
-        for (leader, epoch) in [2, 1, 2, 1, 2, 1].into_iter().zip(2..) {
-            link.metadata(&[(leader, epoch)]);
-            sim.wait(if real { 60_000 } else { 200_000 });
+        for epoch in [2, 4, 6] {
+            link.metadata_says(&listing(2, epoch, &[1, 2, 3], isr_when_away));
+            sim.wait(apart);
+            link.metadata_says(&listing(1, epoch + 1, &[1, 2, 3], &[1, 2, 3]));
+            sim.wait(apart);
         }
-    });
+    };
+    let (evidence, _) = check(FlappingBroker, |sim, real| flap(sim, &[2, 3], if real { 60_000 } else { 200_000 }));
     assert!(evidence.starts_with("Broker 1 has lost the leadership of settlements/0 3 times"), "{evidence}");
+    // A drill leaves the old leader in sync.
+    check(FlappingBroker, |sim, real| flap(sim, if real { &[2, 3] } else { &[1, 2, 3] }, 5000));
+}
+
+/// In each step, `moving` says which partitions go from broker 1 to broker 2.
+fn elections(sim: &Sim, moving: impl Fn(usize) -> std::ops::Range<usize>, isr: &[i32]) {
+    let (mut link, mut answer) = (sim.connect("c", 1), frames::metadata(&BROKERS, TOPIC, &[(1, 1); 1000]));
+    link.metadata_says(&answer);
+    for step in 0..40 {
+        for partition in &mut answer.topics[0].partitions[moving(step)] {
+            (partition.leader_id, partition.leader_epoch) = (2.into(), 2);
+            partition.isr_nodes = isr.iter().map(|id| (*id).into()).collect();
+        }
+        link.metadata_says(&answer);
+        sim.wait(8000);
+    }
 }
 
 #[test]
 fn election_storm_is_not_one_mass_move() {
-    check(ElectionStorm, |sim, real| {
-        let (mut link, mut leaders) = (sim.connect("c", 1), [(1, 1); 1000]);
-        link.metadata(&leaders);
-        for step in 0..40 {
-            // The near miss has far more elections, and even some in every minute.
-            let moving = if real {
-                step..step + 1
-            } else if step == 20 {
-                100..1000
-            } else {
-                step..step + usize::from(step % 7 == 0)
-            };
-            leaders[moving].fill((2, 2));
-            link.metadata(&leaders);
-            sim.wait(8000);
-        }
-    });
+    // The near miss has far more elections, and even some in every minute.
+    let at_once = |step| if step == 20 { 100..1000 } else { step..step + usize::from(step % 7 == 0) };
+    check(ElectionStorm, |sim, real| elections(sim, |step| if real { step..step + 1 } else { at_once(step) }, &[2, 3]));
+}
+
+#[test]
+fn election_storm_is_not_a_long_drill() {
+    check(ElectionStorm, |sim, real| elections(sim, |step| step..step + 1, if real { &[2, 3] } else { &[1, 2, 3] }));
 }
 
 #[test]

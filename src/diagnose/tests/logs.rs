@@ -69,7 +69,8 @@ fn a_rotated_log_still_says_which_library_a_client_uses() {
     let [mut link, _] = sim.producer("c");
     sim.at(700_000);
     link.succeed(sim.batch(), 10);
-    assert_eq!(sim.events().iter().filter(|event| matches!(event.body, Body::Client(_))).count(), 2);
+    let last = sim.events().into_iter().rfind(|event| matches!(event.body, Body::Client(_))).unwrap();
+    assert_eq!(last.time.0 - crate::sim::ZERO_MS, 700_000);
 }
 
 #[test]

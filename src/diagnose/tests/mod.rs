@@ -1,3 +1,4 @@
+mod advice;
 mod faults;
 mod kinds;
 mod logs;

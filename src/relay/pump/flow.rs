@@ -1,7 +1,7 @@
 //! One direction of a connection.
 
 use std::borrow::Cow;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::io;
 use std::task::Poll;
 use std::time::Duration;
@@ -49,8 +49,9 @@ impl<'a, 'r> Flow<'a, 'r> {
         Self { side, reader, writer, state, moved_in_turn: 0 }
     }
 
-    pub async fn run(&mut self) -> End {
-        let Err(end) = self.relay().await;
+    /// It begins by passing on what has been `read_already`.
+    pub async fn run(&mut self, read_already: Vec<u8>) -> End {
+        let Err(end) = self.relay(read_already).await;
         match end {
             End::WriteFailed => self.state.note_reset(),
             End::Fin | End::ReadFailed | End::Abandoned => self.state.closed(self.side),
@@ -64,7 +65,12 @@ impl<'a, 'r> Flow<'a, 'r> {
         }
     }
 
-    async fn relay(&mut self) -> Result<std::convert::Infallible, End> {
+    async fn relay(&mut self, read_already: Vec<u8>) -> Result<std::convert::Infallible, End> {
+        if !read_already.is_empty() {
+            let (bytes, _) = self.state.see(self.side, 0, &read_already).await?;
+            self.writer.write_all(&bytes).await.map_err(|_| End::WriteFailed)?;
+        }
+        drop(read_already);
         let mut small_reads = 0_u8;
         loop {
             let skippable = self.copy_once(if small_reads > 0 { SMALL_READ } else { usize::MAX }).await?;
@@ -85,7 +91,10 @@ impl<'a, 'r> Flow<'a, 'r> {
         if chunk.is_empty() {
             return Err(End::Fin);
         }
-        let busy = state.busy();
+        if *side == Side::Client && state.holds_requests() {
+            return pending().await;
+        }
+        state.count_slice();
         state.stats().bytes_copied.add(chunk.len());
         let (bytes, skippable) = state.see(*side, 0, &chunk).await?;
         if let Cow::Owned(_) = bytes {
@@ -97,7 +106,7 @@ impl<'a, 'r> Flow<'a, 'r> {
         watching_client(*side, reader, state, writer.write_all(rest)).await?;
         let moved = if is_metadata && chunk.len() == METADATA_TURN_BYTES { TURN_BYTES } else { chunk.len() };
         drop(bytes);
-        drop((chunk, busy));
+        drop(chunk);
         count_toward_turn(&mut self.moved_in_turn, moved).await;
         Ok(skippable)
     }
@@ -117,7 +126,8 @@ impl<'a, 'r> Flow<'a, 'r> {
             if pipe.is_empty() {
                 return Err(End::Fin);
             }
-            let (_busy, moved) = (self.state.busy(), pipe.len());
+            let moved = pipe.len();
+            self.state.count_slice();
             left -= moved;
             self.state.stats().bytes_spliced.add(moved);
             self.state.see(self.side, moved, &[]).await?;

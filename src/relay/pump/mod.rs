@@ -7,16 +7,16 @@ mod splice;
 mod state;
 mod transport;
 
-use std::future::poll_fn;
+use std::future::pending;
 use std::pin::{Pin, pin};
-use std::task::Poll;
 use std::time::Duration;
 
 pub use state::SessionState;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 pub use transport::Transport;
 
 use self::flow::{End, Flow};
+use super::choice::Choice;
 use super::socket;
 
 /// A half-closed connection that moves nothing for this long is ended. Connection tracking
@@ -30,34 +30,51 @@ enum Side {
     Broker,
 }
 
-/// `transports` are the client's and the broker's. Once `closing` is ready, the connection is closed at
-/// the first moment when nothing is in flight.
-pub async fn run(mut transports: [Transport; 2], state: &SessionState<'_>, closing: impl Future<Output = ()>) {
-    let [client, broker] = &mut transports;
+pub enum Outcome {
+    Over,
+    /// The broker has answered nothing within the choice's limit. The client is still there, and has sent only these.
+    Unanswered(Vec<u8>),
+}
+
+/// `unanswered` is what the client has sent to an earlier broker.
+pub async fn run(
+    client: &mut Transport,
+    mut broker: Transport,
+    state: &SessionState<'_>,
+    choice: &Choice<'_>,
+    unanswered: Vec<u8>,
+) -> Outcome {
     let end = {
         let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
         let mut requests = Flow::new(Side::Client, from_client, to_broker, state);
         let mut responses = Flow::new(Side::Broker, from_broker, to_client, state);
-        let (mut requests, mut responses) = (pin!(requests.run()), pin!(responses.run()));
-        let drained = async {
-            closing.await;
-            // Needs no waker: only the two flows can make the connection quiet, and they share this task.
-            poll_fn(|_| if state.is_quiet() { Poll::Ready(()) } else { Poll::Pending }).await;
-        };
+        let (mut requests, mut responses) = (pin!(requests.run(unanswered)), pin!(responses.run(Vec::new())));
         let both = async {
             tokio::select! {
-                end = &mut requests => finish(end, responses, state).await,
+                end = &mut requests => {
+                    // The client dials again at once, while a frozen broker keeps this connection half open.
+                    choice.pass_over_if_silent_for(state.silent_for());
+                    state.take_opening();
+                    finish(end, responses, state).await
+                }
                 end = &mut responses => finish(end, requests, state).await,
             }
         };
         tokio::select! {
             biased;
-            end = both => end,
-            () = drained => End::Fin,
+            end = both => Ok(end),
+            opening = unanswered_opening(state, choice) => Err(opening),
         }
     };
     state.closed(Side::Client);
     let (client, broker) = (client.socket(), broker.socket());
+    let end = match end {
+        Ok(end) => end,
+        Err(opening) => {
+            socket::reset(broker);
+            return Outcome::Unanswered(opening);
+        }
+    };
     match end {
         End::Fin => {}
         End::Abandoned => [client, broker].into_iter().for_each(socket::reset),
@@ -65,6 +82,22 @@ pub async fn run(mut transports: [Transport; 2], state: &SessionState<'_>, closi
             Box::pin(async { tokio::join!(socket::flush_and_reset(client), socket::flush_and_reset(broker)) }).await,
         ),
     }
+    Outcome::Over
+}
+
+/// Returns only if the connection's opening requests are better sent to another broker.
+async fn unanswered_opening(state: &SessionState<'_>, choice: &Choice<'_>) -> Vec<u8> {
+    while let Some(limit) = choice.limit().filter(|_| state.is_opening()) {
+        match limit.saturating_sub(state.silent_for().unwrap_or_default()) {
+            Duration::ZERO => {
+                choice.pass_over_if_silent_for(state.silent_for());
+                return state.take_opening();
+            }
+            // A client that has yet to send is looked at often enough to add little to the limit.
+            left => Box::pin(sleep(left.min(limit / 10))).await,
+        }
+    }
+    pending().await
 }
 
 /// Sees out the other direction after one has ended. Returns `End::Fin` only if both ended so.

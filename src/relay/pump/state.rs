@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -15,35 +17,37 @@ use crate::relay::rewrite::Patcher;
 use crate::security::Peer;
 use crate::stats::{Refusal, RelayStats};
 use crate::track::{Connection, Read, Time, Turn};
+use crate::wire::Api;
 
-/// Shared by a connection's two flows, which run in one task, so its locks are never contended.
+/// A connection opens with ApiVersions, and at most a Metadata request behind it.
+const MAX_OPENING_BYTES: usize = 16 << 10;
+const MAX_OPENING_SLICES: usize = 16;
+
+/// Shared by a connection's two flows, which run in one task, so its locks are contended only at shutdown.
 pub struct SessionState<'r> {
     relay: &'r Relay,
     peer: SocketAddr,
-    observer: Mutex<Connection>,
+    observer: Arc<Mutex<Connection>>,
     patcher: Option<Mutex<Box<Patcher<'r>>>>,
-    /// How many flows have read bytes that they have not written yet.
-    busy: AtomicUsize,
+    /// What the client has sent, until the broker has sent anything. `None` from then on.
+    opening: Mutex<Option<Vec<u8>>>,
     slices_moved: AtomicUsize,
     reset: AtomicBool,
 }
 
-pub struct Busy<'a>(&'a AtomicUsize);
-
-impl Drop for Busy<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
-
 impl<'r> SessionState<'r> {
-    pub fn new(relay: &'r Relay, observer: Connection, patcher: Option<Box<Patcher<'r>>>, peer: SocketAddr) -> Self {
+    pub fn new(
+        relay: &'r Relay,
+        observer: Arc<Mutex<Connection>>,
+        patcher: Option<Box<Patcher<'r>>>,
+        peer: SocketAddr,
+    ) -> Self {
         Self {
             relay,
             peer,
-            observer: Mutex::new(observer),
+            observer,
             patcher: patcher.map(Mutex::new),
-            busy: AtomicUsize::new(0),
+            opening: Mutex::new(Some(Vec::new())),
             slices_moved: AtomicUsize::new(0),
             reset: AtomicBool::new(false),
         }
@@ -57,6 +61,9 @@ impl<'r> SessionState<'r> {
         skipped: usize,
         bytes: &'a [u8],
     ) -> Result<(Cow<'a, [u8]>, usize), End> {
+        if self.slices_moved() <= MAX_OPENING_SLICES {
+            self.note_opening(side, skipped, bytes);
+        }
         let mut read = Read { skipped, bytes, at: self.relay.clock.now() };
         let skippable = loop {
             match self.observe_for_a_turn(side, &mut read) {
@@ -141,14 +148,40 @@ impl<'r> SessionState<'r> {
         End::Unpatchable
     }
 
-    pub(super) fn busy(&self) -> Busy<'_> {
+    pub(super) fn count_slice(&self) {
         self.slices_moved.fetch_add(1, Relaxed);
-        self.busy.fetch_add(1, Relaxed);
-        Busy(&self.busy)
     }
 
-    pub(super) fn is_quiet(&self) -> bool {
-        self.busy.load(Relaxed) == 0 && self.observer.lock().is_quiet()
+    /// A client sends again what was held, unless it expected no answer.
+    pub(super) fn holds_requests(&self) -> bool {
+        self.relay.drain.is_holding() && self.observer.lock().is_answered_for_every_write()
+    }
+
+    fn note_opening(&self, side: Side, skipped: usize, bytes: &[u8]) {
+        let mut opening = self.opening.lock();
+        let goes_on = side == Side::Client && skipped == 0 && self.slices_moved() < MAX_OPENING_SLICES;
+        match opening.as_mut().filter(|opening| goes_on && opening.len() + bytes.len() <= MAX_OPENING_BYTES) {
+            Some(opening) => opening.extend_from_slice(bytes),
+            None => *opening = None,
+        }
+    }
+
+    /// Whether all that the client has sent can be sent again, to another broker, and nothing be done twice.
+    pub(super) fn is_opening(&self) -> bool {
+        let observer = self.observer.lock();
+        self.opening.lock().is_some()
+            && observer.is_answered_for_every_write()
+            && observer.awaits_only(is_answered_at_once)
+    }
+
+    pub(super) fn take_opening(&self) -> Vec<u8> {
+        self.opening.lock().take().unwrap_or_default()
+    }
+
+    /// How long a request has been out that any live broker answers at once.
+    pub(super) fn silent_for(&self) -> Option<Duration> {
+        let since = self.observer.lock().unanswered_since(is_answered_at_once)?;
+        Some(self.relay.clock.now().since(since))
     }
 
     pub(super) fn awaits_metadata(&self) -> bool {
@@ -175,4 +208,8 @@ impl<'r> SessionState<'r> {
     pub(super) fn stats(&self) -> &RelayStats {
         &self.relay.stats
     }
+}
+
+fn is_answered_at_once(api: Api) -> bool {
+    api.is_handshake() || api == Api::METADATA
 }

@@ -36,21 +36,28 @@ function clientName(client, all) {
   return el("span", {}, link({ client: client.client_id, ...NO_DETAIL }, named(client.client_id)), twins.length > 0 && el("small", {}, " on ", named(place)));
 }
 
+/** @type {(client: Client) => string} */
+function recordsAtRisk({ delivery, records_unacknowledged, open_pause_ms }) {
+  const uncounted = delivery.records_maybe_dropped ? "probably some dropped" : "cannot tell if any were dropped";
+  const dropped = records_unacknowledged > 0 ? `at least ${records_unacknowledged} dropped` : (delivery.records_maybe_dropped ?? open_pause_ms === null) && uncounted;
+  return [dropped, delivery.records_maybe_twice && `up to ${delivery.records_maybe_twice} written twice`].filter(Boolean).join(", ");
+}
+
 /** @type {(rows: [Child, Client][], showsNow: boolean) => HTMLElement} */
 function pauseTable(rows, showsNow) {
   const longest = Math.max(...rows.map(([, client]) => client.paused_ms));
-  const hasLoss = rows.some(([, client]) => client.records_unacknowledged > 0);
+  const hasLoss = rows.some(([, client]) => recordsAtRisk(client) !== "");
   const cells = rows.map(([name, client]) => [
     name,
     ...(showsNow ? [el("b", { class: "alarm" }, client.open_pause_ms === null ? "" : span(client.open_pause_ms))] : []),
     String(client.pauses),
     el("b", {}, client.longest_pause_ms === null && client.longest_gap_ms ? `at most ${span(client.longest_gap_ms)}` : span(client.longest_pause_ms)),
     span(client.paused_ms || null),
-    ...(hasLoss ? [String(client.records_unacknowledged)] : []),
+    ...(hasLoss ? [recordsAtRisk(client)] : []),
     partyBar(client.charged_ms, longest),
     el("small", {}, sharesInWords(client.charged_ms)),
   ]);
-  return table(["App", ...(showsNow ? [">Paused now"] : []), ">Pauses", ">Longest", ">In all", ...(hasLoss ? [">Records given up"] : []), "Whose time", ""], cells);
+  return table(["App", ...(showsNow ? [">Paused now"] : []), ">Pauses", ">Longest", ">In all", ...(hasLoss ? ["Records at risk"] : []), "Whose time", ""], cells);
 }
 
 /** @type {(app: App) => HTMLElement} */

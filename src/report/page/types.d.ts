@@ -47,6 +47,12 @@ interface Client extends ClientKey {
   longest_gap_ms: number | null;
   charged_ms: Counts;
   records_unacknowledged: number;
+  delivery: Delivery;
+}
+
+interface Delivery {
+  records_maybe_twice: number | null;
+  records_maybe_dropped: boolean | null;
 }
 
 interface App {

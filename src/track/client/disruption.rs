@@ -30,6 +30,7 @@ impl Client {
         let Some(connection) = self.connections.remove(&id) else { return };
         let hung = connection.is_hung();
         for flight in &connection.in_flight {
+            flight.parts().for_each(|(key, payload)| self.copies.left_in_doubt(key, payload, flight.sent.at));
             for (key, attempt) in self.at_stake(&connection, flight, cx) {
                 let input = match (flight.purpose, key.resource.partition()) {
                     // Brokers close on an old client's first request, and then it tries an older one.

@@ -97,6 +97,9 @@ impl Client {
                 Output::Ended(ended) => self.role(key.role).figures.count(ended),
                 Output::Retried => effect.retried = true,
                 Output::Recovered => effect.recovered = true,
+                Output::Hole(hole) => {
+                    key.resource.partition().into_iter().for_each(|key| self.losses.note_hole(key, &hole, now))
+                }
                 Output::Restamps => self.baseline.restamps = true,
                 Output::Settled { at, before } => {
                     let usage = key

@@ -2,17 +2,20 @@
 
 mod connection;
 mod coordinators;
+mod copies;
 mod counters;
 mod disruption;
 mod fetch;
 mod inferred;
 mod library;
 mod lifecycle;
+mod losses;
 mod merging;
 mod offsets;
 mod positions;
 mod produce;
 mod role;
+mod settings;
 mod startup;
 mod timers;
 mod turns;
@@ -30,9 +33,12 @@ pub use turns::{Leftover, Turn};
 
 use self::connection::{ClientConnection, InFlight, ParkedSessions, Purpose, Spares};
 use self::coordinators::Coordinators;
+use self::copies::Copies;
 use self::library::Library;
+use self::losses::Losses;
 use self::offsets::OffsetCheck;
 use self::positions::Positions;
+use self::settings::SeenSettings;
 use super::baseline::{Baseline, NOTICEABLE};
 use super::cluster::{Asker, Intake, Source};
 use super::shared::Context;
@@ -40,7 +46,7 @@ use super::stall::{Sent, StallTable};
 use super::topics::{PartitionKey, TopicKey};
 use super::unread::Unread;
 use super::{EndpointId, Time};
-use crate::event::{Body, ClientName, ClientSeen, Name, Role, SignKind};
+use crate::event::{Body, ClientName, ClientSeen, Name, Role, SignKind, WireSettings};
 use crate::wire::{Api, Request, Response};
 
 /// A client says who it is again this often, since the log's beginning may have been rotated away.
@@ -66,6 +72,11 @@ pub struct Client {
     /// How many slow answers it has had, and no other.
     slow_from_the_start: u64,
     library: Library,
+    settings: SeenSettings,
+    /// As they were last reported.
+    told_settings: WireSettings,
+    copies: Copies,
+    losses: Losses,
     offsets: OffsetCheck,
     positions: Positions,
     coordinators: Coordinators,
@@ -102,6 +113,10 @@ impl Client {
             baseline: Baseline::default(),
             slow_from_the_start: 0,
             library: Library::Unknown,
+            settings: SeenSettings::default(),
+            told_settings: WireSettings::default(),
+            copies: Copies::default(),
+            losses: Losses::default(),
             offsets: OffsetCheck::default(),
             positions: Positions::default(),
             coordinators: Coordinators::default(),
@@ -166,7 +181,11 @@ impl Client {
         let mut flight = InFlight::take_from(request, role, Purpose::Records, sent, &mut self.spares, cx);
         flight.paused = paused;
         match role {
-            Role::Produce if !request.expects_response => self.sent_unacknowledged(connection, flight, cx),
+            Role::Produce => self.settings.wrote(request, &flight, cx.now),
+            Role::Fetch => self.settings.fetched(flight.max_wait),
+        }
+        match role {
+            Role::Produce if !request.expects_response() => self.sent_unacknowledged(connection, flight, cx),
             Role::Produce => self.produce_sent(connection, flight, cx),
             Role::Fetch => self.fetch_sent(connection, request.session_id, flight, cx),
         }
@@ -325,9 +344,26 @@ impl Client {
         let software = self.software.take().or(software.map(|(name, version)| (Name::from(name), Name::from(version))));
         self.library = software.as_ref().map_or(Library::Unknown, |(name, _)| Library::named(name));
         self.baseline.restamps |= self.library == Library::Sarama;
-        (self.next_introduction, self.software) = (cx.now + INTRODUCE_EVERY, software.clone());
-        let (software_name, software_version) = software.unzip();
-        cx.stamp().emit(Body::Client(ClientSeen { client: self.name.clone(), software_name, software_version }));
+        (self.next_introduction, self.software) = (cx.now + INTRODUCE_EVERY, software);
+        self.announce(cx);
+    }
+
+    fn announce_changed_settings(&mut self, cx: &Context<'_>) {
+        let settings = self.settings.sum_up(&cx.shared.topics, cx.now);
+        if settings != self.told_settings {
+            self.told_settings = settings;
+            self.announce(cx);
+        }
+    }
+
+    fn announce(&self, cx: &Context<'_>) {
+        let ((software_name, software_version), settings) = (self.software.clone().unzip(), self.told_settings.clone());
+        cx.stamp().emit(Body::Client(ClientSeen {
+            client: self.name.clone(),
+            software_name,
+            software_version,
+            settings,
+        }));
     }
 
     fn asker(&self) -> Asker {

@@ -62,6 +62,10 @@ impl FrameWork for Answering {
         if answer.error.is_error() && answer.error != ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
             *disturbed = true;
             if let Some(payload) = flight.payload_for(partition) {
+                // An error that comes with an offset was met after the append, while the followers were awaited.
+                if answer.base_offset >= 0 {
+                    client.copies.left_in_doubt(partition, payload, sent.at);
+                }
                 client.refused(key, Attempt { sent, payload }, &answer, cx);
             }
             return;
@@ -80,6 +84,7 @@ impl FrameWork for Answering {
             let attempt = Attempt { sent, payload };
             let success = Success { attempt, before, recovered_at: cx.now, bound_if_untied: Bound::Lower, later_than };
             *disturbed |= client.feed(key, payload, Input::Succeeded(success), cx).recovered;
+            client.note_late_success(partition.topic, attempt, cx);
         }
     }
 
@@ -95,6 +100,10 @@ impl FrameWork for Answering {
 impl Client {
     pub(super) fn produce_sent(&mut self, id: ConnectionId, flight: InFlight, cx: &mut Context<'_>) {
         self.offsets.note(&flight);
+        if self.copies.any_in_doubt() {
+            let are_kept = self.keeps_timestamps();
+            flight.parts().for_each(|(partition, payload)| self.copies.sent(partition, payload, are_kept));
+        }
         if self.stalls.any(ROLE) {
             let sending = Sending { sent: flight.sent, ahead: self.oldest_out_on(id), retried: false };
             self.in_turns(sending, flight.parts(), cx);

@@ -28,6 +28,11 @@ impl Client {
         }
         self.last_tick = cx.now;
         self.counters.report(&self.name, cx, false);
+        self.report_copies(cx);
+        self.report_holes(cx.now, cx);
+        if self.settings.has_news || cx.now >= self.next_cleanup {
+            self.announce_changed_settings(cx);
+        }
         if cx.now >= self.next_cleanup {
             self.next_cleanup = cx.now + CLEANUP_INTERVAL;
             self.check_for_long_wait(cx);
@@ -41,6 +46,7 @@ impl Client {
         self.feed_all(|_, _| true, Input::Shutdown, cx);
         self.stalls.clear(cx.shared);
         self.count_pauses(Time::NEVER);
+        self.report_holes(Time::NEVER, cx);
         self.counters.report(&self.name, cx, true);
     }
 
@@ -84,7 +90,7 @@ impl Client {
     /// Adds every topic whose name it may still need.
     pub fn mark_topics(&self, topics: &mut HashSet<TopicKey>) {
         self.mark_used_topics(topics);
-        topics.extend(self.counters.topics());
+        topics.extend(self.counters.topics().chain(self.settings.topics()));
         topics.extend(
             self.connections.values().flat_map(|connection| &connection.in_flight).flat_map(|flight| &flight.topics),
         );
@@ -178,7 +184,9 @@ impl Client {
                 || Role::ALL.iter().any(|role| self.stalls.of(Key::new(*role, resource)).next().is_some())
         };
         self.coordinators.expire(now, awaited, cx.shared);
-        self.parked_sessions.expire(cx.now);
+        self.parked_sessions.expire(now);
+        self.copies.expire(now);
+        self.losses.expire(now);
         if cx.now.since(self.last_seen) >= CLEANUP_INTERVAL {
             self.spares = Spares::default();
         }

@@ -66,6 +66,7 @@ pub struct Connection {
     unfinished: Option<Unfinished>,
     /// Bare SASL tokens are being exchanged, which have no correlation ids.
     in_sasl: bool,
+    wrote_unanswered: bool,
     closed_by: Option<Closer>,
     blind: Option<BlindReason>,
     learned_addresses: bool,
@@ -96,6 +97,7 @@ impl Connection {
             intake: Intake::default(),
             unfinished: None,
             in_sasl: false,
+            wrote_unanswered: false,
             closed_by: None,
             blind: None,
             learned_addresses: false,
@@ -134,10 +136,20 @@ impl Connection {
         next.and_then(|next| next.owner.as_ref()).is_some_and(|(_, ticket)| ticket.api == Api::METADATA)
     }
 
-    /// Whether closing now would cut no request short, as far as can be seen.
-    pub fn is_quiet(&self) -> bool {
-        self.blind.is_some()
-            || (self.pending.is_empty() && self.requests.between_frames() && self.responses.between_frames())
+    /// When the oldest of the `chosen` requests that have no answer yet was sent.
+    pub fn unanswered_since(&self, chosen: impl Fn(Api) -> bool) -> Option<Time> {
+        let out = self.pending.iter().filter(|_| self.blind.is_none());
+        let mut tickets = out.filter_map(|pending| Some(pending.owner.as_ref()?.1));
+        tickets.find(|ticket| chosen(ticket.api)).map(|ticket| ticket.sent.at)
+    }
+
+    pub fn awaits_only(&self, chosen: impl Fn(Api) -> bool) -> bool {
+        self.pending.iter().all(|pending| pending.owner.as_ref().is_some_and(|(_, ticket)| chosen(ticket.api)))
+    }
+
+    /// False if it has carried a write with acks=0, or cannot be read.
+    pub fn is_answered_for_every_write(&self) -> bool {
+        !self.wrote_unanswered && self.blind.is_none()
     }
 
     /// Whether a response since the last call advertised an address that was not known.
@@ -197,7 +209,8 @@ impl Connection {
         let kind = self.requests.kind();
         let request = self.requests.request();
         let (api, version, correlation, expects_response) =
-            (request.api, request.version, request.correlation, request.expects_response);
+            (request.api, request.version, request.correlation, request.expects_response());
+        self.wrote_unanswered |= !expects_response;
         self.in_sasl = kind == RequestKind::SaslToken;
         let owner = match (kind, result) {
             (RequestKind::SaslToken, _) => return,

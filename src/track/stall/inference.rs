@@ -21,7 +21,7 @@ const JUST_AFTER: Duration = Duration::from_secs(1);
 /// How far a batch's timestamp may lie before the disruption and still be the client's own clock.
 const STAMP_SLACK: Duration = Duration::from_secs(1);
 /// A batch begun after the recovery needs this much extra age to count as held by the disruption.
-const HELD_AFTER_RECOVERY: Duration = Duration::from_millis(30);
+pub const HELD_AFTER_RECOVERY: Duration = Duration::from_millis(30);
 
 /// A client that waits for a leader asks more often than this, so an older answer proves nothing.
 const LEADERLESS_MEMORY: Duration = Duration::from_secs(15);
@@ -41,16 +41,20 @@ pub fn held_back(stall: &Stall, attempt: Attempt, gap_counts: bool, facts: &Fact
             Bound::Upper,
         ));
     };
-    let told = stall.told.filter(|(leader, _)| leader.id.is_some());
-    let recovery = told.map_or(stall.last_excuse, |(_, since)| since.max(stall.last_excuse));
-    let margin = if begun < recovery { UNUSUAL_WAIT } else { HELD_AFTER_RECOVERY };
+    let margin = if begun < recovery(stall) { UNUSUAL_WAIT } else { HELD_AFTER_RECOVERY };
     let bound = if begun + usual_age < stall.start { Bound::Lower } else { Bound::Estimate };
     let start = begun.max(stall.start);
     (attempt.sent.at.since(start) > usual_age + margin).then_some((start, Evidence::BatchAge, bound))
 }
 
+/// From when the client could have sent again.
+pub fn recovery(stall: &Stall) -> Time {
+    let told = stall.told.filter(|(leader, _)| leader.id.is_some());
+    told.map_or(stall.last_excuse, |(_, since)| since.max(stall.last_excuse))
+}
+
 /// When the batch was begun and how old batches usually are, if its timestamp tells that.
-fn usable_timestamp(batch: &Batch, disruption: Time, facts: &Facts<'_>) -> Option<(Time, Duration)> {
+pub fn usable_timestamp(batch: &Batch, disruption: Time, facts: &Facts<'_>) -> Option<(Time, Duration)> {
     let (begun, baseline) = (facts.shared.time_of(batch.base_timestamp), facts.baseline);
     let (usual_age, earliest) = match baseline.usual_age() {
         Some(usual_age) => (usual_age, disruption.min(facts.last_trouble.max(disruption - GAVE_UP_AFTER))),

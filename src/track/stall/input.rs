@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::hole::Hole;
 use super::record::{Failure, Sent};
 use super::report::Report;
 use crate::event::{Bound, Cause, Evidence, Outcome, ResourceKind, SignKind};
@@ -146,6 +147,7 @@ pub enum Output {
     Recovered,
     /// The client stamps a batch anew when it sends it again.
     Restamps,
+    Hole(Hole),
     Sign(SignKind, Option<BrokerId>, String),
     /// It is over. Its report may follow later.
     Ended(Ended),

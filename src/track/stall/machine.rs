@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::facts::Facts;
+use super::hole;
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
 use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Success, Traffic};
 use super::phases::Phase;
@@ -11,6 +12,7 @@ use super::report::Ending;
 use super::state::State::{self, *};
 use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::baseline::NOTICEABLE;
+use crate::track::partition_use::PartitionUse;
 use crate::track::{EndpointId, Time};
 use crate::wire::{Call, ErrorCode, Payload};
 
@@ -98,7 +100,12 @@ impl Step<'_> {
         let gap_counts = matches!(state, Suspected(_));
         let mut stall = match state {
             Dormant(mut stall) | Suspected(mut stall) => {
-                let Some(onset) = inference::held_back(&stall, attempt, gap_counts, facts) else { return Idle };
+                let Some(onset) = inference::held_back(&stall, attempt, gap_counts, facts) else {
+                    if facts.usage.is_some() {
+                        self.look_for_hole(&stall, facts.usage, Some(attempt));
+                    }
+                    return Idle;
+                };
                 (stall.start, stall.evidence, stall.bound) = onset;
                 let behind_others = stall.from == Some(sent.endpoint) && ahead.is_some();
                 self.given_up_on(stall, if behind_others { Cause::Slow } else { Cause::Connection })
@@ -258,6 +265,7 @@ impl Step<'_> {
             Routine(stall) if sent.number > stall.first_request => return self.routine_ended(stall, success),
             other => return other,
         };
+        self.look_for_hole(&stall, success.before, Some(success.attempt));
         let given_up = inference::given_up(&stall, success.attempt, facts);
         if stall.rebalanced {
             stall.bound = stall.bound.and(Bound::Upper);
@@ -367,7 +375,12 @@ impl Step<'_> {
             Stuck(stall) if silence >= IDLE_AFTER => self.end(&stall, Outcome::Abandoned, stall.last_attempt, None),
             Routine(_) if silence >= IDLE_AFTER => Idle,
             _ if expired => Idle,
-            Suspected(stall) if silence >= IDLE_AFTER => Dormant(stall),
+            Suspected(stall) if silence >= IDLE_AFTER => {
+                if stall.interrupted_steady_use {
+                    self.look_for_hole(&stall, facts.usage, None);
+                }
+                Dormant(stall)
+            }
             Dormant(stall) if silence < IDLE_AFTER && stall.from.is_some() => Suspected(stall),
             BrieflyLate(stall, ending) if inference::has_trouble_nearby(stall.start, ending.at, facts) => {
                 self.report(&stall, &ending)
@@ -390,6 +403,10 @@ impl Step<'_> {
             }
             other => other,
         }
+    }
+
+    fn look_for_hole(&mut self, stall: &Stall, before: Option<PartitionUse>, next: Option<Attempt>) {
+        self.outputs.extend(hole::find(stall, before, next, self.facts).map(Output::Hole));
     }
 
     fn begin(&self, cause: Cause, from: Option<EndpointId>, start: Time) -> Box<Stall> {

@@ -3,6 +3,7 @@
 mod blame;
 mod facts;
 mod held;
+mod hole;
 mod inference;
 mod input;
 mod machine;
@@ -13,6 +14,7 @@ mod state;
 mod table;
 
 pub use facts::{Facts, Key};
+pub use hole::Hole;
 pub use input::{Attempt, Closer, Disruption, Ended, Input, Output, Refusal, Success, Traffic};
 pub use phases::Phase;
 pub use record::{Failure, Sent};

@@ -56,6 +56,8 @@ pub struct Stall {
     pub evidence: Evidence,
     pub bound: Bound,
     pub start: Time,
+    /// Before `start`, where a batch's age shows that the client began to wait only later.
+    pub troubled_since: Time,
     pub from: Option<EndpointId>,
     /// What is being held up. `None` while only a disruption is known, and no request.
     pub payload: Option<Payload>,
@@ -93,6 +95,7 @@ impl Stall {
             evidence: Evidence::Retry,
             bound: Bound::Exact,
             start,
+            troubled_since: start,
             from,
             payload: None,
             first_request: 0,
@@ -128,6 +131,11 @@ impl Stall {
     /// Whether it is held up by Metadata that calls its topic unknown.
     pub fn is_denied(&self) -> bool {
         (self.cause, self.error) == (Cause::NoLeader, Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+    }
+
+    /// Whether it began with a request, and not with a disruption that a later one showed to matter.
+    pub fn met_the_trouble(&self) -> bool {
+        self.evidence == Evidence::Retry
     }
 
     pub fn has_request_out(&self) -> bool {

@@ -24,7 +24,7 @@ fn a_panic_blinds_its_connection_and_no_other() {
     }
     sim.expected_faults.set(1);
     let blinded = || sim.tracker.cluster_snapshot(sim.now()).unobserved_connections.contains(&(BlindReason::Fault, 1));
-    assert!(blinded() && unlucky.connection.is_quiet());
+    assert!(blinded() && unlucky.connection.unanswered_since(|_| true).is_none());
 
     refused_then_served(&sim, "healthy", 100);
     assert_eq!((sim.errors(), sim.stall().duration_ms), (1, 100.0));

@@ -1,6 +1,7 @@
 mod cluster_view;
 mod consumers;
 mod counting;
+mod delivery;
 mod faults;
 mod forgetting;
 mod interleavings;

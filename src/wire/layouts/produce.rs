@@ -16,7 +16,7 @@ impl Layout for ProduceRequest {
         if self.0 >= 3 {
             request.transactional = !reader.string()?.is_empty();
         }
-        request.expects_response = reader.i16()? != 0;
+        request.acks = reader.i16()?;
         let _timeout = reader.i32()?;
         Ok(())
     }

@@ -105,7 +105,7 @@ proptest! {
         for v in versions(Api::PRODUCE) {
             assert_eq!(scan_requests(&mut scanner, &request(v, -7, &client, &body), &sizes), [Ok(())]);
             let scanned = scanner.request();
-            assert_eq!((scanned.api, scanned.version, scanned.correlation, &scanned.client_id[..], scanned.expects_response), (Api::PRODUCE, v, -7, client.as_bytes(), acks != 0));
+            assert_eq!((scanned.api, scanned.version, scanned.correlation, &scanned.client_id[..], scanned.expects_response()), (Api::PRODUCE, v, -7, client.as_bytes(), acks != 0));
             assert_topics(&scanned.topics, sample.topics.iter().map(|(name, _)| name), v < 13, v >= 13);
             assert_eq!(scanned.parts.iter().map(|part| (part.topic, part.partition, part.payload)).collect::<Vec<_>>(), expected);
         }

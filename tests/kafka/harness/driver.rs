@@ -23,25 +23,48 @@ pub enum Library {
     FranzGo,
     Sarama,
     KafkaPython,
+    Aiokafka,
+    KafkaJs,
+    KafkaGo,
 }
 
 impl Library {
-    pub const ALL: [Self; 5] = [Self::Java, Self::Librdkafka, Self::FranzGo, Self::Sarama, Self::KafkaPython];
+    pub const ALL: [Self; 8] = [
+        Self::Java,
+        Self::Librdkafka,
+        Self::FranzGo,
+        Self::Sarama,
+        Self::KafkaPython,
+        Self::Aiokafka,
+        Self::KafkaJs,
+        Self::KafkaGo,
+    ];
+    /// Those whose drivers take every setting and pace of the accuracy suites.
+    pub const TIMED: [Self; 5] = [Self::Java, Self::Librdkafka, Self::FranzGo, Self::Sarama, Self::KafkaPython];
     pub const CONSUMERS: [Self; 3] = [Self::Java, Self::Librdkafka, Self::FranzGo];
 
     pub fn name(self) -> &'static str {
-        ["java", "librdkafka", "franz-go", "sarama", "kafka-python"][self as usize]
+        ["java", "librdkafka", "franz-go", "sarama", "kafka-python", "aiokafka", "kafkajs", "kafka-go"][self as usize]
     }
 
     pub fn is_idempotent_by_default(self) -> bool {
         matches!(self, Self::Java | Self::FranzGo | Self::KafkaPython)
     }
 
+    /// One that announces no name is known only by its default client id, so this holds that.
+    pub fn client_id(self, app: &str) -> String {
+        match self {
+            Self::KafkaGo => format!("{app}@(github.com/segmentio/kafka-go)"),
+            _ => app.to_owned(),
+        }
+    }
+
     fn command(self) -> Command {
         let mut command = match self {
             Self::Java => return tools::java("Driver"),
-            Self::FranzGo | Self::Sarama => tools::go_driver(),
-            Self::Librdkafka | Self::KafkaPython => tools::python_driver(),
+            Self::KafkaJs => return tools::node_driver(),
+            Self::FranzGo | Self::Sarama | Self::KafkaGo => tools::go_driver(),
+            Self::Librdkafka | Self::KafkaPython | Self::Aiokafka => tools::python_driver(),
         };
         command.arg(self.name());
         command
@@ -113,7 +136,10 @@ impl Client<'_> {
 
     fn spawn(&self, role: &str) -> Process {
         Process::spawn(
-            self.library.command().args([role, self.bootstrap, self.topic, self.id]).args(self.settings),
+            self.library
+                .command()
+                .args([role, self.bootstrap, self.topic, &self.library.client_id(self.id)])
+                .args(self.settings),
             &self.folder.join(self.id),
         )
     }

@@ -1,12 +1,14 @@
 //! Real Apache Kafka on loopback, and real clients to drive it.
 #![allow(dead_code, clippy::unwrap_used, reason = "each target uses a part of it, and fails by panicking")]
 
+pub mod advice;
 pub mod causes;
 pub mod cluster;
 pub mod controller_log;
 pub mod driver;
 pub mod faults;
 pub mod kdc;
+pub mod ledger;
 pub mod namespace;
 pub mod operator;
 pub mod pauses;

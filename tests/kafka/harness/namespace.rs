@@ -34,7 +34,7 @@ fn enter() -> Option<Command> {
         return None;
     }
     // No registry can be reached from inside.
-    drop((tools::classpath(), tools::go_driver(), tools::python_driver()));
+    drop((tools::classpath(), tools::go_driver(), tools::python_driver(), tools::node_driver()));
     let (mut unshare, root) = (Command::new("unshare"), rustix::process::geteuid().is_root());
     unshare.arg(if root { "-nm" } else { "-Urnm" }).arg(std::env::current_exe().unwrap());
     unshare.env(INSIDE, if root { "root" } else { "user" });

@@ -114,6 +114,10 @@ impl Operator {
         self.run(&format!("deny {user} {operation}")).unwrap();
     }
 
+    pub fn hide_topic(&mut self, user: &str, topic: &str) {
+        self.run(&format!("hide {user} {topic}")).unwrap();
+    }
+
     pub fn wait_until_in_sync(&mut self, topic: &str) {
         wait_until(&format!("{topic} to be in sync"), || {
             self.describe(topic)

@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::driver::Message;
+use super::spans::Spans;
 
 const FELT_MICROS: i64 = 50_000;
 
@@ -78,6 +79,13 @@ pub fn of_producer(messages: &[Message]) -> Vec<Pause> {
         }
     }
     pauses
+}
+
+/// The longest time for which some partition was waited on, of those that touch `during`.
+pub fn longest_ms(pauses: &[Pause], during: &Range<i64>) -> f64 {
+    let felt: Spans = pauses.iter().filter(|pause| pause.felt).map(|pause| pause.span.clone()).collect();
+    let touching = felt.0.iter().filter(|span| span.start < during.end && span.end > during.start);
+    touching.map(|span| span.end - span.start).max().unwrap_or(0) as f64 / 1000.0
 }
 
 /// A pause is the time between two deliveries from a partition. It was felt if the second record

@@ -132,6 +132,16 @@ pub fn go_driver() -> Command {
     Command::new(folder.join("driver"))
 }
 
+pub fn node_driver() -> Command {
+    let folder = built("node", &files_in("node"), |folder| {
+        files_in("node").iter().for_each(|file| _ = fs::copy(file, folder.join(file.file_name().unwrap())).unwrap());
+        run(Command::new("npm").args(["install", "--silent", "--no-audit", "--no-fund"]).current_dir(folder));
+    });
+    let mut node = Command::new("node");
+    node.arg(folder.join("driver.mjs"));
+    node
+}
+
 pub fn python_driver() -> Command {
     let requirements = sources().join("python/requirements.txt");
     let environment = built("python", std::slice::from_ref(&requirements), |folder| {

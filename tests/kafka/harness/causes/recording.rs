@@ -140,11 +140,11 @@ fn start_apps(cluster: &Cluster, bootstraps: &[String], seed: u64) -> Vec<App> {
         driver.wait_for_progress(PARTITIONS);
         App { cast, consumes, driver }
     };
-    let mut apps: Vec<App> = Library::ALL.map(|library| start(0, library, library.name(), false, &[])).into();
+    let mut apps: Vec<App> = Library::TIMED.map(|library| start(0, library, library.name(), false, &[])).into();
     apps.push(start(0, Library::Librdkafka, "transactional", false, &["transactional.id=t", "driver.transaction=6"]));
     apps.push(start(0, Library::FranzGo, "consumer", true, &[]));
     if bootstraps.len() > 1 {
-        apps.push(start(1, Library::ALL[(seed / 2) as usize % Library::ALL.len()], THROTTLED, false, &[]));
+        apps.push(start(1, Library::TIMED[(seed / 2) as usize % Library::TIMED.len()], THROTTLED, false, &[]));
     }
     apps
 }

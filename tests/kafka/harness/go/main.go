@@ -1,4 +1,4 @@
-// The Go clients as drivers. The first argument is franz-go or sarama; driver.rs describes the rest.
+// The Go clients as drivers. The first argument is franz-go, sarama or kafka-go; driver.rs describes the rest.
 package main
 
 import (
@@ -14,7 +14,10 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/segmentio/kafka-go"
+	kafkaplain "github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/twmb/franz-go/pkg/kgo"
+	franzplain "github.com/twmb/franz-go/pkg/sasl/plain"
 )
 
 type order struct {
@@ -44,6 +47,8 @@ func main() {
 	switch {
 	case library == "sarama":
 		produceWithSarama(bootstrap, topic, id)
+	case library == "kafka-go":
+		produceWithKafkaGo(bootstrap, topic, id)
 	case role == "produce":
 		produceWithFranz(bootstrap, topic, id)
 	default:
@@ -51,8 +56,43 @@ func main() {
 	}
 }
 
+// login is for SASL PLAIN.
+func login() (user, password string, found bool) {
+	user, found = setting("sasl.username")
+	password, _ = setting("sasl.password")
+	return
+}
+
+func franzOptions(bootstrap []string, id string) []kgo.Opt {
+	options := []kgo.Opt{kgo.SeedBrokers(bootstrap...), kgo.ClientID(id)}
+	if user, password, found := login(); found {
+		options = append(options, kgo.SASL(franzplain.Auth{User: user, Pass: password}.AsMechanism()))
+	}
+	for _, argument := range os.Args {
+		name, value, _ := strings.Cut(argument, "=")
+		length := func() time.Duration { return must(time.ParseDuration(value)) }
+		switch name {
+		case "kgo.ProduceRequestTimeout":
+			options = append(options, kgo.ProduceRequestTimeout(length()))
+		case "kgo.RequestTimeoutOverhead":
+			options = append(options, kgo.RequestTimeoutOverhead(length()))
+		case "kgo.MetadataMinAge":
+			options = append(options, kgo.MetadataMinAge(length()))
+		case "kgo.RetryBackoffFn":
+			options = append(options, kgo.RetryBackoffFn(func(int) time.Duration { return length() }))
+		case "kgo.RecordRetries":
+			options = append(options, kgo.RecordRetries(must(strconv.Atoi(value))))
+		default:
+			if strings.HasPrefix(name, "kgo.") {
+				panic("unknown option " + name)
+			}
+		}
+	}
+	return options
+}
+
 func produceWithFranz(bootstrap []string, topic, id string) {
-	options := []kgo.Opt{kgo.SeedBrokers(bootstrap...), kgo.ClientID(id), kgo.RecordPartitioner(kgo.ManualPartitioner())}
+	options := append(franzOptions(bootstrap, id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if slices.Contains(os.Args, "enable.idempotence=false") {
 		options = append(options, kgo.DisableIdempotentWrite())
 	}
@@ -68,7 +108,7 @@ func produceWithFranz(bootstrap []string, topic, id string) {
 }
 
 func consumeWithFranz(bootstrap []string, topic, id string) {
-	options := []kgo.Opt{kgo.SeedBrokers(bootstrap...), kgo.ClientID(id), kgo.ConsumeTopics(topic)}
+	options := append(franzOptions(bootstrap, id), kgo.ConsumeTopics(topic))
 	if limit, found := setting("max.partition.fetch.bytes"); found {
 		options = append(options, kgo.FetchMaxPartitionBytes(int32(must(strconv.Atoi(limit)))))
 	}
@@ -88,6 +128,7 @@ func produceWithSarama(bootstrap []string, topic, id string) {
 		config.Producer.Idempotent, config.Producer.RequiredAcks, config.Net.MaxOpenRequests = true, sarama.WaitForAll, 1
 	}
 	config.Producer.Flush.Frequency = linger
+	config.Net.SASL.User, config.Net.SASL.Password, config.Net.SASL.Enable = login()
 	producer := must(sarama.NewAsyncProducer(bootstrap, config))
 	var reporters sync.WaitGroup
 	reporters.Go(func() {
@@ -106,6 +147,31 @@ func produceWithSarama(bootstrap []string, topic, id string) {
 	})
 	producer.AsyncClose()
 	reporters.Wait()
+}
+
+// It waits for all replicas, as kafka.NewWriter has it, and does not hold a batch for its default of a second.
+func produceWithKafkaGo(bootstrap []string, topic, id string) {
+	transport := &kafka.Transport{ClientID: id}
+	if user, password, found := login(); found {
+		transport.SASL = kafkaplain.Mechanism{Username: user, Password: password}
+	}
+	writer := &kafka.Writer{
+		Addr: kafka.TCP(bootstrap...), Topic: topic, Transport: transport,
+		RequiredAcks: kafka.RequireAll, BatchTimeout: 5 * time.Millisecond, Async: true,
+		Balancer: kafka.BalancerFunc(func(message kafka.Message, _ ...int) int { return int(message.WriterData.(order).partition) }),
+		Completion: func(messages []kafka.Message, err error) {
+			for _, message := range messages {
+				report(message.WriterData.(order), err)
+			}
+		},
+	}
+	eachOrder(func(o order) {
+		message := kafka.Message{Value: []byte(o.number), Time: o.timestamp, WriterData: o}
+		if err := writer.WriteMessages(context.Background(), message); err != nil {
+			report(o, err)
+		}
+	})
+	must(0, writer.Close())
 }
 
 func eachOrder(send func(order)) {

@@ -78,6 +78,9 @@ public final class Operator {
       case "deny" -> admin.createAcls(List.of(
           clusterRule("User:*", "ALL", AclPermissionType.ALLOW),
           clusterRule("User:" + words[1], words[2], AclPermissionType.DENY))).all().get();
+      case "hide" -> admin.createAcls(List.of(new AclBinding(
+          new ResourcePattern(ResourceType.TOPIC, words[2], PatternType.LITERAL),
+          new AccessControlEntry("User:" + words[1], "*", AclOperation.ALL, AclPermissionType.DENY)))).all().get();
       default -> throw new IllegalArgumentException(words[0]);
     }
     return "";

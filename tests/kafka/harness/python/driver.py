@@ -1,9 +1,9 @@
-"""librdkafka and kafka-python as drivers.
+"""librdkafka, kafka-python and aiokafka as drivers.
 
 The first argument names the library; driver.rs describes the rest.
 """
 
-import json
+import asyncio
 import sys
 import threading
 import time
@@ -12,6 +12,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import aiokafka
 import confluent_kafka
 import kafka
 
@@ -78,19 +79,55 @@ def transact_with_librdkafka(config: dict[str, Any], topic: str) -> None:
 
 
 def consume_with_librdkafka(config: dict[str, Any], topic: str) -> None:
-    consumer = confluent_kafka.Consumer({**config, "group.id": "unused", "enable.auto.commit": False})
-    start = confluent_kafka.OFFSET_BEGINNING
-    partitions = consumer.list_topics(topic).topics[topic].partitions
-    consumer.assign([confluent_kafka.TopicPartition(topic, index, start) for index in partitions])
+    if "group.id" in config:
+        consumer = confluent_kafka.Consumer({**config, "auto.offset.reset": "earliest"})
+        consumer.subscribe([topic])
+    else:
+        consumer = confluent_kafka.Consumer({**config, "group.id": "unused", "enable.auto.commit": False})
+        start = confluent_kafka.OFFSET_BEGINNING
+        partitions = consumer.list_topics(topic).topics[topic].partitions
+        consumer.assign([confluent_kafka.TopicPartition(topic, index, start) for index in partitions])
     while True:
         message = consumer.poll(1)
         if message is not None and (value := message.value()) and not message.error():
             report((message.partition() or 0, value.split(b" ", 1)[0].decode(), message.timestamp()[1] * 1000))
 
 
+def keywords(config: dict[str, str]) -> dict[str, Any]:
+    def typed(text: str) -> object:
+        if text.removeprefix("-").isdigit():
+            return int(text)
+        return {"true": True, "false": False}.get(text.lower(), text)
+
+    return {key.replace(".", "_"): typed(value) for key, value in config.items()}
+
+
+async def produce_with_aiokafka(config: dict[str, Any], topic: str) -> None:
+    def report_outcome(order: Order, outcome: asyncio.Future[object]) -> None:
+        report(order, outcome.exception())
+
+    lines = orders()
+    waiting: asyncio.Queue[tuple[Order, int] | None] = asyncio.Queue()
+    loop = asyncio.get_running_loop()
+
+    def read_orders() -> None:
+        for line in lines:
+            loop.call_soon_threadsafe(waiting.put_nowait, line)
+        loop.call_soon_threadsafe(waiting.put_nowait, None)
+
+    async with aiokafka.AIOKafkaProducer(**keywords(config)) as producer:
+        threading.Thread(target=read_orders, daemon=True).start()
+        while line := await waiting.get():
+            order, timestamp = line
+            try:
+                sent = await producer.send(topic, order[1].encode(), partition=order[0], timestamp_ms=timestamp or None)
+                sent.add_done_callback(partial(report_outcome, order))
+            except aiokafka.errors.KafkaError as failure:
+                report(order, failure)
+
+
 def produce_with_kafka_python(config: dict[str, Any], topic: str) -> None:
-    typed = {key: json.loads(config[key]) for key in ("enable.idempotence", "linger.ms") if key in config}
-    producer = kafka.KafkaProducer(**{key.replace(".", "_"): value for key, value in (config | typed).items()})
+    producer = kafka.KafkaProducer(**keywords(config))
     for order, timestamp in orders():
         sent = producer.send(topic, order[1].encode(), partition=order[0], timestamp_ms=timestamp or None)
         sent.add_callback(partial(report, order, None)).add_errback(partial(report, order))
@@ -103,6 +140,8 @@ def main() -> None:
     config |= {"bootstrap.servers": bootstrap, "client.id": client_id}
     if library == "kafka-python":
         produce_with_kafka_python(config, topic)
+    elif library == "aiokafka":
+        asyncio.run(produce_with_aiokafka(config, topic))
     elif "transactional.id" in config:
         transact_with_librdkafka(config, topic)
     elif role == "produce":

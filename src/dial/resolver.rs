@@ -1,17 +1,17 @@
 //! Name lookups, shared and cached, so that a name which hangs holds up only those who need it.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use dns_lookup::LookupErrorKind::{NoData, NoName};
 use parking_lot::Mutex;
 use tokio::net::TcpSocket;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::dial::DialError;
-use super::socket;
+use super::{DialError, socket};
 
 /// An answer, or a failure, serves for this long.
 pub const FRESH_FOR: Duration = Duration::from_secs(2);
@@ -38,12 +38,11 @@ impl Lookup {
         self.answer.borrow().as_ref().map(|(_, at)| *at)
     }
 
-    /// A prompt failure means that the name is gone, and its addresses may be someone else's by now.
-    /// A slow one means only that the name server did not answer.
+    /// If the name server says that the name is gone, its addresses may be someone else's by now.
     fn last_addresses(&self) -> Option<(Arc<[IpAddr]>, Instant)> {
         match &*self.answer.borrow() {
             Some((Ok(addresses), at)) => Some((Arc::clone(addresses), *at)),
-            Some((Err(DialError::Broker(_)), at)) if *at - self.began < PROMPT => None,
+            Some((Err(DialError::Broker(_)), _)) => None,
             _ => self.earlier.clone().filter(|(_, at)| at.elapsed() < KEPT_FOR),
         }
     }
@@ -53,7 +52,7 @@ impl Lookup {
         let _still_out = timeout_at(deadline, self.answer.wait_for(Option::is_some)).await.is_err();
         self.last_addresses().map(|(addresses, _)| Ok(addresses)).unwrap_or_else(|| match &*self.answer.borrow() {
             Some((answer, _)) => answer.clone(),
-            None => Err(DialError::Broker("its name did not resolve in time".into())),
+            None => Err(DialError::NameServer("no answer in time".into())),
         })
     }
 }
@@ -104,12 +103,12 @@ impl Resolver {
 }
 
 fn ask_system(host: &str) -> Answer {
-    match (host, 0).to_socket_addrs() {
-        Ok(addresses) => Ok(addresses.map(|address| address.ip()).collect()),
+    dns_lookup::lookup_host(host).map(Iterator::collect).map_err(|error| {
         // A resolver that is out of descriptors says something else.
-        Err(error) => Err(TcpSocket::new_v4()
-            .err()
-            .filter(|own| socket::shortage(own).is_some())
-            .map_or_else(|| DialError::Broker(error.to_string()), DialError::from)),
-    }
+        match TcpSocket::new_v4().err().filter(|own| socket::shortage(own).is_some()) {
+            Some(own) => own.into(),
+            None if matches!(error.kind(), NoName | NoData) => DialError::Broker(error.to_string()),
+            None => DialError::NameServer(error.to_string()),
+        }
+    })
 }
