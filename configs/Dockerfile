@@ -1,8 +1,8 @@
-# From the repository's root: docker build -f configs/Dockerfile -t leaderlens:0.1.0 .
+# From the repository's root: docker build -f configs/Dockerfile -t leaderlens:0.2.0 .
 FROM rust:1-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path . --root /out
+RUN cargo install --locked --profile dist --path . --root /out
 
 FROM debian:bookworm-slim
 # nftables is for the transparent route, and the certificates for --broker-tls.

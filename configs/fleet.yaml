@@ -38,7 +38,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: witness
-          image: leaderlens:0.1.0 # as built from the Dockerfile; put your registry in front
+          image: leaderlens:0.2.0 # as built from the Dockerfile; put your registry in front
           args: ["witness", "--bootstrap=kafka:9092", "--events=/var/lib/leaderlens/events.jsonl", "--admin=[::]:9892", "--log-format=json"]
           env:
             - name: LEADERLENS_ADMIN_TOKEN
@@ -80,7 +80,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: fleet
-          image: leaderlens:0.1.0 # as built from the Dockerfile; put your registry in front
+          image: leaderlens:0.2.0 # as built from the Dockerfile; put your registry in front
           args: ["fleet", "leaderlens-sidecars:9892", "leaderlens-witness:9892", "--admin=[::]:9892", "--log-format=json"]
           env:
             - name: LEADERLENS_ADMIN_TOKEN

@@ -13,7 +13,7 @@ metadata:
 spec:
   initContainers:
     - name: leaderlens
-      image: leaderlens:0.1.0 # as built from the Dockerfile; put your registry in front
+      image: leaderlens:0.2.0 # as built from the Dockerfile; put your registry in front
       restartPolicy: Always # a native sidecar: it starts before the app and stops after it
       args: ["run", "--transparent=15001", "--redirect-ports=9092", "--admin=[::]:9892", "--events=/var/lib/leaderlens/events.jsonl", "--log-format=json"]
       env:

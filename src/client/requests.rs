@@ -12,8 +12,9 @@ use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, DescribeClusterRequest, DescribeQuorumRequest, ElectLeadersRequest,
     ListOffsetsRequest, ListPartitionReassignmentsRequest, MetadataRequest, TopicName,
 };
-use kafka_protocol::protocol::{Request, StrBytes};
+use kafka_protocol::protocol::StrBytes;
 
+use super::connection::Request;
 use super::{Connection, Failure};
 use crate::event::{Name, PartitionState, Place};
 use crate::wire::admin::{self, Outcomes, Quorum, Registry};

@@ -1,8 +1,8 @@
 //! Java's own store format. The `jks` crate trusts a file's lengths, so a damaged renewal could end the proxy.
 
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use bytes::Buf;
 use der::{AnyRef, Decode};
-use openssl::sha::sha1;
 
 const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 /// The format hashes these words between the password and the contents.
@@ -59,6 +59,10 @@ pub fn decrypt(key: &[u8], password: &str) -> Option<Vec<u8>> {
     let blocks = std::iter::successors(Some(*salt), |last| Some(sha1(&[&password, &last[..]].concat())));
     let plain: Vec<u8> = hidden.iter().zip(blocks.skip(1).flatten()).map(|(byte, mask)| byte ^ mask).collect();
     (sha1(&[&password[..], &plain].concat()) == *digest).then_some(plain)
+}
+
+fn sha1(bytes: &[u8]) -> [u8; DIGEST_BYTES] {
+    digest(&SHA1_FOR_LEGACY_USE_ONLY, bytes).as_ref().try_into().unwrap_or_default()
 }
 
 fn utf16(password: &str) -> Vec<u8> {

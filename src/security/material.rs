@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use openssl::pkey::{PKey, Private};
-use openssl::x509::{X509, X509VerifyResult};
 
+use super::awslc::Key;
+use super::certificate::Certificate;
 use super::store::{Passwords, Store, Wanted};
 use super::{Files, Properties, Property, TlsFiles};
 
@@ -32,8 +32,8 @@ impl Peer {
 
 pub struct Identity {
     /// Its own certificate first.
-    pub chain: Vec<X509>,
-    pub key: PKey<Private>,
+    pub chain: Vec<Certificate>,
+    pub key: Key,
     pub origin: String,
 }
 
@@ -61,7 +61,7 @@ pub struct Material<'a> {
 
 impl Material<'_> {
     /// `None` if none is named.
-    pub fn authorities(&mut self) -> Result<Option<Vec<X509>>> {
+    pub fn authorities(&mut self) -> Result<Option<Vec<Certificate>>> {
         let source = match self.flagged(&self.flags.ca, "ca") {
             // librdkafka's word for the system's roots.
             None if self.properties.is("ssl.ca.location", &["probe"]) => None,
@@ -83,10 +83,10 @@ impl Material<'_> {
         let Some([certificate, key]) = self.identity_sources()? else { return Ok(None) };
         let keys = ["ssl.keystore.password", "ssl.key.password"];
         let passwords = self.passwords(self.flags.password_file.as_deref(), "password", &keys)?;
-        let keys = self.open(&key, &passwords, Wanted::Keys)?.keys;
+        let mut keys = self.open(&key, &passwords, Wanted::Keys)?.keys;
         let certificates = self.open(&certificate, &passwords, Wanted::Certificates)?.certificates;
         let private = match &keys[..] {
-            [(_, only)] => only.clone(),
+            [_] => keys.remove(0).1,
             [] => bail!("{} holds no private key; name the key store or key file, not the trust store", key.name()),
             several => bail!(
                 "{} holds {} keys ({}), and only one can be presented; copy that one to a store of its own with: \
@@ -186,19 +186,22 @@ impl Material<'_> {
     }
 
     /// librdkafka takes a folder of authorities, in which other files may lie too.
-    fn certificates_in(&mut self, folder: &Path) -> Result<Vec<X509>> {
+    fn certificates_in(&mut self, folder: &Path) -> Result<Vec<Certificate>> {
         let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
         let contents = entries.flatten().filter_map(|entry| self.files.read(&entry.path()).ok());
-        Ok(contents.filter_map(|bytes| X509::stack_from_pem(&bytes).ok()).flatten().collect())
+        let stores =
+            contents.filter_map(|bytes| Store::from_pem(&bytes, &Passwords::default(), Wanted::Certificates).ok()?);
+        Ok(stores.flat_map(|store| store.certificates).collect())
     }
 }
 
 /// The key's certificate and its issuers, in order. A store holds them in any order, among others.
-fn chain_of(key: &PKey<Private>, mut certificates: Vec<X509>) -> Option<Vec<X509>> {
-    let own = certificates.iter().position(|held| held.public_key().is_ok_and(|public| public.public_eq(key)))?;
+fn chain_of(key: &Key, mut certificates: Vec<Certificate>) -> Option<Vec<Certificate>> {
+    let own = certificates.iter().position(|held| held.x509.is_for(key))?;
     let mut chain = vec![certificates.remove(own)];
     while let Some(issuer) = certificates.iter().position(|held| {
-        !chain.contains(held) && chain.last().is_some_and(|last| held.issued(last) == X509VerifyResult::OK)
+        chain.iter().all(|known| known.der != held.der)
+            && chain.last().is_some_and(|last| held.x509.has_issued(&last.x509))
     }) {
         chain.push(certificates.remove(issuer));
     }

@@ -1,5 +1,7 @@
 //! What secures a connection: a client's properties, its stores, and the TLS that is made of them.
 
+mod awslc;
+mod certificate;
 mod explain;
 mod files;
 mod jaas;
@@ -17,7 +19,6 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 pub use files::Files;
 pub use material::Peer;
-use openssl::x509::X509;
 pub use properties::{Properties, Property, Protocol};
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::crypto::CryptoProvider;
@@ -26,6 +27,7 @@ use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{self, ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
+use self::certificate::Certificate;
 use self::material::{Identity, Material};
 use self::verifier::{NameCheck, Verifier};
 
@@ -65,7 +67,7 @@ pub fn skips_name_check(properties: &Properties) -> bool {
 pub struct Connector {
     inner: TlsConnector,
     fallback_name: Option<String>,
-    own: Option<X509>,
+    own: Option<Certificate>,
 }
 
 impl Connector {
@@ -106,7 +108,7 @@ impl Connector {
 #[derive(Clone)]
 pub struct Acceptor {
     inner: TlsAcceptor,
-    own: Option<X509>,
+    own: Option<Certificate>,
 }
 
 impl Acceptor {
@@ -135,22 +137,23 @@ pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::aws_lc_rs::default_provider().into()
 }
 
-fn verifier(authorities: Vec<X509>, name_check: NameCheck) -> Arc<Verifier> {
+fn verifier(authorities: Vec<Certificate>, name_check: NameCheck) -> Arc<Verifier> {
     Verifier::new(authorities, name_check, provider().signature_verification_algorithms)
 }
 
 fn presenting(Identity { chain, key, origin }: &Identity) -> Result<Arc<SingleCertAndKey>> {
-    let key = PrivateKeyDer::Pkcs8(key.private_key_to_pkcs8()?.into());
-    let key = provider().key_provider.load_private_key(key).map_err(|_| {
+    let key =
+        key.to_pkcs8().and_then(|key| provider().key_provider.load_private_key(PrivateKeyDer::Pkcs8(key.into())).ok());
+    let key = key.ok_or_else(|| {
         anyhow!("the key of {origin} cannot sign; use RSA of 2,048 bits or more, ECDSA on a NIST curve, or Ed25519")
     })?;
-    let chain = chain.iter().map(|certificate| certificate.to_der().map(Into::into)).collect::<Result<_, _>>()?;
+    let chain = chain.iter().map(|certificate| certificate.der.clone().into()).collect();
     Ok(Arc::new(CertifiedKey::new(chain, key).into()))
 }
 
-fn system_roots() -> Result<Vec<X509>> {
+fn system_roots() -> Result<Vec<Certificate>> {
     let found = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<X509> = found.iter().filter_map(|root| X509::from_der(root).ok()).collect();
+    let roots: Vec<Certificate> = found.iter().filter_map(|root| Certificate::from_der(root)).collect();
     ensure!(
         !roots.is_empty(),
         "this system has no root certificates; install ca-certificates, or name the brokers' authority with --broker-tls-ca"

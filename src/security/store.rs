@@ -1,16 +1,17 @@
 //! Opens certificates and keys in any of the formats that Kafka's users have. The contents decide
 //! which, since keytool writes PKCS#12 into files that are named, and declared as, JKS.
 
-use std::sync::OnceLock;
-
 use anyhow::{Result, anyhow, bail, ensure};
-use openssl::pkey::{PKey, Private};
-use openssl::provider::Provider;
-use openssl::x509::X509;
 use p12_keystore::Pkcs12Archive;
+use pkcs8::EncryptedPrivateKeyInfoRef;
+use pkcs8::pkcs5::{EncryptionScheme, pbes1};
 
+use super::awslc::{Digest, Key};
+use super::certificate::Certificate;
 use super::jks::{self, Jks};
 use crate::text;
+
+const SEALED: &str = "ENCRYPTED PRIVATE KEY";
 
 /// Passwords are no part of any output, so it has no `Debug`.
 #[derive(Clone, Default)]
@@ -44,9 +45,9 @@ pub enum Wanted {
 
 #[derive(Default)]
 pub struct Store {
-    pub certificates: Vec<X509>,
+    pub certificates: Vec<Certificate>,
     /// Each with its alias, where the format has them.
-    pub keys: Vec<(Option<String>, PKey<Private>)>,
+    pub keys: Vec<(Option<String>, Key)>,
 }
 
 impl Store {
@@ -95,14 +96,13 @@ impl Store {
 
     fn from_der(bytes: &[u8], passwords: &Passwords, _: Wanted) -> Result<Option<Self>> {
         let password = passwords.of_key().unwrap_or_default().as_bytes();
-        let key = PKey::private_key_from_der(bytes)
-            .or_else(|_| PKey::private_key_from_pkcs8_callback(bytes, |space| answer(space, password)));
+        let key = Key::from_der(bytes).or_else(|| unseal(&pem::Pem::new(SEALED, bytes), password));
         let keys = Vec::from_iter(key.map(|key| (None, key)));
-        let certificates = Vec::from_iter(X509::from_der(bytes));
+        let certificates = Vec::from_iter(Certificate::from_der(bytes));
         Ok((!certificates.is_empty() || !keys.is_empty()).then_some(Self { certificates, keys }))
     }
 
-    fn from_pem(bytes: &[u8], passwords: &Passwords, wanted: Wanted) -> Result<Option<Self>> {
+    pub fn from_pem(bytes: &[u8], passwords: &Passwords, wanted: Wanted) -> Result<Option<Self>> {
         let Ok(text) = text::decode_all(bytes) else { return Ok(None) };
         // A block that was pasted out of YAML is indented. Only an old key's headers end in a blank line.
         let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
@@ -122,29 +122,42 @@ impl Store {
     }
 }
 
-fn certificate_from(der: &[u8]) -> Result<X509> {
-    X509::from_der(der).map_err(|_| anyhow!("a certificate in it is damaged; copy it again"))
+fn certificate_from(der: &[u8]) -> Result<Certificate> {
+    Certificate::from_der(der).ok_or_else(|| anyhow!("a certificate in it is damaged; copy it again"))
 }
 
-fn key_from(der: &[u8]) -> Result<PKey<Private>> {
-    PKey::private_key_from_der(der).map_err(|_| anyhow!("its key is damaged; copy it again"))
+fn key_from(der: &[u8]) -> Result<Key> {
+    Key::from_der(der).ok_or_else(|| anyhow!("its key is damaged; copy it again"))
 }
 
-fn key_from_block(block: &pem::Pem, passwords: &Passwords) -> Result<PKey<Private>> {
+fn key_from_block(block: &pem::Pem, passwords: &Passwords) -> Result<Key> {
     if !block.tag().starts_with("ENCRYPTED") && block.headers().get("DEK-Info").is_none() {
         return key_from(block.contents());
     }
-    // It has DES and RC2, with which older tools encrypt keys.
-    static LEGACY_CIPHERS: OnceLock<Option<Provider>> = OnceLock::new();
-    LEGACY_CIPHERS.get_or_init(|| Provider::try_load(None, "legacy", true).ok());
     let password = passwords.of_key();
-    PKey::private_key_from_pem_callback(pem::encode(block).as_bytes(), |space| {
-        answer(space, password.unwrap_or_default().as_bytes())
+    unseal(block, password.unwrap_or_default().as_bytes()).ok_or_else(|| match password {
+        Some(_) => anyhow!(
+            "{}, or encrypt the key anew with AES if it has a rare cipher: openssl pkcs8 -topk8",
+            passwords.rejected("its key", password)
+        ),
+        None => passwords.rejected("its key", None),
     })
-    .map_err(|_| passwords.rejected("its key", password))
 }
 
-/// Without an answer, OpenSSL would ask for the password on the terminal.
-fn answer(space: &mut [u8], password: &[u8]) -> Result<usize, openssl::error::ErrorStack> {
-    Ok(space.iter_mut().zip(password).map(|(slot, byte)| *slot = *byte).count())
+fn unseal(block: &pem::Pem, password: &[u8]) -> Option<Key> {
+    // Neither library knows every scheme that OpenSSL writes.
+    let by_pkcs8 = || {
+        let sealed = EncryptedPrivateKeyInfoRef::try_from(block.contents()).ok()?;
+        let EncryptionScheme::Pbes1(old) = &sealed.encryption_algorithm else {
+            return Key::from_der(sealed.decrypt(password).ok()?.as_bytes());
+        };
+        let digest = match old.encryption {
+            pbes1::EncryptionScheme::PbeWithMd5AndDesCbc => Digest::Md5,
+            pbes1::EncryptionScheme::PbeWithSha1AndDesCbc => Digest::Sha1,
+            _ => return None,
+        };
+        let (salt, rounds) = (old.parameters.salt, old.parameters.iteration_count);
+        Key::from_pbes1(sealed.encrypted_data.as_bytes(), password, digest, salt, rounds)
+    };
+    by_pkcs8().or_else(|| Key::from_pem(&pem::encode(block), password))
 }

@@ -1,15 +1,9 @@
-//! Has OpenSSL judge a peer's certificate, as librdkafka does. rustls's own verifier refuses kinds
+//! Has AWS-LC judge a peer's certificate, much as OpenSSL does for librdkafka. rustls's own verifier refuses kinds
 //! that working clusters have: version 1, a common name alone, and a self-signed `CA:TRUE`.
 
 use std::fmt;
 use std::sync::Arc;
 
-use openssl::error::ErrorStack;
-use openssl::nid::Nid;
-use openssl::stack::Stack;
-use openssl::x509::store::{X509Store, X509StoreBuilder};
-use openssl::x509::verify::{X509VerifyFlags, X509VerifyParam};
-use openssl::x509::{X509, X509PurposeId, X509StoreContext, X509VerifyResult};
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use tokio_rustls::rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
@@ -18,8 +12,9 @@ use tokio_rustls::rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, SignatureScheme,
 };
 
-/// OpenSSL's default for TLS: RSA keys of 2,048 bits or more, and no signature by SHA-1 or MD5.
-const SECURITY_LEVEL: i32 = 2;
+use super::awslc::{ChainError, Purpose};
+use super::certificate::Certificate;
+
 const MAX_NAMES_SHOWN: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +25,7 @@ pub enum NameCheck {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Cause {
-    Chain(X509VerifyResult),
+    Chain(ChainError),
     Name,
 }
 
@@ -52,7 +47,7 @@ impl std::error::Error for Rejection {}
 
 #[derive(Debug)]
 pub struct Verifier {
-    authorities: Vec<X509>,
+    authorities: Vec<Certificate>,
     /// A Java client picks its certificate by them.
     subjects: Vec<DistinguishedName>,
     name_check: NameCheck,
@@ -60,8 +55,12 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(authorities: Vec<X509>, name_check: NameCheck, algorithms: WebPkiSupportedAlgorithms) -> Arc<Self> {
-        let subjects = authorities.iter().filter_map(|authority| authority.subject_name().to_der().ok());
+    pub fn new(
+        authorities: Vec<Certificate>,
+        name_check: NameCheck,
+        algorithms: WebPkiSupportedAlgorithms,
+    ) -> Arc<Self> {
+        let subjects = authorities.iter().map(|authority| authority.subject.clone());
         Arc::new(Self { subjects: subjects.map(Into::into).collect(), authorities, name_check, algorithms })
     }
 
@@ -69,44 +68,19 @@ impl Verifier {
         &self,
         own: &CertificateDer<'_>,
         issuers: &[CertificateDer<'_>],
-        purpose: X509PurposeId,
+        purpose: Purpose,
         name: Option<&ServerName<'_>>,
     ) -> Result<(), Error> {
-        let attempt = || {
-            let (own, mut chain) = (X509::from_der(own)?, Stack::new()?);
-            issuers.iter().try_for_each(|issuer| chain.push(X509::from_der(issuer)?))?;
-            let trust = self.trust(purpose, name)?;
-            let refusal = X509StoreContext::new()?.init(&trust, &own, &chain, |context| {
-                Ok((!context.verify_cert()?).then(|| Cause::Chain(context.error())))
-            })?;
-            let names = names_of(&own);
-            let is_misnamed = matches!(name, Some(ServerName::DnsName(host)) if !names.iter().any(|name| covers(name, host.as_ref())));
-            let cause = refusal.or(is_misnamed.then_some(Cause::Name));
-            Ok(cause.map(|cause| Rejection {
-                cause,
-                names: names.into_iter().take(MAX_NAMES_SHOWN).collect::<Vec<_>>().join(", "),
-            }))
+        let (own, issuers) = (parse(own)?, issuers.iter().map(parse).collect::<Result<Vec<_>, _>>()?);
+        let [issuers, anchors] =
+            [&issuers, &self.authorities].map(|all| Vec::from_iter(all.iter().map(|each| &each.x509)));
+        let cause = match own.x509.verify(&issuers, &anchors, purpose) {
+            Err(error) => Cause::Chain(error),
+            Ok(()) if name.is_some_and(|name| !own.covers(name)) => Cause::Name,
+            Ok(()) => return Ok(()),
         };
-        match attempt().map_err(|_: ErrorStack| CertificateError::BadEncoding)? {
-            Some(rejection) => Err(CertificateError::Other(OtherError(Arc::new(rejection))).into()),
-            None => Ok(()),
-        }
-    }
-
-    /// An IP address to expect is a parameter of the store, so each handshake has its own.
-    fn trust(&self, purpose: X509PurposeId, name: Option<&ServerName<'_>>) -> Result<X509Store, ErrorStack> {
-        let mut rules = X509VerifyParam::new()?;
-        // As in Java, whatever is in the trust store is an anchor, root or not.
-        rules.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
-        rules.set_auth_level(SECURITY_LEVEL);
-        rules.set_purpose(purpose)?;
-        if let Some(ServerName::IpAddress(ip)) = name {
-            rules.set_ip((*ip).into())?;
-        }
-        let mut store = X509StoreBuilder::new()?;
-        store.set_param(&rules)?;
-        self.authorities.iter().try_for_each(|authority| store.add_cert(authority.clone()))?;
-        Ok(store.build())
+        let names = own.names.iter().take(MAX_NAMES_SHOWN).cloned().collect::<Vec<_>>().join(", ");
+        Err(CertificateError::Other(OtherError(Arc::new(Rejection { cause, names }))).into())
     }
 
     fn signed_in_tls12(&self, message: &[u8], by: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Signature {
@@ -128,32 +102,12 @@ impl Verifier {
 
 type Signature = Result<HandshakeSignatureValid, Error>;
 
-fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
-    let key = X509::from_der(certificate).and_then(|certificate| certificate.public_key()?.public_key_to_der());
-    key.map(Into::into).map_err(|_| CertificateError::BadEncoding)
+fn parse(der: &CertificateDer<'_>) -> Result<Certificate, CertificateError> {
+    Certificate::from_der(der).ok_or(CertificateError::BadEncoding)
 }
 
-/// As in Java, the common name counts only where there is no DNS name.
-fn names_of(certificate: &X509) -> Vec<String> {
-    let alternatives = certificate.subject_alt_names().into_iter().flatten();
-    let mut names: Vec<String> = alternatives.filter_map(|name| name.dnsname().map(str::to_owned)).collect();
-    if names.is_empty() {
-        let common = certificate.subject_name().entries_by_nid(Nid::COMMONNAME);
-        names.extend(common.map(|name| String::from_utf8_lossy(name.data().as_slice()).into_owned()));
-    }
-    names
-}
-
-/// As in Java, a star stands for any part of the first label, and needs two more labels behind it. OpenSSL's own check
-/// refuses `kafka-*`, for the hyphen.
-fn covers(name: &str, host: &str) -> bool {
-    let [name, host] = [name, host].map(|text| text.trim_end_matches('.').to_ascii_lowercase());
-    let with_wildcard = || {
-        let ((pattern, domain), (label, hosts_domain)) = (name.split_once('.')?, host.split_once('.')?);
-        let (before, after) = pattern.split_once('*')?;
-        Some(domain == hosts_domain && domain.contains('.') && label.strip_prefix(before)?.ends_with(after))
-    };
-    name == host || with_wildcard() == Some(true)
+fn public_key(der: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
+    Ok(parse(der)?.public_key.clone().into())
 }
 
 impl ServerCertVerifier for Verifier {
@@ -166,7 +120,7 @@ impl ServerCertVerifier for Verifier {
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let name = (self.name_check == NameCheck::On).then_some(name);
-        self.verify(own, issuers, X509PurposeId::SSL_SERVER, name).map(|()| ServerCertVerified::assertion())
+        self.verify(own, issuers, Purpose::Server, name).map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -203,7 +157,7 @@ impl ClientCertVerifier for Verifier {
         issuers: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.verify(own, issuers, X509PurposeId::SSL_CLIENT, None).map(|()| ClientCertVerified::assertion())
+        self.verify(own, issuers, Purpose::Client, None).map(|()| ClientCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

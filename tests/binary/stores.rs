@@ -1,16 +1,18 @@
-//! Properties files, key stores and the certificates that people have, with OpenSSL playing the broker.
+//! Properties files, key stores and the certificates that people have, with rustls playing the broker.
 
 use std::io::Read;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod, SslVerifyMode, SslVersion};
-use openssl::x509::X509;
 use tempfile::TempDir;
+use tokio_rustls::rustls::SupportedProtocolVersion;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::version::{TLS12, TLS13};
 
 use crate::command_line::assert_fails;
-use crate::support::certificates::Authority;
+use crate::support::certificates::{Authority, lenient_server};
 use crate::support::peer::Peer;
 use crate::support::process::run;
 use crate::support::proxy::{BINARY, Proxy};
@@ -28,29 +30,23 @@ fn text_of(name: &str) -> String {
 }
 
 /// Accepts for as long as the tests run, and closes on whoever it has let in, once that one sends a byte.
-fn broker(identity: &Path, client_authority: Option<&str>, version: SslVersion) -> u16 {
-    let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server()).unwrap();
-    acceptor.set_security_level(0);
-    acceptor.set_max_proto_version(Some(version)).unwrap();
-    acceptor.set_certificate_chain_file(identity).unwrap();
-    acceptor.set_private_key_file(identity, SslFiletype::PEM).unwrap();
-    if let Some(authority) = client_authority {
-        acceptor.set_ca_file(fixture(authority)).unwrap();
-        acceptor.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
-    }
-    let (acceptor, listener) = (acceptor.build(), TcpListener::bind("127.0.0.1:0").unwrap());
+fn broker(identity: &Path, client: Option<&str>, version: &'static SupportedProtocolVersion) -> u16 {
+    // rustls signs with no weak key. The certificate is refused before any signature is looked at.
+    let key = if identity.ends_with("weak.pem") { fixture("broker.pem") } else { identity.to_owned() };
+    let secure = lenient_server(identity, &key, client.map(fixture).as_deref(), version);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten() {
-            let acceptor = acceptor.clone();
-            std::thread::spawn(move || acceptor.accept(socket).map(|mut stream| stream.read(&mut [0])).is_ok());
+            let mut stream = secure(socket);
+            std::thread::spawn(move || stream.read(&mut [0]).is_ok());
         }
     });
     port
 }
 
 fn mutual_broker() -> u16 {
-    broker(&fixture("broker.pem"), Some("ca.crt"), SslVersion::TLS1_3)
+    broker(&fixture("broker.pem"), Some("app.crt"), &TLS13)
 }
 
 /// A properties file whose relative paths lead to the fixtures.
@@ -85,7 +81,8 @@ impl Setup {
 #[test]
 fn every_kind_of_store_gets_through_mutual_tls_with_version_1_certificates() {
     for name in ["broker.pem", "app.crt"] {
-        assert_eq!(X509::from_pem(text_of(name).as_bytes()).unwrap().version(), 0);
+        let der = CertificateDer::from_pem_file(fixture(name)).unwrap();
+        assert_eq!(x509_parser::parse_x509_certificate(&der).unwrap().1.version().0, 0);
     }
     let (port, password) = (mutual_broker(), "ssl.keystore.password=store-secret");
     let pem_pair = |key: &str| {
@@ -104,6 +101,9 @@ fn every_kind_of_store_gets_through_mutual_tls_with_version_1_certificates() {
         pem_pair("app.key"),
         pem_pair("app-aes.key"),
         pem_pair("app-3des.key"),
+        pem_pair("app-md5-des.key"),
+        pem_pair("app-sha1-des.key"),
+        pem_pair("app-scrypt.key"),
         pem_pair("app-traditional.key"),
         format!(
             "security.protocol=SSL\nssl.truststore.certificates={}\nssl.keystore.certificate.chain={}\nssl.keystore.key={}\nssl.key.password=key-secret",
@@ -158,7 +158,7 @@ fn kafkas_own_config_providers_are_followed() {
 
 #[test]
 fn a_self_signed_authority_serves_as_its_own_anchor_on_both_sides() {
-    for version in [SslVersion::TLS1_2, SslVersion::TLS1_3] {
+    for version in [&TLS12, &TLS13] {
         let port = broker(&fixture("self-signed.pem"), Some("self-signed.pem"), version);
         let own =
             "security.protocol=SSL\nssl.truststore.location=self-signed.pem\nssl.keystore.location=self-signed.pem";
@@ -170,7 +170,7 @@ fn a_self_signed_authority_serves_as_its_own_anchor_on_both_sides() {
 fn a_wildcard_may_be_part_of_the_first_label() {
     let folder = tempfile::tempdir().unwrap();
     let authority = Authority::new(folder.path(), "ca");
-    let port = broker(&authority.issue("brokers", &["kafka-*.corp.example"]), None, SslVersion::TLS1_3);
+    let port = broker(&authority.issue("brokers", &["kafka-*.corp.example"]), None, &TLS13);
     let trust = format!("security.protocol=SSL\nssl.truststore.location={}\n", authority.file.display());
     let (setup, flags) =
         (Setup::new(port, &trust), format!("--bootstrap 127.0.0.1:{port} --listen 19092 --broker-tls-name"));
@@ -194,7 +194,7 @@ fn each_bad_certificate_has_its_own_message_and_an_empty_algorithm_excuses_only_
         (&fixture("weak.pem"), TRUST, "too weak"),
         (&misnamed, &trust, "another host name (other.example)"),
     ] {
-        let port = broker(identity, None, SslVersion::TLS1_2);
+        let port = broker(identity, None, &TLS12);
         assert_fails(&mut Setup::new(port, trust).check("--handshake"), cause);
         let unchecked = Setup::new(port, &format!("{trust}ssl.endpoint.identification.algorithm="))
             .check("--handshake")
@@ -255,7 +255,7 @@ fn a_store_that_cannot_be_used_is_named_with_the_cause_and_the_fix() {
 #[test]
 fn the_check_prints_what_the_app_must_change_and_nothing_of_its_file() {
     let sasl = "security.protocol=SASL_SSL\nssl.ca.location=ca.crt\nsasl.jaas.config=Module required password=\"sasl-secret\";";
-    let setup = Setup::new(broker(&fixture("broker.pem"), None, SslVersion::TLS1_3), sasl);
+    let setup = Setup::new(broker(&fixture("broker.pem"), None, &TLS13), sasl);
     let printed = setup.assert_shakes_hands("");
     assert!(printed.ends_with(":\nbootstrap.servers=127.0.0.1:19092\nsecurity.protocol=SASL_PLAINTEXT\n"), "{printed}");
     let printed = run(&mut setup.check("--transparent 15001"));
