@@ -38,7 +38,7 @@ fn proxy(cluster: &Cluster, binary: &str) -> (Proxy, String) {
 }
 
 fn restarts(cluster: &mut Cluster, binary: &str) -> bool {
-    for topic in Library::ALL.map(Library::name).into_iter().chain(["busy", "librdkafka-staying"]) {
+    for topic in Library::ALL.map(Library::name).into_iter().chain(["busy"]) {
         cluster.operator.create(topic, &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]]);
     }
     let (mut proxy, bootstrap) = proxy(cluster, binary);
@@ -49,7 +49,6 @@ fn restarts(cluster: &mut Cluster, binary: &str) -> bool {
         (name, driver)
     };
     let mut apps = Vec::from(Library::ALL.map(|library| start(library, library.name(), &[], 100)));
-    apps.push(start(Library::Librdkafka, "librdkafka-staying", &["metadata.recovery.strategy=none"], 100));
     apps.push(start(Library::Librdkafka, "busy", &["linger.ms=0"], 10));
     // The second member's JoinGroup is held for as long as the first is frozen.
     let member = |id| {

@@ -1,7 +1,7 @@
 //! The `run` command: start the proxy, wait for a signal, drain, print the summary.
 
 use std::io::IsTerminal;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
@@ -16,6 +16,8 @@ use crate::{logging, relay, report};
 
 /// File reads, which must not block a worker.
 const MAX_BLOCKING_THREADS: usize = 16;
+/// At the end. A slow disk takes longer, and then they are let go first.
+const CLIENTS_WAIT_FOR_THE_LOG: Duration = Duration::from_millis(100);
 
 pub fn run(flags: &RunFlags) -> Result<()> {
     if let Some(path) = &flags.routes.capture {
@@ -36,9 +38,15 @@ pub fn run(flags: &RunFlags) -> Result<()> {
     let runtime = runtime(flags.tuning.workers.into()).context("cannot start the runtime")?;
     let proxy = runtime.block_on(serve(settings, flags))?;
     // The sockets close last, so that a client finds the next process as soon as can be.
-    let finished = proxy.finish();
+    let finishing = std::thread::Builder::new().name("finish".into()).spawn(|| proxy.finish())?;
+    runtime.block_on(async {
+        let began = Instant::now();
+        while !finishing.is_finished() && began.elapsed() < CLIENTS_WAIT_FOR_THE_LOG {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    });
     runtime.shutdown_background();
-    let sources = finished?;
+    let sources = finishing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     drop(logs);
     Ok(print(&report::exit_summary(&sources.pipeline.diagnosis.lock()))?)
 }

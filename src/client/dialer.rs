@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::connection::{MAX_ANSWER_BYTES, Stream};
 use super::login::{Credentials, Login};
 use super::{Connection, Failure, Settings};
-use crate::dial::{DialError, Dialler};
+use crate::dial::{DialError, Dialler, Order};
 use crate::logging::warn_limited;
 use crate::security::{Connector, Files, Properties};
 use crate::wire::HostPort;
@@ -102,7 +102,7 @@ impl Dialer {
     /// Only opens a socket, and sends nothing. Also returns the host that it leads to.
     pub async fn dial(&self, address: &HostPort) -> Result<(TcpStream, String), Failure> {
         let address = self.behind_own_listener(address).await.unwrap_or(address);
-        match self.dialler.dial(address, DIAL_TIMEOUT, |_: &TcpSocket, _| Ok(())).await {
+        match self.dialler.dial(address, Order::AsResolved, DIAL_TIMEOUT, |_: &TcpSocket, _| Ok(())).await {
             Ok(connected) => Ok((connected.stream, address.host.clone())),
             Err(DialError::Broker(cause)) => Err(Failure::Unreachable(cause)),
             Err(not_the_brokers) => Err(Failure::Unusable(not_the_brokers.to_string())),

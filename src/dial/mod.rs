@@ -54,6 +54,14 @@ pub struct Connected<T> {
     pub prepared: T,
 }
 
+/// In which a name's addresses are tried, but for those that are passed over.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Order {
+    AsResolved,
+    /// Each may be another broker. The family that the resolver prefers still comes first.
+    Shuffled,
+}
+
 /// Sees each socket before it connects.
 pub trait Prepare<T>: Fn(&TcpSocket, SocketAddr) -> io::Result<T> + Copy {}
 
@@ -76,18 +84,19 @@ impl Dialler {
     pub async fn dial<T>(
         &self,
         address: &HostPort,
+        order: Order,
         limit: Duration,
         prepare: impl Prepare<T>,
     ) -> Result<Connected<T>, DialError> {
         let began = Instant::now();
         let cached = self.resolver.resolve(&address.host, began - FRESH_FOR, limit).await?;
-        let failure = match self.connect(&cached, address.port, limit, prepare).await {
+        let failure = match self.connect(&cached, address.port, order, limit, prepare).await {
             Err(failure @ DialError::Broker(_)) => failure,
             outcome => return outcome,
         };
         match self.resolver.resolve(&address.host, began, limit).await {
             Ok(current) if current.iter().any(|ip| !cached.contains(ip)) => {
-                self.connect(&current, address.port, limit, prepare).await
+                self.connect(&current, address.port, order, limit, prepare).await
             }
             _ => Err(failure),
         }
@@ -97,6 +106,7 @@ impl Dialler {
         &self,
         ips: &[IpAddr],
         port: u16,
+        order: Order,
         limit: Duration,
         prepare: impl Prepare<T>,
     ) -> Result<Connected<T>, DialError> {
@@ -106,6 +116,10 @@ impl Dialler {
             Ok(Connected { stream, peer, choices: ips.len(), prepared })
         };
         let mut peers: Vec<_> = ips.iter().map(|ip| SocketAddr::new(*ip, port)).collect();
+        if order == Order::Shuffled {
+            fastrand::shuffle(&mut peers);
+            peers.sort_by_key(|peer| Some(peer.is_ipv4()) != ips.first().map(IpAddr::is_ipv4));
+        }
         self.passed_over.put_last(&mut peers);
         let (connected, failures) = first_to_succeed(Vec::from_iter(peers.into_iter().map(attempt))).await;
         // An address that we could not try may be the one where the broker is.

@@ -32,10 +32,6 @@ impl<A: Hash + Eq> PassedOver<A> {
         self.0.lock().remove(address);
     }
 
-    pub fn contains(&self, address: &A) -> bool {
-        self.since(address).is_some()
-    }
-
     /// The others keep their order, and of these the one that failed longest ago comes first.
     pub fn put_last(&self, addresses: &mut [A]) {
         addresses.sort_by_cached_key(|address| self.since(address));

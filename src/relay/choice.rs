@@ -30,11 +30,10 @@ pub struct Choice<'a> {
 impl<'a> Choice<'a> {
     pub fn new(relay: &'a Relay, listener: &'a Listener, dialled: &Dialled, tried: u32) -> Self {
         let peer = dialled.connected.peer;
-        // One that was passed over already is the last resort, so a cluster that is slow all over is waited for.
-        let has_others = matches!(&listener.target, Target::Bootstrap(all) if all.len().max(dialled.connected.choices) > 1)
-            && !relay.dialler.passed_over.contains(&peer)
-            && tried < MAX_TRIED;
-        let patience = FIRST_ANSWER_WITHIN + dialled.took * ROUND_TRIPS;
+        let has_others = tried < MAX_TRIED
+            && matches!(&listener.target, Target::Bootstrap(all) if all.len().max(dialled.connected.choices) > 1);
+        // It doubles, so that a cluster which is slow all over gets its time, and a frozen broker never has the last turn.
+        let patience = (FIRST_ANSWER_WITHIN + dialled.took * ROUND_TRIPS) * 2_u32.pow(tried - 1);
         Self { relay, listener, address: dialled.address.clone(), peer, has_others, patience }
     }
 

@@ -7,7 +7,7 @@ use tokio::net::TcpSocket;
 
 use super::Relay;
 use super::transparent::OwnDial;
-use crate::dial::{Connected, DialError, Prepare};
+use crate::dial::{Connected, DialError, Order, Prepare};
 use crate::track::EndpointId;
 use crate::wire::HostPort;
 
@@ -21,9 +21,14 @@ pub struct Dialled {
 
 impl Relay {
     /// `front` is the listener that leads there.
-    pub(super) async fn dial(&self, address: &HostPort, front: Option<&HostPort>) -> Result<Dialled, DialError> {
+    pub(super) async fn dial(
+        &self,
+        address: &HostPort,
+        front: Option<&HostPort>,
+        order: Order,
+    ) -> Result<Dialled, DialError> {
         let (endpoint, started) = (self.tracker.endpoint(address, front), self.clock.now());
-        let result = self.dialler.dial(address, self.settings.dial_timeout, self.noting_own_dials()).await;
+        let result = self.dialler.dial(address, order, self.settings.dial_timeout, self.noting_own_dials()).await;
         if matches!(result, Ok(_) | Err(DialError::Broker(_))) {
             self.tracker.dialled(endpoint, result.is_ok(), started, self.clock.now());
         }

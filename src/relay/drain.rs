@@ -34,6 +34,13 @@ impl Drain {
     pub fn is_holding(&self) -> bool {
         self.holding.load(Relaxed)
     }
+
+    /// It is so rare that it can look again and again, which spares every connection a waker.
+    pub async fn released(&self) {
+        while self.is_holding() {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
 }
 
 /// A connection's place among those that are open.
@@ -81,23 +88,29 @@ impl Relay {
     /// Brings the traffic to a point at which it can be cut. Returns how many connections still wait for an answer.
     pub async fn come_to_rest(&self) -> usize {
         self.interception.stop_redirecting().await;
-        self.await_answers(MAX_HOLD / 2, SLOW_REQUESTS_GET).await;
-        self.drain.holding.store(true, Relaxed);
-        let unanswered = self.await_answers(Duration::ZERO, MAX_HOLD).await;
-        // An answer is seen just before it is written on.
-        sleep(POLL_INTERVAL).await;
-        unanswered
+        let deadline = Instant::now() + SLOW_REQUESTS_GET;
+        loop {
+            self.await_answers(MAX_HOLD / 2, deadline).await;
+            self.drain.holding.store(true, Relaxed);
+            let unanswered = self.await_answers(Duration::ZERO, Instant::now() + MAX_HOLD).await;
+            let is_last_try = unanswered == 0 || Instant::now() >= deadline;
+            self.drain.holding.store(is_last_try, Relaxed);
+            // An answer is seen just before it is written on, and held requests need a moment to go.
+            sleep(POLL_INTERVAL * 2).await;
+            if is_last_try {
+                return unanswered;
+            }
+        }
     }
 
     /// Returns how many connections still have a request out that is at least that old.
-    async fn await_answers(&self, age: Duration, limit: Duration) -> usize {
+    async fn await_answers(&self, age: Duration, deadline: Instant) -> usize {
         // The broker holds these on purpose, and to ask again costs nothing.
         let is_awaited = |api| !matches!(api, Api::FETCH | Api::SHARE_FETCH | Api::JOIN_GROUP | Api::SYNC_GROUP);
-        let began = Instant::now();
         loop {
             let sent = self.drain.connections.iter().filter_map(|each| each.lock().unanswered_since(is_awaited));
             let waiting = sent.filter(|sent| self.clock.now().since(*sent) >= age).count();
-            if waiting == 0 || began.elapsed() >= limit {
+            if waiting == 0 || Instant::now() >= deadline {
                 return waiting;
             }
             sleep(POLL_INTERVAL).await;

@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Relay;
-use crate::dial::FRESH_FOR;
+use crate::dial::{FRESH_FOR, Order};
 use crate::text::printable;
 use crate::wire::HostPort;
 
@@ -75,7 +75,11 @@ impl Relay {
 
     async fn accepts(&self, address: &HostPort, limit: Duration) -> bool {
         match self.dialler.resolver.resolve(&address.host, Instant::now() - FRESH_FOR, limit).await {
-            Ok(ips) => self.dialler.connect(&ips, address.port, limit, self.noting_own_dials()).await.is_ok(),
+            Ok(ips) => self
+                .dialler
+                .connect(&ips, address.port, Order::AsResolved, limit, self.noting_own_dials())
+                .await
+                .is_ok(),
             Err(_) => false,
         }
     }

@@ -15,7 +15,7 @@ use super::listener::{Listener, Target};
 use super::pump::{self, Outcome, SessionState};
 use super::rewrite::Patcher;
 use super::{Relay, socket};
-use crate::dial::{Connected, DialError, first_to_succeed};
+use crate::dial::{Connected, DialError, Order, first_to_succeed};
 use crate::stats::Refusal;
 use crate::track::Connection;
 use crate::wire::HostPort;
@@ -101,9 +101,10 @@ async fn reach_broker(
         _ => listener.addresses(relay),
     };
     let front = matches!(listener.target, Target::Forward(_)).then(|| HostPort::from(listener.address));
+    let order = if matches!(listener.target, Target::Bootstrap(_)) { Order::Shuffled } else { Order::AsResolved };
     let attempts: Vec<_> = addresses
         .iter()
-        .map(|address| relay.dial(address, front.as_ref()).map_err(move |error| (address, error)))
+        .map(|address| relay.dial(address, front.as_ref(), order).map_err(move |error| (address, error)))
         .collect();
     let reached_before = listener.times_reached();
     let (dialled, errors) = first_to_succeed(attempts).await;

@@ -55,16 +55,16 @@ fn one_that_freezes_later_is_passed_over_once_the_client_has_given_up_on_it() {
 
 #[test]
 fn a_cluster_that_is_slow_all_over_is_waited_for_and_so_is_a_lone_broker() {
-    for (count, left) in [(2, 2), (1, 0)] {
+    for (count, left) in [(2, 1), (1, 0)] {
         let brokers: Vec<Broker> = (0..count).map(|_| Broker::start()).collect();
         let (_proxy, port) = start(&brokers);
         let mut client = Peer::connect(port);
         client.send(&greeting());
         let _left: Vec<Peer> = brokers[..left].iter().map(Broker::accept).collect();
-        let mut last_resort = brokers[0].accept();
-        assert_eq!(last_resort.frame(), greeting());
-        sleep_ms(1500);
-        last_resort.pass(&response(0, 1, &ApiVersionsResponse::default()), &mut client);
+        let mut slow = brokers[left].accept();
+        assert_eq!(slow.frame(), greeting());
+        sleep_ms(1200);
+        slow.pass(&response(0, 1, &ApiVersionsResponse::default()), &mut client);
     }
 }
 

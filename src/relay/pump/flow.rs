@@ -1,7 +1,7 @@
 //! One direction of a connection.
 
 use std::borrow::Cow;
-use std::future::{pending, poll_fn};
+use std::future::poll_fn;
 use std::io;
 use std::task::Poll;
 use std::time::Duration;
@@ -92,7 +92,9 @@ impl<'a, 'r> Flow<'a, 'r> {
             return Err(End::Fin);
         }
         if *side == Side::Client && state.holds_requests() {
-            return pending().await;
+            // An opening that is sent to another broker would lack this chunk.
+            state.take_opening();
+            Box::pin(state.released()).await;
         }
         state.count_slice();
         state.stats().bytes_copied.add(chunk.len());

@@ -157,6 +157,10 @@ impl<'r> SessionState<'r> {
         self.relay.drain.is_holding() && self.observer.lock().is_answered_for_every_write()
     }
 
+    pub(super) async fn released(&self) {
+        self.relay.drain.released().await;
+    }
+
     fn note_opening(&self, side: Side, skipped: usize, bytes: &[u8]) {
         let mut opening = self.opening.lock();
         let goes_on = side == Side::Client && skipped == 0 && self.slices_moved() < MAX_OPENING_SLICES;
@@ -171,7 +175,7 @@ impl<'r> SessionState<'r> {
         let observer = self.observer.lock();
         self.opening.lock().is_some()
             && observer.is_answered_for_every_write()
-            && observer.awaits_only(is_answered_at_once)
+            && observer.awaits_only(|api| is_answered_at_once(api) && api != Api::SASL_AUTHENTICATE)
     }
 
     pub(super) fn take_opening(&self) -> Vec<u8> {
