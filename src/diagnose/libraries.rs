@@ -104,9 +104,7 @@ const LIBRARIES: [Library; 8] = [
     Library {
         marks: &["aiokafka"],
         name: "aiokafka",
-        pieces: &[writing(Wait::Timeout, None, &["request_timeout_ms=5000"])],
-        idempotence: &["enable_idempotence=True"],
-        acks_all: "acks=-1",
+        otherwise: "its request timeout is also how long it keeps a record",
         ..NO_PIECES
     },
     Library { marks: &["kafka-python"], name: "kafka-python", ..NO_PIECES },
@@ -183,9 +181,12 @@ impl Library {
     }
 }
 
-/// A wrapper gives its own version and then librdkafka's, as in `2.16.2-rdkafka-2.16.0`.
+/// A wrapper gives its own version and then librdkafka's, as in `2.16.2-rdkafka-2.16.0`. Confluent's `7.5.0-ccs`
+/// is Kafka 3.5.
 fn version(client: &ClientSeen) -> Option<Version> {
     let own = client.software_version.as_deref()?.rsplit("rdkafka-").next()?;
     let mut numbers = own.trim_start_matches('v').split(['.', '-']).map(str::parse);
-    numbers.next()?.ok().zip(numbers.next()?.ok())
+    let (major, minor): Version = numbers.next()?.ok().zip(numbers.next()?.ok())?;
+    let is_confluents = own.ends_with("-ccs") || own.ends_with("-ce");
+    Some((if is_confluents { major.checked_sub(4)? } else { major }, minor))
 }

@@ -183,11 +183,14 @@ async fn check(admin: &mut Admin, metadata: &Metadata, choice: &Choice, saved: &
 }
 
 fn check_acks(settings: &Settings, recording: &Recording) -> Result<()> {
-    match recording.weak_writer().filter(|_| settings.weak_acks == WeakAcks::Refuse) {
-        Some((client, topic)) => bail!(
+    match (&settings.weak_acks, recording.weak_writer(), &recording.blind_to_acks) {
+        (WeakAcks::Refuse, Some((client, topic)), _) => bail!(
             "client {client} has written to {topic} with acks 0 or 1 in the last minute, and an election can drop such writes; set acks=all, or accept the loss with --allow-record-loss"
         ),
-        None => Ok(()),
+        (WeakAcks::Refuse, _, Some(instance)) => bail!(
+            "proxy {instance} is too old to show its clients' acks, and an election can drop writes with acks 0 or 1; upgrade it, or accept the risk with --allow-record-loss"
+        ),
+        _ => Ok(()),
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Recording {
     open: HashMap<(Origin, u64), Name>,
     /// The clients that write to one of the topics with acks 0 or 1, and that topic.
     weak_writers: BTreeMap<(Name, ClientName), Name>,
+    /// A sidecar of a release whose events do not show acks.
+    pub blind_to_acks: Option<Name>,
     pub last_trouble: Instant,
     pub knows_a_client: bool,
     /// Whether a client has shown that it uses the topics.
@@ -52,6 +54,7 @@ impl Recording {
             topics,
             open,
             weak_writers: BTreeMap::new(),
+            blind_to_acks: None,
             last_trouble: now,
             knows_a_client: false,
             saw_use: false,
@@ -100,6 +103,10 @@ impl Recording {
         let concerns = |head: &StallHead| is_ours(head.topic_name()) || (moves_coordinators && head.is_wait());
         let is_trouble = match body {
             Body::Recap(body) => return self.follow(origin, body),
+            Body::RunStarted(run) if run.version == "0.1.0" => {
+                self.blind_to_acks = Some(origin.instance.clone());
+                false
+            }
             Body::Client(seen) => {
                 let client = (origin.instance.clone(), seen.client.clone());
                 // Topics past the proxy's limit have no names, and may be any.

@@ -69,6 +69,7 @@ fn with_no_safe_set_it_says_why() {
     for (software, why) in [
         ("sarama", "in sarama, it gives up after a few tries"),
         ("kafka-python", "in kafka-python, no set of its settings"),
+        ("aiokafka", "in aiokafka, its request timeout is also how long it keeps a record"),
         ("home-made", "its library does not name itself"),
     ] {
         let advice = after_a_hang(software, false, -1, 30_000).unwrap();
@@ -85,6 +86,11 @@ fn slow_retry_the_verdict_and_the_drill_say_what_the_pause_says() {
             "In librdkafka, set all of retries=2147483647, retry.backoff.max.ms=100. This pause would then have been under 500 ms, not 3.0 s.",
         ),
         ("librdkafka 2.0.2", 3000, "No safe way is known to shorten its backoff: that needs librdkafka 2.3 or later."),
+        (
+            "apache-kafka-java 7.5.0-ccs",
+            3000,
+            "No safe way is known to shorten its backoff: that needs the Java client 3.7 or later.",
+        ),
         ("apache-kafka-java 4.4.0", 400, NOTHING_TO_CHANGE),
     ] {
         let sim = Sim::new();

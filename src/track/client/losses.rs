@@ -61,8 +61,10 @@ impl Losses {
     }
 
     fn is_cleared(&self, topic: TopicKey, hole: &Hole) -> bool {
+        // Had the hole's records expired, the oldest survivor would be younger by the whole of it.
+        let slack = SHORTEST_RECORD_LIFE.min(hole.span.end.since(hole.span.start) / 2);
         self.survivors.get(&topic).is_some_and(|Survivor { life, kept }| {
-            life.end >= hole.span.start && life.start <= hole.span.end && *kept + SHORTEST_RECORD_LIFE >= hole.wait
+            life.end >= hole.span.start && life.start <= hole.span.end && *kept + slack >= hole.wait
         })
     }
 }

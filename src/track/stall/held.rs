@@ -34,6 +34,10 @@ impl HeldBatches {
         self.batches.push(batch);
     }
 
+    pub fn has(&self, batch: &Batch) -> bool {
+        self.batches.iter().any(|earlier| batch.repeats(earlier))
+    }
+
     /// Whether the producer has started its sequence afresh since the first.
     pub fn renumbered_by(&self, batch: &Batch) -> bool {
         let numbering = |batch: &Batch| (batch.producer_id, batch.producer_epoch);

@@ -45,9 +45,10 @@ pub fn find(stall: &Stall, before: Option<PartitionUse>, next: Option<Attempt>, 
     let steady = before.and_then(|usage| Some((usage.last_success, usage.steady_interval()?)));
     let missed = |turns: f64| steady.map(|(last, interval)| end.since(last) > interval.mul_f64(turns));
     let was_flowing = steady.is_some_and(|(last, interval)| start.since(last) <= interval * 2 + SHORTEST_RECORD_LIFE);
-    (end.since(start) >= SHORTEST_RECORD_LIFE && missed(1.5) != Some(false)).then(|| Hole {
-        span: start..end,
-        wait: could_send.since(start),
-        in_steady_flow: was_held && was_flowing && missed(MISSED_TURNS) == Some(true),
-    })
+    let (wait, in_steady_flow) =
+        (could_send.since(start), was_held && was_flowing && missed(MISSED_TURNS) == Some(true));
+    let is_long = end.since(start) >= SHORTEST_RECORD_LIFE && missed(1.5) != Some(false);
+    // A pause just longer than a record's life leaves a short hole, and so does a hiccup of the app.
+    let is_suspect = in_steady_flow && wait >= SHORTEST_RECORD_LIFE;
+    (is_long || is_suspect).then_some(Hole { span: start..end, wait, in_steady_flow: in_steady_flow && is_long })
 }

@@ -82,6 +82,8 @@ pub fn given_up(stall: &Stall, Attempt { sent, payload }: Attempt, facts: &Facts
     let in_order = facts.retries_in_order
         || (!facts.baseline.restamps && (stall.held.any_repeated || stall.held.renumbered_by(&batch)));
     let one_process = !facts.shared_id || batch.producer().is_some();
+    // With no sequence to keep, batches that failed together are sent again in any order.
+    let in_order = in_order && (batch.producer().is_some() || stall.moves_on_with(sent));
     if in_order && one_process && stall.follows_failures(sent) { stall.held.passed_over_by(&batch) } else { 0 }
 }
 

@@ -2,22 +2,18 @@
 
 use std::time::Duration;
 
+use super::effects::{BACKLOG_WAIT, Step};
 use super::facts::Facts;
-use super::hole;
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
 use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Success, Traffic};
 use super::phases::Phase;
-use super::record::{Failure, Sent, Stall, Whom};
-use super::report::Ending;
+use super::record::{Failure, Sent, Stall};
 use super::state::State::{self, *};
-use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role, StepKind};
+use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role};
+use crate::track::Time;
 use crate::track::baseline::NOTICEABLE;
-use crate::track::partition_use::PartitionUse;
-use crate::track::{EndpointId, Time};
-use crate::wire::{Call, ErrorCode, Payload};
+use crate::wire::{ErrorCode, Payload};
 
-/// How long a recovered stall's event waits for the batches that queued up behind it.
-const BACKLOG_WAIT: Duration = Duration::from_millis(250);
 /// Other records that come up to this long after the last attempt more likely overtook the retry.
 const OVERTAKEN_WITHIN: Duration = Duration::from_secs(1);
 /// With a usable leader and no request for this long, a client is taken to be idle, not stalled.
@@ -66,6 +62,10 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
                 stall.bound = stall.bound.and(Bound::Lower);
                 step.end(&stall, Outcome::Open, stall.last_attempt, None)
             }
+            Suspected(stall) if stall.interrupted_steady_use => {
+                step.look_for_hole(&stall, facts.usage, None);
+                Idle
+            }
             other if other.open().is_none() => other,
             _ => Idle,
         },
@@ -85,11 +85,6 @@ pub fn deadline(state: &State, facts: &Facts<'_>) -> Time {
         (Suspected(stall) | Routine(stall) | Stuck(stall), _) => stall.last_excuse + IDLE_AFTER.min(expiry),
         (_, Some(stall)) => stall.last_excuse + expiry,
     }
-}
-
-struct Step<'a> {
-    facts: &'a Facts<'a>,
-    outputs: Outputs,
 }
 
 impl Step<'_> {
@@ -403,110 +398,5 @@ impl Step<'_> {
             }
             other => other,
         }
-    }
-
-    fn look_for_hole(&mut self, stall: &Stall, before: Option<PartitionUse>, next: Option<Attempt>) {
-        self.outputs.extend(hole::find(stall, before, next, self.facts).map(Output::Hole));
-    }
-
-    fn begin(&self, cause: Cause, from: Option<EndpointId>, start: Time) -> Box<Stall> {
-        let Facts { new_id, key, usage, .. } = *self.facts;
-        Box::new(Stall::suspect(
-            new_id,
-            key.resource.partition(),
-            cause,
-            from,
-            usage.map_or(start, |usage| start.max(usage.settled)),
-        ))
-    }
-
-    /// A stall that begins with a request in trouble.
-    fn begin_with(&self, attempt: Attempt, start: Time) -> Option<Box<Stall>> {
-        let (facts, Attempt { sent, payload }) = (self.facts, attempt);
-        // A thawed broker goes on refusing its backlog after the client has moved to the new leader.
-        // Under a shared id, though, the success may have been another process's.
-        if !facts.shared_id
-            && facts.usage.is_some_and(|usage| usage.endpoint != sent.endpoint && usage.last_success > sent.at)
-        {
-            return None;
-        }
-        let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
-        stall.begin_with(sent, payload, facts.cluster);
-        if stall.start > start || facts.waited_unusually(attempt).is_some() {
-            stall.bound = Bound::Lower;
-        }
-        if payload == Payload::Call(Call::Unsent) {
-            stall.bound = Bound::Estimate;
-        }
-        if let (Some(told), Some(term)) = (facts.refreshed, facts.cluster.terms(stall.key).last())
-            && told >= sent.at.max(term.first_seen)
-        {
-            stall.told(term.leader, facts.cluster, told);
-        }
-        Some(stall)
-    }
-
-    /// A request that the broker may hold was not kept waiting until it failed, and nor was one in a long
-    /// queue that kept moving.
-    fn failed_since(&self, attempt: Attempt) -> Time {
-        let held = match attempt.payload {
-            Payload::Call(call) => call == Call::Rebalance,
-            _ => self.facts.key.role == Role::Fetch,
-        };
-        let queued_until = self.facts.usage.map(|usage| usage.last_success);
-        let queued_until = queued_until.filter(|at| at.since(attempt.sent.at) >= self.facts.shared.settings.slow_after);
-        if held { self.facts.now } else { queued_until.unwrap_or(attempt.sent.at) }
-    }
-
-    /// The client sent anew without waiting for what was still out.
-    fn given_up_on(&mut self, mut stall: Box<Stall>, cause: Cause) -> Box<Stall> {
-        stall.supersede_attempts(self.facts.cluster, self.facts.now);
-        self.confirm(&mut stall, cause);
-        stall
-    }
-
-    /// `cause` replaces the cause of a stall that was so far only slow.
-    fn confirm(&mut self, stall: &mut Stall, cause: Cause) {
-        stall.cause = if stall.cause == Cause::Slow { cause } else { stall.cause };
-        self.outputs.push(Output::Trouble);
-    }
-
-    fn acknowledge(&mut self, stall: &mut Stall, success: Success, at: Time) {
-        let endpoint = success.attempt.sent.endpoint;
-        stall.step(at, StepKind::Acknowledged, Whom::at(endpoint, self.facts.cluster.brokers.id_of(endpoint)), None);
-        self.outputs.push(Output::Settled { at, before: success.before });
-    }
-
-    fn end(&mut self, stall: &Stall, outcome: Outcome, at: Time, served_by: Option<EndpointId>) -> State {
-        self.outputs.extend((outcome != Outcome::Abandoned).then_some(Output::Trouble));
-        self.report(stall, &stall.ending(outcome, at, served_by, self.facts))
-    }
-
-    /// It ends with none of its batches acknowledged.
-    fn give_up(&mut self, stall: &Stall, outcome: Outcome, at: Time) -> State {
-        self.outputs.extend((outcome != Outcome::Abandoned).then_some(Output::Trouble));
-        self.report(stall, &Ending { given_up: stall.held.records, ..stall.ending(outcome, at, None, self.facts) })
-    }
-
-    /// We stop following it, with no sign that the client has got any further.
-    fn unresolved(&mut self, stall: &Stall, outcome: Outcome, at: Time) -> State {
-        let mut ending = stall.ending(outcome, at, None, self.facts);
-        ending.given_up = if outcome == Outcome::Abandoned { stall.held.records } else { 0 };
-        // A consumer that stays away has more often lost the partition, or left.
-        let gone_elsewhere = self.facts.key.role == Role::Fetch && (outcome == Outcome::Abandoned || stall.rebalanced);
-        ending.unresolved_until = (!gone_elsewhere).then_some(self.facts.now);
-        self.report(stall, &ending)
-    }
-
-    fn report(&mut self, stall: &Stall, ending: &Ending) -> State {
-        let report = Box::new(stall.report(ending, self.facts));
-        self.outputs.push(Output::Ended(report.ended()));
-        let served_batches =
-            self.facts.key.role == Role::Produce && !self.facts.key.is_wait() && ending.served_by.is_some();
-        if served_batches && self.facts.now.since(report.end) < BACKLOG_WAIT {
-            return CountingBacklog(report);
-        }
-        self.outputs.push(Output::Report(report));
-        Idle
     }
 }

@@ -1,5 +1,6 @@
 //! What has been seen of one stall: its requests, what the client was told, and its phases.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::held::HeldBatches;
@@ -42,6 +43,8 @@ pub struct Exchange {
     /// `Time::NEVER` while it is out.
     pub ended: Time,
     pub failure: Option<Failure>,
+    /// Whether its batch had been sent before.
+    is_resend: bool,
     /// The newest leader epoch known when it failed.
     epoch: Option<i32>,
 }
@@ -213,7 +216,7 @@ impl Stall {
         keep_ends(
             &mut self.attempts,
             MAX_ATTEMPTS,
-            Exchange { number: 0, broker, sent: since, ended, failure: Some(failure), epoch },
+            Exchange { number: 0, broker, sent: since, ended, failure: Some(failure), is_resend: false, epoch },
         );
         if failure == Failure::Dropped {
             self.step(since, StepKind::Unreachable, Whom::at(endpoint, broker), None);
@@ -286,12 +289,30 @@ impl Stall {
             && earlier().all(|attempt| attempt.ended != Time::NEVER)
     }
 
+    /// Whether the request has a new batch, and went out only when every earlier one had failed.
+    pub fn moves_on_with(&self, sent: Sent) -> bool {
+        self.attempts.iter().all(|attempt| match attempt.number.cmp(&sent.number) {
+            Ordering::Less => attempt.ended <= sent.at,
+            Ordering::Equal => !attempt.is_resend,
+            Ordering::Greater => true,
+        })
+    }
+
     fn note_attempt(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {
         let broker = cluster.brokers.id_of(sent.endpoint);
+        let is_resend = matches!(payload, Payload::Batch(batch) if self.held.has(&batch));
         keep_ends(
             &mut self.attempts,
             MAX_ATTEMPTS,
-            Exchange { number: sent.number, broker, sent: sent.at, ended: Time::NEVER, failure: None, epoch: None },
+            Exchange {
+                number: sent.number,
+                broker,
+                sent: sent.at,
+                ended: Time::NEVER,
+                failure: None,
+                is_resend,
+                epoch: None,
+            },
         );
         self.step(sent.at, StepKind::Sent, Whom::at(sent.endpoint, broker), None);
         self.hold_up(payload);
@@ -303,7 +324,15 @@ impl Stall {
     fn end_attempt(&mut self, sent: Sent, failure: Failure, cluster: &Cluster, now: Time) -> Option<BrokerId> {
         let (broker, epoch) =
             (cluster.brokers.id_of(sent.endpoint), cluster.leader(self.key).and_then(|leader| leader.epoch));
-        let ended = Exchange { number: sent.number, broker, sent: sent.at, ended: now, failure: Some(failure), epoch };
+        let ended = Exchange {
+            number: sent.number,
+            broker,
+            sent: sent.at,
+            ended: now,
+            failure: Some(failure),
+            is_resend: false,
+            epoch,
+        };
         match self.attempts.iter_mut().rfind(|attempt| attempt.number == sent.number) {
             Some(attempt) => *attempt = ended,
             None => keep_ends(&mut self.attempts, MAX_ATTEMPTS, ended),

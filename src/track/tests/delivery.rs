@@ -44,6 +44,30 @@ fn records_that_expire_unsent_fail_the_gate_and_those_that_wait_pass_it() {
 }
 
 #[test]
+fn a_pause_just_longer_than_a_records_life_does_not_pass() {
+    for (oldest, exit) in [(280, 2), (20, 0)] {
+        let sim = Sim::new();
+        let [mut old, new] = sim.producer("c");
+        for _ in 0..30 {
+            sim.wait(9);
+            old.succeed(sim.batch(), 1);
+        }
+        let ms = sim.ms();
+        crash(&sim, "librdkafka", [old, new]).succeed(sim.batch_from(ms + oldest), 5);
+        sim.wait(2000);
+        assert_eq!(gate(&sim), exit);
+    }
+}
+
+#[test]
+fn nor_does_one_in_which_the_producer_leaves() {
+    let sim = Sim::new();
+    crash(&sim, "librdkafka", sim.producer("c")).client_closes();
+    sim.wait(60_000);
+    assert_eq!(gate(&sim), 2);
+}
+
+#[test]
 fn an_app_that_waits_for_each_record_has_dropped_none() {
     let sim = Sim::new();
     let [mut old, new] = sim.producer("c");
@@ -57,6 +81,23 @@ fn an_app_that_waits_for_each_record_has_dropped_none() {
     new.succeed(blocked_on, 5);
     new.produce_to(&[(1, sim.batch())]);
     new.answer(0);
+    assert_eq!((delivery(&sim).records_maybe_dropped, gate(&sim)), (Some(false), 0));
+}
+
+#[test]
+fn batches_that_are_sent_again_in_another_order_are_not_given_up() {
+    let sim = Sim::new();
+    let [mut old, mut new] = sim.producer("c");
+    new.introduce("apache-kafka-java");
+    let batches = [0, 300, 600].map(|ms| {
+        sim.at(ms);
+        let batch = sim.batch();
+        old.produce(batch);
+        batch
+    });
+    sim.at(30_000);
+    old.client_closes();
+    batches.into_iter().rev().for_each(|batch| new.succeed(batch, 5));
     assert_eq!((delivery(&sim).records_maybe_dropped, gate(&sim)), (Some(false), 0));
 }
 
