@@ -48,9 +48,13 @@ use support::frames;
 
 pub use cli::main;
 
-/// For this package's own benchmarks. It may change in any release.
+/// For this package's own benchmarks, and its model of a cluster. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::track::{Connection, METADATA_TURN_BYTES, Read, Settings, Time, Tracker, Turn};
+    pub use crate::diagnose::{Diagnosis, Filter, Thresholds};
+    pub use crate::event::{Event, Origin, Run, Timestamp};
+    pub use crate::pipeline::Pipeline;
+    pub use crate::report::parse_line;
+    pub use crate::track::{Connection, EndpointId, METADATA_TURN_BYTES, Read, Settings, Time, Tracker, Turn};
     pub use crate::wire::{Api, HostPort, Progress, RequestScanner, ResponseScanner};
 }

@@ -1,7 +1,7 @@
 //! Scores the wide runs by time: how much of what an app felt was reported, and the other way round.
 
-use crate::harness::spans::Spans;
 use crate::harness::wide::{CALM, Recording};
+use crate::support::spans::Spans;
 
 const TARGET: f64 = 95.0;
 /// Pauses this long are also counted one by one, and printed to stderr if they are missed.

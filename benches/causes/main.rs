@@ -1,112 +1,73 @@
-//! The scoreboard of causes against injected truth: `cargo bench --bench causes [-- OPTIONS]`.
+//! The lab: `cargo bench --bench causes [-- OPTIONS]`. `docs/lab.md` describes it.
 //!
-//! `--seeds 1,2` chooses the schedules, `--capture` runs them under `tcpdump` with no proxy, and `--again`
-//! scores their saved logs without a cluster.
+//! `--seeds 1,2,3` chooses the runs, `--faults Crash,Firewall` plays only those, and `--again` scores the saved
+//! runs without a cluster.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/kafka/harness/mod.rs"]
 mod harness;
+#[path = "../../tests/diagnosis/scoring/mod.rs"]
+mod scoring;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod cluster;
+mod lab;
+mod load;
+mod network;
+mod pods;
+mod recording;
+mod twins;
+
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use harness::causes::{
-    recording,
-    score::{NEVER, Score, Witness},
-};
-use harness::tcpdump::Viewpoint;
 use harness::{namespace, tools};
+use scoring::faults::Fault;
+use scoring::saved::Run;
+use scoring::tables;
 
-/// A heading, and the casts that are scored under it.
-type Column = (&'static str, &'static [&'static str]);
-const BEHIND_PROXIES: [Column; 3] =
-    [("Many clients", &["many"]), ("Lone client", &["lone"]), ("Both", &["many", "lone"])];
-
-fn main() -> ExitCode {
-    let arguments: Vec<String> = std::env::args().collect();
-    let seeds = arguments.iter().skip_while(|argument| *argument != "--seeds").nth(1).map_or("1,2", String::as_str);
-    let folder = tools::cache().join("causes");
-    let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
-    let (viewpoint, witnesses, columns): (_, &[Witness], &[Column]) = if has("--capture") {
-        (Viewpoint::Capture, &[Witness::None], &[("From a capture", &["captured"])])
-    } else {
-        (Viewpoint::Proxy, &[Witness::None, Witness::Own, Witness::Standalone], &BEHIND_PROXIES)
-    };
-    if !has("--again") {
-        if let Some(status) = namespace::run_program_inside() {
-            return status;
-        }
-        std::fs::create_dir_all(&folder).unwrap();
-        seeds.split(',').for_each(|seed| recording::record(seed.parse().unwrap(), viewpoint, &folder));
-    }
-    let mut all_met = true;
-    for &witness in witnesses {
-        let of = |casts: &[&str]| {
-            Score::of(&folder, witness, |name| {
-                name.split_once('-')
-                    .is_some_and(|(seed, cast)| seeds.split(',').any(|s| s == seed) && casts.contains(&cast))
-            })
-        };
-        let scores: Vec<Score> = columns.iter().map(|(_, casts)| of(casts)).collect();
-        let whole = scores.last().unwrap();
-        whole.mistakes.iter().for_each(|mistake| eprintln!("{witness:?}: {mistake}"));
-        println!("\n## Witness: {witness:?}\n\n| Injected | Reported | Times |\n|---|---|--:|");
-        for ((injected, reported), times) in &whole.confusion {
-            println!("| {injected} | {reported} | {times} |");
-        }
-        all_met &= print_targets(columns, &scores, witness);
-    }
-    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+fn option(name: &str) -> Option<String> {
+    std::env::args().skip_while(|argument| argument != name).nth(1)
 }
 
-/// Returns whether all were met.
-fn print_targets(columns: &[Column], scores: &[Score], witness: Witness) -> bool {
-    let headings: Vec<&str> = columns.iter().map(|(heading, _)| *heading).collect();
-    println!("\n| Measure | Target | {} |\n|---|---|{}", headings.join(" | "), "--:|".repeat(columns.len()));
-    let mut all_met = true;
-    let mut row = |measure: &str, target: &str, judge: &dyn Fn(&Score) -> (String, bool)| {
-        let cells = scores.iter().map(judge).map(|(figure, met)| {
-            all_met &= met;
-            if met { figure } else { figure + ": **missed**" }
-        });
-        println!("| {measure} | {target} | {} |", cells.collect::<Vec<_>>().join(" | "));
-    };
-    let share = |part: f64, score: &Score, met: fn(f64) -> bool| {
-        let percent = 100.0 * part / score.paused_s;
-        (format!("{percent:.1}%"), met(percent))
-    };
-    row("Costly faults with the right kind and broker", "95%", &|score| {
-        (format!("{} of {}", score.found, score.costly), score.found * 100 >= score.costly * 95)
-    });
-    row("Faults that name an untouched broker", "none", &|score| (score.innocents.to_string(), score.innocents == 0));
-    row("Paused time charged to the right fault", "95%", &|score| share(score.right_fault_s, score, |p| p >= 95.0));
-    row("Time charged to the wrong one of client and cluster", "under 2%", &|score| {
-        share(score.wrong_party_s, score, |percent| percent < 2.0)
-    });
-    row("Faults and findings while undisturbed", "none", &|score| (score.in_calm.to_string(), score.in_calm == 0));
-    let unknown = "Paused time charged to `unknown`";
-    if witness == Witness::None {
-        row(unknown, "", &|score| share(score.unknown_s, score, |_| true));
-    } else {
-        row(unknown, "5%", &|score| share(score.unknown_s, score, |percent| percent <= 5.0));
-        row("Elections timed within 150 ms of the controllers' log", "all", &|score| {
-            let mut errors = score.election_errors_ms.clone();
-            errors.sort_unstable();
-            let (good, median) = (errors.iter().filter(|error| **error <= 150).count(), errors[errors.len() / 2]);
-            (format!("{good} of {}, median {median} ms", errors.len()), good == errors.len())
+fn main() -> ExitCode {
+    let folder_of = |seed: &str| tools::cache().join("lab").join(seed);
+    // Each run has namespaces of its own, and so a process of its own.
+    if let Some(seed) = option("--record") {
+        return namespace::run_program_inside().unwrap_or_else(|| {
+            let named =
+                |list: String| list.split(',').map(|name| serde_json::from_value(name.into()).unwrap()).collect();
+            let faults: Vec<Fault> = option("--faults").map_or(Fault::ALL.to_vec(), named);
+            if recording::record(seed.parse().unwrap(), &faults, &folder_of(&seed)) {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            }
         });
     }
-    row(
-        "Longest time from a lost quorum to `no_election`",
-        if witness == Witness::None { "" } else { "15 s" },
-        &|score| {
-            let longest = *score.no_election_after_ms.iter().max().unwrap();
-            let figure =
-                if longest == NEVER { "never".to_owned() } else { format!("{:.1} s", longest as f64 / 1000.0) };
-            (figure, witness == Witness::None || longest <= 15_000)
-        },
-    );
-    row("Paused time", "", &|score| (format!("{:.0} s", score.paused_s), true));
-    all_met
+    let (seeds, mut scores, mut runs, mut all_met) =
+        (option("--seeds").unwrap_or("1,2,3".to_owned()), BTreeMap::new(), Vec::new(), true);
+    for seed in seeds.split(',') {
+        if !std::env::args().any(|argument| argument == "--again") {
+            let mut record = std::process::Command::new(std::env::current_exe().unwrap());
+            all_met &= record.args(std::env::args().skip(1)).args(["--record", seed]).status().unwrap().success();
+        }
+        let folder = folder_of(seed);
+        recording::read_captures(&folder);
+        let run = Run::read(&folder);
+        let (load, faults, apps) = (&run.load, run.truth.leads().count(), run.truth.apps.len());
+        let verdict = if load.is_saturated() { " It was saturated, so the run proves little." } else { "" };
+        println!(
+            "Run {seed}: {faults} faults and {apps} apps. The machine was {:.0}% busy in calm, and woke a thread {:.1} ms late.{verdict}",
+            load.busy_in_calm * 100.0,
+            load.late_ms
+        );
+        all_met &= !load.is_saturated();
+        run.score(&folder, &mut scores);
+        runs.push(run);
+    }
+    all_met &= tables::print(&Vec::from_iter(scores.iter().map(|(view, score)| (format!("{view:?}"), score))));
+    all_met &= twins::print(&runs);
+    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -105,13 +105,12 @@ impl Contender {
     }
 
     pub fn forwarding(load: &Load, flags: &str) -> Self {
+        Self::forwarding_with("leaderlens", BINARY, load, flags)
+    }
+
+    pub fn forwarding_with(name: &str, binary: &str, load: &Load, flags: &str) -> Self {
         let port = free_ports(1);
-        Self::leaderlens(
-            "leaderlens",
-            port,
-            pinned(BINARY),
-            &format!("--forward {port}=127.0.0.1:{} {flags}", load.sink_port),
-        )
+        Self::leaderlens(name, port, pinned(binary), &format!("--forward {port}=127.0.0.1:{} {flags}", load.sink_port))
     }
 
     pub fn rewriting(load: &Load) -> Self {

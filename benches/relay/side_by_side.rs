@@ -82,13 +82,20 @@ pub fn tls(rounds: usize) {
     let authority = Authority::new(folder.path(), "ca");
     let (load, ca) = (Load::start(Some(&authority.issue("sink", &["127.0.0.1"]))), authority.file.display());
     let server = format!("127.0.0.1:{} ssl verify required ca-file {ca}", load.sink_port);
-    let mut contenders = [
+    let flags = format!("--broker-tls-ca {ca}");
+    let mut contenders = vec![
         Contender::haproxy("HAProxy", HAPROXY_COPYING, &[(free_ports(1), server)]),
-        Contender::forwarding(&load, &format!("--broker-tls-ca {ca}")),
+        Contender::forwarding(&load, &flags),
     ];
+    contenders.extend(
+        crate::option("--beside").map(|binary| Contender::forwarding_with("other build", &binary, &load, &flags)),
+    );
     let workloads = Workload::chosen();
     let rows = compare(&load, &mut contenders, &workloads, rounds * SHORT_ROUNDS, SHORT_ROUND);
     print_ratios("leaderlens ÷ HAProxy", &workloads, &rows[1], &rows[..1]);
+    if rows.len() > 2 {
+        print_ratios("leaderlens ÷ other build", &workloads, &rows[1], &rows[2..]);
+    }
     print_peak(&contenders[1]);
 }
 

@@ -1,8 +1,8 @@
 //! A transactional producer and a committing consumer, whose coordinator is killed.
 
-use crate::harness::spans::Spans;
 use crate::harness::tcpdump::Viewpoint;
 use crate::harness::wide::{self, COMMITTING, Fault, TRANSACTIONAL};
+use crate::support::spans::Spans;
 use crate::support::wait_until;
 use crate::turn;
 

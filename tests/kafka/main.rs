@@ -7,7 +7,6 @@ mod support;
 
 mod advice;
 mod captures;
-mod causes;
 mod clock;
 mod coordinators;
 mod deployments;

@@ -129,7 +129,7 @@ fn elections_a_new_topic_and_flapping_get_their_verdicts_and_calm_gets_none() {
         wait_until("broker 2 to be replaced", || watch.proxy.api("partitions")["items"][0]["leader"] != 2);
         cluster.signal_node(2, Signal::CONT);
         cluster.operator.wait_until_settled("t");
-        watch.producer.wait_for_progress(1);
+        wait_until("broker 2 to lead again", || watch.proxy.api("partitions")["items"][0]["leader"] == 2);
     }
     let flapping = watch.proxy.wait_for_event("finding", |finding| finding["kind"] == "flapping_broker");
     assert_eq!(flapping["broker"], 2);

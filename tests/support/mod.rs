@@ -8,6 +8,7 @@ pub mod packets;
 pub mod peer;
 pub mod process;
 pub mod proxy;
+pub mod spans;
 
 use std::net::{SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};

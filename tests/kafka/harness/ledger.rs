@@ -42,6 +42,10 @@ impl Ledger {
         Self::of(handed, &reader.messages())
     }
 
+    pub fn missing(&self) -> Vec<Message> {
+        self.0.iter().filter(|(_, copies)| *copies == 0).map(|(record, _)| *record).collect()
+    }
+
     /// Of the records that were handed over then.
     pub fn damage(&self, during: &Range<i64>) -> Damage {
         let copies = || self.0.iter().filter(|(record, _)| during.contains(&record.sent)).map(|(_, copies)| *copies);

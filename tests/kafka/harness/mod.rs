@@ -2,9 +2,7 @@
 #![allow(dead_code, clippy::unwrap_used, reason = "each target uses a part of it, and fails by panicking")]
 
 pub mod advice;
-pub mod causes;
 pub mod cluster;
-pub mod controller_log;
 pub mod driver;
 pub mod faults;
 pub mod kdc;
@@ -13,7 +11,6 @@ pub mod namespace;
 pub mod operator;
 pub mod pauses;
 pub mod soak;
-pub mod spans;
 pub mod tcpdump;
 pub mod tools;
 pub mod undisturbed;

@@ -66,6 +66,23 @@ impl Operator {
         wait_until("a reassignment to finish", || self.describe(topic)[partition].replicas == replicas);
     }
 
+    /// Reassigns all the topics' partitions at once. Each has a list of replicas for each partition.
+    pub fn lay_out(&mut self, topics: &[(&str, &[Vec<i32>])]) {
+        for (topic, layout) in topics {
+            let differing = self.describe(topic).into_iter().zip(*layout).enumerate();
+            for (index, (_, replicas)) in differing.filter(|(_, (held, replicas))| held.replicas != **replicas) {
+                wait_until("a reassignment to be accepted", || {
+                    self.run(&format!("reassign {topic} {index} {}", joined(replicas))).is_ok()
+                });
+            }
+        }
+        for (topic, layout) in topics {
+            wait_until("reassignments to finish", || {
+                self.describe(topic).iter().map(|held| &held.replicas).eq(*layout)
+            });
+        }
+    }
+
     /// Makes `broker` the first replica, and holds a preferred election.
     pub fn move_leader(&mut self, topic: &str, partition: usize, broker: i32) {
         let mut replicas = self.describe(topic).swap_remove(partition).replicas;
@@ -79,6 +96,14 @@ impl Operator {
         wait_until(&format!("broker {expected} to lead {topic}/{partition}"), || {
             self.run(&format!("elect {kind} {topic} {partition}")).is_ok()
                 && self.describe(topic)[partition].leader == expected
+        });
+    }
+
+    /// Holds an unclean election, if that is what it takes.
+    pub fn revive(&mut self, topic: &str, partition: usize, broker: i32) {
+        wait_until(&format!("broker {broker} to lead {topic}/{partition}"), || {
+            let _not_needed = self.run(&format!("elect UNCLEAN {topic} {partition}"));
+            self.describe(topic)[partition].leader == broker
         });
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::driver::Message;
-use super::spans::Spans;
+use crate::support::spans::Spans;
 
 const FELT_MICROS: i64 = 50_000;
 

@@ -10,10 +10,10 @@ use serde_json::Value;
 use super::cluster::{Cluster, Listener};
 use super::driver::{Client, Driver, Library, Message, Pace, java};
 use super::pauses::{self, span_of};
-use super::spans::Spans;
 use super::tcpdump::{Tcpdump, Viewpoint};
 use crate::support::process::{Signal, run};
 use crate::support::proxy::{BINARY, Proxy};
+use crate::support::spans::Spans;
 use crate::support::{free_ports, sleep_ms, unix_micros};
 
 const PARTITIONS: i32 = 24;

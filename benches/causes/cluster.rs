@@ -1,0 +1,154 @@
+//! Brokers and a dedicated controller, each on a host of its own and known by name.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::harness::cluster::{PASSWORD, USER};
+use crate::harness::operator::Operator;
+use crate::harness::tools;
+use crate::network::{Host, Network};
+use crate::support::process::{Process, Signal};
+use crate::support::wait_until;
+
+pub const CONTROLLER: i32 = 100;
+pub const CLIENT_PORT: u16 = 9092;
+/// For replication, the probe, the witness and the lab's own admin client.
+pub const PEER_PORT: u16 = 9093;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Login {
+    None,
+    Plain,
+}
+
+pub struct Cluster {
+    pub operator: Operator,
+    /// Beside the brokers.
+    pub operators_host: Host,
+    pub hosts: BTreeMap<i32, Host>,
+    nodes: BTreeMap<i32, Process>,
+    login: Login,
+    /// Kafka's coordinators fail unless their settings agree with their topics.
+    coordinator_partitions: i32,
+    folder: PathBuf,
+}
+
+pub fn client_name(broker: i32) -> String {
+    format!("kafka-{broker}.lab")
+}
+
+fn peer_name(node: i32) -> String {
+    if node == CONTROLLER { "controller.lab".to_owned() } else { format!("peer-{node}.lab") }
+}
+
+pub fn bootstrap() -> String {
+    [1, 2, 3].map(|broker| format!("{}:{CLIENT_PORT}", client_name(broker))).join(",")
+}
+
+pub fn peers() -> String {
+    [1, 2, 3].map(|broker| format!("{}:{PEER_PORT}", peer_name(broker))).join(",")
+}
+
+impl Cluster {
+    pub fn start(brokers: i32, login: Login, network: &mut Network, folder: &Path) -> Self {
+        let ids = || [CONTROLLER].into_iter().chain(1..=brokers);
+        let hosts = ids().map(|node| (node, new_host(node, network))).collect();
+        let operators_host = Host::new("operator", "10.77.1.200".to_owned());
+        let operator = operators_host.run(|| Operator::start(&peers(), folder));
+        let (nodes, folder) = (BTreeMap::new(), folder.to_owned());
+        let mut cluster =
+            Self { operator, operators_host, hosts, nodes, login, coordinator_partitions: brokers, folder };
+        ids().for_each(|node| cluster.launch(node));
+        ids().for_each(|node| cluster.wait_until_up(node));
+        cluster
+    }
+
+    pub fn brokers(&self) -> Vec<i32> {
+        self.nodes.keys().copied().filter(|node| *node != CONTROLLER).collect()
+    }
+
+    pub fn start_node(&mut self, node: i32) {
+        self.launch(node);
+        self.wait_until_up(node);
+    }
+
+    /// Returns its id.
+    pub fn add_broker(&mut self, network: &mut Network) -> i32 {
+        let id = self.hosts.len() as i32;
+        self.hosts.insert(id, new_host(id, network));
+        self.start_node(id);
+        id
+    }
+
+    pub fn readdress(&mut self, broker: i32, network: &mut Network) {
+        let host = self.hosts.get_mut(&broker).unwrap();
+        let last: u8 = host.address.rsplit('.').next().unwrap().parse().unwrap();
+        host.readdress(format!("10.77.1.{}", last + 10));
+        publish(broker, host, network);
+    }
+
+    pub fn end_node(&mut self, node: i32, signal: Signal) {
+        self.nodes.remove(&node).unwrap().end_with(signal);
+    }
+
+    pub fn signal_node(&self, node: i32, signal: Signal) {
+        self.nodes[&node].signal(signal);
+    }
+
+    fn wait_until_up(&mut self, node: i32) {
+        let address = (self.hosts[&node].address.as_str(), if node == CONTROLLER { 9094 } else { PEER_PORT });
+        wait_until(&format!("node {node} to join"), || {
+            assert_eq!(self.nodes.get_mut(&node).unwrap().exited(), None, "node {node} ended");
+            std::net::TcpStream::connect(address).is_ok()
+                && (node == CONTROLLER || self.operator.brokers().contains(&node))
+        });
+    }
+
+    fn launch(&mut self, node: i32) {
+        let file = self.folder.join(format!("node{node}.properties"));
+        // Niced, so that a node which is starting does not starve the apps being timed.
+        let mut command = Command::new("nice");
+        command.args(["-n", "5", "java"]).args(tools::java_arguments("Node")).arg(&file);
+        if !file.exists() {
+            std::fs::write(&file, self.properties(node)).unwrap();
+            command.args(["format", "-t", "bGVhZGVybGVucy10ZXN0cw", "-c"]).arg(&file);
+        }
+        let prefix = self.folder.join(format!("node{node}"));
+        self.nodes.insert(node, self.hosts[&node].run(|| Process::spawn(&mut command, &prefix)));
+    }
+
+    fn properties(&self, node: i32) -> String {
+        let (client, peer) = (client_name(node), peer_name(node));
+        let role = match node {
+            CONTROLLER => format!(
+                "controller\nlisteners=CONTROLLER://0.0.0.0:9094\nadvertised.listeners=CONTROLLER://{peer}:9094"
+            ),
+            _ => format!(
+                "broker\nlisteners=CLIENT://0.0.0.0:{CLIENT_PORT},PEER://0.0.0.0:{PEER_PORT}\n\
+                 advertised.listeners=CLIENT://{client}:{CLIENT_PORT},PEER://{peer}:{PEER_PORT}"
+            ),
+        };
+        let protocol = if self.login == Login::Plain { "SASL_PLAINTEXT" } else { "PLAINTEXT" };
+        let partitions = self.coordinator_partitions;
+        format!(
+            "node.id={node}\nprocess.roles={role}\nlog.dirs={}\n\
+             offsets.topic.num.partitions={partitions}\ntransaction.state.log.num.partitions={partitions}\n\
+             listener.security.protocol.map=CLIENT:{protocol},PEER:PLAINTEXT,CONTROLLER:PLAINTEXT\n\
+             listener.name.client.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}=\"{PASSWORD}\";\n{}",
+            self.folder.join(format!("data{node}")).display(),
+            include_str!("node.properties")
+        )
+    }
+}
+
+fn new_host(node: i32, network: &mut Network) -> Host {
+    let host = Host::new(&format!("node{node}"), format!("10.77.1.{node}"));
+    publish(node, &host, network);
+    host
+}
+
+fn publish(node: i32, host: &Host, network: &mut Network) {
+    network.names.extend([client_name(node), peer_name(node)].map(|name| (name, host.address.clone())));
+    network.publish_names(None);
+}

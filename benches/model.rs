@@ -1,0 +1,45 @@
+//! The model's scoreboard, and how true to the lab it is: `cargo bench --bench model [-- --seeds 0..2000]`.
+#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+#[path = "../tests/diagnosis/model/mod.rs"]
+mod model;
+#[path = "../tests/diagnosis/scoring/mod.rs"]
+mod scoring;
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use scoring::saved::Run;
+use scoring::tables;
+
+const RUNS_OF_EACH: u64 = 15;
+
+fn main() -> ExitCode {
+    let seeds = std::env::args().skip_while(|argument| argument != "--seeds").nth(1).unwrap_or("0..1000".to_owned());
+    let (first, end) = seeds.split_once("..").expect("write the seeds as FIRST..END");
+    let (seeds, began) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), Instant::now());
+    let score = model::score(seeds.clone());
+    let runs = seeds.count();
+    println!("{runs} runs, at {:.0} a minute on one core.", runs as f64 * 60.0 / began.elapsed().as_secs_f64());
+    let never_wrong = tables::print(&[("Model".to_owned(), &score)]);
+
+    let lab = Run::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/lab/1"));
+    let comparisons = model::calibration::compare(&lab.truth, |_| true, RUNS_OF_EACH);
+    println!("\n| Fault | App | Longest wait in the lab | In the model: median | Range |\n|---|---|--:|--:|--:|");
+    for comparison in &comparisons {
+        let [real, median, least, most] =
+            [comparison.real, comparison.median(), comparison.modelled[0], *comparison.modelled.last().unwrap()]
+                .map(|micros| micros as f64 / 1e6);
+        let mark = if comparison.is_within_a_fifth() { "" } else { ": **missed**" };
+        println!(
+            "| {:?} | {} | {real:.1} s | {median:.1} s{mark} | {least:.1} to {most:.1} s |",
+            comparison.fault, comparison.app
+        );
+    }
+    let close = comparisons.iter().filter(|comparison| comparison.is_within_a_fifth()).count();
+    println!("\n{close} of {} are within 20%.", comparisons.len());
+    if never_wrong && close == comparisons.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
