@@ -8,13 +8,14 @@ mod scoring;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use scoring::saved::Run;
+use scoring::saved::{self, Run};
 use scoring::tables;
 
+/// The saved runs that are laid out as the model is.
+const FIRST_SHAPE: [u64; 2] = [1, 4];
 const RUNS_OF_EACH: u64 = 15;
 
 fn main() -> ExitCode {
@@ -26,8 +27,9 @@ fn main() -> ExitCode {
     println!("{runs} runs, at {:.0} a minute on one core.", runs as f64 * 60.0 / began.elapsed().as_secs_f64());
     let never_wrong = tables::print(&[("Model".to_owned(), &score)]);
 
-    let lab = Run::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/lab/1"));
-    let comparisons = model::calibration::compare(&lab.truth, |_| true, RUNS_OF_EACH);
+    let labs = FIRST_SHAPE.map(|seed| Run::read(&saved::fixture(seed)));
+    let comparisons =
+        Vec::from_iter(labs.iter().flat_map(|lab| model::calibration::compare(&lab.truth, |_| true, RUNS_OF_EACH)));
     println!("\n| Fault | App | Longest wait in the lab | In the model: median | Range |\n|---|---|--:|--:|--:|");
     for comparison in &comparisons {
         let [real, median, least, most] =

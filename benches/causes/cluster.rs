@@ -89,7 +89,10 @@ impl Cluster {
     }
 
     pub fn end_node(&mut self, node: i32, signal: Signal) {
-        self.nodes.remove(&node).unwrap().end_with(signal);
+        let mut process = self.nodes.remove(&node).unwrap();
+        process.signal(signal);
+        // To wait for it in the usual way would close its input, at which a node halts.
+        wait_until("a node to end", || process.exited().is_some());
     }
 
     pub fn signal_node(&self, node: i32, signal: Signal) {

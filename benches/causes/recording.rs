@@ -47,7 +47,9 @@ pub fn record(seed: u64, faults: &[Fault], folder: &Path) -> bool {
         settings,
         folder: scratch.path(),
     };
-    let eager = [&EAGER[..], &["socket.connection.setup.timeout.ms=500", "metadata.max.age.ms=500"]].concat();
+    let eager =
+        [&EAGER[..], &["socket.connection.setup.timeout.ms=500", "metadata.max.age.ms=500", "driver.dns.ttl=0"]]
+            .concat();
     let probe = lab
         .cluster
         .operators_host

@@ -1,13 +1,58 @@
-//! Today's diagnosis on the model and on saved runs. It must do no worse than it has done.
+//! Today's diagnosis on the model and on saved runs of the lab. A change that betters a figure lowers its bound here.
+
+use std::collections::BTreeMap;
 
 use crate::model;
+use crate::scoring::faults::Fault;
+use crate::scoring::saved::{Run, fixture};
+use crate::scoring::score::{Score, View};
+
+/// How many faults were costly, how many of them got no sharp answer, and how many statements were wrong.
+type Figures = [u32; 3];
+
+fn figures(score: &Score) -> Figures {
+    let grades = score.totals();
+    [grades.iter().sum(), grades[1..].iter().sum(), score.mistakes.len() as u32]
+}
+
+fn is_no_worse(figures: Figures, bounds: Figures) -> bool {
+    figures[0] == bounds[0] && figures[1] <= bounds[1] && figures[2] <= bounds[2]
+}
 
 #[test]
 fn a_seed_always_gives_the_same_run() {
-    let told = |seed| {
-        let (truth, log) = model::run(seed);
-        serde_json::to_string(&(truth, Vec::from_iter(log.iter().map(|(_, event)| format!("{event:?}"))))).unwrap()
-    };
+    let told = |seed| (serde_json::to_string(&model::run(seed).0).unwrap(), model::score(seed..seed + 1).mistakes);
     assert_eq!(told(1), told(1));
     assert_ne!(told(1), told(2));
+}
+
+#[test]
+fn the_models_runs_are_read_no_worse() {
+    let figures = figures(&model::score(0..20));
+    assert!(is_no_worse(figures, [20, 15, 44]), "{figures:?}");
+}
+
+#[test]
+fn saved_runs_are_read_no_worse() {
+    // Alone, with the witness, and from a capture.
+    let cases =
+        [(1, "java", [[24, 17, 44], [24, 15, 35], [23, 18, 47]]), (4, "kafka-go", [[2, 1, 1], [2, 0, 0], [2, 1, 1]])];
+    let worse = cases.into_iter().filter_map(|(seed, app, bounds)| {
+        let (mut run, mut scores) = (Run::read(&fixture(seed)), BTreeMap::new());
+        run.truth.apps.retain(|each| each.name == app);
+        run.score(&fixture(seed), &mut scores);
+        let views = [View::Alone, View::Witnessed, View::Captured].map(|view| figures(&scores[&view]));
+        views.iter().zip(bounds).any(|(figures, bounds)| !is_no_worse(*figures, bounds)).then_some((app, views))
+    });
+    assert_eq!(Vec::from_iter(worse), []);
+}
+
+#[test]
+fn the_models_pauses_are_those_of_the_lab() {
+    let is_wanted = |fault| [Fault::DeadFollower, Fault::PowerLoss, Fault::ShortPause].contains(&fault);
+    let comparisons = model::calibration::compare(&Run::read(&fixture(1)).truth, is_wanted, 3);
+    assert_eq!(comparisons.len(), 6);
+    for comparison in comparisons {
+        assert!(comparison.is_within_a_fifth(), "{:?} of {}", comparison.fault, comparison.app);
+    }
 }

@@ -97,7 +97,7 @@ impl Setup {
             session_timeout: 9 * SECOND,
             replica_lag: 30 * SECOND,
             round_trip: MILLI / 5,
-            propagation: 200 * MILLI,
+            propagation: 900 * MILLI,
             start_takes: 7 * SECOND,
             login_round_trips: 0,
             client,
@@ -114,7 +114,7 @@ impl Setup {
             replica_lag: random.i64(10 * SECOND..=30 * SECOND),
             // As likely in each decade from 0.1 to 150 ms.
             round_trip: (100.0 * 1500_f64.powf(random.f64())) as i64,
-            propagation: random.i64(10 * MILLI..=300 * MILLI),
+            propagation: random.i64(10 * MILLI..=900 * MILLI),
             start_takes: random.i64(3 * SECOND..=20 * SECOND),
             login_round_trips: *random.choice(&[0, 0, 2, 3]).unwrap(),
             client: Profile::drawn(random),

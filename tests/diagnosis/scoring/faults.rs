@@ -43,7 +43,7 @@ pub struct Nature {
 faults! {
     Move: Cluster, "leader_move";
     Reassignment: Cluster, "leader_move";
-    CoordinatorMove: Cluster, "coordinator_move";
+    CoordinatorMove: Cluster, "coordinator_move" | "leader_move";
     Restart: Cluster, "broker_restart" | "broker_loss", at first "leader_move";
     RestartAtNewAddress: Cluster, "broker_restart" | "broker_loss", at first "leader_move";
     Crash: Cluster, "broker_crash" | "broker_loss";

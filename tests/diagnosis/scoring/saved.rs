@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
 use leaderlens::internals::{Origin, parse_line};
@@ -58,6 +58,11 @@ impl Run {
         }
         add(View::Merged, &apps, &Vec::from_iter(&logs));
     }
+}
+
+/// It has the whole truth, and the logs of a few apps.
+pub fn fixture(seed: u64) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/lab/{seed}"))
 }
 
 fn read_log(folder: &Path, name: &str) -> Log {

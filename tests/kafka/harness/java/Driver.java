@@ -44,6 +44,10 @@ public final class Driver {
     Map<String, Object> config = settings(args);
     config.put("bootstrap.servers", args[1]);
     config.put("client.id", args[3]);
+    // The JVM keeps a name's address for 30 s.
+    if (config.get("driver.dns.ttl") instanceof String seconds) {
+      java.security.Security.setProperty("networkaddress.cache.ttl", seconds);
+    }
     if (args[0].equals("produce")) {
       produce(config, args[2]);
     } else if (config.containsKey("application.id")) {
