@@ -222,7 +222,7 @@ impl ClusterChecks {
             );
         } else if self.under_replicated_since.is_some_and(|since| now.since(since) >= thresholds.settle_time) {
             let example =
-                cluster.under_replicated.iter().next().and_then(|place| Some((place, cluster.partitions.get(place)?)));
+                cluster.under_replicated.iter().min().and_then(|place| Some((place, cluster.partitions.get(place)?)));
             let example = example.map_or(String::new(), |((topic, index), partition)| {
                 format!(
                     ", such as {topic}/{index} with ISR {} of replicas {}",

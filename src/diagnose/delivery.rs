@@ -11,6 +11,8 @@ pub struct Risks {
     expired: Option<RecordsAtRisk>,
     unaccounted: Option<RecordsAtRisk>,
     long_write_stalls: LongStalls,
+    /// Write stalls that ended at another broker.
+    elections: u64,
 }
 
 /// Stalls in which a record could have been dropped.
@@ -33,6 +35,8 @@ impl Risks {
 
     pub fn add_stall(&mut self, stall: &Stall) {
         let lasted = stall.followed_until().since(stall.head.start);
+        let has_moved = stall.to_broker.is_some() && stall.to_broker != stall.head.from_broker;
+        self.elections += u64::from(stall.head.role == Role::Produce && has_moved);
         if stall.head.role == Role::Produce && lasted >= SHORTEST_RECORD_LIFE {
             let this = if stall.outcome == Outcome::Open { LongStalls::SomeLeftOpen } else { LongStalls::AllEnded };
             self.long_write_stalls = self.long_write_stalls.max(this);
@@ -41,6 +45,7 @@ impl Risks {
 
     pub fn absorb(&mut self, other: Self) {
         self.written_twice = self.written_twice.saturating_add(other.written_twice);
+        self.elections += other.elections;
         other.expired.iter().chain(&other.unaccounted).for_each(|at_risk| self.add(at_risk));
         self.long_write_stalls = self.long_write_stalls.max(other.long_write_stalls);
     }
@@ -55,6 +60,10 @@ impl Risks {
         let uncounted = self.expired.as_ref().or(self.unaccounted.as_ref()).map(in_words).or_else(|| {
             let reasons = [
                 (settings.acks == Some(0), "it writes with acks=0, so nothing says which records arrived"),
+                (
+                    settings.acks == Some(1) && self.elections > 0,
+                    "it writes with acks=1, so an election may have dropped acknowledged records",
+                ),
                 (
                     is_waiting || self.long_write_stalls == LongStalls::SomeLeftOpen,
                     "the end of one of its pauses was not seen",

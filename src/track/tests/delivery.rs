@@ -68,6 +68,21 @@ fn nor_does_one_in_which_the_producer_leaves() {
 }
 
 #[test]
+fn nor_does_an_election_under_acks_1() {
+    for (leader, exit) in [(2, 2), (1, 0)] {
+        let sim = Sim::new();
+        let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
+        (old.acks, new.acks) = (1, 1);
+        old.produce(batch);
+        old.refuse_with_hint(leader, 2);
+        sim.wait(100);
+        if leader == 1 { old } else { new }.succeed(batch, 5);
+        sim.wait(6000);
+        assert_eq!(gate(&sim), exit);
+    }
+}
+
+#[test]
 fn an_app_that_waits_for_each_record_has_dropped_none() {
     let sim = Sim::new();
     let [mut old, new] = sim.producer("c");
