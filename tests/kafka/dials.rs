@@ -106,8 +106,9 @@ fn two_addresses() -> [tempfile::NamedTempFile; 2] {
 fn of_one_names_addresses_a_frozen_one_is_passed_over() {
     namespace::inside(|| {
         let (_files, _proxy) = (two_addresses(), Proxy::start("--bootstrap kafka.test:9092 --listen 19092"));
-        let [frozen, healthy] = ["127.0.0.2:9092", "127.0.0.3:9092"].map(Broker::start_at);
-        let mut link = frozen.link(19092);
+        // The other is not up yet, so the first connection comes here whichever is tried first.
+        let frozen = Broker::start_at("127.0.0.2:9092");
+        let (mut link, healthy) = (frozen.link(19092), Broker::start_at("127.0.0.3:9092"));
         let greeting = request(0, 1, "app", &ApiVersionsRequest::default());
         link.client.send(&greeting);
         assert_eq!(healthy.accept().frame(), greeting);
