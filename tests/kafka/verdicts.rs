@@ -128,8 +128,11 @@ fn elections_a_new_topic_and_flapping_get_their_verdicts_and_calm_gets_none() {
         cluster.signal_node(2, Signal::STOP);
         wait_until("broker 2 to be replaced", || watch.proxy.api("partitions")["items"][0]["leader"] != 2);
         cluster.signal_node(2, Signal::CONT);
-        cluster.operator.wait_until_settled("t");
-        wait_until("broker 2 to lead again", || watch.proxy.api("partitions")["items"][0]["leader"] == 2);
+        // Just after its thaw it still says that it leads, so the operator may have to look again.
+        wait_until("broker 2 to lead again", || {
+            cluster.operator.wait_until_settled("t");
+            watch.proxy.api("partitions")["items"][0]["leader"] == 2
+        });
     }
     let flapping = watch.proxy.wait_for_event("finding", |finding| finding["kind"] == "flapping_broker");
     assert_eq!(flapping["broker"], 2);
