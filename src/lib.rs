@@ -55,6 +55,6 @@ pub mod internals {
     pub use crate::event::{Event, Origin, Run, Timestamp};
     pub use crate::pipeline::Pipeline;
     pub use crate::report::parse_line;
-    pub use crate::track::{Connection, EndpointId, METADATA_TURN_BYTES, Read, Settings, Time, Tracker, Turn};
+    pub use crate::track::{Connection, EndpointId, METADATA_TURN_BYTES, Read, Settings, Tcp, Time, Tracker, Turn};
     pub use crate::wire::{Api, HostPort, Progress, RequestScanner, ResponseScanner};
 }

@@ -207,7 +207,7 @@ impl Diagnosis {
                 self.cluster_checks.sign(sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
             }
             // Findings are worked out afresh.
-            Body::Finding(_) | Body::ClockStep(_) | Body::Recap(_) => {}
+            Body::Finding(_) | Body::Exchanges(_) | Body::ClockStep(_) | Body::Recap(_) => {}
         }
         if moves_leaders {
             self.cluster.sample_leaders(time);

@@ -12,7 +12,7 @@ impl Diagnosis {
     pub fn recap(&self, origin: &Origin) -> Vec<Body> {
         let Some(run) = self.history.runs.get(origin) else { return Vec::new() };
         let mut bodies =
-            vec![Body::RunStarted(Run { version: env!("CARGO_PKG_VERSION").to_owned(), routes: run.routes.clone() })];
+            vec![Body::RunStarted(Run::of_this_release(run.routes.clone()))];
         for (id, broker) in &self.cluster.brokers {
             let states = [
                 (true, BrokerState::Listed),

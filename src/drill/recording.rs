@@ -191,7 +191,7 @@ mod tests {
     fn a_sidecar_whose_events_do_not_show_acks_is_noticed() {
         let (recording, origin) = (Recording::start(&[], Vec::new()).unwrap(), Origin::default());
         for (version, is_blind) in [(env!("CARGO_PKG_VERSION"), false), ("0.1.0", true)] {
-            let started = Body::RunStarted(Run { version: version.to_owned(), routes: Vec::new() });
+            let started = Body::RunStarted(Run { version: version.to_owned(), ..Run::default() });
             recording.lock().follow(&origin, &Body::Recap(started.into()));
             assert_eq!(recording.lock().blind_to_acks.is_some(), is_blind);
         }

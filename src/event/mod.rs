@@ -3,6 +3,7 @@
 
 mod charge;
 mod delivery;
+mod exchange;
 mod finding;
 mod observation;
 mod pause;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub use charge::{Charge, Party, Reason, Slice, Slices, Why};
 pub use delivery::{RecordsAtRisk, Risk, SHORTEST_RECORD_LIFE, WireSettings};
+pub use exchange::{Exchange, Exchanges, Fate, Need};
 pub use finding::{Finding, FindingKind, FindingState};
 pub use observation::{
     Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
@@ -106,6 +108,7 @@ pub enum Body {
     Client(ClientSeen),
     Activity(Activity),
     Errors(Errors),
+    Exchanges(Exchanges),
     RecordsAtRisk(RecordsAtRisk),
     Sign(Box<Sign>),
     Sighting(Box<Sighting>),
@@ -134,6 +137,7 @@ impl Body {
             Self::Client(_) => "client",
             Self::Activity(_) => "activity",
             Self::Errors(_) => "errors",
+            Self::Exchanges(_) => "exchanges",
             Self::RecordsAtRisk(_) => "records_at_risk",
             Self::Sign(_) => "sign",
             Self::Sighting(_) => "sighting",
@@ -148,6 +152,8 @@ impl Body {
 pub struct Run {
     pub version: String,
     pub routes: Vec<String>,
+    /// Whether it writes `exchanges` events.
+    pub exchanges: bool,
 }
 
 /// What the route of a run begins with if it reads packets, and relays nothing.
@@ -155,7 +161,7 @@ pub const CAPTURE_ROUTE: &str = "capture ";
 
 impl Run {
     pub fn of_this_release(routes: Vec<String>) -> Self {
-        Self { version: env!("CARGO_PKG_VERSION").to_owned(), routes }
+        Self { version: env!("CARGO_PKG_VERSION").to_owned(), routes, exchanges: true }
     }
 
     pub fn is_capture(&self) -> bool {

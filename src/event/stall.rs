@@ -28,6 +28,13 @@ labels!(StepKind {
     ToldNoLeader = "told_no_leader",
     Rebalance = "rebalance",
     Acknowledged = "acknowledged",
+    /// The client began to connect, and had its last answer of the handshake and the login.
+    Dialled = "dialled",
+    Connected = "connected",
+    /// It paused in mid-request, left a response unread, or queued the request behind its own long poll.
+    HeldByClient = "held_by_client",
+    /// Steps are missing from here until the next.
+    Omitted = "omitted",
 });
 
 /// Declares `StallHead`, `Stall`, and `FlatStall` with the fields of both.
@@ -187,7 +194,7 @@ impl Stall {
 
     /// The client paused in mid-request or left a response unread, and nothing else was wrong.
     pub fn is_self_inflicted(&self) -> bool {
-        self.outcome == Outcome::Slow && self.blame_ms.client > 0.0
+        self.steps.iter().any(|step| step.step == StepKind::HeldByClient)
     }
 
     /// A gap may hold idle time, so it is listed but never added to a total or a percentile.

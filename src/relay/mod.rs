@@ -7,12 +7,12 @@ mod identify;
 mod listener;
 mod probe;
 mod pump;
-#[cfg(target_os = "linux")]
-mod resending;
 mod rewrite;
 mod session;
 mod settings;
 mod socket;
+#[cfg(target_os = "linux")]
+mod tcp_state;
 mod tls;
 mod transparent;
 
@@ -113,7 +113,16 @@ impl Relay {
         tokio::spawn(identify::follow_advertised_addresses(Arc::clone(&relay), forward_listeners));
         tokio::spawn(tls::follow_files(Arc::clone(&relay)));
         tokio::spawn(transparent::keep_rules_alive(Arc::clone(&relay)));
+        tokio::spawn(Arc::clone(&relay).beat());
         Ok((relay, listening))
+    }
+
+    /// A timer that fires late on this thread shows a proxy that was starved or frozen.
+    async fn beat(self: Arc<Self>) {
+        loop {
+            self.tracker.beat(self.clock.now());
+            tokio::time::sleep(crate::track::BEAT_EVERY).await;
+        }
     }
 
     /// Counts and explains a connection that the proxy ends. `about` keeps one broker's or

@@ -58,6 +58,7 @@ impl Relay {
                 if self.accepts(address, QUICK_ANSWER.min(patience)).await {
                     return;
                 }
+                self.tracker.still_unreachable(self.tracker.endpoint(address, None), self.clock.now());
             }
         };
         // For a broker that is up, and slower to accept than the quick probes allow.

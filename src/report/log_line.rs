@@ -113,6 +113,7 @@ fn read(line: &str, origin: &mut Origin) -> Result<Option<Event>, Unreadable> {
         "client" => from_str(line).map(Body::Client),
         "activity" => from_str(line).map(Body::Activity),
         "errors" => from_str(line).map(Body::Errors),
+        "exchanges" => from_str(line).map(Body::Exchanges),
         "records_at_risk" => from_str(line).map(Body::RecordsAtRisk),
         "sign" => from_str(line).map(Body::Sign),
         "sighting" => from_str(line).map(Body::Sighting),

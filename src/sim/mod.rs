@@ -223,8 +223,8 @@ pub struct Link<'a> {
 }
 
 impl Link<'_> {
-    pub fn with_path(self, is_resending: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { connection: self.connection.with_path(is_resending), ..self }
+    pub fn with_tcp(self, tcp: crate::track::Tcp) -> Self {
+        Self { connection: self.connection.with_tcp(move || Some(tcp)), ..self }
     }
 
     pub fn send<R: Request>(&mut self, version: i16, body: &R) {

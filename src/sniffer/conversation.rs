@@ -2,14 +2,15 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::listener::Listener;
 use super::own_traffic::{Sender, sender};
 use crate::capture::{Delivery, End, Loss, Mark};
 use crate::event::BlindReason;
-use crate::track::{Connection, Time};
+use crate::track::{Connection, Tcp, Time};
 use crate::wire::resync::{REQUEST_HEAD_BYTES, RequestHead, RequestSearch, Responses, find_response, is_tls};
 
 /// On a port that is not known to be Kafka's, only the beginnings of segments are looked at after this much.
@@ -37,7 +38,7 @@ enum Sight {
 
 struct Watched {
     connection: Connection,
-    is_resending: Arc<AtomicBool>,
+    tcp: Arc<Mutex<Tcp>>,
     is_reading: bool,
 }
 
@@ -83,7 +84,7 @@ impl Conversation {
                 watched.into_iter().for_each(|watched| watched.heard(from_client, has_room, now));
             }
             (Delivery::Resending(is_resending), Some(watched)) if from_client => {
-                watched.is_resending.store(is_resending, Relaxed);
+                *watched.tcp.lock() = if is_resending { Tcp::Resending } else { Tcp::Acknowledged };
             }
             (Delivery::Closed, Some(watched)) if from_client => watched.connection.client_closed(now),
             (Delivery::Closed, Some(watched)) => watched.connection.broker_closed(now),
@@ -93,7 +94,7 @@ impl Conversation {
 
     pub fn end(mut self, listener: &mut Listener, now: Time) {
         let (Some(client), Some(mut watched)) = (self.client, self.watched.take()) else { return };
-        let is_unanswered = !self.heard[client.other() as usize] && !watched.is_resending.load(Relaxed);
+        let is_unanswered = !self.heard[client.other() as usize] && *watched.tcp.lock() != Tcp::Resending;
         if is_unanswered && matches!(self.sight, Sight::Requests) && now.since(Time::ZERO) > IN_FLIGHT_AT_START {
             self.missed(listener, BlindReason::OneDirection, now);
             watched.connection.lose_sight(now);
@@ -123,12 +124,12 @@ impl Conversation {
         self.watched.get_or_insert_with(|| {
             let endpoint = tracker.endpoint(&ends[client.other() as usize].into(), None);
             dial.into_iter().for_each(|began| tracker.dialled(endpoint, true, began, began));
-            let is_resending = Arc::new(AtomicBool::new(false));
-            let probe = Arc::clone(&is_resending);
+            let tcp = Arc::new(Mutex::new(Tcp::Acknowledged));
+            let probe = Arc::clone(&tcp);
             let connection = Connection::new(Arc::clone(tracker), ends[client as usize].ip(), endpoint);
             Box::new(Watched {
-                connection: connection.with_path(move || probe.load(Relaxed)),
-                is_resending,
+                connection: connection.with_tcp(move || Some(*probe.lock())),
+                tcp,
                 is_reading: true,
             })
         })
@@ -247,6 +248,12 @@ impl Watched {
         if !from_client {
             // Until then, the rest of a request may have been waiting for this very packet.
             self.connection.broker_caught_up(now);
+            let tcp = &mut *self.tcp.lock();
+            *tcp = match (*tcp, has_room) {
+                (_, false) => Tcp::WindowClosed,
+                (Tcp::Resending, true) => Tcp::Resending,
+                (Tcp::Acknowledged | Tcp::WindowClosed, true) => Tcp::Acknowledged,
+            };
         } else if std::mem::replace(&mut self.is_reading, has_room) != has_room {
             self.connection.client_is_reading(has_room, now);
         }

@@ -13,6 +13,7 @@ mod budget;
 mod client;
 mod cluster;
 mod connection;
+mod exchanges;
 mod histogram;
 mod matching;
 mod naming;
@@ -32,7 +33,8 @@ mod wall_clock;
 #[cfg(test)]
 mod tests;
 
-pub use client::{Traffic, Turn};
+pub use client::{Tcp, Traffic, Turn};
+pub use exchanges::BEAT_EVERY;
 pub use cluster::EndpointId;
 pub use connection::{Connection, METADATA_TURN_BYTES, Read};
 pub use histogram::{Histogram, bucket_bounds};

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::blind::BlindSpots;
 use super::budget::Budget;
 use super::cluster::{Cluster, Trouble};
+use super::exchanges::ExchangeLog;
 use super::outbox::{Outbox, Stamp};
 use super::topics::TopicTable;
 use super::{Settings, Time};
@@ -21,6 +22,7 @@ pub struct Shared {
     pub trouble: Arc<Trouble>,
     pub topics: TopicTable,
     pub outbox: Outbox,
+    pub exchanges: ExchangeLog,
     pub blind: BlindSpots,
     pub series_budget: Budget,
     pub use_budget: Budget,
@@ -37,6 +39,7 @@ impl Shared {
             trouble,
             topics: TopicTable::new(settings.max_topics, settings.topics.clone()),
             outbox: Outbox::new(wall),
+            exchanges: ExchangeLog::default(),
             blind: BlindSpots::default(),
             series_budget: Budget::new("--max-series", settings.max_series),
             use_budget: Budget::new("--max-partitions", settings.max_partitions),

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 
 use super::budget::Budget;
 use super::client::{Client, ConnectionId};
+use super::exchanges::{Outcome, Weight};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
-use crate::event::{BlindReason, Body, ClientName, Event, Name, OTHER, Sighting, SignKind, StillOpen, Timestamp};
+use crate::event::{BlindReason, Body, ClientName, Event, Fate, Name, Need, OTHER, Sighting, SignKind, StillOpen, Timestamp};
 use crate::wire::{BrokerId, HostPort};
 
 /// How often a table of topics that is nearly full is searched for dead ones.
@@ -20,6 +21,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How many queued events are passed on between one client and the next.
 const DRAIN_AT: usize = 1000;
 const IDS_PER_ROLL_CALL: usize = 10_000;
+/// A dial that fails sooner had an answer.
+const SYN_RESENT_AFTER: Duration = Duration::from_secs(1);
 
 pub type SharedClient = Arc<Mutex<Client>>;
 
@@ -56,7 +59,27 @@ impl Tracker {
     /// Reports how a dial that began at `started` went.
     pub fn dialled(&self, endpoint: EndpointId, reachable: bool, started: Time, now: Time) {
         let shared = &self.shared;
-        self.contain(|| shared.cluster.lock().brokers.dialled(endpoint, reachable, started, shared.stamp(now)));
+        self.contain(|| {
+            let is_newest = shared.cluster.lock().brokers.dialled(endpoint, reachable, started, shared.stamp(now));
+            if !reachable && is_newest {
+                let fate = if now.since(started) < SYN_RESENT_AFTER { Fate::Refused } else { Fate::Unacknowledged };
+                shared.exchanges.note(Outcome::new(endpoint, Need::Dial, fate), started..=now, Weight::Trouble);
+            }
+        });
+    }
+
+    /// A bare dial has found that a broker still cannot be reached.
+    pub fn still_unreachable(&self, endpoint: EndpointId, now: Time) {
+        self.contain(|| {
+            if self.shared.cluster.lock().brokers.is_advertised(endpoint) {
+                self.shared.exchanges.note(Outcome::new(endpoint, Need::Dial, Fate::Refused), now..=now, Weight::Background);
+            }
+        });
+    }
+
+    /// Call from the relay's thread each `BEAT_EVERY`.
+    pub fn beat(&self, now: Time) {
+        self.contain(|| self.shared.exchanges.beat(now, self.shared.settings.slow_after));
     }
 
     /// The brokers that Metadata lists, at the addresses it gives.
@@ -112,6 +135,7 @@ impl Tracker {
             self.call_the_roll(now);
         }
         self.for_each_client_draining(now, Client::tick, drain);
+        self.contain(|| self.shared.exchanges.write_if_due(&self.shared, now, false));
         self.contain(|| self.retire_idle_clients(now));
         self.contain(|| self.remind_of_blind_spots(now));
         self.shared.outbox.flush_signs(now, false);
@@ -124,6 +148,7 @@ impl Tracker {
 
     pub fn finish_draining(&self, now: Time, drain: impl FnMut()) {
         self.for_each_client_draining(now, Client::finish, drain);
+        self.contain(|| self.shared.exchanges.write_if_due(&self.shared, now, true));
         if self.shared.outbox.take_roll_call(now, true) {
             self.call_the_roll(now);
         }

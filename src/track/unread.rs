@@ -17,6 +17,10 @@ impl Unread {
         self.0.store(if reading { total } else { total - now.nanos() - 1 }, Relaxed);
     }
 
+    pub fn is_full(&self) -> bool {
+        self.0.load(Relaxed) < 0
+    }
+
     #[inline]
     pub fn total(&self, now: Time) -> Duration {
         Time::from_nanos(self.nanos(now)).since(Time::ZERO)

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use crate::event::Role;
+use super::exchanges::Conduct;
+use crate::event::{Need, Role};
 use crate::track::resource::Resource;
 use crate::track::shared::Context;
 use crate::track::stall::{Attempt, Sent};
@@ -49,12 +50,22 @@ pub struct Ticket {
 /// The partitions that the newest Fetch covers, listed or not, and their offsets.
 pub type Session = HashMap<PartitionKey, i64>;
 
-pub type PathProbe = Arc<dyn Fn() -> bool + Send + Sync>;
+/// What has become of the bytes that were sent to a broker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tcp {
+    Acknowledged,
+    Resending,
+    WindowClosed,
+}
+
+/// It gives `None` where the system does not say.
+pub type TcpProbe = Arc<dyn Fn() -> Option<Tcp> + Send + Sync>;
 
 pub struct ClientConnection {
     pub endpoint: EndpointId,
     pub unread: Arc<Unread>,
-    pub is_resending: Option<PathProbe>,
+    pub tcp: Option<TcpProbe>,
+    pub conduct: Conduct,
     pub in_flight: VecDeque<InFlight>,
     pub session: Session,
     /// As the broker last gave it.
@@ -66,11 +77,12 @@ pub struct ClientConnection {
 }
 
 impl ClientConnection {
-    pub fn new(endpoint: EndpointId, unread: Arc<Unread>, is_resending: Option<PathProbe>) -> Self {
+    pub fn new(endpoint: EndpointId, unread: Arc<Unread>, tcp: Option<TcpProbe>) -> Self {
         Self {
             endpoint,
             unread,
-            is_resending,
+            tcp,
+            conduct: Conduct::default(),
             in_flight: VecDeque::new(),
             session: HashMap::default(),
             session_id: 0,
@@ -146,6 +158,10 @@ pub struct InFlight {
     pub sent: Sent,
     /// How long the broker may hold it: a long poll, its own or one ahead of it.
     pub max_wait: Duration,
+    /// The same, from when its turn has come.
+    pub own_wait: Duration,
+    pub need: Need,
+    pub bytes: usize,
     pub incremental: bool,
     pub overdue: bool,
     /// How long the client paused in the middle of it. `sent` is later by as much.
@@ -176,7 +192,16 @@ impl InFlight {
         });
         let oldest_batch = stamps.min().map(|stamp| cx.shared.time_of(stamp));
         let max_wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
+        let need = match (purpose, role) {
+            (Purpose::Records, Role::Produce) if request.transactional => Need::Coordinator,
+            (Purpose::Records, Role::Produce) if request.acks < 0 => Need::Followers,
+            (Purpose::Coordinator(..), _) => Need::Coordinator,
+            (Purpose::Records | Purpose::FindCoordinator(_) | Purpose::Metadata | Purpose::Handshake, _) => Need::Process,
+        };
         Self {
+            need,
+            bytes: request.bytes,
+            own_wait: max_wait,
             role,
             purpose,
             sent,

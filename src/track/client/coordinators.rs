@@ -198,6 +198,7 @@ impl Client {
         for flight in self.connections.values_mut().filter_map(|connection| connection.in_flight.front_mut()) {
             if matches!(flight.purpose, Purpose::Coordinator(_, Call::Rebalance)) && is_gone(flight.sent.endpoint) {
                 flight.max_wait = flight.max_wait.min(now.since(flight.sent.at));
+                flight.own_wait = flight.own_wait.min(flight.max_wait);
             }
         }
     }

@@ -6,28 +6,22 @@ use super::Client;
 use super::connection::{ClientConnection, ConnectionId, InFlight, Purpose};
 use super::inferred::RECENTLY_USED;
 use crate::event::{Cause, Role, SignKind};
-use crate::track::Time;
-use crate::track::cluster::Work;
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
 use crate::track::stall::{Attempt, Closer, Disruption, Failure, Input, Key, Refusal, Sent};
 use crate::track::topics::{PartitionKey, TopicKey};
 use crate::wire::{Payload, Response};
 
-/// By now TCP has sent a lost packet again two or three times.
-const PROBE_PATH_AFTER: Duration = Duration::from_secs(2);
 /// A consumer that got records this recently is between two fetches, not paused.
 const BETWEEN_FETCHES: Duration = Duration::from_millis(500);
 /// A broker that refuses an acks=0 write closes the connection as soon as it reads it.
 const UNACKNOWLEDGED_WINDOW: Duration = Duration::from_secs(5);
 
-/// A broker that is failing may still answer what was sent this soon after a request that it does not.
-const OVERTAKING: Duration = Duration::from_millis(250);
-
 impl Client {
     /// The connection has ended for this client, with whatever was still out on it.
     pub fn connection_closed(&mut self, id: ConnectionId, closer: Closer, cx: &mut Context<'_>) {
-        let Some(connection) = self.connections.remove(&id) else { return };
+        let Some(mut connection) = self.connections.remove(&id) else { return };
+        connection.note_conduct(cx.shared, cx.now);
         let hung = connection.is_hung();
         for flight in &connection.in_flight {
             flight.parts().for_each(|(key, payload)| self.copies.left_in_doubt(key, payload, flight.sent.at));
@@ -54,6 +48,7 @@ impl Client {
             }
         }
         if closer == Closer::Broker {
+            self.note_close_by_broker(&connection, cx);
             self.consumer_cut_off(&connection, cx);
             self.check_for_misrouted_writes(&connection, cx);
         }
@@ -131,36 +126,13 @@ impl Client {
         self.sign(SignKind::MisroutedWrite, broker, Some(key), detail, cx);
     }
 
-    /// Says so if a broker that leaves a request unanswered here is answering newer ones elsewhere.
-    pub(super) fn compare_hung_connections(&self, cx: &mut Context<'_>) {
+    pub(super) fn look_at_connections(&mut self, cx: &mut Context<'_>) {
         let now = cx.now;
-        for connection in self.connections.values() {
-            let Some(flight) = connection.in_flight.front().filter(|flight| flight.overdue) else { continue };
-            let (endpoint, brokers) = (flight.sent.endpoint, &mut cx.cluster().brokers);
-            brokers.note_hung(endpoint, now);
-            let (liveness, broker) = (brokers.liveness(endpoint), brokers.id_of(endpoint));
-            let is_probe_due = (self.last_tick..now).contains(&(flight.sent.at + flight.max_wait + PROBE_PATH_AFTER));
-            if is_probe_due && connection.is_resending.as_ref().is_some_and(|is_resending| is_resending()) {
-                let detail = "a request is overdue, and its packets are not acknowledged";
-                self.sign(SignKind::PacketsLost, broker, None, detail.to_owned(), cx);
+        for connection in self.connections.values_mut() {
+            connection.note_conduct(cx.shared, now);
+            if connection.is_hung() {
+                cx.cluster().brokers.note_hung(connection.endpoint, now);
             }
-            let is_newer =
-                |sent: Time| sent > flight.sent.at + OVERTAKING && now.since(sent) < cx.shared.settings.slow_after * 2;
-            let is_write = matches!(
-                (flight.purpose, flight.role),
-                (Purpose::Records, Role::Produce) | (Purpose::Coordinator(..), _)
-            );
-            let (kind, detail) = match (is_newer(liveness.last(Work::Write)), is_newer(liveness.last(Work::Other))) {
-                (false, false) => continue,
-                (false, true) if is_write => {
-                    (SignKind::AnsweringReads, "a write is overdue, while other requests are answered")
-                }
-                _ => (
-                    SignKind::AnsweringOthers,
-                    "a request is overdue, while newer ones on other connections are answered",
-                ),
-            };
-            self.sign(kind, broker, None, detail.to_owned(), cx);
         }
     }
 
@@ -212,7 +184,7 @@ impl Client {
         let produce_patience = self.baseline.patience(slow_after);
         let is_due = |connection: &ClientConnection, flight: &InFlight| {
             let produces = (flight.role, flight.purpose) == (Role::Produce, Purpose::Records);
-            let patience = if produces { produce_patience } else { flight.max_wait + slow_after };
+            let patience = flight.max_wait + if produces { produce_patience } else { slow_after };
             !flight.overdue && connection.brokers_time(flight, now) >= patience
         };
         let mut late: Vec<_> = self

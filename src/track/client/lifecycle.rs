@@ -68,6 +68,9 @@ impl Client {
 
     pub(super) fn step(&mut self, key: Key, id: Option<StallId>, input: Input<'_>, cx: &mut Context<'_>) -> Effect {
         cx.steps += 1;
+        if let Input::Refused(refusal) = &input {
+            self.note_refusal(key, refusal, cx);
+        }
         let (shared, now, role) = (cx.shared, cx.now, &self.roles[key.role as usize]);
         let facts = Facts {
             now,
@@ -78,7 +81,6 @@ impl Client {
             client: &self.name,
             baseline: &self.baseline,
             name: self.coordinators.name(key.resource),
-            waits: &role.waits,
             retries_in_order: self.library.retries_in_order(),
             usage: key.resource.partition().and_then(|partition| role.uses.get(&partition)).copied(),
             shared_id: role.is_shared(now),

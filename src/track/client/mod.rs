@@ -5,6 +5,7 @@ mod coordinators;
 mod copies;
 mod counters;
 mod disruption;
+mod exchanges;
 mod fetch;
 mod inferred;
 mod library;
@@ -25,7 +26,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use connection::{Arrival, ConnectionId, PathProbe, Ticket};
+pub use connection::{Arrival, ConnectionId, Tcp, TcpProbe, Ticket};
 pub use counters::{Counters, OTHER_API, OTHER_ERROR, Scope, Traffic};
 use foldhash::HashMap;
 pub use role::{Figures, RoleState};
@@ -65,6 +66,8 @@ pub struct Client {
     pub leftover: Option<Leftover>,
     follows_stalls: bool,
     requests: u64,
+    /// In bytes.
+    largest_answered: usize,
     connections: HashMap<ConnectionId, ClientConnection>,
     parked_sessions: ParkedSessions,
     spares: Spares,
@@ -107,6 +110,7 @@ impl Client {
             leftover: None,
             follows_stalls: true,
             requests: 0,
+            largest_answered: 0,
             connections: HashMap::default(),
             parked_sessions: ParkedSessions::default(),
             spares: Spares::default(),
@@ -145,11 +149,11 @@ impl Client {
         id: ConnectionId,
         endpoint: EndpointId,
         unread: &Arc<Unread>,
-        path: Option<&PathProbe>,
+        tcp: Option<&TcpProbe>,
     ) -> bool {
         self.follows_stalls
             && !self.connections.contains_key(&id)
-            && self.connections.insert(id, ClientConnection::new(endpoint, Arc::clone(unread), path.cloned())).is_none()
+            && self.connections.insert(id, ClientConnection::new(endpoint, Arc::clone(unread), tcp.cloned())).is_none()
     }
 
     /// Takes the partitions out of `request`, leaving it an empty list to reuse.
@@ -181,7 +185,10 @@ impl Client {
         let mut flight = InFlight::take_from(request, role, Purpose::Records, sent, &mut self.spares, cx);
         flight.paused = paused;
         match role {
-            Role::Produce => self.settings.wrote(request, &flight, cx.now),
+            Role::Produce => {
+                flight.max_wait = self.held_by_those_ahead(connection, sent.at);
+                self.settings.wrote(request, &flight, cx.now);
+            }
             Role::Fetch => self.settings.fetched(flight.max_wait),
         }
         match role {
@@ -292,12 +299,16 @@ impl Client {
         let Some((role, purpose)) = followed else { return };
         let mut flight = InFlight::take_from(request, role, purpose, sent, &mut self.spares, cx);
         self.coordinator_called(request.api, &mut flight, self.oldest_out_on(arrival.connection), cx);
-        // A broker works on one request of a connection at a time.
-        let ahead = self.connections.get(&arrival.connection).and_then(|connection| connection.in_flight.back());
-        let held_until = ahead.map_or(sent.at, |ahead| ahead.sent.at + ahead.max_wait);
-        flight.max_wait +=
-            held_until.since(sent.at) + if arrival.queued { UNFOLLOWED_MAY_TAKE } else { Duration::ZERO };
+        flight.own_wait = flight.max_wait + if arrival.queued { UNFOLLOWED_MAY_TAKE } else { Duration::ZERO };
+        flight.max_wait = flight.own_wait + self.held_by_those_ahead(arrival.connection, sent.at);
         self.launch(arrival.connection, flight);
+    }
+
+    /// A broker works on one request of a connection at a time.
+    #[inline]
+    fn held_by_those_ahead(&self, connection: ConnectionId, sent: Time) -> Duration {
+        let ahead = self.connections.get(&connection).and_then(|connection| connection.in_flight.back());
+        ahead.map_or(Duration::ZERO, |ahead| (ahead.sent.at + ahead.max_wait).since(sent))
     }
 
     fn oldest_out_on(&self, connection: ConnectionId) -> Option<u64> {
@@ -317,7 +328,14 @@ impl Client {
     fn answered(&mut self, ticket: Ticket, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) {
         let Some(connection) = self.connections.get_mut(&ticket.connection) else { return };
         let Some(flight) = connection.land(ticket.sent.number) else { return };
-        let own_time = flight.paused + flight.unread(&connection.unread, cx.now);
+        let behind_own_poll =
+            flight.max_wait.saturating_sub(flight.own_wait).min(connection.conduct.turn_began.since(flight.sent.at));
+        let own_time = flight.paused + flight.unread(&connection.unread, cx.now) + behind_own_poll;
+        let written = response.answers.first().filter(|first| ticket.api == Api::PRODUCE && !first.error.is_error());
+        connection.note_answer(&flight, written.map(|first| PartitionKey::of(topics, first.topic, first.partition)), cx);
+        // A broker reads no more of a connection for as long as it throttles it.
+        connection.conduct.turn_began = cx.now + Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0));
+        self.largest_answered = self.largest_answered.max(flight.bytes);
         if own_time >= cx.shared.settings.slow_after && flight.purpose == Purpose::Records {
             self.held_itself_up(&flight, own_time, response, topics, cx);
         }

@@ -60,6 +60,8 @@ impl Client {
         response: &Response,
         cx: &mut Context<'_>,
     ) {
+        let now = cx.now;
+        cx.cluster().brokers.greeted(flight.sent.endpoint, now);
         // Being refused a too-new ApiVersions is how versions are negotiated.
         if api != Api::API_VERSIONS && response.error.is_error() {
             let (key, attempt) = (self.wait_key(Resource::Broker(flight.sent.endpoint)), flight.call());

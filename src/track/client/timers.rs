@@ -21,7 +21,7 @@ impl Client {
     pub fn tick(&mut self, cx: &mut Context<'_>) {
         self.follow_cluster(cx);
         self.notice_overdue(cx);
-        self.compare_hung_connections(cx);
+        self.look_at_connections(cx);
         self.sample_positions(cx);
         if !self.stalls.is_empty() {
             self.visit_due_stalls(cx);

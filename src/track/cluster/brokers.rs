@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::liveness::{Liveness, Work};
 use super::trouble::Trouble;
 use crate::cluster::{BrokerHistory, Outage, Outages};
-use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER, SignKind};
+use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER};
 use crate::track::Time;
 use crate::track::outbox::Stamp;
 use crate::wire::{BrokerId, HostPort, Response};
@@ -39,6 +40,8 @@ struct Endpoint {
     broker: Option<BrokerId>,
     last_dial: Time,
     last_reached: Time,
+    /// From the start of the latest dial that got through, to the end of its login.
+    connecting: Option<Range<Time>>,
     last_drop: Option<Time>,
     liveness: Arc<Liveness>,
     /// Connections that it ended before answering anything: how many in a row, and since when.
@@ -114,6 +117,7 @@ impl Brokers {
                 broker: None,
                 last_dial: Time::LONG_AGO,
                 last_reached: Time::LONG_AGO,
+                connecting: None,
                 last_drop: None,
                 liveness: Arc::default(),
                 mute_closes: (0, Time::LONG_AGO),
@@ -235,12 +239,14 @@ impl Brokers {
         self.brokers.iter().filter(|(_, broker)| serves(broker)).map(|(id, _)| *id).collect()
     }
 
-    pub fn dialled(&mut self, id: EndpointId, reachable: bool, started: Time, stamp: Stamp<'_>) {
-        let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return };
+    /// Returns false for a failure that a newer dial has overtaken.
+    pub fn dialled(&mut self, id: EndpointId, reachable: bool, started: Time, stamp: Stamp<'_>) -> bool {
+        let Some(endpoint) = self.endpoints.get_mut(id.0 as usize) else { return false };
         if reachable {
             endpoint.last_reached = stamp.now;
+            endpoint.connecting = Some(started..stamp.now);
         } else if started < endpoint.last_reached {
-            return; // A newer dial got through meanwhile.
+            return false;
         }
         endpoint.last_dial = stamp.now;
         if let Some(broker) =
@@ -255,6 +261,23 @@ impl Brokers {
         if !reachable || endpoint.mute_closes.0 < MUTE_CLOSES {
             self.set_reachable(id, reachable, since, stamp);
         }
+        true
+    }
+
+    /// A handshake or a step of a login has been answered there.
+    pub fn greeted(&mut self, id: EndpointId, now: Time) {
+        let connecting = self.endpoints.get_mut(id.0 as usize).and_then(|endpoint| endpoint.connecting.as_mut());
+        connecting.into_iter().for_each(|connecting| connecting.end = now);
+    }
+
+    pub fn last_connecting(&self, id: EndpointId) -> Option<Range<Time>> {
+        self.get(id)?.connecting.clone()
+    }
+
+    /// Whether a broker is listed at that address.
+    pub fn is_advertised(&self, id: EndpointId) -> bool {
+        let is_there = |endpoint| self.brokers.values().any(|broker| broker.is_listed() && broker.is_behind(endpoint));
+        self.get(id).is_some_and(is_there)
     }
 
     fn set_reachable(&mut self, id: EndpointId, reachable: bool, since: Time, stamp: Stamp<'_>) {
@@ -310,13 +333,6 @@ impl Brokers {
             {
                 broker.unlisted.set_away(true, stamp.now);
                 announce(*id, &broker.address, BrokerState::Unlisted);
-                // No client dials it now, so no failed dial will show that its sockets are gone.
-                let endpoint = broker.endpoint.and_then(|endpoint| self.endpoints.get(endpoint.0 as usize));
-                if endpoint.is_some_and(|endpoint| endpoint.fell_silent(stamp.now).is_some()) {
-                    stamp.sign(SignKind::ClosedBeforeUnlisted, None, Some(*id), |sign| {
-                        sign.detail = "it closed a connection, and answered nothing before it was unlisted".to_owned()
-                    });
-                }
                 self.trouble.broker_changed(stamp.now);
             }
         }

@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use feeding::Read;
 
 use self::feeding::Unfinished;
-use super::client::{Arrival, Client, ConnectionId, PathProbe, Ticket};
+use super::client::{Arrival, Client, ConnectionId, Tcp, TcpProbe, Ticket};
 use super::cluster::{Intake, Liveness, Work};
 use super::shared::Context;
 use super::stall::Closer;
@@ -52,7 +52,7 @@ pub struct Connection {
     ready_for_more: Time,
     request_paused: Duration,
     unread: Arc<Unread>,
-    is_resending: Option<PathProbe>,
+    tcp: Option<TcpProbe>,
     /// Set once the broker has answered something here.
     liveness: Option<Arc<Liveness>>,
     pending: VecDeque<Pending>,
@@ -87,7 +87,7 @@ impl Connection {
             ready_for_more: Time::ZERO,
             request_paused: Duration::ZERO,
             unread: Arc::default(),
-            is_resending: None,
+            tcp: None,
             liveness: None,
             pending: VecDeque::new(),
             answering: None,
@@ -104,9 +104,9 @@ impl Connection {
         }
     }
 
-    /// `is_resending` says whether packets to the broker are being lost. It is asked once for a request that hangs.
-    pub fn with_path(mut self, is_resending: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.is_resending = Some(Arc::new(is_resending));
+    /// `read` is called only while a request is late.
+    pub fn with_tcp(mut self, read: impl Fn() -> Option<Tcp> + Send + Sync + 'static) -> Self {
+        self.tcp = Some(Arc::new(read));
         self
     }
 
@@ -278,7 +278,7 @@ impl Connection {
                 .take(QUEUE_LOOKED_AT)
                 .any(|ahead| ahead.owner.as_ref().is_none_or(|(_, ticket)| !is_followed(ticket.api)));
         let mut client = shared.lock();
-        if client.join(self.id, self.endpoint, &self.unread, self.is_resending.as_ref()) {
+        if client.join(self.id, self.endpoint, &self.unread, self.tcp.as_ref()) {
             self.users.push(Arc::clone(&shared));
         }
         let arrival = Arrival {

@@ -1,6 +1,5 @@
 //! Everything that the stall machine may read beside its input.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use super::input::Attempt;
@@ -45,8 +44,6 @@ pub struct Facts<'a> {
     pub client: &'a ClientName,
     /// The group id or the transactional id.
     pub name: Option<&'a Name>,
-    /// When the client was lately waiting, in this role, on a coordinator or a login.
-    pub waits: &'a [(u64, Range<Time>)],
     /// Whether its library is known to send a failed batch again first, under its old timestamp.
     pub retries_in_order: bool,
     pub baseline: &'a Baseline,

@@ -7,9 +7,9 @@ use super::facts::Facts;
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
 use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Success, Traffic};
 use super::phases::Phase;
-use super::record::{Failure, Sent, Stall};
+use super::record::{Failure, Sent, Stall, Whom};
 use super::state::State::{self, *};
-use crate::event::{Blame, Bound, Cause, Evidence, Outcome, Role};
+use crate::event::{Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::Time;
 use crate::track::baseline::NOTICEABLE;
 use crate::wire::{ErrorCode, Payload};
@@ -322,9 +322,9 @@ impl Step<'_> {
     fn held_by_client(&mut self, Attempt { sent, payload }: Attempt, start: Time, length: Duration) -> State {
         let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
         stall.begin_with(sent, payload, self.facts.cluster);
-        let mut report =
+        stall.step(start, StepKind::HeldByClient, Whom::Named(None), None);
+        let report =
             stall.report(&stall.ending(Outcome::Slow, start + length, Some(sent.endpoint), self.facts), self.facts);
-        report.event.blame_ms = Blame { cluster: 0.0, client: report.event.duration_ms, unknown: 0.0 };
         self.outputs.push(Output::Settled { at: report.end, before: self.facts.usage });
         self.outputs.extend([Output::Ended(report.ended()), Output::Report(Box::new(report))]);
         Idle

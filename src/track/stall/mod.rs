@@ -1,6 +1,5 @@
 //! A stall is one client unable to make progress on one resource, from its first sign to its end.
 
-mod blame;
 mod effects;
 mod facts;
 mod held;

@@ -83,6 +83,8 @@ pub struct Stall {
     pub phases: PhaseLog,
     pub attempts: Vec<Exchange>,
     pub steps: Vec<(Time, StepKind, Whom, Option<ErrorCode>)>,
+    /// Those that were omitted too.
+    pub steps_taken: u32,
     pub rejected_records: u64,
     pub held: HeldBatches,
 }
@@ -113,6 +115,7 @@ impl Stall {
             phases: PhaseLog::new(Phase::Discover, start),
             attempts: Vec::new(),
             steps: Vec::new(),
+            steps_taken: 0,
             rejected_records: 0,
             held: HeldBatches::default(),
             interrupted_steady_use: false,
@@ -268,7 +271,13 @@ impl Stall {
     }
 
     pub fn step(&mut self, at: Time, kind: StepKind, whom: Whom, error: Option<ErrorCode>) {
-        keep_ends(&mut self.steps, MAX_STEPS, (at, kind, whom, error));
+        self.steps_taken += 1;
+        if self.steps.len() >= MAX_STEPS {
+            self.steps.remove(MAX_STEPS / 2 + 1);
+            let (at, ..) = self.steps[MAX_STEPS / 2];
+            self.steps[MAX_STEPS / 2] = (at, StepKind::Omitted, Whom::Named(None), None);
+        }
+        self.steps.insert(self.steps.partition_point(|(other, ..)| *other <= at), (at, kind, whom, error));
     }
 
     /// Whether its batches are refused with errors that no client retries.
@@ -314,7 +323,13 @@ impl Stall {
                 epoch: None,
             },
         );
-        self.step(sent.at, StepKind::Sent, Whom::at(sent.endpoint, broker), None);
+        let whom = Whom::at(sent.endpoint, broker);
+        let is_new = |connecting: &Range<Time>| self.last_attempt < connecting.end && connecting.end <= sent.at;
+        if let Some(connecting) = cluster.brokers.last_connecting(sent.endpoint).filter(is_new) {
+            self.step(connecting.start, StepKind::Dialled, whom, None);
+            self.step(connecting.end, StepKind::Connected, whom, None);
+        }
+        self.step(sent.at, StepKind::Sent, whom, None);
         self.hold_up(payload);
         self.newest_request = sent.number;
         self.last_attempt = self.last_attempt.max(sent.at);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::blame::{self, History};
 use super::facts::Facts;
 use super::input::Ended;
 use super::record::{Stall, Whom};
@@ -120,28 +119,6 @@ impl Stall {
     pub(super) fn report(&self, ending: &Ending, facts: &Facts<'_>) -> Report {
         let (start, end, brokers) = (self.start, ending.at.max(self.start), &facts.cluster.brokers);
         let (duration, served_by) = (end.since(start), ending.served_by.and_then(|endpoint| brokers.id_of(endpoint)));
-        let blame_ms = if ending.outcome == Outcome::Slow {
-            // The broker sat on the request. Why the client held it before sending is not on the wire.
-            let first_sent = self.attempts.iter().map(|attempt| attempt.sent).min();
-            let held = first_sent.map_or(Duration::ZERO, |sent| sent.min(end).since(start));
-            Blame { cluster: millis(duration - held), client: 0.0, unknown: millis(held) }
-        } else if facts.key.is_wait() || matches!(self.cause, Cause::Stuck | Cause::Refused) || self.is_denied() {
-            let recreated =
-                self.key.and_then(|key| facts.cluster.topics.get(&key.topic)?.recreated).is_some_and(|at| at >= start);
-            let is_missing = self.is_denied() && (facts.key.is_wait() || recreated);
-            blame::of_wait(if is_missing { &[] } else { &self.attempts }, start..end)
-        } else {
-            let blocked = self.blocked.as_ref().map(|blocked| blocked.start..blocked.end.min(facts.last_tick));
-            History {
-                terms: facts.cluster.terms(self.key),
-                brokers,
-                attempts: &self.attempts,
-                blocked,
-                waits: facts.waits,
-                served_by,
-            }
-            .blame(start..end)
-        };
         let bound = match ending.outcome {
             Outcome::Slow => self.bound,
             _ if facts.shared_id && self.producer().is_none() => Bound::Estimate,
@@ -166,7 +143,7 @@ impl Stall {
             baseline_ms: ending.baseline.map(millis),
             overhead_ms: ending.baseline.filter(|_| retried).map(|baseline| millis(duration.saturating_sub(baseline))),
             phases_ms: self.phases.totals(start, end),
-            blame_ms,
+            blame_ms: Blame::default(),
             steps: self.wire_steps(facts.cluster),
         };
         Report { event, start, end }

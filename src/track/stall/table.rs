@@ -20,12 +20,14 @@ use crate::wire::Payload;
 
 /// A stall still open after this long is written to the log, so that it outlives a kill.
 const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
+/// One whose steps go on is written again. A client writes about this many such events in `ANNOUNCE_AFTER`.
+const ANNOUNCED_AGAIN_AT_ONCE: usize = 50;
 
 pub type StallId = u64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Announced {
-    As(OpenState),
+    As { state: OpenState, steps_taken: u32, at: Time },
     /// The event may have been lost.
     InDoubt,
 }
@@ -140,7 +142,7 @@ impl StallTable {
             }
             (Input::Timer(_) | Input::Shutdown, _) => {
                 entry.due = machine::deadline(&entry.state, facts);
-                entry.announce(facts);
+                entry.announce(ANNOUNCE_AFTER * (1 + self.entries.len() / ANNOUNCED_AGAIN_AT_ONCE) as u32, facts);
             }
             _ => {}
         }
@@ -245,22 +247,30 @@ impl StallTable {
 }
 
 impl Entry {
-    /// Writes to the log whatever has changed about whether and how an open stall is shown.
-    fn announce(&mut self, facts: &Facts<'_>) {
-        let (Some(stall), shown) = (self.state.open(), self.state.shown()) else { return };
-        let announced = shown.map(Announced::As);
-        if std::mem::replace(&mut self.announced, announced) != announced {
-            let evidence = stall.payload.map(|_| stall.evidence);
-            facts.shared.stamp(facts.now).emit(match shown {
-                Some(state) => Body::StallOpened(Box::new(StallOpened {
+    /// Writes to the log whatever has changed about an open stall. New steps wait until `spacing` after the last time.
+    fn announce(&mut self, spacing: Duration, facts: &Facts<'_>) {
+        let (Some(stall), stamp) = (self.state.open(), facts.shared.stamp(facts.now)) else { return };
+        match (self.state.shown(), self.announced) {
+            (None, None) => {}
+            (None, Some(_)) => {
+                self.announced = None;
+                stamp.emit(Body::StallDismissed(StallDismissed { stall_id: stall.id }));
+            }
+            (Some(shown), Some(Announced::As { state, steps_taken, at }))
+                if shown == state && (steps_taken == stall.steps_taken || facts.now < at + spacing) =>
+            {
+                self.due = if steps_taken == stall.steps_taken { self.due } else { self.due.min(at + spacing) };
+            }
+            (Some(state), _) => {
+                self.announced = Some(Announced::As { state, steps_taken: stall.steps_taken, at: facts.now });
+                stamp.emit(Body::StallOpened(Box::new(StallOpened {
                     head: stall.head(facts),
                     state,
-                    evidence,
+                    evidence: stall.payload.map(|_| stall.evidence),
                     busy: self.state.felt().is_some(),
                     steps: stall.wire_steps(facts.cluster),
-                })),
-                None => Body::StallDismissed(StallDismissed { stall_id: stall.id }),
-            });
+                })));
+            }
         }
     }
 }

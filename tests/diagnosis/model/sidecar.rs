@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use leaderlens::internals::{
-    Connection, EndpointId, Event, HostPort, Origin, Pipeline, Run, Settings, Thresholds, Time, Tracker,
+    Connection, EndpointId, Event, HostPort, Origin, Pipeline, Run, Settings, Tcp, Thresholds, Time, Tracker,
 };
 
 use super::answers::{PORT, host_of};
@@ -67,11 +67,15 @@ impl Sidecar {
     pub fn connected(&self, link: &Link, is_resending: Arc<AtomicBool>, now: i64) -> Connection {
         let endpoint = self.dialled(link.broker, true, link.opened, now);
         Connection::new(Arc::clone(&self.pipeline.tracker), Ipv4Addr::LOCALHOST.into(), endpoint)
-            .with_path(move || is_resending.load(Relaxed))
+            .with_tcp(move || Some(if is_resending.load(Relaxed) { Tcp::Resending } else { Tcp::Acknowledged }))
+    }
+
+    fn endpoint(&self, broker: i32) -> EndpointId {
+        self.pipeline.tracker.endpoint(&HostPort { host: host_of(broker), port: PORT }, None)
     }
 
     fn dialled(&self, broker: i32, reached: bool, began: i64, now: i64) -> EndpointId {
-        let endpoint = self.pipeline.tracker.endpoint(&HostPort { host: host_of(broker), port: PORT }, None);
+        let endpoint = self.endpoint(broker);
         self.pipeline.tracker.dialled(endpoint, reached, self.time(began), self.time(now));
         endpoint
     }
@@ -95,6 +99,9 @@ impl Sidecar {
         }
         if now >= self.next_tick {
             self.next_tick = now + TICK;
+            let tracker = &self.pipeline.tracker;
+            tracker.beat(self.time(now));
+            self.probes.keys().for_each(|broker| tracker.still_unreachable(self.endpoint(*broker), self.time(now)));
             self.pipeline.tick(self.time(now), wall(now), &mut [&mut self.events]);
         }
     }

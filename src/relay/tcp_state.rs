@@ -1,22 +1,26 @@
-//! Asks Linux whether a connection's packets are being lost. A frozen broker's kernel still acknowledges
+//! Asks Linux what has become of the bytes that a connection sent. A frozen broker's kernel still acknowledges
 //! them, so this tells a dead path from a silent broker. It is what `ss` asks, and needs no privilege.
 
 use std::net::{IpAddr, SocketAddr};
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with};
 
+use crate::track::Tcp;
+
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const REQUEST: u16 = 1;
 const REQUEST_BYTES: u32 = 72;
 const TCP: u8 = 6;
 const RETRANSMIT_TIMER: u8 = 1;
-/// One packet is lost now and then on any network.
-const MIN_RETRANSMISSIONS: u8 = 2;
+const PROBE_TIMER: u8 = 4;
 
-/// False also where the kernel does not say.
-pub fn is_resending(local: SocketAddr, peer: SocketAddr) -> bool {
-    timer(local, peer)
-        .is_some_and(|(timer, retransmissions)| timer == RETRANSMIT_TIMER && retransmissions >= MIN_RETRANSMISSIONS)
+pub fn read(local: SocketAddr, peer: SocketAddr) -> Option<Tcp> {
+    Some(match timer(local, peer)? {
+        // Probes that get no answer, as when this host's own firewall drops them, show no closed window.
+        (RETRANSMIT_TIMER, 1..) | (PROBE_TIMER, 2..) => Tcp::Resending,
+        (PROBE_TIMER, _) => Tcp::WindowClosed,
+        _ => Tcp::Acknowledged,
+    })
 }
 
 /// The `idiag_timer` and `idiag_retrans` of sock_diag(7).
