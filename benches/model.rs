@@ -20,6 +20,14 @@ const RUNS_OF_EACH: u64 = 15;
 
 fn main() -> ExitCode {
     let seeds = std::env::args().skip_while(|argument| argument != "--seeds").nth(1).unwrap_or("0..1000".to_owned());
+    if let Some(seed) = std::env::args().skip_while(|argument| argument != "--log").nth(1) {
+        let (truth, log) = model::run(seed.parse().unwrap());
+        println!("{}", serde_json::to_string(&truth).unwrap());
+        log.iter().for_each(|(origin, event)| {
+            println!("{}", serde_json::to_string(&leaderlens::internals::Line::new(origin, event)).unwrap())
+        });
+        return ExitCode::SUCCESS;
+    }
     let (first, end) = seeds.split_once("..").expect("write the seeds as FIRST..END");
     let (seeds, began) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), Instant::now());
     let score = model::score(seeds.clone());
@@ -27,6 +35,9 @@ fn main() -> ExitCode {
     println!("{runs} runs, at {:.0} a minute on one core.", runs as f64 * 60.0 / began.elapsed().as_secs_f64());
     let never_wrong = tables::print(&[("Model".to_owned(), &score)]);
 
+    if std::env::args().any(|argument| argument == "--score-only") {
+        return if never_wrong { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let labs = FIRST_SHAPE.map(|seed| Run::read(&saved::fixture(seed)));
     let comparisons =
         Vec::from_iter(labs.iter().flat_map(|lab| model::calibration::compare(&lab.truth, |_| true, RUNS_OF_EACH)));

@@ -44,31 +44,31 @@ impl Pipeline {
     }
 
     pub fn start(&self, run: Run, now: Time, sinks: Sinks<'_, '_>) {
-        self.publish(&[Event { time: self.tracker.timestamp(now), body: Body::RunStarted(run) }], now, sinks);
+        self.publish(vec![Event { time: self.tracker.timestamp(now), body: Body::RunStarted(run) }], now, sinks);
     }
 
     /// Call about ten times a second.
     pub fn tick(&self, now: Time, wall: SystemTime, sinks: Sinks<'_, '_>) {
-        self.tracker.tick_draining(now, wall, || self.pass_on(&self.tracker.take_events(), now, sinks));
+        self.tracker.tick_draining(now, wall, || self.pass_on(self.tracker.take_events(), now, sinks));
         self.flush(now, sinks);
     }
 
     /// Passes on what the tracker has found since the last tick.
     pub fn flush(&self, now: Time, sinks: Sinks<'_, '_>) {
-        self.publish(&self.tracker.take_events(), now, sinks);
+        self.publish(self.tracker.take_events(), now, sinks);
     }
 
     /// Ends what is still open, and judges once more.
     pub fn finish(&self, run: Run, now: Time, sinks: Sinks<'_, '_>) {
-        self.tracker.finish_draining(now, || self.pass_on(&self.tracker.take_events(), now, sinks));
+        self.tracker.finish_draining(now, || self.pass_on(self.tracker.take_events(), now, sinks));
         self.flush(now, sinks);
-        self.publish(&[Event { time: self.tracker.timestamp(now), body: Body::RunStopped(run) }], now, sinks);
+        self.publish(vec![Event { time: self.tracker.timestamp(now), body: Body::RunStopped(run) }], now, sinks);
         self.tracker.contain(|| self.diagnosis.lock().conclude());
-        self.publish(&[], now, sinks);
+        self.publish(Vec::new(), now, sinks);
     }
 
     /// Findings follow the events that led to them, as a replay of the log finds them.
-    fn publish(&self, events: &[Event], now: Time, sinks: Sinks<'_, '_>) {
+    fn publish(&self, events: Vec<Event>, now: Time, sinks: Sinks<'_, '_>) {
         self.pass_on(events, now, sinks);
         let mut diagnosis = self.diagnosis.lock();
         self.tracker.contain(|| diagnosis.advance(self.tracker.timestamp(now)));
@@ -76,12 +76,18 @@ impl Pipeline {
     }
 
     /// A panic costs one event or one write, since the caller's thread also answers the health checks.
-    fn pass_on(&self, events: &[Event], now: Time, sinks: Sinks<'_, '_>) {
-        self.write(events, now, sinks);
+    fn pass_on(&self, mut events: Vec<Event>, now: Time, sinks: Sinks<'_, '_>) {
         let mut diagnosis = self.diagnosis.lock();
-        for event in events {
-            self.tracker.contain(|| diagnosis.feed(&self.origin, event));
+        for event in &mut events {
+            self.tracker.contain(|| {
+                if let Body::Stall(stall) = &mut event.body {
+                    stall.blame_ms = diagnosis.blame_so_far(&self.origin, stall);
+                }
+                diagnosis.feed(&self.origin, event);
+            });
         }
+        drop(diagnosis);
+        self.write(&events, now, sinks);
     }
 
     fn write(&self, events: &[Event], now: Time, sinks: Sinks<'_, '_>) {

@@ -16,6 +16,12 @@ pub struct ThresholdFlags {
     /// Trouble this long after the last belongs to a new incident
     #[arg(long, value_name = "DURATION", default_value = default(|all| all.incident_gap), value_parser = values::positive_duration)]
     incident_gap: Duration,
+    /// The cluster's broker.session.timeout.ms, which bounds when a failed broker is replaced
+    #[arg(long, value_name = "DURATION", default_value = default(|all| all.broker_session_timeout), value_parser = values::positive_duration)]
+    broker_session_timeout: Duration,
+    /// The cluster's replica.lag.time.max.ms, which bounds how long writes wait for a follower
+    #[arg(long, value_name = "DURATION", default_value = default(|all| all.replica_lag), value_parser = values::positive_duration)]
+    replica_lag: Duration,
     /// transient_election: errors clear within this time
     #[arg(long, value_name = "DURATION", default_value = default(|all| all.transient_within), value_parser = values::duration)]
     transient_within: Duration,
@@ -61,6 +67,8 @@ impl ThresholdFlags {
     pub fn thresholds(&self) -> Thresholds {
         Thresholds {
             incident_gap: self.incident_gap,
+            broker_session_timeout: self.broker_session_timeout,
+            replica_lag: self.replica_lag,
             transient_within: self.transient_within,
             offline_after: self.offline_after,
             metadata_lag_after: self.metadata_lag_after,

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 
 use super::cluster_state::{ClusterState, Place};
 use super::findings::{Findings, Subject};
-use super::next_steps;
 use super::streaks::Streaks;
+use super::words::next_steps;
 use super::{ClientKey, Thresholds};
 use crate::event::{
-    Activity, ClientSeen, Errors, FindingKind, Origin, Outcome, Party, Reason, Sign, SignKind, Slice, Stall, StepKind,
+    Activity, Blame, ClientSeen, Errors, FindingKind, Origin, Outcome, Reason, Sign, SignKind, Slice, Stall, StepKind,
     Timestamp, WireSettings,
 };
 use crate::text::span;
@@ -64,44 +64,34 @@ impl ClientChecks {
         *known = Some(seen);
     }
 
-    pub fn stall(
+    pub fn stall(&mut self, origin: &Origin, stall: &Stall) {
+        if let Some(place) = stall.head.place().filter(|_| stall.outcome == Outcome::Recovered) {
+            self.refusals.end(|| (ClientKey::new(&origin.instance, &stall.head.client), place));
+        }
+    }
+
+    fn slow_retry(
         &mut self,
-        origin: &Origin,
+        client: &ClientKey,
         stall: &Stall,
-        incident: u64,
+        own: f64,
         now: Timestamp,
-        thresholds: &Thresholds,
         findings: &mut Findings,
-    ) {
-        let (head, own) = (&stall.head, stall.blame_ms.client);
-        let client = ClientKey::new(&origin.instance, &head.client);
-        let Some(place) = head.place() else { return };
-        if stall.outcome == Outcome::Recovered {
-            self.refusals.end(|| (client.clone(), place));
-        }
-        if stall.outcome != Outcome::Recovered
-            || !stall.is_billed()
-            || stall.spans_rebalance()
-            || own * 2.0 <= stall.duration_ms
-            || own < thresholds.slow_retry_after.as_secs_f64() * 1000.0
-        {
-            return;
-        }
+    ) -> Subject {
         let subject = Subject { client: Some(client.clone()), ..Subject::of(FindingKind::SlowRetry) };
         let (raised, known) = (findings.renew(&subject, now + LINGER), self.client(client.clone()));
         if !raised || own > known.cited_wait_ms {
             known.cited_wait_ms = own;
             let evidence = format!(
-                "Client {} stalled for {} on {}, of which {} was its own wait while a usable leader was known.",
-                head.client.client_id,
+                "Client {} stalled for {} on {}, of which {} was its own wait.",
+                client.name.client_id,
                 span(stall.duration_ms),
-                head.subject(),
+                stall.head.subject(),
                 span(own)
             );
             findings.raise(subject.clone(), now, now + LINGER, (evidence, next_steps::next_step(subject.kind)));
-            self.to_advise.insert(client);
         }
-        findings.place(&subject, incident);
+        subject
     }
 
     pub fn activity(
@@ -258,18 +248,24 @@ impl ClientChecks {
         self.refusals.redate(millis);
     }
 
-    /// Names a client that went on sending to a broker that refused it, and did not ask who leads.
+    /// Names a client whose own wait was most of a stall, and returns that finding. It also names one that went on
+    /// sending to a broker that refused it, and did not ask who leads.
     pub fn charged(
         &mut self,
         client: &ClientKey,
         stall: &Stall,
         slices: &[Slice],
         now: Timestamp,
+        thresholds: &Thresholds,
         findings: &mut Findings,
-    ) {
-        if findings.active_of(FindingKind::SlowRetry) > 0
-            && slices.iter().any(|slice| slice.why.reason.party() == Party::Client)
-        {
+    ) -> Option<Subject> {
+        let own = Blame::of(&stall.nanos(), slices).client;
+        let is_slow = (stall.outcome, stall.head.is_wait(), stall.spans_rebalance())
+            == (Outcome::Recovered, false, false)
+            && own * 2.0 > stall.duration_ms
+            && own >= thresholds.slow_retry_after.as_secs_f64() * 1000.0;
+        let slow_retry = is_slow.then(|| self.slow_retry(client, stall, own, now, findings));
+        if findings.active_of(FindingKind::SlowRetry) > 0 && own > 0.0 {
             self.to_advise.insert(client.clone());
         }
         let unrefreshed = slices
@@ -296,6 +292,7 @@ impl ClientChecks {
             let subject = Subject { client: Some(client.clone()), ..Subject::of(FindingKind::StaleClient) };
             findings.raise(subject, now, now + LINGER, (evidence, next_steps::next_step(FindingKind::StaleClient)));
         }
+        slow_retry
     }
 
     /// Generated client ids pile up for ever, and little is lost by starting again.

@@ -8,18 +8,14 @@ use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
 use super::cluster_state::{ClusterState, News};
 use super::faults::{FaultKind, Faults};
 use super::findings::{Findings, Subject};
-use super::next_steps::{next_step, to_regain_sight};
 use super::offline::OfflineTopics;
 use super::rate::Rate;
-use super::story::ids;
-use super::streaks::Streaks;
-use crate::event::FindingKind::{self, *};
+use super::words::next_steps::{next_step, to_regain_sight};
+use super::words::story::ids;
+use crate::event::FindingKind::*;
 use crate::event::{BlindReason, Place, Sign, SignKind, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
-
-/// A broker normally learns of an election within a second; this long is lagging.
-const STALE_FOR: Duration = Duration::from_secs(15);
 
 const MAX_DEPOSED: usize = 20_000;
 
@@ -32,8 +28,6 @@ pub struct ClusterChecks {
     depositions: BTreeMap<(BrokerId, Place), Vec<Timestamp>>,
     /// Each flapping broker's evidence, and until when it counts.
     flapping: BTreeMap<BrokerId, (String, Timestamp)>,
-    /// Of a broker giving an outdated leader for a partition.
-    stale_answers: Streaks<(BrokerId, String)>,
     under_replicated_since: Option<Timestamp>,
     displaced_since: BTreeMap<BrokerId, Timestamp>,
 }
@@ -84,75 +78,9 @@ impl ClusterChecks {
         }
     }
 
-    pub fn sign(&mut self, sign: &Sign, time: Timestamp, leaders_are_moving: bool, findings: &mut Findings) {
-        let (place, detail) = (sign.place(), &sign.detail);
-        let about_broker = |kind: FindingKind| Subject { broker: sign.broker, ..Subject::of(kind) };
-        let (subject, linger, evidence) = match (sign.sign, sign.broker) {
-            (SignKind::Blind, _) => {
-                let reason = sign.reason.unwrap_or(BlindReason::Corrupt);
-                let wording = (format!("Not everything is observed: {detail}."), to_regain_sight(reason).to_owned());
-                return findings.raise(
-                    Subject { reason: Some(reason), ..about_broker(BlindSpot) },
-                    time,
-                    time + LINGER,
-                    wording,
-                );
-            }
-            (SignKind::OffsetRegression, _) => (
-                Subject { topic: sign.topic.clone(), ..Subject::of(SuspectedDataLoss) },
-                LINGER_AFTER_LOSS,
-                format!("Offsets went backwards on {place}: {detail}."),
-            ),
-            (SignKind::Throttled, broker) if !leaders_are_moving => {
-                let (who, whom) = (
-                    broker.map_or("A broker".to_owned(), |id| format!("Broker {id}")),
-                    sign.client.as_ref().map_or("", |client| &client.client_id),
-                );
-                (
-                    about_broker(SlowBroker),
-                    LINGER,
-                    format!("{who} is throttling client {whom} ({detail}), with no leader change."),
-                )
-            }
-            (SignKind::AlwaysSlow, broker) => {
-                let who = broker.map_or("A broker".to_owned(), |id| format!("Broker {id}"));
-                let whom = sign.client.as_ref().map_or("", |client| &client.client_id);
-                (
-                    about_broker(SlowBroker),
-                    LINGER,
-                    format!("{who} has been slow to answer every write of client {whom}, {detail}."),
-                )
-            }
-            (SignKind::ProxyRefused, _) => {
-                (Subject::of(ProxyRefusing), LINGER, format!("The proxy is turning clients away: {detail}."))
-            }
-            (SignKind::TlsFailed, _) => {
-                (Subject::of(TlsFailure), LINGER, format!("Clients cannot get through: {detail}."))
-            }
-            (SignKind::StaleMetadata, Some(broker)) => {
-                let lasted = self.stale_answers.extend((broker, place.clone()), time);
-                if lasted < STALE_FOR {
-                    return;
-                }
-                (
-                    about_broker(MetadataLag),
-                    LINGER,
-                    format!(
-                        "Broker {broker} has given an outdated leader for {place} for {}: it {detail}.",
-                        duration(lasted)
-                    ),
-                )
-            }
-            _ => return,
-        };
-        let wording = (evidence, next_step(subject.kind));
-        findings.raise(subject, time, time + linger, wording);
-    }
-
     pub fn redate(&mut self, millis: i64) {
         self.elections.redate(millis);
         self.shrinks.redate(millis);
-        self.stale_answers.redate(millis);
         self.flapping
             .values_mut()
             .map(|(_, until)| until)
@@ -172,11 +100,11 @@ impl ClusterChecks {
         findings: &mut Findings,
     ) -> bool {
         for fault in
-            faults.recent.iter().map(|recent| &recent.fault).filter(|fault| fault.kind == FaultKind::BrokerRestart)
+            faults.recent.iter().map(|recent| &recent.fault).filter(|fault| fault.kind() == FaultKind::BrokerRestart)
         {
             [&mut self.elections, &mut self.shrinks]
                 .into_iter()
-                .for_each(|rate| rate.excuse_restart(fault.broker, Timestamp(fault.span.start)));
+                .for_each(|rate| rate.excuse_restart(fault.broker(), Timestamp(fault.span.start)));
         }
         self.offline.judge(now, cluster, thresholds, findings);
         let mut raise = |subject: Subject, evidence: String| {
@@ -185,7 +113,7 @@ impl ClusterChecks {
         };
         self.replication(now, cluster, thresholds, &mut raise);
         self.imbalance(now, cluster, thresholds, &mut raise);
-        self.flapping(now, cluster, thresholds, &mut raise);
+        self.flapping(now, faults, thresholds, &mut raise);
         if self.elections.is_storm(now, thresholds.storm_window, thresholds.election_rate) {
             let worst = self.elections.worst_broker().map_or(String::new(), |(broker, count)| {
                 format!(" Broker {broker} lost leadership most often, {count} times.")
@@ -271,28 +199,55 @@ impl ClusterChecks {
     fn flapping(
         &mut self,
         now: Timestamp,
-        cluster: &ClusterState,
+        faults: &Faults,
         thresholds: &Thresholds,
         raise: &mut impl FnMut(Subject, String),
     ) {
         self.depositions
             .retain(|_, losses| losses.last().is_some_and(|last| now.since(*last) <= thresholds.flap_window));
         self.flapping.retain(|_, (_, until)| *until >= now);
-        for (id, broker) in &cluster.brokers {
-            let outages =
-                broker.outages.iter().filter(|outage| now.since(outage.went) <= thresholds.flap_window).count();
-            let by_outages = || {
-                (outages >= thresholds.flap_count && broker.preferred > 0).then(|| {
-                    format!("Broker {id} has gone away {outages} times within {}.", duration(thresholds.flap_window))
-                })
-            };
-            if let Some(evidence) = self.flapping.get(id).map(|(evidence, _)| evidence.clone()).or_else(by_outages) {
-                raise(Subject { broker: Some(*id), ..Subject::of(FlappingBroker) }, evidence);
-            }
+        let (since, mut absences) = ((now - thresholds.flap_window).0, BTreeMap::<BrokerId, usize>::new());
+        let gone =
+            faults.since(since).filter(|fault| fault.span.start >= since && fault.is_all(FaultKind::gets_replaced));
+        let gone = gone.filter(|fault| {
+            fault.replaced_by.is_some() || fault.is_all(|kind| kind.is_absence() && kind != FaultKind::BrokerHang)
+        });
+        gone.filter_map(|fault| fault.broker()).for_each(|id| *absences.entry(id).or_default() += 1);
+        let went = absences.into_iter().filter(|(_, count)| *count >= thresholds.flap_count).map(|(id, count)| {
+            (id, format!("Broker {id} has gone away {count} times within {}.", duration(thresholds.flap_window)))
+        });
+        let deposed = self.flapping.iter().map(|(id, (evidence, _))| (*id, evidence.clone()));
+        for (id, evidence) in went.chain(deposed) {
+            raise(Subject { broker: Some(id), ..Subject::of(FlappingBroker) }, evidence);
         }
     }
 }
 
 fn duration(duration: Duration) -> String {
     span(duration.as_millis() as f64)
+}
+
+/// What the proxy says of itself, and of offsets.
+pub fn sign(sign: &Sign, time: Timestamp, findings: &mut Findings) {
+    let detail = &sign.detail;
+    let (subject, linger, evidence) = match sign.sign {
+        SignKind::Blind => {
+            let reason = sign.reason.unwrap_or(BlindReason::Corrupt);
+            let subject = Subject { reason: Some(reason), broker: sign.broker, ..Subject::of(BlindSpot) };
+            let wording = (format!("Not everything is observed: {detail}."), to_regain_sight(reason).to_owned());
+            return findings.raise(subject, time, time + LINGER, wording);
+        }
+        SignKind::OffsetRegression => (
+            Subject { topic: sign.topic.clone(), ..Subject::of(SuspectedDataLoss) },
+            LINGER_AFTER_LOSS,
+            format!("Offsets went backwards on {}: {detail}.", sign.place()),
+        ),
+        SignKind::ProxyRefused => {
+            (Subject::of(ProxyRefusing), LINGER, format!("The proxy is turning clients away: {detail}."))
+        }
+        SignKind::TlsFailed => (Subject::of(TlsFailure), LINGER, format!("Clients cannot get through: {detail}.")),
+        _ => return,
+    };
+    let wording = (evidence, next_step(subject.kind));
+    findings.raise(subject, time, time + linger, wording);
 }

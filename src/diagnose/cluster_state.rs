@@ -7,11 +7,13 @@ use foldhash::{HashMap, HashSet};
 
 use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Terms};
 pub use crate::event::Place;
-use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Origin, PartitionState, Timestamp};
+use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Need, Origin, PartitionState, Timestamp};
 use crate::wire::{BrokerId, Leader};
 
 const MAX_PARTITIONS: usize = 250_000;
 const MAX_BROKERS: usize = 4096;
+const MAX_ADDRESSES: usize = 3;
+const MAX_NEEDED: usize = 256;
 const MAX_SAMPLES: usize = 1000;
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 /// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.
@@ -31,8 +33,6 @@ pub struct Partition {
     pub isr: Vec<BrokerId>,
     pub offline: Vec<BrokerId>,
     pub leader_changes: u64,
-    /// When a Produce or a Fetch was last refused.
-    pub last_refusal: Timestamp,
     /// Of its latest leader, if a witness has seen that ready.
     pub readiness: Option<Readiness>,
     /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
@@ -58,6 +58,8 @@ impl Partition {
 #[derive(Debug, Default)]
 pub struct Broker {
     pub address: Option<Name>,
+    /// The latest that it was listed at. Clients and a witness may use different listeners.
+    addresses: Vec<Name>,
     pub unlisted: bool,
     pub unreachable: bool,
     pub outages: Outages<Timestamp>,
@@ -66,6 +68,8 @@ pub struct Broker {
     /// Partitions whose first replica it is, and how many of those another broker leads.
     pub preferred: i64,
     pub displaced: i64,
+    /// For each other broker, how many of the partitions that it leads have a replica there.
+    followers: BTreeMap<BrokerId, i64>,
 }
 
 impl Broker {
@@ -74,7 +78,7 @@ impl Broker {
     }
 
     /// No partition counts on it to come back.
-    fn has_left(&self) -> bool {
+    pub fn has_left(&self) -> bool {
         self.unlisted && self.leads == 0 && self.replicas == 0
     }
 }
@@ -90,6 +94,8 @@ pub struct News {
     /// The last leader that was seen in sync, if it has lost the lead and its place in the ISR. One that hands over on
     /// request, as in a drill, stays in sync.
     pub deposed: Option<BrokerId>,
+    /// That leader, if it has stayed in sync.
+    pub relieved: Option<BrokerId>,
     /// A leader from outside the last known ISR, and that ISR.
     pub unclean: Option<(BrokerId, Vec<BrokerId>)>,
 }
@@ -126,6 +132,22 @@ impl BrokerHistory<Timestamp> for ClusterState {
 }
 
 impl ClusterState {
+    /// The other brokers that a request to this one can wait for. The ISR may have grown unseen, so every replica counts.
+    pub fn needed_by(&self, broker: Option<BrokerId>, need: Need) -> Vec<BrokerId> {
+        let followers = broker.and_then(|id| self.brokers.get(&id)).map(|broker| &broker.followers);
+        let needed: Vec<&BrokerId> = match followers.filter(|followers| need == Need::Followers && followers.len() > 1)
+        {
+            Some(followers) => followers.keys().collect(),
+            None => self.brokers.iter().filter(|(_, broker)| !broker.has_left()).map(|(id, _)| id).collect(),
+        };
+        needed.into_iter().copied().filter(|id| Some(*id) != broker).take(MAX_NEEDED).collect()
+    }
+
+    pub fn broker_at(&self, address: &Name) -> Option<BrokerId> {
+        let mut there = self.brokers.iter().filter(|(_, broker)| broker.addresses.contains(address)).map(|(id, _)| *id);
+        there.next().filter(|_| there.next().is_none())
+    }
+
     pub fn identified(&mut self, cluster_id: Option<&Name>) {
         self.id = cluster_id.cloned().or(self.id.take());
         self.ignores_preference = cluster_id.map_or(self.ignores_preference, |id| id.starts_with("redpanda."));
@@ -197,6 +219,7 @@ impl ClusterState {
                 is_new,
                 left_isr: Vec::new(),
                 deposed: None,
+                relieved: None,
                 unclean: None,
             };
             if partition.terms.is_empty() || partition.leader() != state.leader {
@@ -216,6 +239,8 @@ impl ClusterState {
                     .collect();
                 let leader_before = std::mem::replace(&mut partition.leader_with_isr, state.leader);
                 news.deposed = leader_before.filter(|old| Some(*old) != state.leader && news.left_isr.contains(old));
+                news.relieved = leader_before
+                    .filter(|old| Some(*old) != state.leader && isr.contains(old) && replicas.contains(old));
                 // With no new epoch there was no election, whoever is named.
                 news.unclean = unclean_leader(partition, &replicas, &isr, came_back).filter(|_| !same_epoch);
                 if !isr.is_empty() {
@@ -284,8 +309,7 @@ impl ClusterState {
         self.version += 1;
     }
 
-    /// Returns the broker if it has just gone or come back.
-    pub fn broker(&mut self, change: &BrokerChange, time: Timestamp) -> Option<BrokerId> {
+    pub fn broker(&mut self, change: &BrokerChange, time: Timestamp) {
         if change.state == BrokerState::Reachable {
             self.dead_addresses.remove(&change.address);
         } else if change.state == BrokerState::Unreachable
@@ -297,11 +321,14 @@ impl ClusterState {
         if self.brokers.len() >= MAX_BROKERS {
             self.brokers.retain(|_, broker| !broker.has_left());
         }
-        let broker = entry(&mut self.brokers, change.broker?)?;
+        let Some(broker) = change.broker.and_then(|id| entry(&mut self.brokers, id)) else { return };
         match change.state {
             // A broker that has registered again is up, wherever it listens now.
             BrokerState::Listed => {
-                (broker.unlisted, broker.unreachable, broker.address) = (false, false, Some(change.address.clone()))
+                (broker.unlisted, broker.unreachable, broker.address) = (false, false, Some(change.address.clone()));
+                broker.addresses.retain(|known| *known != change.address);
+                broker.addresses.insert(0, change.address.clone());
+                broker.addresses.truncate(MAX_ADDRESSES);
             }
             BrokerState::Unlisted => broker.unlisted = true,
             BrokerState::Unreachable | BrokerState::Reachable => {
@@ -309,7 +336,7 @@ impl ClusterState {
             }
         }
         self.version += 1;
-        change.broker.filter(|_| broker.outages.set_away(broker.unlisted || broker.unreachable, time))
+        broker.outages.set_away(broker.unlisted || broker.unreachable, time);
     }
 
     /// All of it, history too: a timeline must stay in order.
@@ -392,6 +419,10 @@ fn count(brokers: &mut BTreeMap<BrokerId, Broker>, partition: &Partition, weight
     let leader = partition.leader();
     if let Some(broker) = leader.and_then(|leader| entry(brokers, leader)) {
         broker.leads += weight;
+        for replica in partition.replicas.iter().take(MAX_BROKERS) {
+            *broker.followers.entry(*replica).or_default() += weight;
+        }
+        broker.followers.retain(|_, partitions| *partitions > 0);
     }
     for (rank, id) in partition.replicas.iter().enumerate() {
         let Some(broker) = entry(brokers, *id) else { continue };

@@ -97,11 +97,9 @@ impl Findings {
         }
     }
 
-    pub fn has_raised_since(&self, subject: &Subject, time: Timestamp) -> bool {
-        let is_it = |finding: &Finding| {
-            (finding.kind, finding.broker) == (subject.kind, subject.broker) && finding.cleared >= Some(time)
-        };
-        self.active.contains_key(subject) || self.cleared.iter().rev().any(is_it)
+    /// Those that are raised, gravest first, and then those that were, newest first.
+    pub fn all(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.active.values().map(|active| &active.finding).chain(self.cleared.iter().rev())
     }
 
     pub fn place(&mut self, subject: &Subject, incident: u64) {

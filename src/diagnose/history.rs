@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::event::{
-    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Run, Stall,
+    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Run, Slices, Stall,
     StallOpened, StillOpen, Timestamp,
 };
 
@@ -20,6 +20,8 @@ pub struct Recorded {
     pub stall: Stall,
     pub incident: Option<u64>,
     pub arrived: Timestamp,
+    /// Its charges, once they are final.
+    pub slices: Slices,
 }
 
 pub struct Open {
@@ -30,6 +32,7 @@ pub struct Open {
 #[derive(Default)]
 pub struct RunRecord {
     pub routes: Vec<String>,
+    pub writes_exchanges: bool,
     pub last_heard: Timestamp,
     pub open: HashMap<u64, Open>,
     past_recap: bool,
@@ -105,7 +108,8 @@ impl History {
                 && record.routes.first().is_none_or(|route| run.routes.contains(route))
         };
         let replaced = self.runs.iter().filter(is_replaced).map(|(other, _)| other.clone()).collect();
-        self.runs.entry(origin.clone()).or_default().routes = run.routes;
+        let record = self.runs.entry(origin.clone()).or_default();
+        (record.routes, record.writes_exchanges) = (run.routes, run.exchanges);
         replaced
     }
 
@@ -203,7 +207,7 @@ impl History {
         if self.stalls.len() >= self.limit {
             self.forgotten_until = self.forgotten_until.max(self.stalls.pop_front().map(|oldest| oldest.stall.end()));
         }
-        self.stalls.push_back(Recorded { origin: origin.clone(), stall, incident, arrived });
+        self.stalls.push_back(Recorded { origin: origin.clone(), stall, incident, arrived, slices: Slices::default() });
         self.uncharged += 1;
     }
 
@@ -226,7 +230,7 @@ impl History {
     }
 }
 
-/// An open stall as it stands at `until`. Its phases and blame are known only when it ends.
+/// An open stall as it stands at `until`. Its phases are known only when it ends.
 pub fn unfinished(opened: &StallOpened, until: Timestamp) -> Stall {
     let duration_ms = until.since(opened.head.start).as_millis() as f64;
     Stall {

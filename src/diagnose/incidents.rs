@@ -6,23 +6,22 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::ClientKey;
 use super::cluster_state::{ClusterState, News};
-use super::faults::Span;
-use super::findings::Findings;
+use super::evidence::Span;
+use super::faults::{Fault, FaultKind};
+use super::findings::{Findings, Subject};
 use super::history::History;
 use super::incident::Incident;
-use super::{ClientKey, Thresholds};
-use crate::event::{
-    Cause, Errors, FindingKind, LeaderChange, Name, OpenState, Origin, Stall, StallHead, StallOpened, Timestamp,
-};
-use crate::wire::{BrokerId, ErrorCode};
+use super::words::next_steps::next_step;
+use super::words::story::clock;
+use crate::event::{Errors, FindingKind, LeaderChange, Name, OpenState, Origin, Stall, StallOpened, Timestamp};
+use crate::wire::ErrorCode;
 
 const MAX_INCIDENTS: usize = 500;
 const MAX_MISSING_TOPICS: usize = 1000;
 /// Trouble that never pauses is cut into incidents of this length.
 const MAX_LENGTH: Duration = Duration::from_secs(3600);
-/// A controlled shutdown looks like a plain election until its broker is seen to go.
-const BENIGN_AFTER: Duration = Duration::from_secs(5);
 /// Errors are reported up to half a second late, so they can trail the topic that they preceded.
 const JUST_CREATED: Duration = Duration::from_secs(2);
 /// A client that needs a partition asks about it far more often than this.
@@ -39,44 +38,36 @@ pub struct Incidents {
     open: Vec<u64>,
     /// Topics that clients were told do not exist: since when, and who asked.
     missing: HashMap<Name, (Timestamp, ClientKey)>,
-    explained_at: u64,
     gap: Duration,
 }
 
 impl Incidents {
     pub fn new(gap: Duration) -> Self {
-        Self { all: VecDeque::new(), total: 0, open: Vec::new(), missing: HashMap::default(), explained_at: 0, gap }
+        Self { all: VecDeque::new(), total: 0, open: Vec::new(), missing: HashMap::default(), gap }
     }
 
     pub fn any_open(&self) -> bool {
         !self.open.is_empty()
     }
 
-    /// The one that a fault is part of.
-    pub fn during(&self, span: Span) -> Option<u64> {
+    /// The one that a fault is part of. A broker's going or return is trouble by itself.
+    pub fn fault(&mut self, fault: &Fault, now: Timestamp) -> Option<u64> {
         let around = |incident: &Incident| {
             Span::new(incident.start.0, if incident.unresolved { Span::OPEN } else { incident.end.0 })
                 .widened(FAULT_SLACK_MS, FAULT_SLACK_MS)
         };
-        self.find(|incident| incident.created_topic.is_none() && around(incident).contains(span.start))
-            .map(|index| self.all[index].id)
-    }
-
-    /// The broker was not lost then: only the path to it was.
-    pub fn clear_broker(&mut self, broker: Option<BrokerId>, span: Span) {
-        for incident in self.all.iter_mut().rev().take(self.open.len()) {
-            let before = incident.lost.len();
-            incident.lost.retain(|id, at| Some(*id) != broker || !span.widened(1000, 0).contains(at.0));
-            incident.changed |= incident.lost.len() < before;
+        let (start, is_absence) = (Timestamp(fault.span.start), fault.is_all(FaultKind::is_absence));
+        let during = || self.find(|incident| incident.created_topic.is_none() && around(incident).contains(start.0));
+        let incident = match fault.incident.map_or_else(during, |id| self.index_of(id)) {
+            Some(index) => &mut self.all[index],
+            None if is_absence && fault.incident.is_none() => self.about(None, start, now, false),
+            None => return fault.incident,
+        };
+        incident.brokers.extend(fault.broker());
+        if is_absence && !incident.closed && !fault.span.is_open() {
+            incident.touch(start, Timestamp(fault.span.end));
         }
-    }
-
-    pub fn leaders_are_moving(&self, now: Timestamp) -> bool {
-        self.all
-            .iter()
-            .rev()
-            .take(self.open.len())
-            .any(|incident| incident.moving.is_some_and(|(_, last)| now.since(last) <= self.gap))
+        Some(incident.id)
     }
 
     pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) {
@@ -100,9 +91,7 @@ impl Incidents {
         {
             // The wait for the topic may have begun an incident already.
             let only_this_wait = |incident: &Incident| {
-                !incident.closed
-                    && incident.findings.keys().eq([&FindingKind::MissingTopic])
-                    && incident.partitions.is_empty()
+                !incident.closed && incident.awaited_topic.as_ref() == Some(topic) && incident.partitions.is_empty()
             };
             if let Some(index) = self.find(only_this_wait) {
                 self.all[index].created_topic = Some(topic.clone());
@@ -122,32 +111,10 @@ impl Incidents {
         }
     }
 
-    /// A broker that led nothing that our clients use matters only if there is trouble anyway.
-    pub fn broker_changed(&mut self, id: BrokerId, time: Timestamp, cluster: &ClusterState) {
-        let Some(broker) = cluster.brokers.get(&id) else { return };
-        let gap = self.gap;
-        let recent = self
-            .find(|incident| !incident.closed && incident.created_topic.is_none() && time.since(incident.end) <= gap);
-        if broker.is_down()
-            && (broker.leads > 0
-                || recent.is_some_and(|index| broker.replicas > 0 || self.all[index].brokers.contains(&id)))
-        {
-            let incident = self.about(None, time, time, false);
-            incident.brokers.insert(id);
-            incident.lost.entry(id).or_insert(time);
-        } else if let Some(index) = recent.filter(|index| self.all[*index].lost.contains_key(&id)) {
-            self.all[index].touch(time, time);
-        }
-    }
-
     pub fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp, cluster: &mut ClusterState) {
         let (code, from_metadata) = (ErrorCode(errors.code), &*errors.api == "Metadata");
-        for place in errors.places() {
-            if !from_metadata {
-                cluster.partitions.get_mut(&place).into_iter().for_each(|partition| partition.last_refusal = time);
-            } else if code.is_leadership() {
-                cluster.still_leaderless(&place, time);
-            }
+        if from_metadata && code.is_leadership() {
+            errors.places().for_each(|place| cluster.still_leaderless(&place, time));
         }
         let Some(topic) = errors.topic.as_ref().filter(|_| code.is_leadership()) else { return };
         let (client, first_led) =
@@ -174,7 +141,6 @@ impl Incidents {
             } else if !from_metadata {
                 let incident = self.about(Some((topic, Some(place.1))), time, time, true);
                 incident.involve(place, [None; 2]);
-                incident.leadership_errors += errors.count_per_row();
                 count(incident);
             }
         }
@@ -190,13 +156,7 @@ impl Incidents {
     }
 
     /// A suspicion joins an incident, but is too little to start one.
-    pub fn stall_opened(
-        &mut self,
-        origin: &Origin,
-        opened: &StallOpened,
-        time: Timestamp,
-        cluster: &ClusterState,
-    ) -> Option<u64> {
+    pub fn stall_opened(&mut self, origin: &Origin, opened: &StallOpened, time: Timestamp) -> Option<u64> {
         let (head, place) = (&opened.head, opened.head.place());
         if opened.state == OpenState::Suspected && opened.evidence.is_none() {
             self.related(head.topic_name().map(|topic| (topic, head.partition)), head.start, time, true)?;
@@ -204,44 +164,32 @@ impl Incidents {
         let incident = self.about(head.topic_name().map(|topic| (topic, head.partition)), head.start, time, true);
         incident.involve(place, [head.from_broker, None]);
         incident.client(ClientKey::new(&origin.instance, &head.client));
-        incident.leadership_errors = incident.leadership_errors.max((head.cause == Cause::LeadershipError).into());
-        note_lost_broker(incident, head, cluster);
+        if head.is_wait() && incident.start == head.start {
+            incident.awaited_topic = head.topic_name().cloned();
+        }
         Some(incident.id)
     }
 
-    pub fn stall(&mut self, origin: &Origin, stall: &Stall, announced_in: Option<u64>, cluster: &ClusterState) -> u64 {
+    pub fn stall(&mut self, origin: &Origin, stall: &Stall, announced_in: Option<u64>) -> u64 {
         let (head, end) = (&stall.head, stall.end());
         let incident = match announced_in.and_then(|id| self.index_of(id)) {
             Some(index) => self.all[index].touch(head.start, end),
             None => self.about(head.topic_name().map(|topic| (topic, head.partition)), head.start, end, true),
         };
         incident.add_stall(ClientKey::new(&origin.instance, &head.client), stall);
-        note_lost_broker(incident, head, cluster);
         incident.id
     }
 
     pub fn redate(&mut self, millis: i64) {
         let open = self.all.iter_mut().filter(|incident| !incident.closed);
-        open.flat_map(|Incident { start, end, moving, lost, .. }| {
-            [start, end]
-                .into_iter()
-                .chain(moving.iter_mut().flat_map(|(first, last)| [first, last]))
-                .chain(lost.values_mut())
+        open.flat_map(|Incident { start, end, moving, .. }| {
+            [start, end].into_iter().chain(moving.iter_mut().flat_map(|(first, last)| [first, last]))
         })
         .chain(self.missing.values_mut().map(|(since, _)| since))
         .for_each(|time| time.redate(millis));
     }
 
-    pub fn judge(
-        &mut self,
-        now: Timestamp,
-        last: bool,
-        cluster: &ClusterState,
-        history: &History,
-        thresholds: &Thresholds,
-        findings: &mut Findings,
-    ) {
-        let cluster_changed = std::mem::replace(&mut self.explained_at, cluster.version) != cluster.version;
+    pub fn judge(&mut self, now: Timestamp, cluster: &ClusterState, history: &History, findings: &mut Findings) {
         self.place_fresh_findings(findings);
         for id in std::mem::take(&mut self.open) {
             let Some(incident) = self.index_of(id).and_then(|index| self.all.get_mut(index)) else { continue };
@@ -253,20 +201,13 @@ impl Incidents {
             incident.end_unseen = !unresolved
                 && incident.went_leaderless
                 && cluster.leaderless.iter().any(|place| incident.partitions.contains(place));
-            let was_unresolved = std::mem::replace(&mut incident.unresolved, unresolved);
-            let reworded = std::mem::take(&mut incident.changed) || cluster_changed || unresolved || was_unresolved;
-            if reworded {
-                incident.explanations = incident.explain(now, cluster, thresholds);
-            }
-            for (subject, wording) in &incident.explanations {
-                // A topic that appears proves itself, whereas an election may yet turn out to be a broker's loss.
-                let benign = subject.kind.is_benign() && incident.created_topic.is_none();
-                let proven =
-                    !benign || (!unresolved && (last || now.since(incident.end) >= BENIGN_AFTER.min(self.gap)));
-                if (!findings.renew(subject, now) && proven) || (reworded && findings.active.contains_key(subject)) {
-                    findings.raise(subject.clone(), now, now, wording.clone());
-                    findings.place(subject, id);
-                }
+            incident.unresolved = unresolved;
+            if let Some(topic) = &incident.created_topic {
+                let subject = Subject { topic: Some(topic.clone()), ..Subject::of(FindingKind::TopicCreation) };
+                let evidence =
+                    format!("Topic {topic} was unknown or leaderless at {}, and then appeared.", clock(incident.start));
+                findings.raise(subject.clone(), now, now, (evidence, next_step(subject.kind)));
+                findings.place(&subject, id);
             }
             if unresolved || now.since(incident.end) <= self.gap {
                 self.open.push(id);
@@ -274,7 +215,6 @@ impl Incidents {
                 incident.close();
             }
         }
-        self.follow_findings(now, cluster, findings);
     }
 
     /// Gives the newest open incident the findings that were raised during it.
@@ -300,35 +240,6 @@ impl Incidents {
                 findings.place(subject, self.all[index].id);
             }
         }
-    }
-
-    /// Copies each placed finding's wording to its incident, and keeps a lost broker's finding
-    /// raised for as long as partitions still count on it.
-    fn follow_findings(&mut self, now: Timestamp, cluster: &ClusterState, findings: &mut Findings) {
-        let mut still_lost = Vec::new();
-        for (subject, active) in &findings.active {
-            let finding = &active.finding;
-            if subject.kind == FindingKind::BrokerLoss {
-                let missed = subject
-                    .broker
-                    .and_then(|id| cluster.brokers.get(&id))
-                    .is_some_and(|broker| broker.is_down() && broker.replicas + broker.leads > 0);
-                still_lost.extend(missed.then(|| subject.clone()));
-            } else if let Some(incident) =
-                finding.incident_id.and_then(|id| self.index_of(id)).and_then(|index| self.all.get_mut(index))
-                && !incident.closed
-                && !subject.kind.is_benign()
-                && incident
-                    .findings
-                    .get(&subject.kind)
-                    .is_none_or(|(evidence, _)| *evidence != finding.evidence && findings.active_of(subject.kind) == 1)
-                && incident.explanations.iter().all(|(own, _)| own.kind != subject.kind)
-                && (subject.kind != FindingKind::SlowBroker || incident.explanations.is_empty())
-            {
-                incident.findings.insert(subject.kind, (finding.evidence.clone(), finding.next_step.clone()));
-            }
-        }
-        still_lost.iter().for_each(|subject| _ = findings.renew(subject, now));
     }
 
     fn creation(&mut self, topic: &Name, start: Timestamp, end: Timestamp) -> &mut Incident {
@@ -409,20 +320,5 @@ impl Incidents {
         (incident.id, incident.start, incident.end) = (self.total, start, end);
         self.all.push_back(incident);
         self.all.len() - 1
-    }
-}
-
-/// The broker may have been seen to go before anything made it an incident.
-fn note_lost_broker(incident: &mut Incident, head: &StallHead, cluster: &ClusterState) {
-    let outage = |id: BrokerId| {
-        let latest = cluster.brokers.get(&id)?.outages.last()?;
-        latest.back.is_none_or(|back| back > head.start).then_some((id, latest.went))
-    };
-    if let Some((id, went)) = head.from_broker.and_then(outage) {
-        incident.lost.entry(id).or_insert(went);
-    } else if head.from_broker.is_none()
-        && head.from_address.as_ref().is_some_and(|address| cluster.dead_addresses.contains(address))
-    {
-        incident.lost_address.clone_from(&head.from_address);
     }
 }

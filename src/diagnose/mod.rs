@@ -3,12 +3,14 @@
 //! Its clock is the events' own. [`Diagnosis::advance`] moves it when there are none.
 
 mod advice;
-mod charging;
+mod charges;
 mod client_checks;
 mod cluster_checks;
 mod cluster_state;
 mod delivery;
 mod distribution;
+mod evidence;
+mod fault_checks;
 mod faults;
 mod filter;
 mod findings;
@@ -17,22 +19,20 @@ mod history;
 mod incident;
 mod incidents;
 mod libraries;
-mod next_steps;
 mod offline;
 mod pause_log;
 mod paused_time;
-mod phrases;
 mod query;
 mod rate;
 mod recap;
 mod sightings;
-mod story;
 mod streaks;
 mod tally;
 mod thresholds;
 pub mod view;
 mod wait_checks;
 mod witnessed;
+mod words;
 
 #[cfg(test)]
 mod tests;
@@ -41,28 +41,30 @@ use std::time::Duration;
 
 pub use advice::NOTHING as NOTHING_TO_CHANGE;
 pub use distribution::Percentiles;
-pub use faults::FaultKind;
+pub use faults::{Candidate, FaultKind};
 pub use filter::{Filter, Search};
 pub use gaps::Gaps;
 pub use paused_time::PausedTimes;
-pub use phrases::moment;
-pub use story::stalls_and_waits;
 pub use tally::ClientKey;
 use tally::Tally;
 pub use thresholds::Thresholds;
+pub use words::phrases::moment;
+pub use words::story::stalls_and_waits;
 
-use self::charging::Scene;
 use self::client_checks::ClientChecks;
 use self::cluster_checks::ClusterChecks;
 use self::cluster_state::ClusterState;
-use self::faults::Faults;
+use self::evidence::Evidence;
+use self::fault_checks::FaultChecks;
+use self::faults::{Faults, Scene};
 use self::findings::{Findings, Subject};
 use self::history::{History, Recorded};
 use self::incidents::Incidents;
 use self::witnessed::Witnessed;
+use self::words::next_steps;
 use crate::event::{
-    BlindReason, Body, BrokerChange, Errors, Event, FindingKind, LeaderChange, Name, Origin, PartitionState, SignKind,
-    Stall, StallOpened, Timestamp,
+    Blame, BlindReason, Body, BrokerChange, Errors, Event, FindingKind, LeaderChange, Name, Origin, PartitionState,
+    Slices, Stall, StallOpened, Timestamp,
 };
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
@@ -71,6 +73,8 @@ const JUDGE_EVERY: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// A stall is charged for good this long after it is reported, once the stalls beside it are in too.
 const CHARGE_AFTER: Duration = Duration::from_secs(6);
+/// A client that waits for a leader asks about it at least this often.
+const ASKS_WITHIN: Duration = Duration::from_secs(35);
 const PRESUMED_DEAD: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,7 +97,9 @@ pub struct Diagnosis {
     cluster: ClusterState,
     history: History,
     incidents: Incidents,
+    evidence: Evidence,
     faults: Faults,
+    fault_checks: FaultChecks,
     paused_times: PausedTimes,
     findings: Findings,
     cluster_checks: ClusterChecks,
@@ -117,7 +123,9 @@ impl Diagnosis {
             cluster: ClusterState::default(),
             history: History::new(thresholds.history),
             incidents: Incidents::new(thresholds.incident_gap),
+            evidence: Evidence::default(),
             faults: Faults::default(),
+            fault_checks: FaultChecks::default(),
             paused_times: PausedTimes::default(),
             findings: Findings::default(),
             cluster_checks: ClusterChecks::default(),
@@ -142,11 +150,9 @@ impl Diagnosis {
         let unbroken_since = self.history.heard_from(origin, time, matches!(event.body, Body::Recap(_)));
         match body {
             Body::RunStarted(run) => {
-                if let Some(stopped) =
-                    self.history.predecessor(origin, run).filter(|stopped| time.since(*stopped) < PRESUMED_DEAD)
-                    && !run.is_capture()
-                {
-                    self.faults.proxy_restarted(stopped, time);
+                let stopped = self.history.predecessor(origin, run).filter(|_| !run.is_capture());
+                if stopped.is_some_and(|stopped| time.since(stopped) < PRESUMED_DEAD) {
+                    self.evidence.proxy_restarted(&origin.instance, time);
                 }
                 self.history.run_started(origin, run.clone()).iter().for_each(|replaced| self.run_ended(replaced))
             }
@@ -156,7 +162,8 @@ impl Diagnosis {
                 if self.scope.admits_client(&opened.head.client) {
                     self.tally.client(ClientKey::new(&origin.instance, &opened.head.client));
                 }
-                let incident = self.incidents.stall_opened(origin, opened, time, &self.cluster);
+                self.evidence.denials(&opened.head, &opened.steps);
+                let incident = self.incidents.stall_opened(origin, opened, time);
                 self.history.opened(origin, StallOpened::clone(opened), incident);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
@@ -167,7 +174,10 @@ impl Diagnosis {
                 partitions.partitions.iter().for_each(|state| self.partition(origin, &partitions.topic, state, time));
             }
             Body::TopicsForgotten(forgotten) => self.cluster.forget(&forgotten.topics),
-            Body::Broker(change) => self.broker(change, time),
+            Body::Broker(change) => self.broker(origin, change, time),
+            Body::Exchanges(logged) => {
+                logged.exchanges.iter().for_each(|it| self.evidence.exchange(&origin.instance, it, time, &self.cluster))
+            }
             Body::Sighting(sighting) => self.sighting(origin, sighting, time),
             Body::Client(seen) => {
                 let client = ClientKey::new(&origin.instance, &seen.client);
@@ -177,11 +187,7 @@ impl Diagnosis {
                 self.client_checks.introduce(client, seen.clone());
             }
             Body::Activity(activity) => {
-                // A witness of its own has no routes.
-                let several_sidecars = self.history.runs.values().filter(|run| !run.routes.is_empty()).nth(1).is_some();
-                if several_sidecars {
-                    self.faults.activity(origin, activity, time);
-                }
+                self.evidence.activity(activity, time);
                 if self.scope.admits_client(&activity.client) {
                     self.tally.client(ClientKey::new(&origin.instance, &activity.client));
                 }
@@ -199,19 +205,25 @@ impl Diagnosis {
                 if self.scope.admits_span(unbroken_since, time) {
                     self.gaps.note(sign);
                 }
-                self.faults.sign(origin, sign, time);
-                // Logs from before that was allowed for count a silent broker's time against its client.
-                if sign.sign != SignKind::NeverRefreshed || !self.faults.was_silent(sign.broker, time) {
-                    self.client_checks.sign(origin, sign, time, &mut self.findings);
-                }
-                self.cluster_checks.sign(sign, time, self.incidents.leaders_are_moving(time), &mut self.findings);
+                self.evidence.sign(&origin.instance, sign, time);
+                self.client_checks.sign(origin, sign, time, &mut self.findings);
+                cluster_checks::sign(sign, time, &mut self.findings);
             }
             // Findings are worked out afresh.
-            Body::Finding(_) | Body::Exchanges(_) | Body::ClockStep(_) | Body::Recap(_) => {}
+            Body::Finding(_) | Body::ClockStep(_) | Body::Recap(_) => {}
         }
         if moves_leaders {
             self.cluster.sample_leaders(time);
         }
+    }
+
+    /// A stall's charges by party, as far as its fault is known now.
+    pub fn blame_so_far(&self, origin: &Origin, stall: &Stall) -> Blame {
+        Blame::of(&stall.nanos(), &self.slices(origin, stall))
+    }
+
+    fn slices(&self, origin: &Origin, stall: &Stall) -> Slices {
+        charges::slices(&origin.instance, stall, &self.cluster, &self.faults)
     }
 
     /// Lets time pass.
@@ -285,6 +297,7 @@ impl Diagnosis {
         self.cluster.redate(millis);
         self.incidents.redate(millis);
         self.findings.redate(millis);
+        self.evidence.redate(millis);
         self.faults.redate(millis);
         self.witnessed.redate(millis);
         self.cluster_checks.redate(millis);
@@ -303,22 +316,20 @@ impl Diagnosis {
     fn leader_change(&mut self, change: &LeaderChange, time: Timestamp) {
         if self.cluster.leader_changed(change, time) {
             self.incidents.leader_changed(change, time);
-            self.faults.leader_changed(change, time);
+            self.evidence.leader_changed(change, time);
         }
     }
 
     fn partition(&mut self, origin: &Origin, topic: &Name, state: &PartitionState, time: Timestamp) {
         let Some(news) = self.cluster.partition(origin, topic, state, time) else { return };
-        self.faults.partition_changed(&news, time, &self.cluster);
+        self.evidence.partition_changed(&news, time, &self.cluster);
         self.incidents.partition_changed(&news, time, &self.cluster);
         self.cluster_checks.partition_changed(&news, time, &self.thresholds, &mut self.findings);
     }
 
-    fn broker(&mut self, change: &BrokerChange, time: Timestamp) {
-        self.faults.broker(change, time);
-        if let Some(broker) = self.cluster.broker(change, time) {
-            self.incidents.broker_changed(broker, time, &self.cluster);
-        }
+    fn broker(&mut self, origin: &Origin, change: &BrokerChange, time: Timestamp) {
+        self.evidence.broker(&origin.instance, change, time, &self.cluster);
+        self.cluster.broker(change, time);
     }
 
     fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp) {
@@ -333,11 +344,13 @@ impl Diagnosis {
     fn stall(&mut self, origin: &Origin, stall: Stall) {
         self.first = self.first.map(|first| first.min(stall.head.start));
         let announced_in = self.history.ended(origin, stall.head.stall_id).and_then(|open| open.incident);
-        let incident =
-            (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in, &self.cluster));
+        let incident = (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in));
+        self.evidence.denials(&stall.head, &stall.steps);
+        if self.history.runs.get(origin).is_none_or(|run| !run.writes_exchanges) {
+            self.evidence.stored_stall(&origin.instance, &stall, &self.cluster);
+        }
         if let Some(incident) = incident {
-            self.faults.stall(&ClientKey::new(&origin.instance, &stall.head.client), &stall);
-            self.client_checks.stall(origin, &stall, incident, self.now, &self.thresholds, &mut self.findings);
+            self.client_checks.stall(origin, &stall);
             wait_checks::ended(origin, &stall, incident, self.now, &mut self.findings);
         }
         if self.scope.admits_stall(&stall.head, stall.followed_until()) {
@@ -350,17 +363,16 @@ impl Diagnosis {
     }
 
     fn charge_oldest(&mut self) {
-        let Some(Recorded { origin, stall, .. }) = self.history.uncharged().next() else { return };
+        let index = self.history.stalls.len().saturating_sub(self.history.uncharged);
+        let Some(Recorded { origin, stall, incident, arrived, .. }) = self.history.stalls.get(index) else { return };
+        let (client, slices) = (ClientKey::new(&origin.instance, &stall.head.client), self.slices(origin, stall));
         if stall.is_billed() {
-            let (client, faults) =
-                (ClientKey::new(&origin.instance, &stall.head.client), self.faults.since(stall.head.start));
-            let slices = Scene { cluster: &self.cluster, clues: &self.faults.clues_now, faults }.slices(&client, stall);
-            for recent in &mut self.faults.recent {
-                recent.cited |= slices.iter().any(|slice| slice.why.fault_id == Some(recent.fault.id));
-            }
-            self.client_checks.charged(&client, stall, &slices, self.now, &mut self.findings);
+            let raised =
+                self.client_checks.charged(&client, stall, &slices, *arrived, &self.thresholds, &mut self.findings);
+            raised.iter().zip(incident).for_each(|(subject, incident)| self.findings.place(subject, *incident));
             self.tally.pauses.charge(client, stall.head.role, &slices);
         }
+        self.history.stalls[index].slices = slices;
         self.history.uncharged -= 1;
     }
 
@@ -379,10 +391,18 @@ impl Diagnosis {
     /// Returns whether time alone could still change anything.
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
-        self.witnessed.gone_since(now).into_iter().for_each(|heard| self.faults.witness_went(heard));
+        self.witnessed.gone_since(now).into_iter().for_each(|heard| self.evidence.witness_went(heard));
         self.cluster.forget_old_reports(now);
-        self.faults.still_leaderless(self.cluster.seen_leaderless(now, faults::ASKS_WITHIN).next().is_some());
-        let unsettled = self.faults.judge(now, last, &self.history, &self.incidents, &mut self.findings);
+        if self.cluster.seen_leaderless(now, ASKS_WITHIN).next().is_none() {
+            self.evidence.none_offline(now - ASKS_WITHIN);
+        }
+        let scene =
+            Scene { evidence: &self.evidence, cluster: &self.cluster, thresholds: &self.thresholds, now: now.0 };
+        let unsettled = self.faults.judge(scene, last);
+        for fault in self.faults.recent.iter_mut().map(|recent| &mut recent.fault) {
+            fault.incident = self.incidents.fault(fault, now);
+        }
+        self.fault_checks.judge(now, last, &self.faults, &self.thresholds, &mut self.findings);
         while self
             .history
             .uncharged()
@@ -394,14 +414,10 @@ impl Diagnosis {
         let watching = unsettled || self.history.uncharged > 0;
         let watching = watching
             | self.cluster_checks.judge(now, &self.cluster, &self.faults, &self.thresholds, &mut self.findings);
-        for path in
-            self.faults.recent.iter().map(|recent| &recent.fault).filter(|fault| fault.kind == FaultKind::NetworkPath)
-        {
-            self.incidents.clear_broker(path.broker, path.span);
-        }
+        self.faults.retire(&mut self.evidence, now.0);
         self.advise_slow_retries();
         wait_checks::judge(now, &self.history, &mut self.findings);
-        self.incidents.judge(now, last, &self.cluster, &self.history, &self.thresholds, &mut self.findings);
+        self.incidents.judge(now, &self.cluster, &self.history, &mut self.findings);
         self.findings.clear_lapsed(now);
         watching || self.incidents.any_open() || self.findings.any_active()
     }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::ClientKey;
-use crate::event::{Pause, Pauses, Role, Slice, Stall};
+use crate::event::{Blame, Pause, Pauses, Role, Slice, Stall};
 
 /// Twice as many are kept as stalls in the history, within these bounds.
 const FEWEST_KEPT: usize = 2000;
@@ -32,13 +32,13 @@ impl PauseLog {
         Self { by_client: HashMap::default(), kept: 0, forgotten: 0, limit }
     }
 
-    pub fn add(&mut self, client: &ClientKey, stall: &Stall) {
+    pub fn add(&mut self, client: &ClientKey, stall: &Stall, forget: impl FnMut(&ClientKey, &Pause)) {
         let pauses = self.by_client.entry((client.clone(), stall.head.role)).or_default();
         self.kept -= pauses.0.len();
         pauses.add(Pause::of(stall.nanos(), stall));
         self.kept += pauses.0.len();
         if self.kept > self.limit {
-            self.forget_older_half();
+            self.forget_older_half(forget);
         }
     }
 
@@ -50,7 +50,21 @@ impl PauseLog {
         self.kept + self.forgotten
     }
 
-    fn forget_older_half(&mut self) {
+    /// Returns the time of its pauses.
+    pub fn forget_client(&mut self, client: ClientKey) -> Blame {
+        let mut blame = Blame::default();
+        for pause in Role::ALL
+            .iter()
+            .filter_map(|role| self.by_client.remove(&(client.clone(), *role)))
+            .flat_map(|pauses| pauses.0)
+        {
+            blame.add_span(&pause.span, &pause.slices);
+            (self.kept, self.forgotten) = (self.kept - 1, self.forgotten + 1);
+        }
+        blame
+    }
+
+    fn forget_older_half(&mut self, mut forget: impl FnMut(&ClientKey, &Pause)) {
         let nth = |figure: fn(&Pause) -> i64, rank: usize| {
             let mut figures: Vec<i64> = self.by_client.values().flat_map(|pauses| &pauses.0).map(figure).collect();
             *figures.select_nth_unstable(rank).1
@@ -58,8 +72,11 @@ impl PauseLog {
         let (end, length) = (|pause: &Pause| pause.span.end, |pause: &Pause| pause.span.end - pause.span.start);
         let (old, short) = (nth(end, self.limit / 2), nth(length, self.limit - self.limit / LONGEST_KEPT));
         let before = std::mem::take(&mut self.kept);
-        self.by_client.retain(|_, pauses| {
-            pauses.0.retain(|pause| end(pause) > old || length(pause) > short);
+        self.by_client.retain(|(client, _), pauses| {
+            pauses
+                .0
+                .extract_if(.., |pause| end(pause) <= old && length(pause) <= short)
+                .for_each(|pause| forget(client, &pause));
             pauses.0.shrink_to_fit();
             self.kept += pauses.0.len();
             !pauses.0.is_empty()

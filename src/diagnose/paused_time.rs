@@ -53,14 +53,10 @@ impl Diagnosis {
 
     /// By kind and broker: how many there have been, and how many last now.
     pub fn fault_counts(&self) -> Vec<(FaultKind, Option<BrokerId>, u64, usize)> {
-        let lasting = |key| {
-            self.faults
-                .all()
-                .rev()
-                .take(self.faults.recent.len())
-                .filter(|fault| (fault.kind, fault.broker) == key && fault.span.is_open())
-                .count()
-        };
-        self.faults.counts.iter().map(|(key, count)| (key.0, key.1, *count, lasting(*key))).collect()
+        let mut counts = BTreeMap::from_iter(self.faults.counts.iter().map(|(key, count)| (*key, (*count, 0))));
+        for fault in self.faults.recent.iter().map(|recent| &recent.fault).filter(|fault| fault.span.is_open()) {
+            counts.entry((fault.kind(), fault.broker())).or_default().1 += 1;
+        }
+        counts.into_iter().map(|((kind, broker), (ever, now))| (kind, broker, ever, now)).collect()
     }
 }

@@ -11,8 +11,7 @@ const PARTITIONS_PER_EVENT: usize = 200;
 impl Diagnosis {
     pub fn recap(&self, origin: &Origin) -> Vec<Body> {
         let Some(run) = self.history.runs.get(origin) else { return Vec::new() };
-        let mut bodies =
-            vec![Body::RunStarted(Run::of_this_release(run.routes.clone()))];
+        let mut bodies = vec![Body::RunStarted(Run::of_this_release(run.routes.clone()))];
         for (id, broker) in &self.cluster.brokers {
             let states = [
                 (true, BrokerState::Listed),

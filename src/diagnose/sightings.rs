@@ -15,7 +15,7 @@ pub fn before(time: Timestamp, millis: u32) -> Timestamp {
 impl Diagnosis {
     pub(super) fn sighting(&mut self, origin: &Origin, sighting: &Sighting, time: Timestamp) {
         self.witnessed.note(sighting, time);
-        self.faults.sighting(sighting, time);
+        self.evidence.sighting(sighting, time);
         match sighting {
             Sighting::Partitions { topic, partitions, unseen_ms, cluster_id } => {
                 // It can be ahead of its own proxy's clients, as another sidecar can.
@@ -45,7 +45,7 @@ impl Diagnosis {
                 if state == BrokerState::Unlisted
                     || self.cluster.brokers.get(broker).is_none_or(|known| known.unlisted || !known.unreachable)
                 {
-                    self.broker(&BrokerChange { broker: Some(*broker), address: address.clone(), state }, time);
+                    self.broker(origin, &BrokerChange { broker: Some(*broker), address: address.clone(), state }, time);
                 }
             }
             _ => {}
@@ -72,7 +72,7 @@ impl Diagnosis {
         let Some(to_broker) = state.leader else { return };
         self.witnessed.election(topic, state.partition, to_broker, unseen_ms, time);
         if from_broker.is_some_and(|from| from != to_broker) {
-            self.faults.led_until(from_broker, confirmed);
+            self.evidence.led_until(from_broker, confirmed);
             let change = LeaderChange {
                 topic: topic.clone(),
                 partition: state.partition,
@@ -80,6 +80,7 @@ impl Diagnosis {
                 to_broker,
                 epoch: state.epoch,
                 cluster_id: None,
+                unseen_ms: Some(unseen_ms),
             };
             self.leader_change(&change, time);
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::delivery::Risks;
 use super::distribution::Distribution;
 use super::pause_log::PauseLog;
-use crate::event::{ClientName, Errors, Name, OTHER, RecordsAtRisk, Stall, StalledTime};
+use crate::event::{Blame, ClientName, Errors, Name, OTHER, RecordsAtRisk, Stall};
 
 const MAX_CLIENTS: usize = 10_000;
 const MAX_ROWS: usize = 50_000;
@@ -86,9 +86,10 @@ impl Figures {
 #[derive(Debug, Default, Clone)]
 pub struct ClientFigures {
     pub figures: Figures,
-    pub stalled: StalledTime,
+    /// Of its pauses that are no longer kept.
+    pub forgotten_ms: Blame,
     pub risks: Risks,
-    /// The longest stall that is only an upper bound, and so is not in `stalled`.
+    /// The longest stall that is only an upper bound, and so is in no pause.
     pub longest_gap_ms: Option<f64>,
     pub baseline_ms: Option<f64>,
     /// The longest that a stall which is timed to its last attempt was known to stay unresolved.
@@ -110,9 +111,7 @@ impl ClientFigures {
         self.figures.add_stall(stall);
         self.risks.add_stall(stall);
         self.baseline_ms = stall.baseline_ms.or(self.baseline_ms);
-        if stall.is_billed() {
-            self.stalled.add_stall(stall);
-        } else {
+        if !stall.is_billed() {
             self.longest_gap_ms = Some(stall.duration_ms.max(self.longest_gap_ms.unwrap_or(0.0)));
         }
     }
@@ -161,11 +160,11 @@ impl Tally {
         let (_, &mut cut, _) = ranks.select_nth_unstable(MAX_CLIENTS / FOLDED_AT_ONCE);
         let folded: Vec<_> = self.clients.extract_if(|key, client| rank(client) <= cut && *key != other).collect();
         let other = self.clients.entry(other).or_default();
-        for (_, client) in folded {
+        for (key, client) in folded {
             other.figures.absorb(client.figures);
             client.longest_unresolved_ms.into_iter().for_each(|millis| other.note_unresolved(millis));
             other.risks.absorb(client.risks);
-            other.stalled.absorb(&client.stalled);
+            other.forgotten_ms = other.forgotten_ms.plus(client.forgotten_ms).plus(self.pauses.forget_client(key));
             other.longest_gap_ms = other.longest_gap_ms.into_iter().chain(client.longest_gap_ms).reduce(f64::max);
         }
     }
@@ -175,7 +174,12 @@ impl Tally {
         self.total.add_stall(stall);
         self.client(key.clone()).add_stall(stall);
         if stall.is_billed() {
-            self.pauses.add(&key, stall);
+            self.pauses.add(&key, stall, |client, pause| {
+                self.clients
+                    .get_mut(client)
+                    .into_iter()
+                    .for_each(|it| it.forgotten_ms.add_span(&pause.span, &pause.slices));
+            });
         }
         let Some((topic, partition)) = stall.head.place() else { return };
         self.update_row(&(key, topic, Some(partition)), |row| {

@@ -24,6 +24,9 @@ pub struct Thresholds {
     pub settle_time: Duration,
     /// How many times its usual rate of retries or Metadata requests makes a client's storm.
     pub retry_storm_factor: f64,
+    /// The cluster's `broker.session.timeout.ms` and `replica.lag.time.max.ms`.
+    pub broker_session_timeout: Duration,
+    pub replica_lag: Duration,
     /// How many stalls are kept, and as many error reports.
     pub history: usize,
 }
@@ -44,6 +47,8 @@ impl Default for Thresholds {
             imbalance_percent: 10.0,
             settle_time: Duration::from_secs(30),
             retry_storm_factor: 10.0,
+            broker_session_timeout: Duration::from_secs(9),
+            replica_lag: Duration::from_secs(30),
             history: 10_000,
         }
     }

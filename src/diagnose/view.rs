@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClientKey, FaultKind, Filter, Percentiles};
+use super::{Candidate, ClientKey, FaultKind, Filter, Percentiles};
 use crate::event::{
     Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, Reach, Role, Source, Stall,
     Timestamp, labels,
@@ -129,7 +129,6 @@ pub struct Paused {
     pub paused_ms: f64,
     pub longest_pause_ms: Option<f64>,
     pub open_pause_ms: Option<f64>,
-    /// They draw on more than `blame_ms` does.
     pub charged_ms: BTreeMap<Party, f64>,
 }
 
@@ -302,7 +301,13 @@ pub struct PauseView {
 pub struct FaultView {
     pub fault_id: u64,
     pub kind: FaultKind,
+    /// Null unless every candidate names the same one.
     pub broker: Option<BrokerId>,
+    #[serde(default)]
+    pub candidates: Vec<Candidate>,
+    /// The facts that it rests on.
+    #[serde(default)]
+    pub basis: Vec<String>,
     pub start: Timestamp,
     /// Null while it lasts.
     pub end: Option<Timestamp>,

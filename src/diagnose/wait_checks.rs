@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::client_checks::LINGER_AFTER_LOSS;
 use super::findings::{Findings, Subject};
 use super::history::History;
-use super::next_steps::next_step;
+use super::words::next_steps::next_step;
 use super::{ClientKey, delivery};
 use crate::event::FindingKind::{self, *};
 use crate::event::{Cause, OpenState, Origin, RecordsAtRisk, ResourceKind, Risk, Stall, StallHead, Timestamp};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::sightings::before;
-use super::story::clock;
 use super::view::{ElectionView, Page, QuorumView, WitnessView, WitnessedBroker};
+use super::words::story::clock;
 use crate::event::{Listing, Name, Reach, Sighting, Source, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::labels;
+use super::{Blame, labels};
 use crate::wire::BrokerId;
 
 /// Past this, a pause's shortest slice joins the one before it.
@@ -26,6 +26,7 @@ labels!(
         TopicDenied = "topic_denied",
         LeaderNotReady = "leader_not_ready",
         SlowAnswer = "slow_answer",
+        Unclear = "unclear",
         ElectionUnseen = "election_unseen",
         NoSuchTopic = "no_such_topic",
         Stuck = "stuck",
@@ -34,6 +35,7 @@ labels!(
         NotReading = "not_reading",
         Rebalance = "rebalance",
         Backoff = "backoff",
+        Connecting = "connecting",
         InFlight = "in_flight",
         HeldInClient = "held_in_client",
         RecoveryUnseen = "recovery_unseen",
@@ -49,7 +51,9 @@ impl Reason {
             LeaderDown | FollowerDown | Throttled | Refused | Coordinator | TopicDenied | LeaderNotReady
             | SlowAnswer => Party::Cluster,
             RequestTimeout | StaleMetadata | NotReading | Rebalance | Backoff => Party::Client,
-            ElectionUnseen | NoSuchTopic | Stuck | InFlight | HeldInClient | RecoveryUnseen => Party::Unknown,
+            Unclear | ElectionUnseen | NoSuchTopic | Stuck | Connecting | InFlight | HeldInClient | RecoveryUnseen => {
+                Party::Unknown
+            }
         }
     }
 }
@@ -77,6 +81,43 @@ pub struct Charge {
     pub reason: Reason,
     pub broker: Option<BrokerId>,
     pub fault_id: Option<u64>,
+}
+
+impl Blame {
+    pub fn add(&mut self, party: Party, nanos: i64) {
+        let share = match party {
+            Party::Cluster => &mut self.cluster,
+            Party::Client => &mut self.client,
+            Party::Network | Party::Proxy | Party::Unknown => &mut self.unknown,
+        };
+        *share = ((*share * 1e6 + nanos as f64) / 1000.0).round() / 1000.0;
+    }
+
+    /// What no slice covers of `span` is unknown.
+    pub fn add_span(&mut self, span: &Range<i64>, slices: &[Slice]) {
+        let mut nanos = [0; Party::ALL.len()];
+        slices.iter().for_each(|slice| nanos[slice.why.reason.party() as usize] += slice.end - slice.start);
+        nanos[Party::Unknown as usize] += span.end - span.start - nanos.iter().sum::<i64>();
+        Party::ALL.iter().zip(nanos).for_each(|(party, nanos)| self.add(*party, nanos));
+    }
+
+    pub fn of(span: &Range<i64>, slices: &[Slice]) -> Self {
+        let mut blame = Self::default();
+        blame.add_span(span, slices);
+        blame
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            cluster: self.cluster + other.cluster,
+            client: self.client + other.client,
+            unknown: self.unknown + other.unknown,
+        }
+    }
+
+    pub fn total(self) -> f64 {
+        ((self.cluster + self.client + self.unknown) * 1000.0).round() / 1000.0
+    }
 }
 
 /// In order, and not overlapping.

@@ -9,7 +9,6 @@ mod observation;
 mod pause;
 mod sighting;
 mod stall;
-mod stalled_time;
 mod timestamp;
 
 use std::sync::Arc;
@@ -29,7 +28,6 @@ pub use stall::{
     Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, ResourceKind, Role, Stall, StallDismissed,
     StallHead, StallOpened, Step, StepKind, StillOpen,
 };
-pub use stalled_time::StalledTime;
 pub use timestamp::Timestamp;
 
 pub const FORMAT_VERSION: u32 = 1;

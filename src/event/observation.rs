@@ -13,6 +13,8 @@ pub struct LeaderChange {
     pub to_broker: BrokerId,
     pub epoch: Option<i32>,
     pub cluster_id: Option<Name>,
+    /// Since an answer last named the leader before.
+    pub unseen_ms: Option<u32>,
 }
 
 /// The partitions of one topic that were seen for the first time or have changed.

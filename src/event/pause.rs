@@ -47,11 +47,19 @@ impl Pause {
 pub struct Pauses(pub Vec<Pause>);
 
 impl Pauses {
-    pub fn add(&mut self, mut new: Pause) {
+    /// Returns by how many nanoseconds that made them longer.
+    pub fn add(&mut self, mut new: Pause) -> i64 {
         let first = self.0.partition_point(|pause| pause.span.end < new.span.start);
         let last = self.0.partition_point(|pause| pause.span.start <= new.span.end).max(first);
+        let before: i64 = self.0[first..last].iter().map(|pause| pause.span.end - pause.span.start).sum();
+        let own_slices = std::mem::take(&mut new.slices);
         self.0.drain(first..last).for_each(|pause| new.absorb(pause));
+        if !own_slices.is_empty() {
+            new.slices.overlay(&own_slices);
+        }
+        let added = new.span.end - new.span.start - before;
         self.0.insert(first, new);
+        added
     }
 
     /// Charges one stall's slices to the pause that it is part of.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{ClientName, Name, Timestamp, labels};
-use crate::wire::BrokerId;
+use crate::wire::{BrokerId, ErrorCode};
 
 labels!(Role { Produce = "produce", Fetch = "fetch", });
 labels!(Cause { LeadershipError = "leadership_error", Connection = "connection", NoLeader = "no_leader", Slow = "slow", Coordinator = "coordinator", Refused = "refused", Stuck = "stuck", });
@@ -139,6 +139,12 @@ impl Cause {
 impl StallHead {
     pub fn is_wait(&self) -> bool {
         self.resource.is_some()
+    }
+
+    /// Whether it is held up by Metadata that calls its topic unknown.
+    pub fn is_denied(&self) -> bool {
+        self.cause == Cause::NoLeader
+            && self.error.as_deref().and_then(ErrorCode::named) == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     }
 
     pub fn place(&self) -> Option<(Name, i32)> {

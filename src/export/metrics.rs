@@ -10,8 +10,8 @@ use prometheus_client::registry::Registry;
 use super::series::{Series, metric};
 use super::{Sources, witness_metrics};
 use crate::diagnose::view::WitnessView;
-use crate::diagnose::{FaultKind, Filter, PausedTimes};
-use crate::event::{Cause, ClientName, FindingKind, OpenState, Role};
+use crate::diagnose::{ClientKey, FaultKind, Filter, PausedTimes};
+use crate::event::{Blame, Cause, ClientName, FindingKind, Name, OpenState, Role};
 use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
 use crate::wire::BrokerId;
@@ -40,6 +40,7 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
     let faults = sources.pipeline.diagnosis.lock().fault_counts();
     let witness = sources.pipeline.diagnosis.lock().view(&Filter::default(), 0).witness();
     let scrape = Scrape {
+        instance: sources.pipeline.origin.instance.clone(),
         witness,
         clients,
         paused,
@@ -60,6 +61,7 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
 }
 
 struct Scrape {
+    instance: Name,
     witness: Option<WitnessView>,
     clients: Vec<ClientSnapshot>,
     paused: PausedTimes,
@@ -191,20 +193,29 @@ impl Scrape {
             Counter,
             "client_stalled_seconds",
             "The union of a client's stalls and waits.",
-            |series, role| series.put(&[], role.figures.stalled.millis() / 1000.0),
+            |series, role| series.put(&[], role.figures.stalled.as_micros() as f64 / 1e6),
         )?;
-        self.per_role(
+        self.per_client(
             out,
             Counter,
             "client_blamed_seconds",
-            "A client's stalled time by whose time it was.",
-            |series, role| {
-                let blame = role.figures.stalled.blame_ms;
-                [("cluster", blame.cluster), ("client", blame.client), ("unknown", blame.unknown)]
-                    .into_iter()
-                    .try_for_each(|(party, millis)| {
-                        series.put(&[("blame", party)], (millis.max(0.0) * 1000.0).round() / 1e6)
-                    })
+            "A client's paused time by whose time it was.",
+            |series, client| {
+                client.roles.iter().try_for_each(|role| {
+                    let (key, mut blame) =
+                        ((ClientKey::new(&self.instance, &client.name), role.role), Blame::default());
+                    self.paused
+                        .get(&key)
+                        .iter()
+                        .flat_map(|time| &time.nanos)
+                        .for_each(|(reason, nanos)| blame.add(reason.party(), *nanos));
+                    [("cluster", blame.cluster), ("client", blame.client), ("unknown", blame.unknown)]
+                        .into_iter()
+                        .try_for_each(|(party, millis)| {
+                            series
+                                .put(&[("role", role.role.label()), ("blame", party)], (millis * 1000.0).round() / 1e6)
+                        })
+                })
             },
         )?;
         self.per_role(

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::from_str;
 
-use crate::event::{Blame, Body, Event, FORMAT_VERSION, FlatStall, Name, Origin, Stall, StallHead, Timestamp};
+use crate::event::{
+    Blame, Body, Event, FORMAT_VERSION, FlatStall, Name, Origin, Outcome, Stall, StallHead, Step, StepKind, Timestamp,
+};
 
 /// Errors in half a second, and the milliseconds of thirty years.
 const MAX_COUNT: f64 = 1e10;
@@ -141,6 +143,11 @@ fn update(origin: &mut Origin, instance: &str, run_id: &str) {
 fn completed(mut stall: Box<Stall>) -> Box<Stall> {
     if stall.blame_ms == Blame::default() {
         stall.blame_ms.unknown = stall.duration_ms;
+    }
+    // A log with no `held_by_client` steps says the same through its blame.
+    let is_all_its_own = stall.outcome == Outcome::Slow && stall.blame_ms.client >= stall.duration_ms;
+    if is_all_its_own && stall.blame_ms.client > 0.0 && !stall.is_self_inflicted() && stall.steps.len() <= 1 {
+        stall.steps.push(Step { at_ms: 0.0, step: StepKind::HeldByClient, broker: None, error: None });
     }
     stall
 }

@@ -127,11 +127,7 @@ impl Conversation {
             let tcp = Arc::new(Mutex::new(Tcp::Acknowledged));
             let probe = Arc::clone(&tcp);
             let connection = Connection::new(Arc::clone(tracker), ends[client as usize].ip(), endpoint);
-            Box::new(Watched {
-                connection: connection.with_tcp(move || Some(*probe.lock())),
-                tcp,
-                is_reading: true,
-            })
+            Box::new(Watched { connection: connection.with_tcp(move || Some(*probe.lock())), tcp, is_reading: true })
         })
     }
 

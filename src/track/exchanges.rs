@@ -147,7 +147,8 @@ impl ExchangeLog {
                 address: is_nameless.then(|| cluster.brokers.address_of(endpoint)),
                 need,
                 fate,
-                ago_ms: [span.start(), span.end()].map(|time| now.since(*time).as_millis().try_into().unwrap_or(u32::MAX)),
+                ago_ms:
+                    [span.start(), span.end()].map(|time| now.since(*time).as_millis().try_into().unwrap_or(u32::MAX)),
                 code: error.map(|error| error.0),
                 of: of.map(|key| (shared.topics.name(key.topic), key.partition)),
                 bytes: bytes.map(|bytes| bytes as u64),

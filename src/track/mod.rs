@@ -34,9 +34,9 @@ mod wall_clock;
 mod tests;
 
 pub use client::{Tcp, Traffic, Turn};
-pub use exchanges::BEAT_EVERY;
 pub use cluster::EndpointId;
 pub use connection::{Connection, METADATA_TURN_BYTES, Read};
+pub use exchanges::BEAT_EVERY;
 pub use histogram::{Histogram, bucket_bounds};
 pub use naming::{IdFolding, Pattern, TopicFilter};
 pub use settings::Settings;

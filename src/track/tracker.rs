@@ -13,7 +13,9 @@ use super::client::{Client, ConnectionId};
 use super::exchanges::{Outcome, Weight};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
-use crate::event::{BlindReason, Body, ClientName, Event, Fate, Name, Need, OTHER, Sighting, SignKind, StillOpen, Timestamp};
+use crate::event::{
+    BlindReason, Body, ClientName, Event, Fate, Name, Need, OTHER, Sighting, SignKind, StillOpen, Timestamp,
+};
 use crate::wire::{BrokerId, HostPort};
 
 /// How often a table of topics that is nearly full is searched for dead ones.
@@ -72,7 +74,11 @@ impl Tracker {
     pub fn still_unreachable(&self, endpoint: EndpointId, now: Time) {
         self.contain(|| {
             if self.shared.cluster.lock().brokers.is_advertised(endpoint) {
-                self.shared.exchanges.note(Outcome::new(endpoint, Need::Dial, Fate::Refused), now..=now, Weight::Background);
+                self.shared.exchanges.note(
+                    Outcome::new(endpoint, Need::Dial, Fate::Refused),
+                    now..=now,
+                    Weight::Trouble,
+                );
             }
         });
     }

@@ -1,6 +1,8 @@
 //! Kafka's error codes: their names, and what each means for a stall.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use kafka_protocol::ResponseError::{self, *};
 
@@ -22,6 +24,12 @@ impl ErrorCode {
 
     /// By its code, or by its name in any case, including the names that Kafka has since changed.
     pub fn named(text: &str) -> Option<Self> {
+        static AS_LOGGED: LazyLock<HashMap<String, ErrorCode>> =
+            LazyLock::new(|| (-1..256).map(ErrorCode).map(|code| (code.to_string(), code)).collect());
+        AS_LOGGED.get(text).copied().or_else(|| Self::loosely_named(text))
+    }
+
+    fn loosely_named(text: &str) -> Option<Self> {
         let letters = |name: &str| name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_uppercase();
         let wanted = letters(text);
         match wanted.strip_suffix("EXCEPTION").unwrap_or(&wanted) {

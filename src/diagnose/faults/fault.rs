@@ -1,12 +1,10 @@
-//! A fault is one thing that happened to a broker, a coordinator, the path or the proxy.
+//! A fault is one thing that happened to a broker, the controllers, the path or the proxy.
 
-use super::span::Span;
-use crate::diagnose::ClientKey;
-use crate::event::{FindingKind, Name, labels};
-use crate::wire::BrokerId;
+use serde::{Deserialize, Serialize};
 
-/// From when a broker is seen back, which is a little after it is.
-const CATCHING_UP_MS: std::ops::Range<i64> = -500..3000;
+use crate::diagnose::evidence::{Proof, Seen, Span};
+use crate::event::{Name, Party, labels};
+use crate::wire::{BrokerId, ErrorCode};
 
 labels!(FaultKind {
     LeaderMove = "leader_move",
@@ -14,7 +12,9 @@ labels!(FaultKind {
     BrokerCrash = "broker_crash",
     BrokerHang = "broker_hang",
     BrokerLoss = "broker_loss",
+    BrokerIsolated = "broker_isolated",
     BrokerSlow = "broker_slow",
+    FollowerLag = "follower_lag",
     BrokerRefusing = "broker_refusing",
     NoElection = "no_election",
     OfflinePartition = "offline_partition",
@@ -23,6 +23,7 @@ labels!(FaultKind {
     Throttling = "throttling",
     NetworkPath = "network_path",
     Proxy = "proxy",
+    Unclear = "unclear",
 });
 
 impl FaultKind {
@@ -31,75 +32,94 @@ impl FaultKind {
         matches!(self, Self::BrokerRestart | Self::BrokerCrash | Self::BrokerHang | Self::BrokerLoss)
     }
 
-    /// The finding that stands for it. `None` for one that needs no attention.
-    pub fn finding(self) -> Option<FindingKind> {
-        Some(match self {
-            Self::LeaderMove | Self::CoordinatorMove => return None,
-            Self::BrokerRestart | Self::BrokerCrash | Self::BrokerLoss => FindingKind::BrokerLoss,
-            Self::BrokerHang => FindingKind::BrokerHang,
-            Self::BrokerSlow | Self::Throttling => FindingKind::SlowBroker,
-            Self::BrokerRefusing => FindingKind::BrokerRefusing,
-            Self::NoElection => FindingKind::NoElection,
-            Self::OfflinePartition => FindingKind::OfflinePartition,
-            Self::StaleMetadata => FindingKind::MetadataLag,
-            Self::NetworkPath => FindingKind::NetworkPath,
-            Self::Proxy => FindingKind::ProxyRefusing,
-        })
+    /// Whether the cluster gives its broker's partitions to others, if it lasts.
+    pub fn gets_replaced(self) -> bool {
+        self.is_absence() || self == Self::BrokerIsolated
     }
+
+    fn party(self) -> Party {
+        match self {
+            Self::NetworkPath => Party::Network,
+            Self::Proxy => Party::Proxy,
+            _ => Party::Cluster,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Candidate {
+    pub kind: FaultKind,
+    pub broker: Option<BrokerId>,
+}
+
+/// One thing that a fault rests on.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fact {
+    Clue { seen: Seen, broker: Option<BrokerId>, longest_ms: i64, error: Option<ErrorCode> },
+    Proof(Proof, BrokerId),
 }
 
 #[derive(Debug, Clone)]
 pub struct Fault {
     pub id: u64,
-    pub kind: FaultKind,
-    pub broker: Option<BrokerId>,
+    /// Never empty.
+    pub candidates: Vec<Candidate>,
+    pub basis: Vec<Fact>,
     /// Stands for the broker where no Metadata gave its id.
     pub address: Option<Name>,
     pub span: Span,
-    pub error: Option<Name>,
-    /// The one client that it happened to, for a fault of one connection or one quota.
-    pub client: Option<ClientKey>,
-    /// How many partitions got other leaders, and when that was first seen.
+    /// Whether it ended with its broker's return.
+    pub is_back: bool,
+    /// The one sidecar that saw it, if only one did.
+    pub instance: Option<Name>,
+    pub error: Option<ErrorCode>,
+    /// The size of the request that its broker drops.
+    pub bytes: Option<u64>,
+    /// How many partitions got other leaders, and how many of those their first replica.
     pub moved: u64,
-    pub successors_seen: Option<i64>,
-    /// Until when its broker is known to have had no successors.
+    pub preferred: u64,
+    /// Its broker's successors were named after the one time, and by the other.
     pub unreplaced_until: i64,
-    /// Until when it can have held up writes on other brokers.
-    pub grip_until: i64,
+    pub replaced_by: Option<i64>,
     /// The longest that it left a request unanswered.
     pub longest_ms: i64,
-    /// Whether it rests on what a witness saw.
-    pub witnessed: bool,
+    /// With which brokers exchanges went badly for it, and when.
+    pub felt: Vec<(Option<BrokerId>, Span)>,
+    pub(super) clues: Vec<u64>,
     pub incident: Option<u64>,
 }
 
 impl Fault {
-    pub(super) fn new(kind: FaultKind, broker: Option<BrokerId>, span: Span) -> Self {
-        Self {
-            id: 0,
-            kind,
-            broker,
-            address: None,
-            span,
-            error: None,
-            client: None,
-            moved: 0,
-            successors_seen: None,
-            unreplaced_until: span.start,
-            grip_until: span.end,
-            longest_ms: 0,
-            witnessed: false,
-            incident: None,
-        }
+    fn common<T: PartialEq>(&self, of: impl Fn(&Candidate) -> T) -> Option<T> {
+        let mut all = self.candidates.iter().map(of);
+        all.next().filter(|first| all.all(|other| other == *first))
     }
 
-    /// While it can explain trouble on other brokers.
-    pub fn grip(&self) -> Span {
-        Span::new(self.span.start - 1000, self.grip_until)
+    pub fn kind(&self) -> FaultKind {
+        self.common(|candidate| candidate.kind).unwrap_or(FaultKind::Unclear)
     }
 
-    /// A broker that is back rejoins the in-sync replicas, and writes then wait for it while it catches up.
-    pub fn is_catching_up(&self, time: i64) -> bool {
-        self.kind.is_absence() && CATCHING_UP_MS.contains(&time.saturating_sub(self.span.end))
+    pub fn broker(&self) -> Option<BrokerId> {
+        self.common(|candidate| candidate.broker).flatten()
+    }
+
+    pub fn party(&self) -> Party {
+        self.common(|candidate| candidate.kind.party()).unwrap_or(Party::Unknown)
+    }
+
+    pub fn is_all(&self, chosen: impl Fn(FaultKind) -> bool) -> bool {
+        self.candidates.iter().all(|candidate| chosen(candidate.kind))
+    }
+
+    pub fn rests_on(&self, wanted: Seen) -> bool {
+        self.basis.iter().any(|fact| matches!(fact, Fact::Clue { seen, .. } if *seen == wanted))
+    }
+
+    pub fn redate(&mut self, millis: i64) {
+        self.felt.iter_mut().map(|(_, span)| span).chain([&mut self.span]).for_each(|span| span.redate(millis));
+        self.replaced_by
+            .iter_mut()
+            .chain([&mut self.unreplaced_until])
+            .for_each(|time| *time = time.saturating_add(millis));
     }
 }

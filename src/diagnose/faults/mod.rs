@@ -1,66 +1,47 @@
-//! What happened to the cluster. Events leave clues, and each judgement works the recent faults out
-//! afresh from them, since the evidence that tells a hang from a slow broker comes seconds later.
+//! What happened. Each judgement works the recent faults out afresh from the timeline, since the evidence that tells
+//! one from another can come minutes later. This file gives them lasting ids, counts them and retires them.
 
-mod absences;
-mod clues;
-mod derive;
+mod elimination;
 mod fault;
-mod gather;
-mod paths;
-mod span;
-mod wording;
+mod inquiry;
+mod kinds;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-pub use clues::{ClueKind, Clues};
-pub use fault::{Fault, FaultKind};
-pub use gather::ASKS_WITHIN;
-pub use span::Span;
+pub use fault::{Candidate, Fact, Fault, FaultKind};
+pub use inquiry::{SETTLING_MS, SPREAD_MS, Scene};
 
-use super::ClientKey;
-use super::findings::{Findings, Subject};
-use super::history::{History, unfinished};
-use super::incidents::Incidents;
-use crate::event::{FindingKind, Name, OpenState, Timestamp};
+use super::cluster_state::IDLE_REFRESH;
+use super::evidence::{Evidence, MAX_CLUES};
 use crate::wire::BrokerId;
 
-/// A fault that has been over for this long is final, and its clues go.
+/// A sure fault that has been over for this long is final. A move is a restart if its broker goes before then.
 const FINAL_AFTER_MS: i64 = 45_000;
-/// Long before that, only a fault that goes on can change it: its clues begin to go with its neighbours'.
-const SETTLED_AFTER_MS: i64 = 12_000;
-/// Final too is how a broker went that has been gone for this long.
-const ORIGIN_FINAL_AFTER_MS: i64 = 240_000;
+/// An unsure one waits for the next Metadata.
+const UNSURE_FINAL_AFTER_MS: i64 = IDLE_REFRESH.as_millis() as i64;
+/// It is counted, under what is known of it by then, when it has been over or has lasted for this long.
+const COUNTED_AFTER_MS: [i64; 2] = [5000, 15_000];
 const MAX_PAST: usize = 2000;
-const MAX_COMPARED: usize = 32;
+const MAX_COMPARED: usize = 64;
 const MAX_COUNTED: usize = 4096;
-/// A fault is counted and raised once it has kept its kind for this long.
-const STEADY_MS: i64 = 1000;
-/// The follower that holds writes up shows itself when it is fenced, so "slow" has to wait for that.
-const SLOW_PROVEN_MS: i64 = 12_000;
 
 pub struct Recent {
     pub fault: Fault,
-    kind_since: i64,
-    announced: bool,
-    /// Whether a charge refers to it for good.
-    pub cited: bool,
+    /// Since when it has had these candidates.
+    pub steady_since: i64,
+    is_counted: bool,
 }
 
 #[derive(Default)]
 pub struct Faults {
     pub recent: Vec<Recent>,
-    pub past: VecDeque<Fault>,
+    past: VecDeque<Fault>,
     pub forgotten: usize,
     pub counts: BTreeMap<(FaultKind, Option<BrokerId>), u64>,
-    /// With those of the stalls that were open at the last judgement.
-    pub clues_now: Clues,
-    clues: Clues,
-    /// By sidecar: when it last said which brokers serve it, unless it has had a stall since.
-    served: BTreeMap<Name, (Timestamp, Vec<BrokerId>)>,
-    changed: bool,
-    leaderless: bool,
+    /// For each that turned out to be part of another, that other's id.
+    merged: BTreeMap<u64, u64>,
     newest_id: u64,
-    final_until: i64,
+    judged_version: u64,
 }
 
 impl Faults {
@@ -69,180 +50,105 @@ impl Faults {
         self.past.iter().chain(self.recent.iter().map(|recent| &recent.fault))
     }
 
-    /// The recent ones, and those that are final and can have set off a long stall which began then.
-    pub fn since(&self, start: Timestamp) -> impl Iterator<Item = &Fault> + Clone {
-        let past = self.past.iter().rev().take(if start.0 <= self.final_until { MAX_COMPARED } else { 0 });
+    /// Those that were not over long before that time.
+    pub fn since(&self, time: i64) -> impl Iterator<Item = &Fault> {
+        let past = self.past.iter().rev().take_while(move |fault| fault.span.end + UNSURE_FINAL_AFTER_MS >= time);
         past.chain(self.recent.iter().map(|recent| &recent.fault))
     }
 
+    /// The id under which a fault goes now.
+    pub fn current_id(&self, id: u64) -> u64 {
+        self.merged.get(&id).copied().unwrap_or(id)
+    }
+
     /// Returns whether time alone could still change anything.
-    pub fn judge(
-        &mut self,
-        now: Timestamp,
-        last: bool,
-        history: &History,
-        incidents: &Incidents,
-        findings: &mut Findings,
-    ) -> bool {
-        let any_open = history.open().next().is_some();
-        if std::mem::replace(&mut self.changed, any_open) || any_open {
-            self.clues_now.0.clone_from(&self.clues.0);
-            let gaps = self.clues_now.0.iter_mut();
-            let gaps =
-                gaps.filter(|clue| self.leaderless && matches!(clue.kind, ClueKind::Leaderless | ClueKind::Offline));
-            gaps.max_by_key(|clue| clue.span.end).into_iter().for_each(|latest| latest.span.end = Span::OPEN);
-            for lasting in self.clues_now.0.iter_mut().filter(|clue| clue.kind == ClueKind::WitnessIgnored) {
-                lasting.longest_ms = lasting.span.length(now.0);
-            }
-            for (origin, open) in history.open() {
-                let (opened, client) = (&open.opened, ClientKey::new(&origin.instance, &open.opened.head.client));
-                let busy = opened.busy || opened.evidence.is_some() || opened.state == OpenState::Confirmed;
-                self.clues_now.add_stall(&client, &unfinished(opened, now), true, busy);
-            }
-            self.reconcile(derive::derive(&self.clues_now, now.0), now.0, findings);
+    pub fn judge(&mut self, scene: Scene<'_>, last: bool) -> bool {
+        let now = scene.now;
+        let is_lasting = |clue: &super::evidence::Clue| clue.span.end >= now - 2 * SETTLING_MS;
+        let is_live =
+            scene.evidence.clues.iter().any(is_lasting) || self.recent.iter().any(|recent| recent.fault.span.is_open());
+        let is_news = std::mem::replace(&mut self.judged_version, scene.evidence.version) != scene.evidence.version;
+        if is_live || (is_news && !(scene.evidence.clues.is_empty() && self.recent.is_empty())) {
+            self.reconcile(elimination::eliminate(scene), now);
         }
-        for index in 0..self.recent.len() {
-            self.announce(index, now, last, incidents, findings);
+        for Recent { fault, is_counted, .. } in self.recent.iter_mut().filter(|recent| !recent.is_counted) {
+            let key = (fault.kind(), fault.broker());
+            *is_counted =
+                last || now - fault.span.end >= COUNTED_AFTER_MS[0] || now - fault.span.start >= COUNTED_AFTER_MS[1];
+            if *is_counted && (self.counts.len() < MAX_COUNTED || self.counts.contains_key(&key)) {
+                *self.counts.entry(key).or_default() += 1;
+            }
         }
-        self.retire(now.0);
-        self.recent.iter().any(|recent| !recent.fault.span.is_open())
+        is_live || !self.recent.is_empty()
     }
 
     pub fn redate(&mut self, millis: i64) {
-        self.clues.0.iter_mut().for_each(|clue| clue.span.redate(millis));
         for recent in &mut self.recent {
-            recent.fault.span.redate(millis);
-            recent.kind_since = recent.kind_since.saturating_add(millis);
+            recent.fault.redate(millis);
+            recent.steady_since = recent.steady_since.saturating_add(millis);
         }
-        (self.changed, self.final_until) = (true, self.final_until.saturating_add(millis).max(0));
     }
 
-    /// A fault keeps its id while more becomes known of it.
-    fn reconcile(&mut self, derived: Vec<Fault>, now: i64, findings: &mut Findings) {
-        let mut derived: Vec<Option<Fault>> =
-            derived.into_iter().filter(|fault| fault.span.end > self.final_until).map(Some).collect();
+    /// A fault keeps its id for as long as it rests on any of the same clues.
+    fn reconcile(&mut self, faults: Vec<Fault>, now: i64) {
         let mut old = std::mem::take(&mut self.recent);
-        let likenesses: [fn(&Fault, &Fault) -> bool; 3] = [
-            |old, new| (old.kind, old.broker) == (new.kind, new.broker),
-            |old, new| old.broker == new.broker,
-            |old, new| old.kind == new.kind || matches!(old.kind, FaultKind::BrokerSlow | FaultKind::NetworkPath),
-        ];
-        for alike in likenesses {
-            for slot in &mut derived {
-                let is_it = |recent: &Recent| {
-                    slot.as_ref().is_some_and(|new| {
-                        recent.fault.span.widened(1000, 1000).overlaps(new.span) && alike(&recent.fault, new)
-                    })
-                };
-                let Some((mut recent, new)) =
-                    old.iter().position(is_it).and_then(|index| Some((old.remove(index), slot.take()?)))
-                else {
-                    continue;
-                };
-                if now - recent.fault.span.start > ORIGIN_FINAL_AFTER_MS && recent.fault.kind.is_absence() {
-                    // The clues to how it began may have gone.
-                    recent.fault.span.end = new.span.end;
-                } else if new.span.end.max(recent.fault.span.end) > now - SETTLED_AFTER_MS {
-                    if (recent.fault.kind, recent.fault.broker) != (new.kind, new.broker) {
-                        (recent.kind_since, recent.announced) = (now, false);
-                    }
-                    recent.fault = Fault { id: recent.fault.id, incident: recent.fault.incident, ..new };
+        let is_same = |old: &Fault, new: &Fault| match old.clues.first() {
+            Some(onset) => {
+                new.clues.contains(onset) || new.clues.first().is_some_and(|onset| old.clues.contains(onset))
+            }
+            None => old.kind() == new.kind() && old.span.overlaps(new.span),
+        };
+        // One that follows from another has no clues of its own to be forgotten with it.
+        let is_past = |fault: &Fault| {
+            fault.clues.is_empty() && self.past.iter().rev().take(MAX_COMPARED).any(|past| is_same(past, fault))
+        };
+        for fault in Vec::from_iter(faults.into_iter().filter(|fault| !is_past(fault))) {
+            let recent = match old.iter().position(|known| is_same(&known.fault, &fault)).map(|index| old.remove(index))
+            {
+                Some(known) => Recent {
+                    steady_since: if known.fault.candidates == fault.candidates { known.steady_since } else { now },
+                    fault: Fault { id: known.fault.id, incident: known.fault.incident, ..fault },
+                    ..known
+                },
+                None => {
+                    self.newest_id += 1;
+                    Recent { fault: Fault { id: self.newest_id, ..fault }, steady_since: now, is_counted: false }
                 }
-                self.recent.push(recent);
+            };
+            self.recent.push(recent);
+        }
+        for Recent { fault: gone, .. } in old {
+            let heir = self
+                .recent
+                .iter()
+                .map(|recent| &recent.fault)
+                .find(|fault| is_same(&gone, fault) || fault.span.overlaps(gone.span));
+            if let Some(heir) = heir.map(|fault| fault.id) {
+                self.merged.values_mut().filter(|id| **id == gone.id).for_each(|id| *id = heir);
+                self.merged.insert(gone.id, heir);
             }
         }
-        // Once a fault is final, what is left of its clues must not make another.
-        let is_new = |fault: &Fault| {
-            fault.span.end > now - SETTLED_AFTER_MS
-                && !self.past.iter().rev().take(MAX_COMPARED).any(|past| {
-                    (past.kind, past.broker) == (fault.kind, fault.broker) && past.span.contains(fault.span.start + 500)
-                })
-        };
-        for fault in derived.into_iter().flatten().filter(is_new) {
-            self.newest_id += 1;
-            self.recent.push(Recent {
-                fault: Fault { id: self.newest_id, ..fault },
-                kind_since: now,
-                announced: false,
-                cited: false,
-            });
-        }
-        for mut recent in old {
-            if recent.cited || recent.fault.span.end <= now - SETTLED_AFTER_MS {
-                recent.fault.span.end = recent.fault.span.end.min(now);
-                self.recent.push(recent);
-            } else if recent.announced {
-                // A silence may turn out to have been packets that a capture lost.
-                for kind in [FindingKind::BrokerHang, FindingKind::SlowBroker] {
-                    let subject = Subject { broker: recent.fault.broker, ..Subject::of(kind) };
-                    findings.withdraw(&subject, Timestamp(recent.fault.span.start));
-                }
-            }
-        }
-        self.recent.sort_by_key(|recent| (recent.fault.span.start, recent.fault.id));
-    }
-
-    fn announce(&mut self, index: usize, now: Timestamp, last: bool, incidents: &Incidents, findings: &mut Findings) {
-        let Recent { fault, kind_since, announced, .. } = &mut self.recent[index];
-        fault.incident = fault.incident.or_else(|| incidents.during(fault.span));
-        let proven = match fault.kind {
-            FaultKind::BrokerSlow => {
-                fault.span.length(now.0) >= SLOW_PROVEN_MS || now.0 - fault.span.end >= 2 * STEADY_MS
-            }
-            _ => true,
-        };
-        if !last && !*announced && (!proven || now.0 - *kind_since < STEADY_MS) {
-            return;
-        }
-        let is_news = !std::mem::replace(announced, true);
-        if is_news && (self.counts.len() < MAX_COUNTED || self.counts.contains_key(&(fault.kind, fault.broker))) {
-            *self.counts.entry((fault.kind, fault.broker)).or_default() += 1;
-        }
-        if fault.kind == FaultKind::BrokerHang && fault.moved > 0 {
-            let slow = Subject { broker: fault.broker, ..Subject::of(FindingKind::SlowBroker) };
-            findings.withdraw(&slow, Timestamp(fault.span.start));
-        }
-        // The others have findings of their own, with thresholds that users set.
-        let kinds = match fault.kind {
-            FaultKind::BrokerHang if fault.moved == 0 => &[FindingKind::BrokerHang, FindingKind::SlowBroker][..],
-            FaultKind::BrokerHang => &[FindingKind::BrokerHang],
-            FaultKind::BrokerSlow => &[FindingKind::SlowBroker],
-            FaultKind::NoElection => &[FindingKind::NoElection],
-            FaultKind::NetworkPath => &[FindingKind::NetworkPath],
-            FaultKind::BrokerRefusing if fault.broker.is_some() => &[FindingKind::BrokerRefusing],
-            FaultKind::StaleMetadata if fault.error.is_some() || fault.witnessed => &[FindingKind::MetadataLag],
-            FaultKind::BrokerCrash | FaultKind::BrokerLoss if is_news => &[FindingKind::BrokerLoss],
-            _ => &[],
-        };
-        for kind in kinds.iter().filter(|_| is_news || fault.span.end >= now.0 - STEADY_MS) {
-            let subject = Subject { broker: fault.broker, ..Subject::of(*kind) };
-            if *kind != FindingKind::BrokerLoss || !findings.has_raised_since(&subject, Timestamp(fault.span.start)) {
-                findings.raise(
-                    subject.clone(),
-                    now,
-                    now + std::time::Duration::from_secs(1),
-                    (fault.evidence(now), fault.next_step().to_owned()),
-                );
-                fault.incident.into_iter().for_each(|incident| findings.place(&subject, incident));
-            }
+        while self.merged.len() > MAX_PAST {
+            self.merged.pop_first();
         }
     }
 
-    fn retire(&mut self, now: i64) {
-        let horizon = now - FINAL_AFTER_MS;
-        for recent in self.recent.extract_if(.., |recent| recent.fault.span.end < horizon) {
-            self.final_until = self.final_until.max(recent.fault.span.end);
-            self.past.push_back(recent.fault);
+    /// Makes faults final, and has the timeline forget what no other fault can need.
+    pub fn retire(&mut self, evidence: &mut Evidence, now: i64) {
+        let is_crowded = evidence.clues.len() > MAX_CLUES;
+        let is_final = |Recent { fault, .. }: &mut Recent| {
+            let is_sure = fault.candidates.len() == 1 && fault.kind() != FaultKind::BrokerLoss;
+            is_crowded || now - fault.span.end > if is_sure { FINAL_AFTER_MS } else { UNSURE_FINAL_AFTER_MS }
+        };
+        let mut spent = BTreeSet::new();
+        for Recent { mut fault, .. } in self.recent.extract_if(.., is_final) {
+            spent.extend(std::mem::take(&mut fault.clues));
+            fault.span.end = fault.span.end.min(now);
+            self.past.push_back(fault);
         }
         self.forgotten += self.past.drain(..self.past.len().saturating_sub(MAX_PAST)).count();
-        // What a fault that is not final rests on has to stay.
-        let needed_from = self
-            .recent
-            .iter()
-            .map(|recent| recent.fault.span.start)
-            .fold(horizon, i64::min)
-            .max(now - ORIGIN_FINAL_AFTER_MS - FINAL_AFTER_MS)
-            - 5000;
-        self.clues.0.retain(|clue| clue.span.end >= needed_from);
+        let needed_from = self.recent.iter().map(|recent| recent.fault.span.start).fold(now - FINAL_AFTER_MS, i64::min);
+        let horizon = if is_crowded { now - SETTLING_MS } else { needed_from - FINAL_AFTER_MS };
+        evidence.forget(horizon, |clue| spent.contains(&clue.id));
     }
 }

@@ -1,15 +1,18 @@
 //! The views of clients, and of the apps that they belong to.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 
 use super::{Query, most, page, tidy};
 use crate::diagnose::ClientKey;
 use crate::diagnose::tally::ClientFigures;
-use crate::diagnose::view::{AppView, ClientView, Page, Paused};
+use crate::diagnose::view::{AppView, ClientView, Page};
 use crate::event::{Blame, ClientSeen, Timestamp};
 use crate::generated_ids::app_of;
+
+const EVER: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 
 /// A client, and the start of each of its open stalls.
 type Ranked = (ClientKey, Vec<Timestamp>);
@@ -47,8 +50,9 @@ impl Query<'_> {
         }
         let mut clients = Vec::from_iter(clients);
         clients.sort_by_cached_key(|(key, open)| {
-            let figures = self.tally.clients.get(key).map(|figures| (figures.stalled.millis(), figures.longest_gap_ms));
-            let (stalled, gap) = figures.unwrap_or_default();
+            let (forgotten, gap) =
+                self.tally.clients.get(key).map(|it| (it.forgotten_ms, it.longest_gap_ms)).unwrap_or_default();
+            let stalled = self.stalled(key, &EVER).plus(forgotten).total();
             (open.is_empty(), open.iter().min().copied(), most(stalled), most(gap.unwrap_or(0.0)), key.clone())
         });
         clients
@@ -56,7 +60,7 @@ impl Query<'_> {
 
     fn whole_client(&self, (key, open): &Ranked) -> ClientView {
         let unknown = ClientFigures::default();
-        self.client(key, self.tally.clients.get(key).unwrap_or(&unknown), open, self.paused(key, i64::MIN..=i64::MAX))
+        self.client(key, self.tally.clients.get(key).unwrap_or(&unknown), open, &EVER)
     }
 
     /// `open` holds the start of each of its open stalls.
@@ -65,9 +69,9 @@ impl Query<'_> {
         key: &ClientKey,
         client: &ClientFigures,
         open: &[Timestamp],
-        paused: Paused,
+        during: &RangeInclusive<i64>,
     ) -> ClientView {
-        let (figures, blame) = (&client.figures, client.stalled.blame_ms);
+        let (figures, blame) = (&client.figures, self.stalled(key, during).plus(client.forgotten_ms));
         let seen = self.diagnosis.client_checks.seen(key);
         let settings = seen.map(|seen| seen.settings.clone()).unwrap_or_default();
         ClientView {
@@ -75,10 +79,10 @@ impl Query<'_> {
             software: seen.and_then(ClientSeen::software),
             delivery: client.risks.delivery(&settings, client.has_dropped_records(), self.waits_to_write(key)),
             advice: self.advice_to(key).map(|advice| advice.words),
-            stalled_ms: client.stalled.millis(),
+            stalled_ms: blame.total(),
             blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
             app: app_of(&key.name.client_id),
-            paused,
+            paused: self.paused(key, during),
             stalls: figures.stalls,
             open_stalls: open.len(),
             oldest_open_stall_ms: open.iter().min().map(|start| self.diagnosis.now.since(*start).as_millis() as f64),

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::{Query, page};
 use crate::diagnose::faults::{Fault, FaultKind};
-use crate::diagnose::story::ids;
 use crate::diagnose::view::{FaultView, Page};
-use crate::event::Timestamp;
+use crate::diagnose::words::{self, story::ids};
+use crate::event::{Slice, Timestamp};
 use crate::text::span;
 
 /// A broker that goes this soon after another has come back is the next in turn.
@@ -42,12 +42,16 @@ impl Query<'_> {
         })
     }
 
+    pub(super) fn fault_of(&self, slice: &Slice) -> Option<u64> {
+        slice.why.fault_id.map(|id| self.diagnosis.faults.current_id(id))
+    }
+
     pub(super) fn cost(&self, fault: &Fault) -> Cost {
         let costs = self.costs.get_or_init(|| {
             let (mut costs, mut by_client) = (HashMap::<u64, Cost>::default(), HashMap::<_, i64>::default());
             for (client, pause, _) in self.each_pause() {
                 for (id, length) in
-                    pause.slices.iter().filter_map(|slice| Some((slice.why.fault_id?, slice.end - slice.start)))
+                    pause.slices.iter().filter_map(|slice| Some((self.fault_of(slice)?, slice.end - slice.start)))
                 {
                     let (cost, own) = (costs.entry(id).or_default(), by_client.entry((id, client)).or_default());
                     *own = own.saturating_add(length);
@@ -62,9 +66,9 @@ impl Query<'_> {
     pub(super) fn fault(&self, fault: &Fault) -> FaultView {
         let (cost, millis, turns) =
             (self.cost(fault), |nanos: i64| (nanos / 1000) as f64 / 1000.0, self.restarts_in_turn_with(fault));
-        let mut evidence = fault.evidence(self.diagnosis.now);
+        let mut evidence = words::evidence(fault, self.diagnosis.now);
         if turns.len() > 1 {
-            let brokers: Vec<_> = turns.iter().filter_map(|turn| turn.broker).collect();
+            let brokers: Vec<_> = turns.iter().filter_map(|turn| turn.broker()).collect();
             let costs: Vec<_> = turns.iter().map(|turn| span(millis(self.cost(turn).worst_client))).collect();
             evidence += &format!(
                 " It is one rolling restart of brokers {}, whose turns cost a client up to {}.",
@@ -74,14 +78,16 @@ impl Query<'_> {
         }
         FaultView {
             fault_id: fault.id,
-            kind: fault.kind,
-            broker: fault.broker,
+            kind: fault.kind(),
+            broker: fault.broker(),
+            candidates: fault.candidates.clone(),
+            basis: words::basis(fault),
             start: Timestamp(fault.span.start),
             end: (!fault.span.is_open()).then_some(Timestamp(fault.span.end)),
             incident_id: fault.incident,
-            error: fault.error.clone(),
+            error: fault.error.map(|error| error.to_string().into()),
             evidence,
-            next_step: fault.next_step().to_owned(),
+            next_step: words::next_step(fault),
             cost_ms: millis(cost.all),
             worst_client_ms: millis(cost.worst_client),
             rolling_restart: turns.first().filter(|_| turns.len() > 1).map(|first| first.id),
@@ -95,12 +101,12 @@ impl Query<'_> {
             .diagnosis
             .faults
             .all()
-            .filter(|other| other.kind == FaultKind::BrokerRestart && fault.kind == other.kind)
+            .filter(|other| fault.kind() == FaultKind::BrokerRestart && fault.kind() == other.kind())
             .collect();
         restarts.sort_by_key(|restart| restart.span.start);
         let mut turns: Vec<&Fault> = Vec::new();
         for restart in restarts {
-            let is_next = turns.iter().all(|turn| turn.broker != restart.broker)
+            let is_next = turns.iter().all(|turn| turn.broker() != restart.broker())
                 && turns
                     .last()
                     .is_none_or(|last| (1000..IN_TURN_WITHIN_MS).contains(&(restart.span.start - last.span.start)));

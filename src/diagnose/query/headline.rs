@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::{Query, most};
-use crate::diagnose::faults::{Fault, FaultKind};
+use crate::diagnose::fault_checks::finding_of;
+use crate::diagnose::faults::Fault;
 use crate::diagnose::incidents::LEADERLESS_MEMORY;
-use crate::diagnose::phrases::{charges_in_words, moment};
 use crate::diagnose::view::{Health, Summary};
+use crate::diagnose::words;
+use crate::diagnose::words::phrases::{charges_in_words, moment};
 use crate::diagnose::{ClientKey, Filter, Progress};
 use crate::event::{Finding, FindingKind, Pause, Role, Timestamp};
 use crate::generated_ids::app_of;
@@ -105,7 +107,7 @@ impl Query<'_> {
         paused.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
         let mut costs = HashMap::<u64, i64>::default();
         for slice in paused.iter().flat_map(|(_, pause)| pause.slices.iter()) {
-            if let Some(cost) = slice.why.fault_id.map(|id| costs.entry(id).or_default()) {
+            if let Some(cost) = self.fault_of(slice).map(|id| costs.entry(id).or_default()) {
                 *cost = cost.saturating_add(slice.end - slice.start);
             }
         }
@@ -168,16 +170,18 @@ impl Query<'_> {
 
     /// The costliest fault of a finding's incident, or looking back of any. `None` for a finding that no fault raises.
     fn fault_behind(&self, finding: &Finding, looks_back: bool) -> Option<&Fault> {
-        FaultKind::ALL.iter().find(|kind| kind.finding() == Some(finding.kind))?;
-        let is_related =
-            |fault: &&Fault| looks_back || (fault.incident.is_some() && fault.incident == finding.incident_id);
-        let faults = self.all_faults().filter(is_related).filter(|fault| fault.kind.finding().is_some());
+        self.all_faults().find(|fault| finding_of(fault) == Some(finding.kind))?;
+        let is_related = |fault: &&Fault| looks_back || fault.incident == finding.incident_id;
+        let faults = self
+            .all_faults()
+            .filter(is_related)
+            .filter(|fault| finding_of(fault).is_some_and(|kind| !kind.is_benign()));
         faults.max_by_key(|fault| (fault.span.is_open() && !looks_back, self.cost(fault).all, fault.id))
     }
 
     fn told(&self, health: Health, fault: &Fault) -> Headline {
-        let next_step = Some(fault.next_step().to_owned()).filter(|step| !step.starts_with("None"));
-        Headline { next_step, ..Headline::of(health, fault.evidence(self.diagnosis.now)) }
+        let next_step = Some(words::next_step(fault)).filter(|step| !step.starts_with("None"));
+        Headline { next_step, ..Headline::of(health, words::evidence(fault, self.diagnosis.now)) }
     }
 
     fn of_fault(&self, health: Health, fault: &Fault) -> Headline {
@@ -185,7 +189,7 @@ impl Query<'_> {
             pause
                 .slices
                 .iter()
-                .filter(|slice| slice.why.fault_id == Some(fault.id))
+                .filter(|slice| self.fault_of(slice) == Some(fault.id))
                 .map(|slice| slice.end - slice.start)
                 .sum()
         };

@@ -10,14 +10,17 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::fault_checks::finding_of;
 use super::history::unfinished;
 use super::incident::Incident;
 use super::view::*;
-use super::{ClientKey, Diagnosis, Filter, Search, Tally, story};
-use crate::event::{BlindReason, Finding, FindingKind, StallHead};
+use super::words::story;
+use super::{ClientKey, Diagnosis, Filter, Search, Tally};
+use crate::event::{Blame, BlindReason, Finding, FindingKind, Stall, StallHead};
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
@@ -31,7 +34,7 @@ pub struct Query<'a> {
     search: Search,
     /// The one client whose pauses are wanted, which spares charging the others'.
     only: Option<&'a ClientKey>,
-    charged: OnceCell<pauses::Charged<'a>>,
+    charged: OnceCell<pauses::AllCharged<'a>>,
     /// By fault id.
     costs: OnceCell<HashMap<u64, faults::Cost>>,
 }
@@ -234,7 +237,7 @@ impl Query<'_> {
                 && self.search.finds(head.topic.as_deref().or(head.name.as_deref()).unwrap_or_default(), head.partition)
         };
         let open = self.open().filter(|(_, open)| chosen(&open.opened.head)).map(|(origin, open)| {
-            (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, *now)))
+            (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, *now)), None)
         });
         let ended = history
             .stalls
@@ -242,15 +245,29 @@ impl Query<'_> {
             .filter(|recorded| chosen(&recorded.stall.head))
             .filter(|recorded| self.filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until()));
         let mut stalls: Vec<_> = open
-            .chain(ended.map(|recorded| (&recorded.origin, recorded.incident, None, Cow::Borrowed(&recorded.stall))))
+            .chain(ended.map(|recorded| {
+                (
+                    &recorded.origin,
+                    recorded.incident,
+                    None,
+                    Cow::Borrowed(&recorded.stall),
+                    Some(&recorded.slices).filter(|slices| !slices.is_empty()),
+                )
+            }))
             .collect();
-        stalls.sort_by_key(|(_, _, state, stall)| (state.is_none(), most(stall.duration_ms), stall.head.stall_id));
-        page(stalls, self.limit, |(origin, incident_id, state, stall)| StallView {
+        stalls.sort_by_key(|(_, _, state, stall, _)| (state.is_none(), most(stall.duration_ms), stall.head.stall_id));
+        page(stalls, self.limit, |(origin, incident_id, state, stall, slices)| StallView {
             instance: origin.instance.clone(),
             run_id: origin.run_id.clone(),
             incident_id,
             state,
-            stall: stall.into_owned(),
+            stall: Stall {
+                blame_ms: slices.map_or_else(
+                    || self.diagnosis.blame_so_far(origin, &stall),
+                    |slices| Blame::of(&stall.nanos(), slices),
+                ),
+                ..stall.into_owned()
+            },
         })
     }
 
@@ -264,7 +281,7 @@ impl Query<'_> {
     /// A finding that names no client or topic concerns them all.
     fn all_findings(&self) -> impl Iterator<Item = &Finding> {
         let (findings, filter) = (&self.diagnosis.findings, self.filter);
-        findings.active.values().map(|active| &active.finding).chain(findings.cleared.iter().rev()).filter(|finding| {
+        findings.all().filter(|finding| {
             finding.client.as_ref().is_none_or(|client| filter.admits_client(client))
                 && finding.topic.as_ref().is_none_or(|topic| filter.admits_topic(topic))
                 && filter.admits_span(finding.raised, finding.cleared.unwrap_or(self.diagnosis.now))
@@ -288,8 +305,13 @@ impl Query<'_> {
     }
 
     fn incident(&self, incident: &Incident) -> IncidentView {
+        let during = incident.start.nanos()..=if incident.unresolved {
+            i64::MAX
+        } else {
+            (incident.end + Duration::from_millis(1)).nanos()
+        };
         let mut clients: Vec<_> = incident.clients.iter().collect();
-        clients.sort_by_key(|(key, figures)| (most(figures.stalled.millis()), *key));
+        clients.sort_by_cached_key(|(key, _)| (most(self.stalled(key, &during).total()), *key));
         let open_of = |key: &ClientKey| {
             let stalls = self
                 .diagnosis
@@ -306,22 +328,22 @@ impl Query<'_> {
         let clients: Vec<ClientView> = clients
             .into_iter()
             .take(MAX_INNER)
-            .map(|(key, figures)| {
-                let end = if incident.unresolved { i64::MAX } else { incident.end.nanos() };
-                self.client(key, figures, &open_of(key), self.paused(key, incident.start.nanos()..=end))
-            })
+            .map(|(key, figures)| self.client(key, figures, &open_of(key), &during))
             .collect();
         let mut faults: Vec<_> =
             self.diagnosis.faults.all().filter(|fault| fault.incident == Some(incident.id)).collect();
-        faults.sort_by_key(|fault| (Reverse(self.cost(fault).all), fault.kind.finding().is_none(), fault.id));
+        faults.sort_by_key(|fault| {
+            (Reverse(self.cost(fault).all), finding_of(fault).is_none_or(FindingKind::is_benign), fault.id)
+        });
+        let costliest = faults.first().and_then(|fault| finding_of(fault));
+        let of_faults = Vec::from_iter(faults.iter().filter_map(|fault| finding_of(fault)));
         let faults: Vec<FaultView> = faults.into_iter().take(MAX_INNER).map(|fault| self.fault(fault)).collect();
-        let (kind, (evidence, next_step)) = story::verdict(incident, faults.first());
-        let kinds: BTreeSet<FindingKind> = incident
-            .explanations
-            .iter()
-            .map(|(subject, _)| subject.kind)
-            .chain(incident.findings.keys().copied())
-            .collect();
+        let findings = self.diagnosis.findings.all().filter(|finding| finding.incident_id == Some(incident.id));
+        let gravest = findings.clone().min_by_key(|finding| finding.kind);
+        let (kind, (evidence, next_step)) = story::verdict(incident, costliest.zip(faults.first()), gravest);
+        let kinds = BTreeSet::from_iter(
+            findings.map(|finding| finding.kind).chain(of_faults.into_iter().filter(|kind| kind.is_benign())),
+        );
         let mut partitions: Vec<_> = incident.partitions.iter().collect();
         partitions.sort_unstable();
         let open_stalls = self.diagnosis.history.open_in(incident.id);

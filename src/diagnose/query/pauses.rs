@@ -2,22 +2,39 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 
 use super::{Query, most, page, tidy};
 use crate::diagnose::ClientKey;
 use crate::diagnose::advice::{self, Advice, Patient};
-use crate::diagnose::charging::Scene;
-use crate::diagnose::history::unfinished;
-use crate::diagnose::phrases::charges_in_words;
+use crate::diagnose::history::{Open, Recorded, unfinished};
 use crate::diagnose::tally::ClientFigures;
 use crate::diagnose::view::{Page, PauseView, Paused};
-use crate::event::{Charge, OpenState, Party, Pause, Pauses, Role, StallHead, Timestamp};
+use crate::diagnose::words::phrases::charges_in_words;
+use crate::event::{Blame, Charge, OpenState, Origin, Party, Pause, Pauses, Role, StallHead, Timestamp};
 use crate::generated_ids::app_of;
 
-/// With the state of the last one, if that is open.
-pub type Charged<'a> = HashMap<(ClientKey, Role), (Cow<'a, Pauses>, Option<OpenState>)>;
+/// One client's pauses in one role.
+#[derive(Default)]
+pub struct Charged<'a> {
+    ended: Cow<'a, Pauses>,
+    /// The same with its open stalls, if it has any, and the state of those.
+    open: Option<(Pauses, OpenState)>,
+}
+
+impl Charged<'_> {
+    fn all(&self) -> (&[Pause], Option<OpenState>) {
+        self.open.as_ref().map_or((&self.ended.0, None), |(pauses, state)| (&pauses.0, Some(*state)))
+    }
+}
+
+pub type AllCharged<'a> = HashMap<(ClientKey, Role), Charged<'a>>;
+
+fn overlaps(pause: &Pause, during: &RangeInclusive<i64>) -> bool {
+    pause.span.start <= *during.end() && pause.span.end >= *during.start()
+}
 
 impl<'a> Query<'a> {
     /// Open ones first, then the longest.
@@ -26,7 +43,11 @@ impl<'a> Query<'a> {
         all.sort_by_key(|(key, pause, state)| (state.is_none(), most(pause.millis()), pause.span.start, *key));
         let listed = page(all, self.limit, |(whose @ (key, role), pause, state)| {
             let [start, end] = [pause.span.start, pause.span.end].map(|nanos| Timestamp(nanos / 1_000_000));
-            let charges = pause.slices.charges(&pause.span);
+            let mut charges = pause.slices.charges(&pause.span);
+            charges
+                .iter_mut()
+                .flat_map(|charge| &mut charge.fault_id)
+                .for_each(|id| *id = self.diagnosis.faults.current_id(*id));
             let advice = self.advice(whose, &charges).filter(|_| state.is_none());
             PauseView {
                 key: key.clone(),
@@ -51,23 +72,36 @@ impl<'a> Query<'a> {
     }
 
     pub(super) fn each_pause(&self) -> impl Iterator<Item = (&(ClientKey, Role), &Pause, Option<OpenState>)> {
-        self.charged().iter().flat_map(|(key, (pauses, state))| {
-            (1..).zip(&pauses.0).map(move |(number, pause)| (key, pause, state.filter(|_| number == pauses.0.len())))
+        self.charged().iter().flat_map(|(key, charged)| {
+            let (pauses, state) = charged.all();
+            (1..).zip(pauses).map(move |(number, pause)| (key, pause, state.filter(|_| number == pauses.len())))
         })
     }
 
     pub(super) fn waits_to_write(&self, client: &ClientKey) -> bool {
-        self.charged().get(&(client.clone(), Role::Produce)).is_some_and(|(_, state)| state.is_some())
+        self.charged().get(&(client.clone(), Role::Produce)).is_some_and(|charged| charged.open.is_some())
+    }
+
+    /// The time in which it was paused in either role, in the stalls that have ended and that overlap `during`.
+    pub(super) fn stalled(&self, client: &ClientKey, during: &RangeInclusive<i64>) -> Blame {
+        let (mut union, mut blame) = (Pauses::default(), Blame::default());
+        let roles = Role::ALL.iter().filter_map(|role| self.charged().get(&(client.clone(), *role)));
+        roles
+            .flat_map(|charged| &charged.ended.0)
+            .filter(|pause| overlaps(pause, during))
+            .for_each(|pause| _ = union.add(pause.clone()));
+        union.0.iter().for_each(|pause| blame.add_span(&pause.span, &pause.slices));
+        blame
     }
 
     /// Of the pauses that overlap `during`.
-    pub(super) fn paused(&self, client: &ClientKey, during: std::ops::RangeInclusive<i64>) -> Paused {
+    pub(super) fn paused(&self, client: &ClientKey, during: &RangeInclusive<i64>) -> Paused {
         let (mut paused, mut nanos) = (Paused::default(), BTreeMap::<Party, i64>::new());
-        for (pauses, state) in Role::ALL.iter().filter_map(|role| self.charged().get(&(client.clone(), *role))) {
+        for (pauses, state) in
+            Role::ALL.iter().filter_map(|role| self.charged().get(&(client.clone(), *role))).map(Charged::all)
+        {
             let longer = |figure: Option<f64>, pause: &Pause| Some(pause.millis().max(figure.unwrap_or(0.0)));
-            for pause in
-                pauses.0.iter().filter(|pause| pause.span.start <= *during.end() && pause.span.end >= *during.start())
-            {
+            for pause in pauses.iter().filter(|pause| overlaps(pause, during)) {
                 (paused.pauses, paused.paused_ms) = (paused.pauses + 1, tidy(paused.paused_ms + pause.millis()));
                 paused.longest_pause_ms = longer(paused.longest_pause_ms, pause);
                 for slice in pause.slices.iter() {
@@ -75,7 +109,7 @@ impl<'a> Query<'a> {
                     *charged = charged.saturating_add(slice.end - slice.start);
                 }
             }
-            if let Some(open) = pauses.0.last().filter(|last| state.is_some() && last.span.start <= *during.end()) {
+            if let Some(open) = pauses.last().filter(|last| state.is_some() && last.span.start <= *during.end()) {
                 paused.open_pause_ms = longer(paused.open_pause_ms, open);
             }
         }
@@ -99,8 +133,9 @@ impl<'a> Query<'a> {
 
     pub(in crate::diagnose) fn advice_to(&self, client: &ClientKey) -> Option<Advice> {
         let roles = Role::ALL.iter().filter_map(|role| self.charged().get_key_value(&(client.clone(), *role)));
-        advice::best(roles.flat_map(|(whose, (pauses, _))| {
-            let with_own_time = pauses
+        advice::best(roles.flat_map(|(whose, charged)| {
+            let with_own_time = charged
+                .all()
                 .0
                 .iter()
                 .filter(|pause| pause.slices.iter().any(|slice| slice.why.reason.party() == Party::Client));
@@ -108,56 +143,51 @@ impl<'a> Query<'a> {
         }))
     }
 
-    fn charged(&self) -> &Charged<'a> {
+    fn charged(&self) -> &AllCharged<'a> {
         self.charged.get_or_init(|| {
             let (diagnosis, history) = (self.diagnosis, &self.diagnosis.history);
-            let (mut charged, uncharged): (Charged<'a>, _) = match &self.tally {
-                Cow::Borrowed(tally) => (
-                    tally
+            let entry = |key: &(ClientKey, Role), ended| (key.clone(), Charged { ended, open: None });
+            let first_uncharged = history.stalls.len().saturating_sub(history.uncharged);
+            // A tally that a filter made afresh has no charges yet.
+            let (mut all, first): (AllCharged<'a>, _) = match &self.tally {
+                Cow::Borrowed(tally) => {
+                    let wanted = tally
                         .pauses
                         .by_client
                         .iter()
-                        .filter(|((client, _), _)| self.only.is_none_or(|only| only == client))
-                        .map(|(key, pauses)| (key.clone(), (Cow::Borrowed(pauses), None)))
-                        .collect(),
-                    history.uncharged,
-                ),
+                        .filter(|((client, _), _)| self.only.is_none_or(|only| only == client));
+                    (wanted.map(|(key, pauses)| entry(key, Cow::Borrowed(pauses))).collect(), first_uncharged)
+                }
                 Cow::Owned(tally) => (
-                    tally
-                        .pauses
-                        .by_client
-                        .iter()
-                        .map(|(key, pauses)| (key.clone(), (Cow::Owned(pauses.clone()), None)))
-                        .collect(),
-                    history.stalls.len(),
+                    tally.pauses.by_client.iter().map(|(key, pauses)| entry(key, Cow::Owned(pauses.clone()))).collect(),
+                    0,
                 ),
             };
             let is_wanted = |head: &StallHead| self.only.is_none_or(|only| only.name == head.client);
-            let ended = history.stalls.range(history.stalls.len().saturating_sub(uncharged)..);
-            let ended = ended.filter(|recorded| {
-                is_wanted(&recorded.stall.head)
-                    && recorded.stall.is_billed()
-                    && self.filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until())
-            });
-            let open = self.open().filter(|(_, open)| is_wanted(&open.opened.head)).map(|(origin, open)| {
-                (origin, Cow::Owned(unfinished(&open.opened, diagnosis.now)), Some(open.opened.state))
-            });
-            let past = diagnosis.faults.past.iter().filter(|_| uncharged > history.uncharged);
-            for (origin, stall, state) in
-                ended.map(|recorded| (&recorded.origin, Cow::Borrowed(&recorded.stall), None)).chain(open)
-            {
-                let client = ClientKey::new(&origin.instance, &stall.head.client);
-                let faults = past.clone().chain(diagnosis.faults.since(stall.head.start));
-                let slices = Scene { cluster: &diagnosis.cluster, clues: &diagnosis.faults.clues_now, faults }
-                    .slices(&client, &stall);
-                let (pauses, shown) = charged.entry((client, stall.head.role)).or_default();
-                if state.is_some() {
-                    pauses.to_mut().add(Pause::of(stall.nanos(), &stall));
+            let key = |origin: &Origin, head: &StallHead| (ClientKey::new(&origin.instance, &head.client), head.role);
+            for (index, Recorded { origin, stall, slices, .. }) in history.stalls.iter().enumerate().skip(first) {
+                if is_wanted(&stall.head)
+                    && stall.is_billed()
+                    && self.filter.admits_stall(&stall.head, stall.followed_until())
+                {
+                    let slices = if index < first_uncharged {
+                        Cow::Borrowed(slices)
+                    } else {
+                        Cow::Owned(diagnosis.slices(origin, stall))
+                    };
+                    all.entry(key(origin, &stall.head)).or_default().ended.to_mut().charge(&slices);
                 }
-                pauses.to_mut().charge(&slices);
-                *shown = state.max(*shown);
             }
-            charged
+            let mut open = Vec::from_iter(self.open().filter(|(_, open)| is_wanted(&open.opened.head)));
+            open.sort_unstable_by_key(|(_, open)| open.opened.head.stall_id);
+            for (origin, Open { opened, .. }) in open {
+                let (stall, charged) =
+                    (unfinished(opened, diagnosis.now), all.entry(key(origin, &opened.head)).or_default());
+                let (pauses, state) = charged.open.get_or_insert_with(|| (Pauses::clone(&charged.ended), opened.state));
+                pauses.add(Pause { slices: diagnosis.slices(origin, &stall), ..Pause::of(stall.nanos(), &stall) });
+                *state = opened.state.max(*state);
+            }
+            all
         })
     }
 }

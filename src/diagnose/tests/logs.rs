@@ -116,8 +116,15 @@ fn brokers_that_have_left_keep_their_history_and_take_no_room_in_later_samples()
     // Each new broker takes over the one partition, and the one before it leaves.
     let events = (1..=100).flat_map(|id| {
         let (topic, epoch) = ("orders".into(), Some(id));
-        let moved =
-            LeaderChange { topic, partition: 0, from_broker: None, to_broker: BrokerId(id), epoch, cluster_id: None };
+        let moved = LeaderChange {
+            topic,
+            partition: 0,
+            from_broker: None,
+            to_broker: BrokerId(id),
+            epoch,
+            cluster_id: None,
+            unseen_ms: None,
+        };
         let left =
             BrokerChange { broker: Some(BrokerId(id - 1)), address: "kafka:9092".into(), state: BrokerState::Unlisted };
         [Body::Broker(left), Body::LeaderChange(moved)].map(|body| (origin("pod"), Event { time: at(id), body }))
@@ -134,7 +141,15 @@ fn brokers_that_have_left_make_room_for_new_ones_unless_a_partition_counts_on_th
     let change =
         |id, state| Body::Broker(BrokerChange { broker: Some(BrokerId(id)), address: "kafka:9092".into(), state });
     let (topic, to_broker) = ("orders".into(), BrokerId(1));
-    let led = LeaderChange { topic, partition: 0, from_broker: None, to_broker, epoch: Some(1), cluster_id: None };
+    let led = LeaderChange {
+        topic,
+        partition: 0,
+        from_broker: None,
+        to_broker,
+        epoch: Some(1),
+        cluster_id: None,
+        unseen_ms: None,
+    };
     let visits = (1..=4095).flat_map(|id| [BrokerState::Listed, BrokerState::Unlisted].map(|state| change(id, state)));
     let newcomers = [5000, 5001].map(|id| change(id, BrokerState::Listed));
     let bodies = [Body::LeaderChange(led)].into_iter().chain(visits).chain(newcomers);

@@ -117,7 +117,11 @@ fn a_write_that_hangs_is_the_paths_if_its_packets_are_lost() {
     for (lost, fault) in [(true, "network_path 1"), (false, "broker_slow 1")] {
         let sim = Sim::new();
         let _warm = sim.producer("c");
-        let mut link = sim.connect("c", 1).with_tcp(if lost { crate::track::Tcp::Resending } else { crate::track::Tcp::Acknowledged });
+        let mut link = sim.connect("c", 1).with_tcp(if lost {
+            crate::track::Tcp::Resending
+        } else {
+            crate::track::Tcp::Acknowledged
+        });
         link.succeed(sim.batch(), 8000);
         assert_eq!(causes(&sim).0, fault);
     }

@@ -196,7 +196,9 @@ impl InFlight {
             (Purpose::Records, Role::Produce) if request.transactional => Need::Coordinator,
             (Purpose::Records, Role::Produce) if request.acks < 0 => Need::Followers,
             (Purpose::Coordinator(..), _) => Need::Coordinator,
-            (Purpose::Records | Purpose::FindCoordinator(_) | Purpose::Metadata | Purpose::Handshake, _) => Need::Process,
+            (Purpose::Records | Purpose::FindCoordinator(_) | Purpose::Metadata | Purpose::Handshake, _) => {
+                Need::Process
+            }
         };
         Self {
             need,

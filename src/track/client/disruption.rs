@@ -48,7 +48,6 @@ impl Client {
             }
         }
         if closer == Closer::Broker {
-            self.note_close_by_broker(&connection, cx);
             self.consumer_cut_off(&connection, cx);
             self.check_for_misrouted_writes(&connection, cx);
         }

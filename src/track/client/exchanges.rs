@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::Client;
-use super::connection::{ClientConnection, InFlight, Tcp};
+use super::connection::{ClientConnection, ConnectionId, InFlight, Tcp};
 use crate::event::{Cause, Fate, Need};
+use crate::track::Time;
 use crate::track::exchanges::{Outcome, PROMPT, Weight};
 use crate::track::shared::{Context, Shared};
 use crate::track::stall::{Key, Refusal, State};
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::track::Time;
 
 /// A leader is thought to be the right one for this long after it served the client or was named.
 const BELIEVED_FOR: Duration = Duration::from_secs(5);
@@ -52,7 +52,12 @@ impl ClientConnection {
             log.note(Outcome::new(endpoint, Need::Process, Fate::Answered), run, Weight::Background);
         }
         if let Some((run, partition)) = self.conduct.replicated.take() {
-            log.note_of(Outcome::new(endpoint, Need::Followers, Fate::Answered), run, Some(partition), Weight::Background);
+            log.note_of(
+                Outcome::new(endpoint, Need::Followers, Fate::Answered),
+                run,
+                Some(partition),
+                Weight::Background,
+            );
         }
         let Some(oldest) = self.in_flight.front() else { return };
         let running = log.while_running(now);
@@ -91,11 +96,16 @@ fn note_wait(outcome: Outcome, due: Time, until: Time, shared: &Shared) {
 }
 
 impl Client {
-    pub(super) fn note_close_by_broker(&self, connection: &ClientConnection, cx: &Context<'_>) {
+    pub fn note_close_by_broker(&self, id: ConnectionId, cx: &Context<'_>) {
+        let Some(connection) = self.connections.get(&id) else { return };
         let oldest = connection.in_flight.front();
         let outcome = Outcome {
             bytes: oldest.map(|flight| flight.bytes).filter(|bytes| *bytes > self.largest_answered),
-            ..Outcome::new(connection.endpoint, Need::Process, if oldest.is_some() { Fate::Dropped } else { Fate::Closed })
+            ..Outcome::new(
+                connection.endpoint,
+                Need::Process,
+                if oldest.is_some() { Fate::Dropped } else { Fate::Closed },
+            )
         };
         cx.shared.exchanges.note(outcome, cx.now..=cx.now, Weight::Trouble);
     }
@@ -104,14 +114,21 @@ impl Client {
     /// of the present, and nor does a single batch that is rejected for good.
     pub(super) fn note_refusal(&self, key: Key, refusal: &Refusal, cx: &mut Context<'_>) {
         let (Some(error), sent, now) = (refusal.error, refusal.attempt.sent, cx.now) else { return };
-        let is_stalled = self.stalls.of(key).any(|(_, state)| matches!(state, State::Stalled(_)));
+        let stall = self
+            .stalls
+            .of(key)
+            .find_map(|(_, state)| if let State::Stalled(stall) = state { Some(stall) } else { None });
+        let is_stalled = stall.is_some();
         let counts = match key.resource.partition() {
             Some(partition) if error.is_leadership() => {
                 let usage = self.roles[key.role as usize].uses.get(&partition).filter(|_| !is_stalled);
                 let served = usage.filter(|usage| usage.endpoint == sent.endpoint).map(|usage| usage.last_success);
                 let broker = cx.cluster().brokers.id_of(sent.endpoint);
                 let named = cx.cluster().terms(partition).iter().rfind(|term| term.leader.id == broker);
-                served.max(named.map(|term| term.last_seen)).is_some_and(|at| now.since(at) <= BELIEVED_FOR)
+                // Once it has refused, only a new answer that names it shows that it should not have.
+                let refused = stall.and_then(|stall| stall.first_refusal_by(broker));
+                let believed = served.max(named.map(|term| term.last_seen)).filter(|at| Some(*at) >= refused);
+                believed.is_some_and(|at| now.since(at) <= BELIEVED_FOR)
             }
             Some(_) => is_stalled || error.is_replication(),
             None => !refusal.routine,

@@ -111,7 +111,6 @@ impl Client {
                     usage.into_iter().for_each(|usage| usage.settle(before, at));
                 }
                 Output::Sign(kind, broker, detail) => self.sign(kind, broker, key.resource.partition(), detail, cx),
-                // The blame of overlapping stalls depends on their order, so it is added in that of the events.
                 Output::Report(report) => {
                     self.role(key.role).add(&report);
                     waited = Some(report.start..report.end);

@@ -332,7 +332,11 @@ impl Client {
             flight.max_wait.saturating_sub(flight.own_wait).min(connection.conduct.turn_began.since(flight.sent.at));
         let own_time = flight.paused + flight.unread(&connection.unread, cx.now) + behind_own_poll;
         let written = response.answers.first().filter(|first| ticket.api == Api::PRODUCE && !first.error.is_error());
-        connection.note_answer(&flight, written.map(|first| PartitionKey::of(topics, first.topic, first.partition)), cx);
+        connection.note_answer(
+            &flight,
+            written.map(|first| PartitionKey::of(topics, first.topic, first.partition)),
+            cx,
+        );
         // A broker reads no more of a connection for as long as it throttles it.
         connection.conduct.turn_began = cx.now + Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0));
         self.largest_answered = self.largest_answered.max(flight.bytes);

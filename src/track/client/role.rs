@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::connection::ConnectionId;
-use crate::event::{Cause, Evidence, Outcome, Pause, Pauses, ResourceKind, StalledTime};
+use crate::event::{Cause, Evidence, Outcome, Pause, Pauses, ResourceKind};
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
 use crate::track::stall::{Ended, Report, StallId};
@@ -18,7 +18,8 @@ use crate::wire::Answer;
 /// How long after two processes were last seen sharing a client id its figures stay estimates.
 const SHARED_ID_MEMORY: Duration = Duration::from_secs(600);
 const MAX_WAITS: usize = 16;
-const MAX_UNSETTLED_PAUSES: usize = 64;
+/// Kept so that a stall which is reported late is not counted twice.
+const MAX_PAUSES: usize = 128;
 
 #[derive(Debug, Default, Clone)]
 pub struct Figures {
@@ -26,7 +27,8 @@ pub struct Figures {
     pub durations: [Histogram; Cause::ALL.len()],
     pub overheads: [Histogram; Cause::ALL.len()],
     pub counts: BTreeMap<(Cause, Outcome, Evidence), u64>,
-    pub stalled: StalledTime,
+    /// The length of all its pauses.
+    pub stalled: Duration,
     pub records_delayed: u64,
     pub records_unacknowledged: u64,
     pub waits: BTreeMap<(ResourceKind, Cause, Outcome), u64>,
@@ -53,8 +55,9 @@ pub struct RoleState {
     pub(super) uses: HashMap<PartitionKey, PartitionUse>,
     /// Its latest waits on a coordinator or a login, by id. One that lasts ends at `Time::NEVER`.
     pub(super) waits: Vec<(StallId, Range<Time>)>,
-    /// Those that a stall which is not yet reported could still prolong.
+    /// The latest, and the end of the last that has been counted.
     pub(super) pauses: Pauses,
+    counted_until: Option<i64>,
     newest_connections: HashMap<EndpointId, ConnectionId>,
     shared_until: Time,
 }
@@ -64,19 +67,24 @@ impl RoleState {
         self.figures.records_delayed += event.records_delayed.unwrap_or(0);
         self.figures.records_unacknowledged += event.records_unacknowledged.unwrap_or(0);
         if event.is_billed() {
-            self.figures.stalled.add(start.nanos()..end.nanos(), &event.blame_ms);
-            self.pauses.add(Pause::of(start.nanos()..end.nanos(), event));
+            let added = self.pauses.add(Pause::of(start.nanos()..end.nanos(), event));
+            self.figures.stalled += Time::from_nanos(added).since(Time::ZERO);
+            if let Some(oldest) = self.pauses.0.first().filter(|_| self.pauses.0.len() > MAX_PAUSES) {
+                self.count_pauses(Time::from_nanos(oldest.span.end + 1));
+                self.pauses.0.remove(0);
+            }
         }
     }
 
     /// Counts the pauses that ended before `settled`.
     pub(super) fn count_pauses(&mut self, settled: Time) {
-        let over = self.pauses.0.partition_point(|pause| pause.span.end < settled.nanos());
-        for pause in self.pauses.0.drain(..over.max(self.pauses.0.len().saturating_sub(MAX_UNSETTLED_PAUSES))) {
+        let first = self.pauses.0.partition_point(|pause| Some(pause.span.start) <= self.counted_until);
+        for pause in self.pauses.0.iter().skip(first).take_while(|pause| pause.span.end < settled.nanos()) {
             *self.figures.pauses.entry(pause.outcome).or_default() += 1;
             self.figures
                 .pause_durations
                 .record(Time::from_nanos(pause.span.end).since(Time::from_nanos(pause.span.start)));
+            self.counted_until = Some(pause.span.end);
         }
     }
 

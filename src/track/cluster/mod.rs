@@ -143,6 +143,7 @@ impl Cluster {
         });
         partition.forget_if_older_than(topic.recreated);
         let had_leader = partition.leader().id.is_some();
+        let confirmed = partition.terms.iter().rfind(|term| term.leader.id.is_some()).map(|term| term.last_seen);
         match partition.told(leader, replicas, now) {
             News::Same => return None,
             News::Stale => {
@@ -163,6 +164,7 @@ impl Cluster {
                     to_broker: to,
                     epoch: leader.epoch,
                     cluster_id,
+                    unseen_ms: confirmed.and_then(|at| now.since(at).as_millis().try_into().ok()),
                 };
                 stamp.emit(Body::LeaderChange(change));
             }

@@ -190,6 +190,9 @@ impl Connection {
             self.requests.request().parts.clear();
         }
         self.closed_by = Some(closer);
+        for client in self.users.iter().filter(|_| closer == Closer::Broker) {
+            client.lock().note_close_by_broker(self.id, &Context::new(&self.tracker.shared, now));
+        }
         self.leave_clients(closer, now);
     }
 

@@ -162,6 +162,11 @@ impl Stall {
         }
     }
 
+    pub fn first_refusal_by(&self, broker: Option<BrokerId>) -> Option<Time> {
+        let is_refusal = |attempt: &&Exchange| matches!(attempt.failure, Some(Failure::Refused | Failure::Fenced));
+        self.attempts.iter().filter(is_refusal).find(|attempt| attempt.broker == broker).map(|attempt| attempt.ended)
+    }
+
     /// Whether the newest request went out only after every earlier one had failed.
     pub fn was_retried_as_other_batch(&self) -> bool {
         self.attempts.split_last().is_some_and(|(newest, earlier)| {

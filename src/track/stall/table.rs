@@ -27,7 +27,11 @@ pub type StallId = u64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Announced {
-    As { state: OpenState, steps_taken: u32, at: Time },
+    As {
+        state: OpenState,
+        steps_taken: u32,
+        at: Time,
+    },
     /// The event may have been lost.
     InDoubt,
 }

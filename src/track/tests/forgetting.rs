@@ -6,7 +6,7 @@ use kafka_protocol::messages::MetadataRequest;
 
 use super::gist;
 use crate::diagnose::view::Health;
-use crate::event::{Blame, Body, Bound, FindingKind, Outcome, Role, SignKind, StalledTime};
+use crate::event::{Blame, Body, Bound, FindingKind, Outcome, Role, SignKind};
 use crate::frames::{metadata, produce, produced};
 use crate::sim::{BROKERS, Link, Sim, TOPIC};
 use crate::track::Settings;
@@ -189,13 +189,4 @@ fn an_old_dial_that_fails_after_a_newer_one_succeeded_is_no_outage() {
     sim.tracker.dialled(endpoint, false, began, sim.now());
     assert!(sim.stalls().is_empty() && sim.open(Role::Produce) == [0, 0]);
     assert!(sim.overview().brokers.items[0].outages.is_empty());
-}
-
-#[test]
-fn many_short_stalls_under_a_long_one_are_counted_once() {
-    let (mut stalled, second) = (StalledTime::default(), 1_000_000_000);
-    (0..1000).for_each(|index| stalled.add((2 * index + 1) * second..(2 * index + 2) * second, &Blame::default()));
-    assert_eq!(stalled.millis(), 1_000_000.0);
-    stalled.add(0..2001 * second, &Blame::default());
-    assert_eq!(stalled.millis(), 2_001_000.0);
 }

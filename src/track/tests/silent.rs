@@ -103,7 +103,10 @@ fn event_time_gives_only_a_gap_which_stays_out_of_the_totals() {
     assert_eq!((gist(&stall), stall.overhead_ms), ("2200 connection recovered gap upper".into(), None));
     let figures = &sim.tracker.client_snapshots(sim.now())[0].roles[0].figures;
     assert_eq!(
-        (figures.stalled.millis(), figures.durations.iter().map(|histogram| histogram.count()).sum::<u64>()),
+        (
+            figures.stalled.as_micros() as f64 / 1000.0,
+            figures.durations.iter().map(|histogram| histogram.count()).sum::<u64>()
+        ),
         (0.0, 0)
     );
 }

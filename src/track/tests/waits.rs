@@ -99,7 +99,7 @@ fn a_transaction_waits_on_a_frozen_coordinator() {
     assert_eq!(charges(&sim)[0], "cluster coordinator 1 35900");
     sim.wait(7000);
     let figures = &sim.tracker.client_snapshots(sim.now())[0].roles[0].figures;
-    assert_eq!((figures.pause_durations.count(), figures.stalled.millis()), (1, 36_000.0));
+    assert_eq!((figures.pause_durations.count(), figures.stalled.as_micros() as f64 / 1000.0), (1, 36_000.0));
 }
 
 #[test]

@@ -103,7 +103,10 @@ pub fn check_finding(finding: &Value, truth: &Truth, apps: &[&App], now: i64) ->
         })
         .count()
     };
-    let mut about = apps.iter().filter(|app| finding["client_instance"].as_str().is_none_or(|name| name == app.name));
+    // A capture's instance is its file.
+    let is_about =
+        |app: &&&App| apps.len() == 1 || finding["client_instance"].as_str().is_none_or(|name| name == app.name);
+    let mut about = apps.iter().filter(is_about);
     let is_true = match kind {
         "broker_loss" | "broker_hang" | "broker_refusing" | "network_path" | "no_election" | "offline_partition" => {
             is(&[kind])

@@ -1,14 +1,12 @@
 //! The next step for each kind of finding. What a client should set is for `advice` to say.
 
-use super::advice;
+use crate::diagnose::advice;
 use crate::event::{BlindReason, FindingKind};
 
 pub fn next_step(kind: FindingKind) -> String {
     use FindingKind::*;
     match kind {
-        TransientElection | TopicCreation => "None.",
-        PreferredElection => "None, unless this is frequent: then review auto.leader.rebalance.enable, and elect in calm windows.",
-        BrokerLoss => "Check that broker. If it was a restart, stagger restarts: wait for a full ISR before the next.",
+        TopicCreation => "None.",
         OfflinePartition => "Run kafka-topics.sh --describe --unavailable-partitions, and restore a replica. An unclean election is a last resort that loses data.",
         MetadataLag => {
             "Check that exactly one controller is active and that events do not wait long in its queue: \
@@ -25,7 +23,6 @@ pub fn next_step(kind: FindingKind) -> String {
              unclean.leader.election.enable on the topic. With acks=1, any election can lose acknowledged records; use acks=all."
         }
         RetryStorm => advice::AGAINST_A_STORM,
-        SlowBroker => "Look at that broker's saturation (request queue, disk, followers) and at quotas, not at leadership.",
         MisroutedWrite => "Those records may be lost, and the producer was not told. Use acks=1 or acks=all where that matters.",
         RecordsGivenUp => "Look in the app's log for the sends that failed, and check whether it sends them again.",
         ProxyRefusing => "The proxy is what keeps these clients out. Do what its message says, or take it out of the path.",
@@ -34,7 +31,8 @@ pub fn next_step(kind: FindingKind) -> String {
         CoordinatorWait => "Check that broker, and that __consumer_offsets and __transaction_state have leaders and enough replicas in sync.",
         StuckConsumer => "Look at that consumer's log for an error that repeats. Restarting it makes it start again from its committed offsets.",
         MissingTopic => "Check the topic's name, that it exists, and that the client may describe it.",
-        BrokerHang | NoElection | NetworkPath | BrokerRefusing => "See the fault that raised it.",
+        TransientElection | PreferredElection | BrokerLoss | BrokerHang | BrokerIsolated | FollowerLag | SlowBroker | NoElection
+        | NetworkPath | BrokerRefusing | ProxyStarved | UnclearFault => "See the fault that raised it.",
         BlindSpot => "See the proxy's log.",
     }
     .to_owned()

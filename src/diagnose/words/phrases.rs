@@ -35,8 +35,8 @@ pub fn charges_in_words(charges: &[Charge]) -> String {
 fn phrase(reason: Reason, broker: Option<BrokerId>) -> String {
     let who = broker.map_or("a broker".to_owned(), |id| format!("broker {id}"));
     match reason {
-        ProxyRefusing => "kept out by the proxy".into(),
-        ConnectionHung => format!("on a dead connection to {who}"),
+        ProxyRefusing => "held up by the proxy or its host".into(),
+        ConnectionHung => format!("cut off from {who}"),
         LeaderDown => "with no working leader".into(),
         FollowerDown => "waiting for a replica that was gone or behind".into(),
         Throttled => "under a quota".into(),
@@ -45,12 +45,14 @@ fn phrase(reason: Reason, broker: Option<BrokerId>) -> String {
         TopicDenied => format!("told by {who} that its topic was unknown"),
         LeaderNotReady => "until the new leader was ready".into(),
         SlowAnswer => format!("waiting for {who} to answer"),
+        Unclear => "for one of several reasons".into(),
+        Connecting => format!("connecting to {who} and logging in"),
         ElectionUnseen => "in which nobody saw when the election fell".into(),
         NoSuchTopic => "waiting for a topic to exist".into(),
         Stuck => "answered but getting nowhere".into(),
         RequestTimeout => format!("still waiting on {who}"),
         StaleMetadata => "before it asked who leads".into(),
-        NotReading => "not reading its answer".into(),
+        NotReading => "not reading its answer, or behind its own long poll".into(),
         Rebalance => "in a rebalance".into(),
         Backoff => "in its own backoff".into(),
         InFlight => "with a request on its way".into(),

@@ -1,9 +1,10 @@
 //! Puts an incident into sentences.
 
-use super::findings::Wording;
-use super::incident::Incident;
-use super::view::{ClientView, FaultView};
-use crate::event::{FindingKind, Party, Timestamp};
+use crate::diagnose::FaultKind;
+use crate::diagnose::findings::Wording;
+use crate::diagnose::incident::Incident;
+use crate::diagnose::view::{ClientView, FaultView};
+use crate::event::{Finding, FindingKind, Party, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
@@ -33,7 +34,9 @@ pub fn tell(
     open_stalls: usize,
 ) -> String {
     let mut sentences = vec![cause.to_owned()];
-    let others = faults.iter().filter(|fault| fault.evidence != cause && fault.kind.finding().is_some());
+    let others = faults.iter().filter(|fault| {
+        fault.evidence != cause && !matches!(fault.kind, FaultKind::LeaderMove | FaultKind::CoordinatorMove)
+    });
     // One turn of a rolling restart tells of them all.
     let told = |fault: &FaultView| {
         fault.rolling_restart.is_some_and(|first| {
@@ -91,16 +94,21 @@ fn loss(client: &ClientView) -> Option<String> {
     client.longest_gap_ms.map(|gap| format!("{id} paused for at most {}", span(gap)))
 }
 
-/// The costliest fault, in the words of the finding that stands for it. A finding takes its place if
-/// that fault needs no attention, and where records may be lost or the trouble keeps coming back.
-pub fn verdict(incident: &Incident, costliest: Option<&FaultView>) -> (Option<FindingKind>, Wording) {
+/// The costliest fault, under the finding that stands for it. The `gravest` finding takes its place where records may be
+/// lost or the trouble keeps coming back, and where it asks for attention and that fault does not.
+pub fn verdict(
+    incident: &Incident,
+    costliest: Option<(FindingKind, &FaultView)>,
+    gravest: Option<&Finding>,
+) -> (Option<FindingKind>, Wording) {
     use FindingKind::{ElectionStorm, FlappingBroker, MisroutedWrite, SuspectedDataLoss};
-    let of_fault =
-        costliest.and_then(|fault| Some((fault.kind.finding()?, (fault.evidence.clone(), fault.next_step.clone()))));
-    match (incident.verdict(), of_fault) {
-        (Some((kind @ (SuspectedDataLoss | MisroutedWrite | FlappingBroker | ElectionStorm), wording)), _)
-        | (Some((kind, wording)), None) => (Some(kind), wording.clone()),
-        (_, Some((kind, wording))) => (Some(kind), wording),
+    let outranks = |finding: &&Finding| {
+        matches!(finding.kind, SuspectedDataLoss | MisroutedWrite | FlappingBroker | ElectionStorm)
+            || costliest.is_none_or(|(kind, _)| kind.is_benign() && finding.kind < kind && !finding.kind.is_benign())
+    };
+    match (gravest.filter(outranks), costliest) {
+        (Some(finding), _) => (Some(finding.kind), (finding.evidence.clone(), finding.next_step.clone())),
+        (None, Some((kind, fault))) => (Some(kind), (fault.evidence.clone(), fault.next_step.clone())),
         (None, None) => (None, unexplained(incident)),
     }
 }
@@ -116,22 +124,17 @@ pub fn stalls_and_waits(stalls: u64, waits: u64) -> String {
 /// The evidence and next step of an incident that no kind fits.
 fn unexplained(incident: &Incident) -> (String, String) {
     let at = clock(incident.start);
-    if incident.changed && incident.explanations.is_empty() && !incident.closed {
-        (format!("Something began at {at}, and is being looked at."), "Look again in a second.".to_owned())
-    } else if incident.end_unseen {
+    if incident.end_unseen {
         (
             format!("At {at} a partition was seen with no leader."),
             "Run kafka-topics.sh --describe --unavailable-partitions.".to_owned(),
         )
-    } else if incident.leader_changes > 0 || incident.went_leaderless || incident.leadership_errors > 0 {
-        (
-            format!("Leadership trouble that began at {at} lasted too long to be a plain election."),
-            "Check that the partitions have leaders and that exactly one controller is active.".to_owned(),
-        )
+    } else if incident.leader_changes > 0 {
+        (format!("Leaders had changed by {at}; no client saw when."), "None.".to_owned())
     } else {
         (
-            format!("At {at} requests were dropped or delayed, with no leader change seen."),
-            "Check the network path, any load balancer, and the broker's log.".to_owned(),
+            format!("At {at} requests were refused or delayed, and nothing shows why."),
+            "Look again in a few seconds. With --witness, leaderlens asks each broker itself.".to_owned(),
         )
     }
 }

@@ -1,0 +1,8 @@
+//! Sentences about faults, incidents and charges, and what to do next.
+
+mod faults;
+pub mod next_steps;
+pub mod phrases;
+pub mod story;
+
+pub use faults::{basis, evidence, next_step};
