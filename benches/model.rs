@@ -1,4 +1,4 @@
-//! The model's scoreboard, and how true to the lab it is: `cargo bench --bench model [-- --seeds 0..2000]`.
+//! The model's scoreboard, and how true to the lab it is: `cargo bench --bench model [-- --seeds 0..2000 --score-only]`.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../tests/diagnosis/model/mod.rs"]
@@ -20,14 +20,6 @@ const RUNS_OF_EACH: u64 = 15;
 
 fn main() -> ExitCode {
     let seeds = std::env::args().skip_while(|argument| argument != "--seeds").nth(1).unwrap_or("0..1000".to_owned());
-    if let Some(seed) = std::env::args().skip_while(|argument| argument != "--log").nth(1) {
-        let (truth, log) = model::run(seed.parse().unwrap());
-        println!("{}", serde_json::to_string(&truth).unwrap());
-        log.iter().for_each(|(origin, event)| {
-            println!("{}", serde_json::to_string(&leaderlens::internals::Line::new(origin, event)).unwrap())
-        });
-        return ExitCode::SUCCESS;
-    }
     let (first, end) = seeds.split_once("..").expect("write the seeds as FIRST..END");
     let (seeds, began) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), Instant::now());
     let score = model::score(seeds.clone());

@@ -43,14 +43,14 @@ groups:
           summary: "leaderlens has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaLeadershipTrouble
-        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"broker_loss|flapping_broker|election_storm|isr_shrink|leader_imbalance|slow_broker|coordinator_wait"}) > 0
+        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"broker_loss|flapping_broker|election_storm|isr_shrink|leader_imbalance|slow_broker|follower_lag|coordinator_wait"}) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: "leaderlens has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaBrokerFailed
-        expr: max by (kafka_cluster, kind, broker) (leaderlens_open_faults{kind=~"broker_crash|broker_hang|broker_refusing"}) > 0
+        expr: max by (kafka_cluster, kind, broker) (leaderlens_open_faults{kind=~"broker_crash|broker_hang|broker_isolated|broker_refusing"}) > 0
         for: 1m
         labels: { severity: warning }
         annotations:
@@ -64,7 +64,7 @@ groups:
           summary: "The sidecar {{ $labels.instance }} has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaClientTrouble
-        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot|stuck_consumer|login_refused|missing_topic|network_path"}) > 0
+        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot|stuck_consumer|login_refused|missing_topic|network_path|unclear_fault|proxy_starved"}) > 0
         for: 2m
         labels: { severity: warning }
         annotations:

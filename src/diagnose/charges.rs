@@ -15,7 +15,25 @@ const NANOS_PER_MILLI: f64 = 1e6;
 /// A request that is answered within this time was only on its way.
 const PROMPT_MS: f64 = 250.0;
 
-pub fn slices(instance: &Name, stall: &Stall, cluster: &ClusterState, faults: &Faults) -> Slices {
+/// A client cannot retry while it `waits` for a coordinator or a login, so that time is charged as the wait is.
+pub fn slices<'a>(
+    instance: &Name,
+    stall: &Stall,
+    waits: impl Iterator<Item = &'a Stall>,
+    cluster: &ClusterState,
+    faults: &Faults,
+) -> Slices {
+    let (span, mut slices) = (stall.nanos(), own_slices(instance, stall, cluster, faults));
+    for wait in waits {
+        let clipped =
+            |slice: &Slice| Slice { start: slice.start.max(span.start), end: slice.end.min(span.end), ..*slice };
+        let lent = own_slices(instance, wait, cluster, faults);
+        slices.overlay(&Vec::from_iter(lent.iter().map(clipped).filter(|slice| slice.start < slice.end)));
+    }
+    slices
+}
+
+fn own_slices(instance: &Name, stall: &Stall, cluster: &ClusterState, faults: &Faults) -> Slices {
     let (span, start) = (stall.nanos(), stall.head.start.0);
     let around = Span::new(start, stall.end().0).widened(SETTLING_MS, SETTLING_MS);
     let concerns = |fault: &&Fault| {
@@ -248,12 +266,14 @@ impl<'a> Charging<'a> {
     fn while_held(&self, fault: &Fault, at: &Moment<'_>) -> Reason {
         let may_be_replaced = fault.candidates.iter().any(|it| it.broker == at.target && it.kind.gets_replaced());
         let is_aftermath = fault.replaced_by.is_some_and(|replaced| replaced <= at.time) || at.time > fault.span.end;
+        let leads_anew =
+            fault.broker() == at.target || self.terms.iter().skip(1).any(|term| term.first_seen.0 >= fault.span.start);
         match fault.broker() {
             _ if fault.kind() == FaultKind::LeaderMove => LeaderNotReady,
             _ if may_be_replaced && at.time >= fault.unreplaced_until && self.stall.to_broker != at.target => {
                 ElectionUnseen
             }
-            _ if is_aftermath || fault.kind() == FaultKind::BrokerRestart => LeaderNotReady,
+            _ if (is_aftermath || fault.kind() == FaultKind::BrokerRestart) && leads_anew => LeaderNotReady,
             Some(culprit) if Some(culprit) != at.target => FollowerDown,
             _ => SlowAnswer,
         }
@@ -363,10 +383,12 @@ impl<'a> Charging<'a> {
         let failure = at.before.iter().rfind(|step| is_failure(step));
         let told = at.before.iter().rfind(|step| matches!(step.step, StepKind::ToldLeader | StepKind::ToldNoLeader));
         let leader_changed = self.terms.iter().any(|term| (stall.head.start.0..=time).contains(&term.first_seen.0));
-        let was_wrong =
-            stall.to_broker.map_or(failure.is_some_and(|step| step.broker == leader) && !leader_changed, |broker| {
-                Some(broker) != leader
-            });
+        let was_wrong = stall.to_broker.map_or(
+            failure.is_some_and(|step| {
+                step.broker == leader && (step.error.is_none() || has_error(step, ErrorCode::is_leadership))
+            }) && !leader_changed,
+            |broker| Some(broker) != leader,
+        );
         let was_ready = |since: &Step| {
             self.readiness_at(time)
                 .is_some_and(|seen| (stall.head.start.0 + since.at_ms as i64..=time).contains(&seen.ready.0))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Thresholds;
+use super::cluster_state::ClusterState;
 use super::evidence::Seen;
 use super::faults::{Fault, FaultKind, Faults, Recent};
 use super::findings::{Findings, Subject};
@@ -60,6 +61,7 @@ impl FaultChecks {
         now: Timestamp,
         last: bool,
         faults: &Faults,
+        cluster: &ClusterState,
         thresholds: &Thresholds,
         findings: &mut Findings,
     ) {
@@ -81,6 +83,7 @@ impl FaultChecks {
                     || (!kind.is_benign() && !fault.span.is_open()));
             let is_too_long = fault.kind() == FaultKind::LeaderMove
                 && (fault.span.is_open() && !last
+                    || fault.rests_on(Seen::Leaderless) && !cluster.leaderless.is_empty()
                     || fault.span.length(now.0) > thresholds.transient_within.as_millis() as i64);
             if !is_raised && (!(is_proven || last) || is_too_long) {
                 self.raised.extend(known.map(|known| (fault.id, known)));

@@ -13,6 +13,7 @@ use crate::event::{
 const MAX_RUNS: usize = 10_000;
 /// Above the three budgets of `--max-open-stalls` at its default.
 const MAX_OPEN: usize = 200_000;
+const MAX_WAITS: usize = 256;
 const SILENCE: Duration = Duration::from_secs(1);
 
 pub struct Recorded {
@@ -45,6 +46,8 @@ pub struct History {
     pub stalls: VecDeque<Recorded>,
     /// How many of the newest stalls are still waiting for their faults to become clear.
     pub uncharged: usize,
+    /// The latest of those that were on a coordinator, a login or a topic, each with its sidecar.
+    waits: VecDeque<(Name, Stall)>,
     pub errors: VecDeque<(Name, Errors, Timestamp)>,
     pub risks: VecDeque<(Name, RecordsAtRisk, Timestamp)>,
     pub runs: HashMap<Origin, RunRecord>,
@@ -63,6 +66,7 @@ impl History {
         Self {
             stalls: VecDeque::new(),
             uncharged: 0,
+            waits: VecDeque::new(),
             errors: VecDeque::new(),
             risks: VecDeque::new(),
             runs: HashMap::default(),
@@ -169,6 +173,18 @@ impl History {
         }
     }
 
+    /// The waits that can have kept a partition's stall from ending.
+    pub fn waits_during(&self, instance: &Name, stall: &Stall) -> impl Iterator<Item = &Stall> {
+        let (head, end) = (&stall.head, stall.end());
+        let is_beside = move |(sidecar, wait): &&(Name, Stall)| {
+            !head.is_wait()
+                && wait.head.start < end
+                && head.start < wait.end()
+                && (sidecar, &wait.head.client, wait.head.role) == (instance, &head.client, head.role)
+        };
+        self.waits.iter().filter(is_beside).map(|(_, wait)| wait)
+    }
+
     pub fn is_full(&self) -> bool {
         self.uncharged >= self.limit
     }
@@ -206,6 +222,10 @@ impl History {
         }
         if self.stalls.len() >= self.limit {
             self.forgotten_until = self.forgotten_until.max(self.stalls.pop_front().map(|oldest| oldest.stall.end()));
+        }
+        if stall.head.is_wait() {
+            self.waits.drain(..(self.waits.len() + 1).saturating_sub(MAX_WAITS));
+            self.waits.push_back((origin.instance.clone(), stall.clone()));
         }
         self.stalls.push_back(Recorded { origin: origin.clone(), stall, incident, arrived, slices: Slices::default() });
         self.uncharged += 1;

@@ -223,7 +223,8 @@ impl Diagnosis {
     }
 
     fn slices(&self, origin: &Origin, stall: &Stall) -> Slices {
-        charges::slices(&origin.instance, stall, &self.cluster, &self.faults)
+        let waits = self.history.waits_during(&origin.instance, stall);
+        charges::slices(&origin.instance, stall, waits, &self.cluster, &self.faults)
     }
 
     /// Lets time pass.
@@ -393,8 +394,9 @@ impl Diagnosis {
         let now = self.now;
         self.witnessed.gone_since(now).into_iter().for_each(|heard| self.evidence.witness_went(heard));
         self.cluster.forget_old_reports(now);
-        if self.cluster.seen_leaderless(now, ASKS_WITHIN).next().is_none() {
-            self.evidence.none_offline(now - ASKS_WITHIN);
+        match self.cluster.seen_leaderless(now, ASKS_WITHIN).map(|(_, term)| (term.last_seen, term.first_seen)).max() {
+            Some((until, since)) => self.evidence.still_leaderless(since, until),
+            None => self.evidence.none_offline(now - ASKS_WITHIN),
         }
         let scene =
             Scene { evidence: &self.evidence, cluster: &self.cluster, thresholds: &self.thresholds, now: now.0 };
@@ -402,7 +404,7 @@ impl Diagnosis {
         for fault in self.faults.recent.iter_mut().map(|recent| &mut recent.fault) {
             fault.incident = self.incidents.fault(fault, now);
         }
-        self.fault_checks.judge(now, last, &self.faults, &self.thresholds, &mut self.findings);
+        self.fault_checks.judge(now, last, &self.faults, &self.cluster, &self.thresholds, &mut self.findings);
         while self
             .history
             .uncharged()

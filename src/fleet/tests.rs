@@ -79,7 +79,7 @@ fn crash(polls: bool) -> impl Fn(&Sim) {
         } else {
             sim.at(9000);
         }
-        new.metadata(&[(2, 2)]);
+        new.metadata_without(1, &[(2, 2)]);
         sim.at(9000);
         new.succeed(batch, 0);
     }
@@ -120,11 +120,11 @@ fn what_one_sidecar_saw_narrows_anothers_unknown() {
         quiet.paused.charged_ms.get(&Party::Unknown).copied().unwrap_or(0.0)
     };
     assert_eq!(unknown(vec![pod("quiet", crash(false))]), 9000.0);
-    assert_eq!(unknown(vec![pod("quiet", crash(false)), pod("eager", crash(true))]), 0.0);
+    assert_eq!(unknown(vec![pod("quiet", crash(false)), pod("eager", crash(true))]), 400.0);
 }
 
 #[test]
-fn a_broker_that_one_pod_alone_cannot_reach_is_not_named() {
+fn a_broker_that_one_pod_alone_cannot_reach_is_not_said_to_have_crashed() {
     let cut_off = |sim: &Sim| {
         let ([mut old, _], batch) = (sim.producer("payments"), sim.batch());
         old.produce(batch);
@@ -133,8 +133,9 @@ fn a_broker_that_one_pod_alone_cannot_reach_is_not_named() {
         sim.at(8000);
         sim.connect("payments", 1).succeed(batch, 0);
     };
-    assert_eq!(faults(&Fleet::of([pod("a", cut_off), pod("b", served)]).at(20_000)), ["network_path"]);
-    assert_eq!(faults(&Fleet::of([pod("a", cut_off), pod("b", cut_off)]).at(20_000)), ["broker_crash"]);
+    let overview = Fleet::of([pod("a", cut_off), pod("b", served)]).at(20_000);
+    assert_eq!(faults(&overview), ["unclear"]);
+    assert!(overview.faults.items[0].candidates.iter().any(|candidate| candidate.kind.label() == "network_path"));
 }
 
 #[test]

@@ -157,7 +157,10 @@ mod tests {
             sim.wait(backoff_ms);
             links.reverse();
             links[0].succeed(batch, 0);
-            sim.wait(20_000);
+            for _ in 0..40 {
+                sim.wait(500);
+                links[0].succeed(sim.batch(), 0);
+            }
         }
         sim.overview()
     }

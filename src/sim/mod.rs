@@ -14,7 +14,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 
 use crate::diagnose::view::Overview;
 use crate::diagnose::{Filter, Thresholds};
-use crate::event::{Body, Event, FindingKind, Origin, Role, Sign, SignKind, Stall};
+use crate::event::{Body, Event, FindingKind, Origin, Role, Run, Sign, SignKind, Stall};
 use crate::frames::{self, Records};
 use crate::pipeline::Pipeline;
 use crate::track::{Connection, EndpointId, Settings, Time, Tracker};
@@ -45,11 +45,13 @@ impl Sim {
     pub fn with(settings: Settings) -> Self {
         let tracker = Arc::new(Tracker::new(settings, wall(-WARM_UP_MS)));
         let origin = Origin { instance: "pod".into(), run_id: "pod-run".into() };
+        let (pipeline, mut events) = (Pipeline::new(Arc::clone(&tracker), origin, Thresholds::default()), Vec::new());
+        pipeline.start(Run::of_this_release(Vec::new()), Time::ZERO, &mut [&mut events]);
         Self {
-            pipeline: Pipeline::new(Arc::clone(&tracker), origin, Thresholds::default()),
+            pipeline,
             tracker,
             now_ms: Cell::new(-WARM_UP_MS),
-            events: RefCell::default(),
+            events: RefCell::new(events),
             next_crc: Cell::new(0),
             wall_step_ms: Cell::new(0),
             expected_faults: Cell::new(0),
@@ -303,6 +305,14 @@ impl Link<'_> {
     pub fn metadata_says(&mut self, response: &MetadataResponse) {
         self.send(12, &MetadataRequest::default());
         self.reply(response);
+    }
+
+    /// The same, from a cluster that has fenced that broker: it is not listed, and is in no ISR.
+    pub fn metadata_without(&mut self, fenced: i32, leaders: &[(i32, i32)]) {
+        let mut response = frames::metadata(&BROKERS, TOPIC, leaders);
+        response.brokers.retain(|broker| broker.node_id != fenced);
+        response.topics[0].partitions.iter_mut().for_each(|partition| partition.isr_nodes.retain(|id| *id != fenced));
+        self.metadata_says(&response);
     }
 
     /// Asks every second until then, as a client does that waits for a leader.

@@ -155,20 +155,16 @@ fn hang(tap: &mut Tap, tcp: &mut Tcp) {
 }
 
 #[test]
-fn the_same_silence_with_nothing_lost_is_the_brokers() {
+fn the_same_silence_with_nothing_lost_is_a_fault() {
     let (mut tap, [mut leader, _]) = calm(5000);
     hang(&mut tap, &mut leader);
     let all = seen(&tap.packets);
     assert_eq!((all.stalls(), all.blind()), (vec![(20_000.0, "slow")], vec![]));
-    assert_eq!(all.faults().iter().map(|(_, broker)| *broker).collect::<Vec<_>>(), [Some(1)]);
+    assert_eq!(all.faults(), [("unclear", None)], "a lone write may have waited for a follower");
 
     let without_metadata = seen(&tap.packets[20..]).overview.faults.items;
     assert_eq!(without_metadata.iter().map(|fault| fault.broker).collect::<Vec<_>>(), [None]);
-    assert!(
-        without_metadata[0].evidence.starts_with("The broker at 10.0.0.1:9092 "),
-        "{}",
-        without_metadata[0].evidence
-    );
+    assert!(without_metadata[0].evidence.contains("the broker at 10.0.0.1:9092 "), "{}", without_metadata[0].evidence);
 }
 
 #[test]
@@ -228,8 +224,7 @@ fn a_crash_before_the_first_metadata_is_named_and_ends_under_the_topics_name() {
             stalls.map(|stall| (stall.head.topic.as_deref(), stall.duration_ms, stall.outcome.label())).collect();
         assert_eq!(retried, [(Some("orders"), 3020.0, "recovered")]);
         // With two replicas missing the address could be either's, and it is not that of the one that is left.
-        assert_eq!(seen.faults(), Vec::from_iter(broker.map(|id| ("broker_crash", Some(id)))));
-        assert!(seen.findings().contains(&"broker_loss"), "{:?}", seen.findings());
+        assert_eq!(seen.faults(), [(if broker.is_some() { "broker_loss" } else { "unclear" }, broker)]);
     }
 }
 

@@ -186,7 +186,7 @@ fn a_kill_stalls_every_library_without_an_error_and_restarts_in_turn_are_a_rolli
     Fault::repair(&mut cluster, &["t"]);
     let mut watch = Watch::start(&cluster, "t");
     Fault::RollingRestart.strike(&mut cluster, &["t"]);
-    assert!(watch.assert_verdict("broker_loss").contains("one rolling restart of brokers 1,2,3,"));
+    assert!(watch.assert_verdict("transient_election").contains("one rolling restart of brokers 1,2,3,"));
 }
 
 #[test]

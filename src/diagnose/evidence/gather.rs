@@ -1,11 +1,11 @@
 //! Takes clues and proofs out of events.
 
-use super::{Bytes, Clue, Evidence, Proof, REPEATS_WITHIN_MS, Seen, Span};
+use super::{Bytes, Clue, Evidence, Proof, REPEATS_WITHIN_MS, SAME_RUN_MS, Seen, Span};
 use crate::cluster::BrokerHistory;
 use crate::diagnose::cluster_state::{ClusterState, News};
 use crate::event::{
-    Activity, BrokerChange, BrokerState, Exchange, Fate, LeaderChange, Name, Need, Reach, Sighting, Sign, SignKind,
-    StallHead, Step, StepKind, Timestamp,
+    Activity, BlindReason, BrokerChange, BrokerState, Exchange, Fate, LeaderChange, Name, Need, Reach, Sighting, Sign,
+    SignKind, StallHead, Step, StepKind, Timestamp,
 };
 use crate::wire::{BrokerId, ErrorCode};
 
@@ -39,6 +39,11 @@ impl Evidence {
             (Need::Coordinator, Fate::Refused) => Seen::CoordinatorRefusal,
             (_, Fate::Refused) => Seen::Refusal,
         };
+        if seen.is_silence()
+            && self.blind.as_ref().is_some_and(|(who, at)| who == instance && (span.end - at).abs() <= SAME_RUN_MS)
+        {
+            return;
+        }
         self.note(Clue {
             instance: Some(instance.clone()),
             error: exchange.code.map(ErrorCode),
@@ -72,6 +77,7 @@ impl Evidence {
     /// Call before the cluster's state takes it in.
     pub fn broker(&mut self, instance: &Name, change: &BrokerChange, time: Timestamp, cluster: &ClusterState) {
         let (broker, now) = (change.broker.or_else(|| self.identify(&change.address, cluster)), Span::at(time));
+        change.broker.into_iter().for_each(|id| self.name(&change.address, id));
         let known = broker.and_then(|id| cluster.brokers.get(&id));
         match change.state {
             BrokerState::Unlisted if known.is_some_and(|known| known.unlisted) => {}
@@ -124,6 +130,15 @@ impl Evidence {
         }
     }
 
+    /// Metadata has shown no leader for some partition, since the one time and until the other.
+    pub fn still_leaderless(&mut self, since: Timestamp, until: Timestamp) {
+        let is_it = |clue: &&mut Clue| clue.seen == Seen::Leaderless && (since.0..until.0).contains(&clue.span.end);
+        if let Some(clue) = self.clues.iter_mut().rfind(is_it) {
+            clue.span.end = until.0;
+            self.version += 1;
+        }
+    }
+
     /// No partition is known to have been offline since then.
     pub fn none_offline(&mut self, since: Timestamp) {
         self.end(None, &[Seen::Offline], since.0);
@@ -146,10 +161,25 @@ impl Evidence {
             SignKind::StillNamedLeader => {
                 return self.prove(sign.broker, Proof::Leading, Span::new(time.0 - 500, time.0 - 500));
             }
+            SignKind::Blind if matches!(sign.reason, Some(BlindReason::LostPackets | BlindReason::OneDirection)) => {
+                return self.answers_missed(instance, time);
+            }
             _ => return,
         };
         let span = Span::at(time).widened(0, sign.duration_ms.unwrap_or(0).into());
         self.note(Clue { instance: Some(instance.clone()), ..Clue::new(seen, sign.broker, span) });
+    }
+
+    /// What looked like silence until now may have been answered. A wait that does go on is reported again, whole.
+    fn answers_missed(&mut self, instance: &Name, time: Timestamp) {
+        let is_in_doubt = |clue: &Clue| {
+            clue.seen.is_silence()
+                && clue.instance.as_ref() == Some(instance)
+                && clue.span.end >= time.0 - REPEATS_WITHIN_MS
+        };
+        self.clues.retain(|clue| !is_in_doubt(clue));
+        self.blind = Some((instance.clone(), time.0));
+        self.version += 1;
     }
 
     /// Metadata that denies a topic in use is no refused request, so only the stall shows it.

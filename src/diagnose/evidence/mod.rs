@@ -16,8 +16,8 @@ use super::cluster_state::ClusterState;
 use crate::event::Name;
 use crate::wire::BrokerId;
 
-/// Twice what an hour of trouble on ten brokers leaves.
-pub const MAX_CLUES: usize = 2000;
+/// Several times what the loss of a broker leaves, among many sidecars. Past it the oldest fault is made final.
+pub const MAX_CLUES: usize = 1000;
 /// Of one kind for one broker. Past it, those in the middle go, since a fault is judged by its start and its end.
 const MAX_PROOFS: usize = 512;
 const MAX_ALIASES: usize = 4096;
@@ -36,6 +36,8 @@ pub struct Evidence {
     /// Each list is in order, and its spans are apart.
     proofs: BTreeMap<(Option<BrokerId>, Proof), Vec<Span>>,
     aliases: IndexSet<Name>,
+    /// The capture that last missed packets, and when.
+    blind: Option<(Name, i64)>,
     /// Rises with every clue and proof.
     pub version: u64,
 }
@@ -47,6 +49,18 @@ impl Evidence {
             let has_room = self.aliases.len() < MAX_ALIASES || self.aliases.contains(address);
             has_room.then(|| BrokerId(-1 - self.aliases.insert_full(address.clone()).0 as i32))
         })
+    }
+
+    /// What was seen of an address under its alias was seen of this broker.
+    fn name(&mut self, address: &Name, id: BrokerId) {
+        let Some(alias) = self.aliases.get_index_of(address).map(|index| BrokerId(-1 - index as i32)) else { return };
+        for clue in &mut self.clues {
+            clue.broker = clue.broker.map(|broker| if broker == alias { id } else { broker });
+        }
+        for ((_, proof), spans) in Vec::from_iter(self.proofs.extract_if(.., |(broker, _), _| *broker == Some(alias))) {
+            spans.into_iter().for_each(|span| self.prove(Some(id), proof, span));
+        }
+        self.version += 1;
     }
 
     /// `None` for a broker's own id.

@@ -134,6 +134,12 @@ fn away<'a>(it: &Inquiry<'a>, kind: FaultKind, mut explains: Vec<&'a Clue>, back
                 || (is_of_election(clue) && (is_turning(clue.span.start) || !is_moves_own(clue)))
         }
     });
+    // One that has not been heard from for long need not have handed over.
+    let is_heard = |proof| it.first(proof, it.start() - it.scene.session_ms() / 2, it.start() + SPREAD_MS).is_some();
+    let was_fenced_then = changes.first().is_some_and(|change| change.span.start <= it.start() + SPREAD_MS);
+    if it.onset.seen == LostLead && was_fenced_then && !is_heard(Proof::Answered) && !is_heard(Proof::AnsweredLately) {
+        explains.push(it.onset);
+    }
     explains.extend(changes);
     Some(Account { kind, explains, aftermath, back: Some(until) })
 }
@@ -389,24 +395,28 @@ fn losing_packets<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
 }
 
 fn moved<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
-    let is_seen = |around: Span| it.clues.iter().any(|clue| clue.seen == LostLead && around.contains(clue.span.start));
+    let is_outage = |clue: &Clue| clue.seen == Leaderless && it.scene.length(clue) >= it.scene.latest_fencing_ms();
+    unless(!it.within(it.start(), it.start() + SPREAD_MS, is_outage).is_empty())?;
+    let moves = Vec::from_iter(it.clues.iter().filter(|clue| clue.seen == LostLead));
+    let moves_in = |around: Span| {
+        let later = moves.iter().skip(moves.partition_point(|lost| lost.span.start < around.start));
+        later.take_while(move |lost| lost.span.start <= around.end)
+    };
     let explains = it.chain(MOVE_SHOWS_FOR_MS, |clue| {
-        let (length, is_near_move) = (it.scene.length(clue), is_seen(clue.span.widened(SETTLING_MS, SPREAD_MS)));
+        let (length, near) = (it.scene.length(clue), || moves_in(clue.span.widened(SETTLING_MS, SETTLING_MS)));
         match clue.seen {
             LostLead => true,
             Leaderless => length < it.scene.latest_fencing_ms(),
-            CoordinatorRefusal => is_near_move,
+            CoordinatorRefusal => near().next().is_some(),
             // Followers turn to the new leader before the old one has heard.
-            Silence(..) => clue.seen.is_held() && length < HEARTBEAT_MS && is_seen(clue.span.widened(0, IN_TRANSIT_MS)),
-            Refusal
-                if it.clues.iter().any(|lost| {
-                    (lost.seen, lost.broker) == (LostLead, clue.broker)
-                        && clue.span.widened(SETTLING_MS, SETTLING_MS).overlaps(lost.span)
-                }) =>
-            {
-                is_of_election(clue)
+            Silence(..) => {
+                clue.seen.is_held()
+                    && length < HEARTBEAT_MS
+                    && moves_in(clue.span.widened(0, IN_TRANSIT_MS)).next().is_some()
             }
-            _ => is_of_election(clue) && length < if is_near_move { 2 * SETTLING_MS } else { HEARTBEAT_MS },
+            _ if !is_of_election(clue) => false,
+            // A new leader refuses until it is ready, and an old one until the client asks.
+            _ => length < HEARTBEAT_MS || near().any(|lost| lost.broker == clue.broker || length < 2 * SETTLING_MS),
         }
     });
     let end = explains.iter().map(|clue| clue.span.end).max()?;

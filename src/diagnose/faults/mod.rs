@@ -136,9 +136,11 @@ impl Faults {
     /// Makes faults final, and has the timeline forget what no other fault can need.
     pub fn retire(&mut self, evidence: &mut Evidence, now: i64) {
         let is_crowded = evidence.clues.len() > MAX_CLUES;
+        let oldest = self.recent.iter().map(|recent| recent.fault.span.start).min().filter(|_| is_crowded);
         let is_final = |Recent { fault, .. }: &mut Recent| {
             let is_sure = fault.candidates.len() == 1 && fault.kind() != FaultKind::BrokerLoss;
-            is_crowded || now - fault.span.end > if is_sure { FINAL_AFTER_MS } else { UNSURE_FINAL_AFTER_MS }
+            oldest == Some(fault.span.start)
+                || now - fault.span.end > if is_sure { FINAL_AFTER_MS } else { UNSURE_FINAL_AFTER_MS }
         };
         let mut spent = BTreeSet::new();
         for Recent { mut fault, .. } in self.recent.extract_if(.., is_final) {
@@ -148,7 +150,7 @@ impl Faults {
         }
         self.forgotten += self.past.drain(..self.past.len().saturating_sub(MAX_PAST)).count();
         let needed_from = self.recent.iter().map(|recent| recent.fault.span.start).fold(now - FINAL_AFTER_MS, i64::min);
-        let horizon = if is_crowded { now - SETTLING_MS } else { needed_from - FINAL_AFTER_MS };
+        let horizon = needed_from - if is_crowded { 0 } else { FINAL_AFTER_MS };
         evidence.forget(horizon, |clue| spent.contains(&clue.id));
     }
 }

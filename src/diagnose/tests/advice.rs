@@ -14,10 +14,10 @@ pub fn wait_out_a_hang(sim: &Sim, [mut old, mut new]: [Link<'_>; 2], batch: Reco
     let mut other = sim.connect("other", 3);
     other.polls_until(9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
     other.metadata(&[(1, 1)]);
-    other.metadata(&[(2, 2)]);
+    other.metadata_without(1, &[(2, 2)]);
     sim.at(timeout);
     old.client_closes();
-    new.metadata(&[(2, 2)]);
+    new.metadata_without(1, &[(2, 2)]);
     new.succeed(batch, 0);
 }
 
@@ -99,7 +99,7 @@ fn slow_retry_the_verdict_and_the_drill_say_what_the_pause_says() {
         old.refuse_with_hint(2, 2);
         sim.wait(backoff);
         new.succeed(batch, 0);
-        for wait in [1500, 10_000] {
+        for wait in [7000, 10_000] {
             sim.wait(wait);
             let overview = sim.overview();
             let finding = overview.findings.items.iter().find(|finding| finding.kind == FindingKind::SlowRetry);

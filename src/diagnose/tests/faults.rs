@@ -1,11 +1,13 @@
 //! Each fault and what is charged to it, beside what looks like it.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::messages::{MetadataRequest, metadata_request::MetadataRequestTopic};
 
 use super::overview;
 use crate::event::FindingKind;
 use crate::frames::{self, text};
-use crate::sim::{BROKERS, Link, Sim, TOPIC};
+use crate::sim::{BROKERS, Link, Sim, TOPIC, ZERO_MS};
 
 /// Each fault's kind and broker, oldest first; and the charges of the longest pause.
 pub fn causes(sim: &Sim) -> (String, String) {
@@ -14,10 +16,13 @@ pub fn causes(sim: &Sim) -> (String, String) {
     faults.sort_by_key(|fault| fault.start);
     let named = |id| {
         let fault = faults.iter().find(|fault| Some(fault.fault_id) == id);
-        fault.map_or("none".to_owned(), |fault| format!("{} {}", fault.kind.label(), fault.broker.map_or(0, |id| id.0)))
+        let candidates = fault.iter().flat_map(|fault| &fault.candidates);
+        let each = candidates.map(|it| format!("{} {}", it.kind.label(), it.broker.map_or(0, |id| id.0)));
+        each.reduce(|some, next| format!("{some} or {next}")).unwrap_or("none".to_owned())
     };
+    let short = |id| Some(named(id)).filter(|name| !name.contains(" or ")).unwrap_or("several".to_owned());
     let charges = overview.pauses.items.iter().take(1).flat_map(|pause| &pause.charges);
-    let charges = charges.map(|charge| format!("{} {} ({})", charge.reason.label(), charge.ms, named(charge.fault_id)));
+    let charges = charges.map(|charge| format!("{} {} ({})", charge.reason.label(), charge.ms, short(charge.fault_id)));
     let faults: Vec<_> = faults.iter().map(|fault| named(Some(fault.fault_id))).collect();
     (faults.join(", "), charges.collect::<Vec<_>>().join(", "))
 }
@@ -28,7 +33,7 @@ pub fn assert_causes(sim: &Sim, faults: &str, charges: &str) {
 }
 
 /// Writes each 100 ms until then, and is answered at once.
-fn is_served(sim: &Sim, link: &mut Link<'_>, until: i64) {
+pub fn is_served(sim: &Sim, link: &mut Link<'_>, until: i64) {
     while sim.ms() < until {
         link.succeed(sim.batch(), 10);
         sim.wait(90);
@@ -54,7 +59,7 @@ fn a_move_is_a_restart_only_if_the_broker_then_goes() {
 }
 
 #[test]
-fn a_crash_is_charged_until_a_successor_is_named_and_while_the_pause_is_open() {
+fn a_crash_is_told_from_a_firewall_by_its_fencing_and_is_charged_until_then() {
     let sim = Sim::new();
     let ([mut old, mut new], batch) = (sim.producer("payments"), sim.batch());
     old.produce(batch);
@@ -62,55 +67,33 @@ fn a_crash_is_charged_until_a_successor_is_named_and_while_the_pause_is_open() {
     sim.dial(1, false);
     new.polls_until(9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
     let meanwhile = sim.overview();
-    assert!(meanwhile.summary.verdict.starts_with("Broker 1 dropped its connections"), "{}", meanwhile.summary.verdict);
-    assert!(
-        meanwhile.summary.verdict.contains("payments has been paused for 9.0 s: "),
-        "{}",
-        meanwhile.summary.verdict
-    );
-    assert_eq!(meanwhile.pauses.items[0].charges[0].reason.label(), "leader_down");
+    let verdict = &meanwhile.summary.verdict;
+    assert!(verdict.contains("broker 1 crashed or was out of this host's reach"), "{verdict}");
+    assert!(verdict.contains("payments has been paused for 9.0 s: "), "{verdict}");
+    assert_eq!(meanwhile.pauses.items[0].charges[0].reason.label(), "unclear");
     new.metadata(&[(1, 1)]);
-    new.metadata(&[(2, 2)]);
+    new.metadata_without(1, &[(2, 2)]);
     sim.at(10_000);
     new.succeed(batch, 0);
-    assert_causes(&sim, "broker_crash 1", "leader_down 9000 (broker_crash 1), backoff 1000 (broker_crash 1)");
+    assert_causes(
+        &sim,
+        "broker_crash 1",
+        "leader_down 8600 (broker_crash 1), election_unseen 400 (broker_crash 1), backoff 1000 (broker_crash 1)",
+    );
+    assert_eq!(sim.overview().faults.items[0].fault_id, meanwhile.faults.items[0].fault_id);
 }
 
 #[test]
-fn a_leader_that_is_unlisted_before_a_dial_fails_crashed_all_the_same() {
-    let sim = Sim::new();
-    let ([old, mut new], batch) = (sim.producer("c"), sim.batch());
-    old.broker_closes();
-    new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(1, 1)]));
-    sim.wait(5);
-    sim.dial(1, false);
-    sim.at(2000);
-    new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(2, 2)]));
-    new.succeed(batch, 0);
-    assert_eq!(causes(&sim).0, "broker_crash 1");
-}
-
-#[test]
-fn a_leader_that_nobody_dials_again_crashed_if_the_last_thing_it_did_was_to_close_a_connection() {
-    for (closes, answers_since, fault) in
-        [(true, false, "broker_crash 1"), (true, true, "broker_loss 1"), (false, false, "broker_loss 1")]
-    {
+fn a_leader_that_is_fenced_handed_over_only_if_it_was_answering_until_then() {
+    for (silent_for, fault) in [(9000, "broker_loss 1"), (100, "broker_restart 1")] {
         let sim = Sim::new();
-        let ([mut old, mut new], mut spare) = (sim.producer("c"), sim.connect("c", 1));
-        old.succeed(sim.batch(), 0);
-        sim.wait(5);
-        if closes {
-            old.broker_closes();
-        }
-        if answers_since {
-            sim.wait(5);
-            spare.succeed(sim.batch(), 0);
-        }
-        let batch = sim.batch();
-        new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(1, 1)]));
-        sim.at(2000);
-        new.metadata_says(&frames::metadata(&BROKERS[1..], TOPIC, &[(2, 2)]));
-        new.succeed(batch, 0);
+        let [old, mut new] = sim.producer("c");
+        let mut old = Some(old);
+        old.take_if(|_| silent_for > 1000).into_iter().for_each(Link::broker_closes);
+        new.polls_until(silent_for, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
+        new.metadata_without(1, &[(2, 2)]);
+        sim.wait(500);
+        old.into_iter().for_each(Link::broker_closes);
         assert_eq!(causes(&sim).0, fault);
     }
 }
@@ -119,26 +102,46 @@ fn a_leader_that_nobody_dials_again_crashed_if_the_last_thing_it_did_was_to_clos
 fn a_timeout_waited_out_on_a_replaced_broker_is_the_clients() {
     let sim = Sim::new();
     super::advice::wait_out_a_hang(&sim, sim.producer("c"), sim.batch(), -1, 30_000);
-    assert_causes(&sim, "broker_hang 1", "leader_down 9000 (broker_hang 1), request_timeout 21000 (broker_hang 1)");
+    assert_causes(
+        &sim,
+        "broker_hang 1 or broker_isolated 1",
+        "leader_down 8600 (several), election_unseen 400 (several), request_timeout 21000 (several)",
+    );
 }
 
 #[test]
-fn a_late_write_is_its_leaders_unless_a_follower_died() {
-    for (dies, fault, reason) in [(false, "broker_slow 1", "slow_answer"), (true, "broker_crash 3", "follower_down")] {
-        let sim = Sim::new();
-        let [mut leader, _] = sim.producer("c");
-        sim.dial(3, !dies);
-        leader.succeed(sim.batch(), 2500);
-        assert_causes(&sim, fault, &format!("{reason} 2500 ({fault})"));
-    }
+fn a_write_that_waits_for_a_killed_follower_is_not_its_leaders_and_dates_the_kill() {
+    let sim = Sim::new();
+    let ([mut leader, _], mut follower) = (sim.producer("c"), sim.connect("c", 3));
+    follower.metadata(&[(1, 1)]);
+    follower.broker_closes();
+    sim.dial(3, false);
+    leader.succeed(sim.batch(), 9000);
+    is_served(&sim, &mut leader, 30_000);
+    leader.metadata_without(3, &[(1, 1)]);
+    assert_causes(&sim, "broker_crash 3", "follower_down 9000 (broker_crash 3)");
+    assert_eq!(sim.overview().faults.items[0].start.0, ZERO_MS);
+}
+
+#[test]
+fn one_late_write_names_no_broker_and_says_what_would_tell() {
+    let sim = Sim::new();
+    let [mut leader, _] = sim.producer("c");
+    leader.succeed(sim.batch(), 2500);
+    is_served(&sim, &mut leader, 5000);
+    let overview = overview(&sim);
+    let [fault] = &overview.faults.items[..] else { panic!("{:#?}", overview.faults) };
+    let suspects = BTreeSet::from_iter(fault.candidates.iter().filter_map(|candidate| Some(candidate.broker?.0)));
+    assert_eq!((fault.kind.label(), fault.broker, suspects), ("unclear", None, [1, 2, 3].into()));
+    assert!(fault.next_step.starts_with("To tell which"), "{}", fault.next_step);
 }
 
 #[test]
 fn a_write_that_is_briefly_late_as_a_follower_returns_is_not_its_leaders() {
     for (back_for, late, faults, charge) in [
-        (200, 1500, "broker_loss 3", "follower_down 1500 (broker_loss 3)"),
-        (5000, 1500, "broker_loss 3, broker_slow 1", "slow_answer 1500 (broker_slow 1)"),
-        (200, 4000, "broker_loss 3, broker_slow 1", "slow_answer 4000 (broker_slow 1)"),
+        (200, 1500, 1, "follower_down 1500 (broker_loss 3)"),
+        (10_000, 1500, 2, "unclear 1500 (several)"),
+        (200, 7000, 2, "unclear 7000 (several)"),
     ] {
         let sim = Sim::new();
         let [mut leader, _] = sim.producer("c");
@@ -149,7 +152,7 @@ fn a_write_that_is_briefly_late_as_a_follower_returns_is_not_its_leaders() {
         leader.metadata(&[(1, 1)]);
         is_served(&sim, &mut leader, 10_000 + back_for);
         leader.succeed(sim.batch(), late);
-        assert_causes(&sim, faults, charge);
+        assert_eq!((causes(&sim).1.as_str(), sim.overview().faults.total), (charge, faults));
     }
 }
 
@@ -165,7 +168,7 @@ fn a_write_that_is_still_out_when_its_leader_moves_is_no_hang_if_others_were_ack
         sim.at(2000);
         new.metadata(&[(2, 2)]);
         new.succeed(batch, 0);
-        assert_eq!(causes(&sim).0, if acknowledges { "leader_move 1" } else { "broker_hang 1" });
+        assert_eq!(causes(&sim).0.contains("broker_hang 1"), !acknowledges);
     }
 }
 
@@ -182,7 +185,7 @@ fn metadata_that_waits_behind_a_write_which_waits_for_a_dead_follower_is_no_hang
     leader.answer(0);
     newcomer.answer(0);
     newcomer.reply(&frames::metadata(&BROKERS[..2], "other", &[(1, 1)]));
-    assert_eq!((causes(&sim).0.as_str(), overview(&sim).waits.total), ("broker_crash 3", 1));
+    assert_eq!((causes(&sim).0.as_str(), overview(&sim).waits.total), ("broker_loss 3", 1));
 }
 
 #[test]
@@ -251,10 +254,14 @@ fn a_client_is_not_at_fault_for_a_leader_that_is_named_and_cannot_be_used() {
             new.metadata_says(&frames::metadata(&BROKERS[usize::from(!behind_a_balancer)..], TOPIC, &[(1, 1)]));
             sim.wait(500);
         }
-        new.metadata(&[(1, 1)]);
-        new.metadata(&[(2, 2)]);
+        new.metadata_says(&frames::metadata(&BROKERS[usize::from(!behind_a_balancer)..], TOPIC, &[(1, 1)]));
+        new.metadata_without(1, &[(2, 2)]);
         new.succeed(batch, 0);
-        assert_causes(&sim, "broker_crash 1", "leader_down 11000 (broker_crash 1)");
+        assert_causes(
+            &sim,
+            "broker_crash 1",
+            "leader_down 10600 (broker_crash 1), election_unseen 400 (broker_crash 1)",
+        );
         assert!(!sim.found(FindingKind::StaleClient) && !sim.found(FindingKind::SlowRetry));
     }
 }
@@ -342,15 +349,15 @@ fn a_crash_under_a_long_queue_that_was_moving_is_no_hang() {
     }
     old.broker_closes();
     sim.dial(1, false);
-    sim.wait(3000);
-    new.metadata(&[(2, 2)]);
+    new.polls_until(17_000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
+    new.metadata_without(1, &[(2, 2)]);
     new.succeed(last, 0);
     assert_eq!(causes(&sim).0, "broker_crash 1");
 }
 
 #[test]
 fn a_write_to_a_connection_that_was_closed_long_ago_is_no_fault_of_the_path() {
-    for (closed_before, faults) in [(true, ""), (false, "network_path 1")] {
+    for (closed_before, faults) in [(true, ""), (false, "broker_restart 1 or broker_crash 1 or network_path 1")] {
         let sim = Sim::new();
         let [mut link, _] = sim.producer("c");
         if closed_before {

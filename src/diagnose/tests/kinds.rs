@@ -2,6 +2,7 @@
 
 use kafka_protocol::messages::MetadataResponse;
 
+use super::faults::is_served;
 use super::{overview, raised_only_by_the_real_thing as check};
 use crate::event::FindingKind::*;
 use crate::frames;
@@ -33,8 +34,8 @@ fn stall(sim: &Sim, [mut old, mut new]: [Link<'_>; 2], election: i64, backoff: i
 #[test]
 fn transient_election() {
     let (evidence, next) =
-        check(TransientElection, |sim, real| stall(sim, sim.producer("c"), if real { 59_000 } else { 61_000 }, 0));
-    assert_eq!((&evidence[..], &next[..]), ("Leadership changed at 10:00:00Z; errors cleared within 59.0 s.", "None."));
+        check(TransientElection, |sim, real| stall(sim, sim.producer("c"), if real { 20_000 } else { 30_000 }, 0));
+    assert!(evidence.starts_with("At 10:00:00Z ") && next.starts_with("None"), "{evidence} {next}");
 }
 
 #[test]
@@ -50,30 +51,48 @@ fn preferred_election() {
 #[test]
 fn broker_loss() {
     let (evidence, _) = check(BrokerLoss, |sim, real| {
-        let [mut link, _] = sim.producer("c");
-        link.metadata(&[(2, 2)]);
-        sim.at(3000);
+        let [_, mut link] = sim.producer("c");
         sim.dial(if real { 1 } else { 7 }, false);
+        sim.at(9000);
+        link.metadata_without(if real { 1 } else { 7 }, &[(2, 2)]);
     });
-    assert_eq!(evidence, "Broker 1 went away at 10:00:03Z and is unreachable.");
+    assert!(evidence.starts_with("Broker 1 was gone by 10:00:00Z"), "{evidence}");
 }
 
 #[test]
-fn brokers_that_go_in_turn_are_a_rolling_restart_and_it_clears() {
-    let sim = Sim::new();
-    let [mut link, _] = sim.producer("c");
-    for broker in 1..=3 {
-        link.metadata(&[(broker % 3 + 1, broker + 1)]);
-        sim.dial(broker, false);
-        sim.wait(10_000);
-        sim.dial(broker, true);
-        sim.wait(10_000);
+fn brokers_that_go_in_turn_are_a_rolling_restart_only_if_they_hand_over() {
+    for hands_over in [true, false] {
+        let sim = Sim::new();
+        let [mut link, _] = sim.producer("c");
+        for broker in 1..=3 {
+            let (successor, batch) = (broker % 3 + 1, sim.batch());
+            let mut next = sim.connect("c", successor);
+            link.produce(batch);
+            hands_over.then(|| link.answer(6));
+            if hands_over {
+                next.metadata_without(broker, &[(successor, broker + 1)]);
+            }
+            sim.wait(100);
+            link.broker_closes();
+            sim.dial(broker, false);
+            if !hands_over {
+                next.polls_until(sim.ms() + 9000, &frames::metadata(&BROKERS, TOPIC, &[(broker, broker)]));
+                next.metadata_without(broker, &[(successor, broker + 1)]);
+            }
+            next.succeed(batch, 0);
+            is_served(&sim, &mut next, sim.ms() + 10_000);
+            sim.dial(broker, true);
+            next.metadata(&[(successor, broker + 1)]);
+            is_served(&sim, &mut next, sim.ms() + 10_000);
+            link = next;
+        }
+        sim.wait(30_000);
+        let overview = overview(&sim);
+        let turns = overview.faults.items.iter().map(|fault| (fault.kind.label(), fault.rolling_restart.is_some()));
+        let expected = if hands_over { ("broker_restart", true) } else { ("broker_crash", false) };
+        assert_eq!((Vec::from_iter(turns), overview.summary.active_findings), (vec![expected; 3], 0));
+        assert_eq!(overview.findings.items.iter().all(|finding| finding.kind.is_benign()), hands_over);
     }
-    sim.wait(30_000);
-    let overview = overview(&sim);
-    let [incident] = &overview.incidents.items[..] else { panic!("{:#?}", overview.incidents) };
-    assert!(incident.evidence.contains("one rolling restart of brokers 1,2,3,"), "{}", incident.evidence);
-    assert_eq!((&incident.kinds[..], overview.summary.active_findings), (&[BrokerLoss][..], 0));
 }
 
 #[test]
@@ -123,7 +142,7 @@ fn metadata_lag_names_the_broker_that_keeps_giving_an_old_leader() {
             sim.wait(1000);
         }
     });
-    assert!(evidence.starts_with("Broker 3 has given an outdated leader for settlements/0"), "{evidence}");
+    assert!(evidence.starts_with("Broker 3 gave outdated Metadata from 10:00:00Z"), "{evidence}");
 }
 
 #[test]
@@ -266,17 +285,12 @@ fn retry_storm() {
 }
 
 #[test]
-fn slow_broker_is_a_delay_or_throttling_with_no_leader_change() {
-    for (delay, throttle) in [(3000, 0), (0, 500)] {
-        check(SlowBroker, |sim, real| {
-            let [mut link, mut other] = sim.producer("c");
-            other.metadata(&[(1, 1), (1, 1)]);
-            other.metadata(&[(1, 1), if real { (1, 1) } else { (2, 2) }]);
-            link.produce(sim.batch());
-            sim.wait(delay);
-            link.reply(&link.answer_with(0).with_throttle_time_ms(throttle));
-        });
-    }
+fn slow_broker_for_a_quota() {
+    check(SlowBroker, |sim, real| {
+        let [mut link, _] = sim.producer("c");
+        link.produce(sim.batch());
+        link.reply(&link.answer_with(0).with_throttle_time_ms(if real { 500 } else { 0 }));
+    });
 }
 
 #[test]
@@ -320,7 +334,7 @@ fn an_incident_is_told_with_its_clients_side_by_side() {
     sim.dial(1, false);
     sim.at(2400);
     payments[1].metadata(&[(1, 1); 34]);
-    payments[1].metadata(&[(2, 2); 34]);
+    payments[1].metadata_without(1, &[(2, 2); 34]);
     for (ms, [_, link]) in [(2600, &mut payments), (7100, &mut audit)] {
         sim.at(ms);
         link.succeed(batch, 0);

@@ -1,5 +1,6 @@
 mod advice;
 mod faults;
+mod field_cases;
 mod kinds;
 mod logs;
 mod storms;

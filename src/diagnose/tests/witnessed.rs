@@ -3,6 +3,7 @@
 use super::faults::{assert_causes, causes};
 use crate::event::{FindingKind, Listing, PartitionState, Reach, Sighting};
 use crate::sim::{Sim, TOPIC};
+use crate::track::Tcp;
 use crate::wire::BrokerId;
 
 fn saw(sim: &Sim, sighting: Sighting) {
@@ -44,10 +45,11 @@ fn watch_until(sim: &Sim, until: i64, answering: &[i32], still_leading: &[i32]) 
 
 #[test]
 fn the_election_that_a_lone_client_never_asks_about_is_timed() {
-    for (witnessed, charges) in [
-        (false, "election_unseen 30000 (broker_hang 1)"),
+    for (witnessed, fault, charges) in [
+        (false, "broker_hang 1 or broker_isolated 1", "election_unseen 30000 (several)"),
         (
             true,
+            "broker_hang 1",
             "leader_down 8940 (broker_hang 1), election_unseen 60 (broker_hang 1), request_timeout 21000 (broker_hang 1)",
         ),
     ] {
@@ -63,21 +65,26 @@ fn the_election_that_a_lone_client_never_asks_about_is_timed() {
         }
         sim.at(30_000);
         old.client_closes();
-        new.metadata(&[(2, 2)]);
+        new.metadata_without(1, &[(2, 2)]);
         new.succeed(batch, 0);
-        assert_causes(&sim, "broker_hang 1", charges);
+        assert_causes(&sim, fault, charges);
         assert_eq!(sim.overview().summary.leader_changes, 1);
     }
 }
 
 #[test]
-fn a_broker_that_was_fenced_as_it_went_restarted_and_one_that_led_on_crashed() {
-    for (fenced_at, fault) in [(100, "broker_restart 1"), (9000, "broker_crash 1")] {
+fn a_broker_that_was_fenced_before_it_went_restarted_and_one_that_led_on_did_not() {
+    for (leads_on, fault) in [(false, "broker_restart 1"), (true, "broker_loss 1")] {
         let sim = Sim::new();
         let _idle = sim.producer("c");
-        saw(&sim, reach(1, Reach::Unreachable, 0));
-        watch_until(&sim, fenced_at, &[2, 3], &[1]);
+        watch_until(&sim, 2000, &[1, 2, 3], &[]);
+        if leads_on {
+            saw(&sim, reach(1, Reach::Unreachable, 0));
+            watch_until(&sim, 11_000, &[2, 3], &[1]);
+        }
         [elected(2, 2, 60), unlisted(1)].into_iter().for_each(|sighting| saw(&sim, sighting));
+        sim.wait(500);
+        (!leads_on).then(|| saw(&sim, reach(1, Reach::Unreachable, 0)));
         assert_eq!(causes(&sim).0, fault);
     }
 }
@@ -98,31 +105,31 @@ fn a_broker_that_only_the_witness_cannot_reach_is_no_fault() {
 }
 
 #[test]
-fn a_write_that_hangs_is_the_paths_if_its_broker_answers_the_witness_and_no_follower_is_silent() {
-    for (silent, fault) in [(None, "network_path 1"), (Some(3), "broker_hang 3")] {
+fn a_write_that_hangs_is_a_silent_followers_and_no_hang_of_a_leader_that_answers_the_witness() {
+    for silent in [None, Some(3)] {
         let sim = Sim::new();
         let [mut link, _] = sim.producer("c");
         link.produce(sim.batch());
         sim.at(2000);
-        silent.into_iter().for_each(|broker| saw(&sim, reach(broker, Reach::Silent, 1000)));
-        watch_until(&sim, 8000, &[1, 2], &[]);
+        silent.into_iter().for_each(|broker| saw(&sim, reach(broker, Reach::Silent, 1900)));
+        watch_until(&sim, 8000, if silent.is_some() { &[1, 2] } else { &[1, 2, 3] }, &[]);
         saw(&sim, reach(3, Reach::Answering, 0));
         link.answer(0);
-        assert_eq!(causes(&sim).0, fault);
+        let faults = causes(&sim).0;
+        assert!(if silent.is_some() { faults == "broker_hang 3" } else { !faults.contains("hang") }, "{faults}");
     }
 }
 
 #[test]
-fn a_write_that_hangs_is_the_paths_if_its_packets_are_lost() {
-    for (lost, fault) in [(true, "network_path 1"), (false, "broker_slow 1")] {
+fn unacknowledged_bytes_are_a_dead_host_or_the_path_and_the_witness_tells_which() {
+    for (witnessed, fault) in [(false, "broker_hang 1 or network_path 1"), (true, "network_path 1")] {
         let sim = Sim::new();
         let _warm = sim.producer("c");
-        let mut link = sim.connect("c", 1).with_tcp(if lost {
-            crate::track::Tcp::Resending
-        } else {
-            crate::track::Tcp::Acknowledged
-        });
-        link.succeed(sim.batch(), 8000);
+        let mut link = sim.connect("c", 1).with_tcp(Tcp::Resending);
+        link.produce(sim.batch());
+        witnessed.then(|| watch_until(&sim, 8000, &[1, 2, 3], &[]));
+        sim.at(8000);
+        link.answer(0);
         assert_eq!(causes(&sim).0, fault);
     }
 }

@@ -85,14 +85,20 @@ fn alternatives(fault: &Fault) -> String {
     for group in fault.candidates.chunk_by(|a, b| a.kind == b.kind) {
         by_kind.push((group[0].kind, group.iter().filter_map(|candidate| candidate.broker).collect()));
     }
-    let clauses = by_kind.chunk_by(|a, b| a.1 == b.1 && !a.1.is_empty()).map(|group| {
-        let who = match &group[0].1[..] {
-            [] if matches!(group[0].0, NetworkPath | Proxy | LeaderMove) => String::new(),
-            [] => "a broker ".to_owned(),
-            [id] => format!("broker {id} "),
-            ids => format!("one of brokers {} ", listed(ids.iter().map(BrokerId::to_string), "and")),
+    let is_of_broker = |(kind, ids): &(FaultKind, Vec<BrokerId>)| match kind {
+        NetworkPath => !ids.is_empty() || fault.address.is_some(),
+        Proxy | LeaderMove => !ids.is_empty(),
+        _ => true,
+    };
+    let clauses = by_kind.chunk_by(|a, b| a.1 == b.1 && is_of_broker(a) && is_of_broker(b)).map(|group| {
+        let who = match (&group[0].1[..], &fault.address) {
+            _ if !is_of_broker(&group[0]) => String::new(),
+            ([], Some(address)) => format!("the broker at {address} "),
+            ([], None) => "a broker ".to_owned(),
+            ([id], _) => format!("broker {id} "),
+            (ids, _) => format!("one of brokers {} ", listed(ids.iter().map(BrokerId::to_string), "and")),
         };
-        let manners = listed(group.iter().map(|(kind, ids)| manner(*kind, ids.is_empty()).to_owned()), "or");
+        let manners = listed(group.iter().map(|(kind, _)| manner(*kind, who.is_empty()).to_owned()), "or");
         format!("{who}{manners}")
     });
     clauses.collect::<Vec<_>>().join(", or ")

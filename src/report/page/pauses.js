@@ -42,7 +42,7 @@ function faultDetail(fault, { pauses }) {
   ]);
   return [
     el("h2", { id: "dialog-title" }, `The ${faultName(fault)} at ${clock(fault.start)}`),
-    el("p", {}, fault.evidence), labelled("Next", fault.next_step),
+    el("p", {}, fault.evidence), labelled("Basis", fault.basis.join(" ")), labelled("Next", fault.next_step),
     el("p", {}, link(zoom(Date.parse(fault.start), fault.end ? Date.parse(fault.end) : null), "Show only this time on the page")),
     rows.length ? el("div", { class: "scrolls" }, table(["Who felt it", ">Paused for", "Whose time", ""], rows)) : note("No pause that is listed is charged to it."),
     shortened(FELT_SHOWN, felt.length, "longest", "pause"),

@@ -88,6 +88,7 @@ interface Fault {
   start: string;
   end: string | null;
   evidence: string;
+  basis: string[];
   next_step: string;
   cost_ms: number;
 }

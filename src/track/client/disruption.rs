@@ -199,7 +199,10 @@ impl Client {
                 !flight.overdue && Some(flight.sent.number) <= newest_due && flight.due(&connection.unread, now) <= now
             };
             for flight in connection.in_flight.iter().filter(|flight| newly_overdue(flight)) {
-                let due = flight.due(&connection.unread, now);
+                // A write was waiting behind the client's own long poll too.
+                let is_write = (flight.purpose, flight.role) == (Purpose::Records, Role::Produce);
+                let queued = if is_write { flight.max_wait.saturating_sub(flight.own_wait) } else { Duration::ZERO };
+                let due = flight.due(&connection.unread, now) - queued;
                 for (key, attempt) in self.at_stake(&connection, flight, cx) {
                     self.feed(key, attempt.payload, Input::Unanswered(attempt, due), cx);
                 }

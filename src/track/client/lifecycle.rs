@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use super::Client;
 use crate::event::{Body, Cause, SignKind};
-use crate::track::Time;
 use crate::track::resource::Resource;
 use crate::track::shared::Context;
 use crate::track::stall::{Attempt, Facts, Input, Key, Output, Refusal, StallId, State};
@@ -92,7 +91,7 @@ impl Client {
         };
         let (new_id, mut effect) = (facts.new_id, Effect::default());
         let stall_id = id.unwrap_or(new_id);
-        let mut waited = None;
+        let mut has_ended = false;
         for output in self.stalls.step(id, input, &facts) {
             match output {
                 Output::Trouble => self.last_trouble = now,
@@ -113,18 +112,15 @@ impl Client {
                 Output::Sign(kind, broker, detail) => self.sign(kind, broker, key.resource.partition(), detail, cx),
                 Output::Report(report) => {
                     self.role(key.role).add(&report);
-                    waited = Some(report.start..report.end);
+                    has_ended = true;
                     cx.stamp().emit_at(report.end, Body::Stall(Box::new(report.event)));
                 }
             }
         }
         if matches!(key.resource, Resource::Group(_) | Resource::Transaction(_) | Resource::Broker(_)) {
-            let (current, current_id) = match self.stalls.state(stall_id) {
-                Some(state) => (Some(state), stall_id),
-                None => (self.stalls.state(new_id), if waited.is_some() { stall_id } else { new_id }),
-            };
-            let open = current.and_then(State::felt).map(|stall| stall.start..Time::NEVER);
-            self.role(key.role).note_wait(stall_id, current_id, waited.or(open));
+            let current = [stall_id, new_id].into_iter().find_map(|id| Some((id, self.stalls.state(id)?)));
+            let lasting = current.filter(|(_, state)| !has_ended && state.felt().is_some()).map(|(id, _)| id);
+            self.role(key.role).note_wait(stall_id, lasting);
         }
         // Only a partition's latest stall can have a backlog.
         let counting = |state: &State| matches!(state, State::CountingBacklog(_));

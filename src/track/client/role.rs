@@ -1,7 +1,6 @@
 //! A client in one role: the partitions that it uses, and the figures of its past stalls.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -53,8 +52,8 @@ impl Figures {
 pub struct RoleState {
     pub figures: Figures,
     pub(super) uses: HashMap<PartitionKey, PartitionUse>,
-    /// Its latest waits on a coordinator or a login, by id. One that lasts ends at `Time::NEVER`.
-    pub(super) waits: Vec<(StallId, Range<Time>)>,
+    /// The waits on a coordinator or a login that it is in now.
+    pub(super) waits: Vec<StallId>,
     /// The latest, and the end of the last that has been counted.
     pub(super) pauses: Pauses,
     counted_until: Option<i64>,
@@ -88,15 +87,15 @@ impl RoleState {
         }
     }
 
-    /// The wait `before` is now `id`, and spans that; or with no span, it came to nothing.
-    pub(super) fn note_wait(&mut self, before: StallId, id: StallId, span: Option<Range<Time>>) {
-        self.waits.retain(|(other, _)| *other != before);
-        self.waits.extend(span.map(|span| (id, span)));
+    /// The wait `before` goes on as `lasting`, if it does.
+    pub(super) fn note_wait(&mut self, before: StallId, lasting: Option<StallId>) {
+        self.waits.retain(|other| *other != before);
+        self.waits.extend(lasting);
         self.waits.drain(..self.waits.len().saturating_sub(MAX_WAITS));
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.waits.iter().any(|(_, span)| span.end == Time::NEVER)
+        !self.waits.is_empty()
     }
 
     pub fn is_used(&self) -> bool {

@@ -140,10 +140,7 @@ impl Client {
             }
             let backoffs = self.stalls.iter().filter_map(|(key, _, state)| match state {
                 State::Stalled(stall)
-                    if key.role == role
-                        && stall.cause != Cause::Slow
-                        && stall.blocked.is_none()
-                        && !stall.rebalanced =>
+                    if key.role == role && stall.cause != Cause::Slow && !stall.was_blocked && !stall.rebalanced =>
                 {
                     let (since, phase) = stall.phase();
                     Some((now.since(since), stall.key?)).filter(|_| phase == Phase::Backoff)

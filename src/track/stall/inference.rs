@@ -67,12 +67,14 @@ pub fn usable_timestamp(batch: &Batch, disruption: Time, facts: &Facts<'_>) -> O
 
 /// Whether a partition in steady use until the disruption then went unusually long without use.
 pub fn was_interrupted(stall: &Stall, resumed: Time, facts: &Facts<'_>) -> bool {
-    facts.usage.is_some_and(|usage| {
-        usage.steady_interval().map(|interval| interval * 2 + HELD_AFTER_RECOVERY).is_some_and(|allowance| {
-            stall.start.since(usage.last_success) <= allowance + STAMP_SLACK
-                && resumed.since(usage.last_success) > allowance
-        })
-    })
+    steady_until(stall, facts).is_some_and(|due| resumed > due)
+}
+
+/// If the partition was in steady use until the disruption: by when it would have been used again.
+pub fn steady_until(stall: &Stall, facts: &Facts<'_>) -> Option<Time> {
+    let usage = facts.usage?;
+    let due = usage.last_success + usage.steady_interval()? * 2 + HELD_AFTER_RECOVERY;
+    (stall.start <= due + STAMP_SLACK).then_some(due)
 }
 
 /// How many records at least the client gave up on, to send the batch that has been acknowledged.
@@ -147,10 +149,10 @@ pub fn excuse(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Time {
     until.min(facts.last_seen + facts.shared.settings.idle_expiry)
 }
 
-/// Since when the client's connection to the leader that it knows has been full of overdue requests.
-pub fn blocked_since(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Option<Time> {
-    let leader = stall.told?.0.id.filter(|_| stall.phase().1 == Phase::Backoff)?;
-    traffic.hung.iter().find(|sent| facts.cluster.brokers.id_of(sent.endpoint) == Some(leader)).map(|sent| sent.at)
+/// Whether the client's connection to the leader that it knows is full of overdue requests.
+pub fn is_blocked(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> bool {
+    let leader = stall.told.and_then(|(leader, _)| leader.id).filter(|_| stall.phase().1 == Phase::Backoff);
+    leader.is_some() && traffic.hung.iter().any(|sent| facts.cluster.brokers.id_of(sent.endpoint) == leader)
 }
 
 /// What a refusal for leadership by `broker` says of a client that should know better by now.
@@ -163,7 +165,7 @@ pub fn stale_client(
     // A request that was left unanswered for long told the client nothing.
     let first_refusal =
         stall.attempts.iter().find(|attempt| matches!(attempt.failure, Some(Failure::Refused | Failure::Fenced)));
-    let waited = sent.since(stall.told.map(|(_, since)| since).or(first_refusal.map(|attempt| attempt.ended))?);
+    let waited = sent.since(stall.told.map(|(_, since)| since).or(first_refusal.and_then(|attempt| attempt.ended))?);
     if waited < facts.shared.settings.stale_client_after {
         return None;
     }

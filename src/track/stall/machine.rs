@@ -1,4 +1,5 @@
 //! Every transition of a stall. `docs/architecture.md` shows the same as a table.
+#![warn(clippy::wildcard_enum_match_arm, reason = "a new state must be thought about at every input")]
 
 use std::time::Duration;
 
@@ -39,12 +40,14 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
         Input::SeenLeaderless { since, polling } => match state {
             Idle => Dormant(step.begin(Cause::NoLeader, None, since)),
             Dormant(stall) if polling => Suspected(stall).noting(|stall| stall.last_excuse = now),
-            other => other,
+            same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_) | Stuck(_)
+            | BrieflyLate(..) | CountingBacklog(_)) => same,
         },
         Input::StoodStill(attempt, since) => step.stood_still(state, attempt, since),
         Input::Moved => match state {
             Stuck(stall) => step.end(&stall, Outcome::Recovered, now, stall.from),
-            other => other,
+            same @ (Idle | Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_)
+            | BrieflyLate(..) | CountingBacklog(_)) => same,
         },
         Input::Denied(sent) => step.denied(state, sent),
         Input::Told(leader) => state.noting(|stall| stall.told(leader, cluster, now)),
@@ -54,8 +57,10 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
         Input::Timer(traffic) => step.timer(state, traffic),
         Input::Gone => match state {
             Stalled(stall) if !facts.key.is_wait() => step.give_up(&stall, Outcome::Abandoned, stall.last_attempt),
-            other if other.open().is_none() => other,
-            _ => Idle,
+            over @ (BrieflyLate(..) | CountingBacklog(_)) => over,
+            Idle | Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_) | Stuck(_) => {
+                Idle
+            }
         },
         Input::Unseen => match state {
             Stalled(mut stall) | Stuck(mut stall) => {
@@ -66,8 +71,8 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
                 step.look_for_hole(&stall, facts.usage, None);
                 Idle
             }
-            other if other.open().is_none() => other,
-            _ => Idle,
+            over @ (BrieflyLate(..) | CountingBacklog(_)) => over,
+            Idle | Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) => Idle,
         },
         Input::Shutdown => step.shutdown(state),
     };
@@ -127,7 +132,7 @@ impl Step<'_> {
                 report.count_backlog(payload, facts);
                 return CountingBacklog(report);
             }
-            other => return other,
+            same @ (Idle | Overdue(_) | ClientClosed(_) | Stuck(_) | BrieflyLate(..)) => return same,
         };
         stall.sent(sent, payload, facts.cluster);
         self.outputs.extend(repeated.then_some(Output::Retried));
@@ -145,7 +150,7 @@ impl Step<'_> {
             Dormant(_) | Suspected(_) => return Idle,
             Overdue(stall) | ClientClosed(stall) => self.given_up_on(stall, Cause::Connection),
             Stalled(stall) => stall,
-            other => return other,
+            same @ (Idle | Routine(_) | Stuck(_) | BrieflyLate(..) | CountingBacklog(_)) => return same,
         };
         stall.sent(attempt.sent, attempt.payload, self.facts.cluster);
         Stalled(stall)
@@ -162,7 +167,9 @@ impl Step<'_> {
         let routine = (routine || rejected) && !matches!(state, Overdue(_) | Stalled(_) | Stuck(_));
         let stall = match state {
             Overdue(stall) | Routine(stall) | Stalled(stall) | Stuck(stall) => Some(stall),
-            _ => cause.and_then(|_| self.begin_with(attempt, self.failed_since(attempt))),
+            Idle | Dormant(_) | Suspected(_) | ClientClosed(_) | BrieflyLate(..) | CountingBacklog(_) => {
+                cause.and_then(|_| self.begin_with(attempt, self.failed_since(attempt)))
+            }
         };
         let Some(mut stall) = stall else { return Idle };
         if cause == Some(Cause::LeadershipError) {
@@ -195,7 +202,9 @@ impl Step<'_> {
             Overdue(stall) | Routine(stall) | Stalled(stall) | Stuck(stall) => Some(stall),
             // Cancelling a long poll is how a consumer stops or changes its partitions.
             Idle if (self.facts.key.role == Role::Fetch || self.facts.key.is_wait()) && !brokers_doing => None,
-            _ => self.begin_with(attempt, self.failed_since(attempt)),
+            Idle | Dormant(_) | Suspected(_) | ClientClosed(_) | BrieflyLate(..) | CountingBacklog(_) => {
+                self.begin_with(attempt, self.failed_since(attempt))
+            }
         };
         let (Some(mut stall), sent) = (stall, attempt.sent) else { return Idle };
         if brokers_doing {
@@ -215,7 +224,9 @@ impl Step<'_> {
         let state = match state {
             Overdue(_) | Stalled(_) | Stuck(_) => state,
             Routine(stall) => Stalled(stall),
-            _ => self.begin_with(attempt, start).map_or(Idle, Overdue),
+            Idle | Dormant(_) | Suspected(_) | ClientClosed(_) | BrieflyLate(..) | CountingBacklog(_) => {
+                self.begin_with(attempt, start).map_or(Idle, Overdue)
+            }
         };
         state.noting(|stall| {
             if start > attempt.sent.at && stall.first_request == attempt.sent.number {
@@ -258,7 +269,8 @@ impl Step<'_> {
                 (stall, Outcome::Recovered, success.recovered_at)
             }
             Routine(stall) if sent.number > stall.first_request => return self.routine_ended(stall, success),
-            other => return other,
+            same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_) | Stuck(_)
+            | BrieflyLate(..) | CountingBacklog(_)) => return same,
         };
         self.look_for_hole(&stall, success.before, Some(success.attempt));
         let given_up = inference::given_up(&stall, success.attempt, facts);
@@ -297,7 +309,8 @@ impl Step<'_> {
         let mut stall = match state {
             Idle => self.begin(Cause::Stuck, Some(attempt.sent.endpoint), since),
             Stuck(stall) => stall,
-            other => return other,
+            same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_)
+            | BrieflyLate(..) | CountingBacklog(_)) => return same,
         };
         (stall.payload, stall.bound) = (Some(attempt.payload), Bound::Estimate);
         (stall.last_attempt, stall.last_excuse) = (self.facts.now, self.facts.now);
@@ -340,7 +353,7 @@ impl Step<'_> {
             stall.disrupted(endpoint, failure, since, self.facts.cluster);
         }
         stall.last_excuse = self.facts.now;
-        stall.interrupted_steady_use = inference::was_interrupted(&stall, Time::NEVER, self.facts);
+        stall.interrupted_steady_use = inference::steady_until(&stall, self.facts).is_some();
         Suspected(stall)
     }
 
@@ -349,7 +362,8 @@ impl Step<'_> {
         let mut stall = match state {
             Idle => self.begin(Cause::NoLeader, facts.usage.map(|usage| usage.endpoint), facts.now),
             Dormant(stall) | Suspected(stall) if stall.is_denied() => stall,
-            other => return other,
+            same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_) | Stuck(_)
+            | BrieflyLate(..) | CountingBacklog(_)) => return same,
         };
         stall.error = Some(error);
         stall.failed(sent, Failure::Refused, Some(error), None, facts.cluster, facts.now);
@@ -359,7 +373,7 @@ impl Step<'_> {
     fn timer(&mut self, state: State, traffic: &Traffic) -> State {
         let (facts, now) = (self.facts, self.facts.now);
         let state = state.noting(|stall| {
-            stall.set_blocked(inference::blocked_since(stall, traffic, facts), facts.last_tick);
+            stall.was_blocked |= inference::is_blocked(stall, traffic, facts);
             stall.excused_until = inference::excuse(stall, traffic, facts);
             stall.last_excuse = if stall.excused_until > now { now } else { stall.last_excuse };
         });
@@ -382,7 +396,8 @@ impl Step<'_> {
             }
             BrieflyLate(_, ending) if now.since(ending.at) > NEARBY => Idle,
             CountingBacklog(ref report) if now.since(report.end) >= BACKLOG_WAIT => self.shutdown(state),
-            other => other,
+            same @ (Idle | Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_)
+            | Stuck(_) | BrieflyLate(..) | CountingBacklog(_)) => same,
         }
     }
 
@@ -396,7 +411,7 @@ impl Step<'_> {
                 self.outputs.push(Output::Report(report));
                 Idle
             }
-            other => other,
+            same @ (Idle | Dormant(_) | Suspected(_) | ClientClosed(_) | Routine(_) | BrieflyLate(..)) => same,
         }
     }
 }

@@ -36,17 +36,23 @@ pub struct Sent {
 
 /// One attempt, and how it went.
 #[derive(Debug, Clone, Copy)]
-pub struct Exchange {
+pub struct Try {
     number: u64,
     pub broker: Option<BrokerId>,
     pub sent: Time,
-    /// `Time::NEVER` while it is out.
-    pub ended: Time,
+    /// `None` while it is out.
+    pub ended: Option<Time>,
     pub failure: Option<Failure>,
     /// Whether its batch had been sent before.
     is_resend: bool,
     /// The newest leader epoch known when it failed.
     epoch: Option<i32>,
+}
+
+impl Try {
+    fn had_ended_by(&self, time: Time) -> bool {
+        self.ended.is_some_and(|ended| ended <= time)
+    }
 }
 
 #[derive(Debug)]
@@ -76,12 +82,11 @@ pub struct Stall {
     pub told: Option<(Leader, Time)>,
     pub rebalanced: bool,
     pub interrupted_steady_use: bool,
-    /// While the client's connection to the leader was full of overdue requests, so that it could not
-    /// send. It ends at `Time::NEVER` while that lasts.
-    pub blocked: Option<Range<Time>>,
+    /// Whether the client's connection to the leader has been full of overdue requests, so that it could not send.
+    pub was_blocked: bool,
     pub failed_attempts: u32,
     pub phases: PhaseLog,
-    pub attempts: Vec<Exchange>,
+    pub attempts: Vec<Try>,
     pub steps: Vec<(Time, StepKind, Whom, Option<ErrorCode>)>,
     /// Those that were omitted too.
     pub steps_taken: u32,
@@ -110,7 +115,7 @@ impl Stall {
             excused_until: Time::LONG_AGO,
             told: None,
             rebalanced: false,
-            blocked: None,
+            was_blocked: false,
             failed_attempts: 0,
             phases: PhaseLog::new(Phase::Discover, start),
             attempts: Vec::new(),
@@ -163,14 +168,14 @@ impl Stall {
     }
 
     pub fn first_refusal_by(&self, broker: Option<BrokerId>) -> Option<Time> {
-        let is_refusal = |attempt: &&Exchange| matches!(attempt.failure, Some(Failure::Refused | Failure::Fenced));
-        self.attempts.iter().filter(is_refusal).find(|attempt| attempt.broker == broker).map(|attempt| attempt.ended)
+        let is_refusal = |attempt: &&Try| matches!(attempt.failure, Some(Failure::Refused | Failure::Fenced));
+        self.attempts.iter().filter(is_refusal).find(|attempt| attempt.broker == broker)?.ended
     }
 
     /// Whether the newest request went out only after every earlier one had failed.
     pub fn was_retried_as_other_batch(&self) -> bool {
         self.attempts.split_last().is_some_and(|(newest, earlier)| {
-            !earlier.is_empty() && earlier.iter().all(|attempt| attempt.ended <= newest.sent)
+            !earlier.is_empty() && earlier.iter().all(|attempt| attempt.had_ended_by(newest.sent))
         })
     }
 
@@ -218,13 +223,13 @@ impl Stall {
 
     /// The broker let the client down at `since` with no request of this partition involved.
     pub fn disrupted(&mut self, endpoint: EndpointId, failure: Failure, since: Time, cluster: &Cluster) {
-        let ended = if failure == Failure::Ignored { Time::NEVER } else { since };
+        let ended = (failure != Failure::Ignored).then_some(since);
         let (broker, epoch) =
             (cluster.brokers.id_of(endpoint), cluster.leader(self.key).and_then(|leader| leader.epoch));
         keep_ends(
             &mut self.attempts,
             MAX_ATTEMPTS,
-            Exchange { number: 0, broker, sent: since, ended, failure: Some(failure), is_resend: false, epoch },
+            Try { number: 0, broker, sent: since, ended, failure: Some(failure), is_resend: false, epoch },
         );
         if failure == Failure::Dropped {
             self.step(since, StepKind::Unreachable, Whom::at(endpoint, broker), None);
@@ -234,9 +239,9 @@ impl Stall {
     /// Ends the attempts that were still out when the client gave up on them and sent again.
     pub fn supersede_attempts(&mut self, cluster: &Cluster, now: Time) {
         let epoch = cluster.leader(self.key).and_then(|leader| leader.epoch);
-        for attempt in self.attempts.iter_mut().filter(|attempt| attempt.ended == Time::NEVER) {
+        for attempt in self.attempts.iter_mut().filter(|attempt| attempt.ended.is_none()) {
             self.failed_attempts += u32::from(attempt.failure.is_none());
-            (attempt.ended, attempt.failure, attempt.epoch) = (now, Some(Failure::Ignored), epoch);
+            (attempt.ended, attempt.failure, attempt.epoch) = (Some(now), Some(Failure::Ignored), epoch);
         }
     }
 
@@ -248,7 +253,10 @@ impl Stall {
 
     /// The request was answered by being sent on to a follower.
     pub fn redirected(&mut self, replica: BrokerId, now: Time) {
-        self.attempts.iter_mut().filter(|attempt| attempt.ended == Time::NEVER).for_each(|attempt| attempt.ended = now);
+        self.attempts
+            .iter_mut()
+            .filter(|attempt| attempt.ended.is_none())
+            .for_each(|attempt| attempt.ended = Some(now));
         self.remember(Leader { id: Some(replica), epoch: None }, now);
         (self.last_attempt, self.last_excuse) = (now, now);
         self.enter(Phase::Backoff, now);
@@ -264,14 +272,6 @@ impl Stall {
     pub fn rebalancing(&mut self, now: Time) {
         if !std::mem::replace(&mut self.rebalanced, true) {
             self.step(now, StepKind::Rebalance, Whom::Named(None), None);
-        }
-    }
-
-    pub fn set_blocked(&mut self, since: Option<Time>, last_tick: Time) {
-        match (since, &mut self.blocked) {
-            (Some(since), blocked) => blocked.get_or_insert(since..since).end = Time::NEVER,
-            (None, Some(blocked)) => blocked.end = blocked.end.min(last_tick),
-            (None, None) => {}
         }
     }
 
@@ -299,14 +299,14 @@ impl Stall {
     /// Whether the request went out only after one had failed, and none from before it is still out.
     pub fn follows_failures(&self, sent: Sent) -> bool {
         let earlier = || self.attempts.iter().filter(|attempt| attempt.number < sent.number);
-        earlier().any(|attempt| attempt.failure.is_some() && attempt.ended <= sent.at)
-            && earlier().all(|attempt| attempt.ended != Time::NEVER)
+        earlier().any(|attempt| attempt.failure.is_some() && attempt.had_ended_by(sent.at))
+            && earlier().all(|attempt| attempt.ended.is_some())
     }
 
     /// Whether the request has a new batch, and went out only when every earlier one had failed.
     pub fn moves_on_with(&self, sent: Sent) -> bool {
         self.attempts.iter().all(|attempt| match attempt.number.cmp(&sent.number) {
-            Ordering::Less => attempt.ended <= sent.at,
+            Ordering::Less => attempt.had_ended_by(sent.at),
             Ordering::Equal => !attempt.is_resend,
             Ordering::Greater => true,
         })
@@ -318,15 +318,7 @@ impl Stall {
         keep_ends(
             &mut self.attempts,
             MAX_ATTEMPTS,
-            Exchange {
-                number: sent.number,
-                broker,
-                sent: sent.at,
-                ended: Time::NEVER,
-                failure: None,
-                is_resend,
-                epoch: None,
-            },
+            Try { number: sent.number, broker, sent: sent.at, ended: None, failure: None, is_resend, epoch: None },
         );
         let whom = Whom::at(sent.endpoint, broker);
         let is_new = |connecting: &Range<Time>| self.last_attempt < connecting.end && connecting.end <= sent.at;
@@ -344,11 +336,11 @@ impl Stall {
     fn end_attempt(&mut self, sent: Sent, failure: Failure, cluster: &Cluster, now: Time) -> Option<BrokerId> {
         let (broker, epoch) =
             (cluster.brokers.id_of(sent.endpoint), cluster.leader(self.key).and_then(|leader| leader.epoch));
-        let ended = Exchange {
+        let ended = Try {
             number: sent.number,
             broker,
             sent: sent.at,
-            ended: now,
+            ended: Some(now),
             failure: Some(failure),
             is_resend: false,
             epoch,

@@ -55,7 +55,7 @@ fn an_epoch_bump_without_a_move_is_the_clients_wait() {
     link.fetch(2, &[(0, 41)], &[]);
     link.fetched(&[(0, 0)]);
     let stall = sim.stall();
-    assert_eq!((phases(&stall), blame(&stall)), ([0.0, 0.0, 10.0, 100.0, 0.0], [0.0, 100.0, 10.0]));
+    assert_eq!((phases(&stall), blame(&stall)), ([0.0, 0.0, 10.0, 100.0, 0.0], [0.0, 110.0, 0.0]));
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_long_poll_is_not_overdue_because_a_write_behind_it_is() {
         link.send(17, &frames::fetch(TOPIC, 0, &[(1, 70)], &[]).with_max_wait_ms(5000));
         link.produce(sim.batch());
         sim.at(4000);
-        assert_eq!((sim.open(Role::Fetch), sim.open(Role::Produce).iter().sum::<u64>()), ([0, 0], 1));
+        assert_eq!((sim.open(Role::Fetch), sim.open(Role::Produce)), ([0, 0], [0, 0]));
         sim.at(answered_at);
         link.fetched(&[(1, 0)]);
         link.answer(0);

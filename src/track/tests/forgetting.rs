@@ -6,7 +6,7 @@ use kafka_protocol::messages::MetadataRequest;
 
 use super::gist;
 use crate::diagnose::view::Health;
-use crate::event::{Blame, Body, Bound, FindingKind, Outcome, Role, SignKind};
+use crate::event::{Body, Bound, FindingKind, Outcome, Role, SignKind};
 use crate::frames::{metadata, produce, produced};
 use crate::sim::{BROKERS, Link, Sim, TOPIC};
 use crate::track::Settings;

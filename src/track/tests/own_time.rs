@@ -20,13 +20,12 @@ fn a_pause_in_mid_request_is_the_clients_unless_the_broker_was_not_reading() {
         sim.at(3050);
         link.connection.broker_sent(0, &response(12, 99, &crate::frames::produced(TOPIC, &[(0, 0)])), sim.now());
         sim.wait(6000);
-        assert_eq!(blame(&sim.stall()), if broker_was_full { [3050.0, 0.0, 0.0] } else { [0.0, 3000.0, 0.0] });
-        assert_eq!(sim.found(FindingKind::SlowBroker), broker_was_full);
+        assert_eq!(blame(&sim.stall()), if broker_was_full { [0.0, 0.0, 3050.0] } else { [0.0, 3000.0, 0.0] });
     }
 }
 
 #[test]
-fn a_response_left_unread_is_the_clients_and_one_that_stops_coming_is_the_brokers() {
+fn a_response_left_unread_is_the_clients_and_one_that_stops_coming_is_not() {
     for client_was_full in [true, false] {
         let sim = Sim::new();
         let mut link = sim.connect("c", 1);
@@ -40,9 +39,9 @@ fn a_response_left_unread_is_the_clients_and_one_that_stops_coming_is_the_broker
         link.connection.client_is_reading(true, sim.now());
         link.connection.broker_sent(0, &frame[1 << 20..], sim.now());
         sim.wait(6000);
-        assert_eq!(blame(&sim.stall()), if client_was_full { [0.0, 4000.0, 0.0] } else { [3500.0, 0.0, 0.0] });
+        assert_eq!(blame(&sim.stall()), if client_was_full { [0.0, 4000.0, 0.0] } else { [0.0, 0.0, 3500.0] });
         assert_eq!(
-            (sim.found(FindingKind::SlowBroker), sim.overview().incidents.total),
+            (sim.found(FindingKind::UnclearFault), sim.overview().incidents.total),
             (!client_was_full, (!client_was_full).into())
         );
     }

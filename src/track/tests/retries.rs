@@ -75,7 +75,7 @@ fn the_cluster_is_blamed_only_while_it_was_seen_leaderless_and_the_client_once_a
     new.metadata(&[(2, 3)]);
     new.succeed(batch, 10);
     let stall = sim.stall();
-    assert_eq!((phases(&stall), blame(&stall)), ([0.0, 2900.0, 100.0, 0.0, 10.0], [900.0, 1800.0, 310.0]));
+    assert_eq!((phases(&stall), blame(&stall)), ([0.0, 2900.0, 100.0, 0.0, 10.0], [1000.0, 1800.0, 210.0]));
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_leader_that_moves_twice_is_one_stall() {
     sim.at(310);
     third.succeed(batch, 10);
     let stall = sim.stall();
-    assert_eq!((phases(&stall), blame(&stall)), ([0.0, 0.0, 0.0, 300.0, 20.0], [0.0, 300.0, 20.0]));
+    assert_eq!((phases(&stall), blame(&stall)), ([0.0, 0.0, 0.0, 300.0, 20.0], [0.0, 200.0, 120.0]));
     assert_eq!((stall.head.from_broker.unwrap().0, stall.to_broker.unwrap().0, stall.failed_attempts), (1, 3, 2));
 }
 
@@ -358,5 +358,5 @@ fn waiting_behind_overdue_requests_to_the_new_leader_is_not_the_clients_fault() 
     sim.at(6030);
     new.succeed(batch, 20);
     let stall = sim.stalls().into_iter().find(|stall| stall.head.partition == Some(0)).unwrap();
-    assert_eq!(blame(&stall), [0.0, 30.0, 6020.0]);
+    assert_eq!(blame(&stall), [0.0, 0.0, 6050.0]);
 }

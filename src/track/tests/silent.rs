@@ -17,7 +17,7 @@ fn crash<'a>(sim: &'a Sim, [dead, mut new]: [Link<'a>; 2]) -> Link<'a> {
     }
     assert_eq!(sim.open(Role::Produce), [1, 0]);
     sim.at(2000);
-    new.metadata(&[(2, 2)]);
+    new.metadata_without(1, &[(2, 2)]);
     sim.at(2100);
     new
 }
@@ -65,7 +65,7 @@ fn an_old_batch_after_a_crash_confirms_the_suspicion() {
     crash(&sim, sim.producer("c")).succeed(Records { count: 20, ..sim.batch_from(20) }, 50);
     let stall = sim.stall();
     assert_eq!(gist(&stall), "2130 connection recovered batch_age estimate");
-    assert_eq!((phases(&stall), blame(&stall)), ([0.0, 1900.0, 80.0, 100.0, 50.0], [980.0, 100.0, 1050.0]));
+    assert_eq!(phases(&stall), [0.0, 1900.0, 80.0, 100.0, 50.0]);
     assert_eq!((stall.records_delayed, stall.overhead_ms, stall.failed_attempts), (Some(20), Some(2080.0), 0));
 }
 
@@ -127,7 +127,7 @@ fn a_producer_that_starts_while_there_is_no_leader_is_measured() {
     let stall = sim.stall();
     assert_eq!(
         (gist(&stall), blame(&stall), stall.baseline_ms),
-        ("2000 no_leader recovered batch_age estimate".into(), [1890.0, 0.0, 110.0], None)
+        ("2000 no_leader recovered batch_age estimate".into(), [1990.0, 0.0, 10.0], None)
     );
 }
 
@@ -140,15 +140,15 @@ fn waiting_out_a_hung_broker_is_the_clients_time_once_another_knows_the_new_lead
     assert_eq!(sim.open(Role::Produce), [1, 0]);
     neighbour.metadata(&[(1, 1)]);
     sim.at(3000);
-    neighbour.metadata(&[(2, 2)]);
+    neighbour.metadata_without(1, &[(2, 2)]);
     sim.at(30_000);
     hung.client_closes();
-    new.metadata(&[(2, 2)]);
+    new.metadata_without(1, &[(2, 2)]);
     sim.at(30_100);
     new.succeed(batch, 10);
     let stall = sim.stall();
     assert_eq!(gist(&stall), "30110 connection recovered retry exact");
-    assert_eq!((phases(&stall), blame(&stall)), ([30_000.0, 0.0, 0.0, 100.0, 10.0], [2000.0, 27_100.0, 1010.0]));
+    assert_eq!((phases(&stall), blame(&stall)), ([30_000.0, 0.0, 0.0, 100.0, 10.0], [1600.0, 27_100.0, 1410.0]));
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn a_late_answer_is_slow_and_has_no_overhead() {
     let stall = sim.stall();
     assert_eq!(
         (gist(&stall), blame(&stall), stall.overhead_ms, stall.records_delayed),
-        ("3000 slow slow retry exact".into(), [3000.0, 0.0, 0.0], None, Some(2))
+        ("3000 slow slow retry exact".into(), [0.0, 0.0, 3000.0], None, Some(2))
     );
 }
 

@@ -2,7 +2,7 @@
 
 use kafka_protocol::messages::{ApiVersionsRequest, JoinGroupRequest};
 
-use super::{blame, gist};
+use super::{blame, final_blames, gist};
 use crate::diagnose::view::Health;
 use crate::event::{FindingKind, Role, Stall};
 use crate::frames;
@@ -94,9 +94,9 @@ fn a_transaction_waits_on_a_frozen_coordinator() {
     let wait = sim.stall();
     assert_eq!(
         (on(&wait), wait.duration_ms, blame(&wait)),
-        ("produce transaction transfer".into(), 36_000.0, [35_900.0, 0.0, 100.0])
+        ("produce transaction transfer".into(), 36_000.0, [5900.0, 0.0, 30_100.0])
     );
-    assert_eq!(charges(&sim)[0], "cluster coordinator 1 35900");
+    assert_eq!(charges(&sim)[..2], ["unknown unclear -1 30000", "cluster coordinator 1 5900"]);
     sim.wait(7000);
     let figures = &sim.tracker.client_snapshots(sim.now())[0].roles[0].figures;
     assert_eq!((figures.pause_durations.count(), figures.stalled.as_micros() as f64 / 1000.0), (1, 36_000.0));
@@ -119,8 +119,8 @@ fn a_consumer_that_is_blocked_on_a_dead_coordinator_is_not_blamed_for_fetching_l
     new.find(GROUP, 2);
     new.commit(0);
     new.read(&[(0, 40, 40)]);
-    assert_eq!(sim.stalls().iter().map(blame).collect::<Vec<_>>(), [[8000.0, 0.0, 0.0]; 2]);
-    assert_eq!(charges(&sim), ["cluster coordinator 1 8000"]);
+    assert_eq!(final_blames(&sim), [[0.0, 0.0, 8000.0]]);
+    assert!(charges(&sim).iter().all(|charge| charge.starts_with("unknown ")), "{:?}", charges(&sim));
     assert!(!sim.found(FindingKind::SlowRetry) && sim.found(FindingKind::CoordinatorWait));
 }
 
@@ -193,7 +193,7 @@ fn refused_logins_are_the_brokers_time_and_not_the_clients() {
     let stalls = sim.stalls();
     assert_eq!(
         (on(&stalls[0]), stalls[0].duration_ms, blame(&stalls[1])),
-        ("produce broker 2".into(), 3000.0, [3000.0, 0.0, 10.0])
+        ("produce broker 2".into(), 3000.0, [2500.0, 0.0, 510.0])
     );
     assert!(charges(&sim)[0].starts_with("cluster refused 2 25"));
     sim.wait(2000);
@@ -209,7 +209,7 @@ fn an_unanswered_handshake_holds_up_a_new_client_and_not_one_that_does_without_t
         let mut frozen = sim.connect("c", 3);
         frozen.send(3, &ApiVersionsRequest::default());
         sim.at(10_000);
-        assert_eq!(sim.overview().summary.health, if under_way { Health::Calm } else { Health::Stalled });
+        assert_eq!(sim.overview().summary.health, if under_way { Health::Trouble } else { Health::Stalled });
         frozen.client_closes();
         sim.connect("c", 1).metadata(&[(1, 1)]);
         assert_eq!(
