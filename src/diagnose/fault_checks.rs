@@ -18,6 +18,7 @@ const PROVISIONAL_MS: i64 = 5000;
 
 /// `None` for one that asks for nobody's attention.
 pub fn finding_of(fault: &Fault) -> Option<FindingKind> {
+    let may_be_slow = fault.candidates.iter().any(|candidate| candidate.kind == FaultKind::BrokerSlow);
     Some(match fault.kind() {
         FaultKind::LeaderMove if fault.moved > 0 && fault.preferred >= fault.moved => FindingKind::PreferredElection,
         FaultKind::LeaderMove | FaultKind::BrokerRestart | FaultKind::CoordinatorMove => FindingKind::TransientElection,
@@ -42,7 +43,7 @@ pub fn finding_of(fault: &Fault) -> Option<FindingKind> {
         {
             FindingKind::TransientElection
         }
-        FaultKind::Unclear if fault.party() == Party::Cluster && fault.broker().is_none() && fault.longest_ms > 0 => {
+        FaultKind::Unclear if fault.party() == Party::Cluster && fault.broker().is_none() && may_be_slow => {
             FindingKind::SlowBroker
         }
         FaultKind::Unclear => FindingKind::UnclearFault,

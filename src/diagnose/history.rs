@@ -185,6 +185,10 @@ impl History {
         self.waits.iter().filter(is_beside).map(|(_, wait)| wait)
     }
 
+    pub fn writes_exchanges(&self, origin: &Origin) -> bool {
+        self.runs.get(origin).is_some_and(|run| run.writes_exchanges)
+    }
+
     pub fn is_full(&self) -> bool {
         self.uncharged >= self.limit
     }

@@ -188,6 +188,9 @@ impl Diagnosis {
             }
             Body::Activity(activity) => {
                 self.evidence.activity(activity, time);
+                if !self.history.writes_exchanges(origin) {
+                    self.evidence.stored_activity(activity, time);
+                }
                 if self.scope.admits_client(&activity.client) {
                     self.tally.client(ClientKey::new(&origin.instance, &activity.client));
                 }
@@ -206,7 +209,10 @@ impl Diagnosis {
                     self.gaps.note(sign);
                 }
                 self.evidence.sign(&origin.instance, sign, time);
-                self.client_checks.sign(origin, sign, time, &mut self.findings);
+                // The first release counted time in which a client was waiting for an answer. Its stalls tell the rest.
+                if sign.sign != crate::event::SignKind::NeverRefreshed || self.history.writes_exchanges(origin) {
+                    self.client_checks.sign(origin, sign, time, &mut self.findings);
+                }
                 cluster_checks::sign(sign, time, &mut self.findings);
             }
             // Findings are worked out afresh.
@@ -347,7 +353,7 @@ impl Diagnosis {
         let announced_in = self.history.ended(origin, stall.head.stall_id).and_then(|open| open.incident);
         let incident = (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in));
         self.evidence.denials(&stall.head, &stall.steps);
-        if self.history.runs.get(origin).is_none_or(|run| !run.writes_exchanges) {
+        if !self.history.writes_exchanges(origin) {
             self.evidence.stored_stall(&origin.instance, &stall, &self.cluster);
         }
         if let Some(incident) = incident {

@@ -1,14 +1,20 @@
 //! Reads the exchanges of a log that has no `exchanges` events out of its stalls' steps.
 
-use super::{Bytes, Clue, Evidence, Proof, Seen, Span};
+use super::{ANSWERED_WITHIN_MS, Bytes, Clue, Evidence, Proof, Seen, Span};
 use crate::diagnose::cluster_state::ClusterState;
-use crate::event::{self, Name, Need, Outcome, Role, Stall, Step, StepKind};
+use crate::event::{self, Activity, Name, Need, Outcome, Role, Stall, Step, StepKind, Timestamp};
 use crate::wire::ErrorCode;
 
 /// Such a log keeps this many of a stall's steps, and does not mark where it cut.
 const STEPS_KEPT: usize = 24;
 
 impl Evidence {
+    /// Such a log has no acks, so each write is taken to need followers.
+    pub fn stored_activity(&mut self, activity: &Activity, time: Timestamp) {
+        let earliest = Span::new(time.0 - ANSWERED_WITHIN_MS, time.0 - ANSWERED_WITHIN_MS);
+        activity.writes_served_by.iter().for_each(|broker| self.prove(Some(*broker), Proof::Wrote, earliest));
+    }
+
     pub fn stored_stall(&mut self, instance: &Name, stall: &Stall, cluster: &ClusterState) {
         let (head, steps) = (&stall.head, &stall.steps);
         let at = |step: &Step| head.start.0 + step.at_ms as i64;
@@ -52,6 +58,9 @@ impl Evidence {
             }
             if matches!(step.step, StepKind::Acknowledged | StepKind::Refused) {
                 self.prove(step.broker.or(nameless), Proof::Answered, now);
+            }
+            if (step.step, need) == (StepKind::Acknowledged, Need::Followers) {
+                self.prove(step.broker.or(nameless), Proof::Wrote, now);
             }
             seen.into_iter().for_each(|seen| self.note(clue(seen, step, now)));
         }

@@ -69,6 +69,18 @@ impl<'a> Inquiry<'a> {
         self.onset.span.start
     }
 
+    /// A leader waits for a follower until that has been behind for one and a half times the setting, at most.
+    pub fn dropped_by(&self) -> i64 {
+        self.start() + self.scene.thresholds.replica_lag.as_millis() as i64 * 3 / 2
+    }
+
+    /// Whether it comes of a move after which the old leader was still in sync.
+    pub fn is_of_planned_move(&self, clue: &Clue) -> bool {
+        let Span { start, end } = clue.span.widened(SPREAD_MS, SPREAD_MS);
+        matches!(clue.seen, Seen::Refusal | Seen::LostLead)
+            && self.scene.evidence.first(clue.broker, Proof::StayedInSync, start, end).is_some()
+    }
+
     pub fn is_own(&self, clue: &Clue) -> bool {
         clue.broker == self.suspect
     }

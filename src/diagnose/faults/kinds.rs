@@ -83,9 +83,7 @@ fn holds<'a>(it: &Inquiry<'a>, until: i64, chosen: impl Fn(&Clue) -> bool) -> Ve
         clue.seen.is_held() && chosen(clue) && clue.span.start < until && clue.span.end <= until + catches_up_in
     };
     let unbroken_until = it.chain(SETTLING_MS, is_caused).iter().map(|clue| clue.span.end).fold(it.start(), i64::max);
-    // A leader waits for a follower until that has been behind for one and a half times the setting, at most.
-    let dropped_by = it.start() + it.scene.thresholds.replica_lag.as_millis() as i64 * 3 / 2;
-    let mut waits = it.within(it.start() - SPREAD_MS, unbroken_until.max(dropped_by), |clue| {
+    let mut waits = it.within(it.start() - SPREAD_MS, unbroken_until.max(it.dropped_by()), |clue| {
         let wrote = it.scene.evidence.first(clue.broker, Proof::Wrote, it.start() + SPREAD_MS, clue.span.start);
         is_caused(clue) && wrote.is_none() && clue.span.end > it.start()
     });
@@ -99,7 +97,10 @@ fn holds<'a>(it: &Inquiry<'a>, until: i64, chosen: impl Fn(&Clue) -> bool) -> Ve
 
 /// The waits at other brokers that the suspect caused, if it was of no use as a follower until then.
 fn waits_for_it<'a>(it: &Inquiry<'a>, until: i64) -> Vec<&'a Clue> {
-    if it.was_replicating() { Vec::new() } else { holds(it, until, |clue| it.holds_up(clue)) }
+    // Nobody waits for one that has been deposed, which takes it out of every ISR.
+    let deposed = it.own(&[Deposed], it.start() - IN_TRANSIT_MS, until).map_or(Span::OPEN, |clue| clue.span.start);
+    let is_for_it = |clue: &Clue| it.holds_up(clue) && clue.span.start < deposed - IN_TRANSIT_MS;
+    if it.was_replicating() { Vec::new() } else { holds(it, until, is_for_it) }
 }
 
 /// The account of a broker that the cluster had to do without until `back`.
@@ -115,10 +116,13 @@ fn away<'a>(it: &Inquiry<'a>, kind: FaultKind, mut explains: Vec<&'a Clue>, back
         let mut turns = changes.iter().map(|change| change.span.start).chain([until]);
         time <= settled || turns.any(|turn| (turn - SPREAD_MS..turn + SETTLING_MS).contains(&time))
     };
+    // It may have been replaced unseen, and be in sync again by the time that anyone asks.
+    let was_long = until - start >= it.scene.session_ms() / 2 + SPREAD_MS;
     let is_unsettled = |time: i64| is_turning(time) || is_turning(time - SETTLING_MS);
     let aftermath = it.within(start - REDIAL_MS, until + 2 * SETTLING_MS, |clue| match clue.seen {
         Closed | Dropped if clue.span.start < start => it.is_own(clue) && Some(clue.span.start) >= it.closed(),
         _ if clue.span.start < start => false,
+        _ if it.is_of_planned_move(clue) && !(it.is_own(clue) && was_long) => false,
         Barred => it.scene.is_brief(clue),
         Offline | NoQuorum | Throttled => false,
         _ if it.is_own(clue) && clue.span.start <= until => true,
@@ -201,9 +205,12 @@ fn restarted<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         closed => Some(closed.or(it.own(&going, start, start + SPREAD_MS).map(|clue| clue.span.start))?),
     };
     let Some(went) = went else {
-        unless(deposed.is_none() || it.answered_after(start + STOPS_WITHIN_MS).is_some())?;
+        let stopped_by = start + STOPS_WITHIN_MS;
+        let went_on = it.first(Proof::Answered, stopped_by - REDIAL_MS, stopped_by).and(it.answered_after(stopped_by));
+        unless(deposed.is_none() || went_on.is_some())?;
         let explains = it.chain(SPREAD_MS, |clue| it.is_own(clue) && is_of_election(clue));
-        return away(it, BrokerRestart, explains, it.first(Proof::Listed, start, Span::OPEN));
+        let back = it.first(Proof::Listed, start, Span::OPEN).into_iter().chain(it.answered_after(stopped_by)).min();
+        return away(it, BrokerRestart, explains, back);
     };
     // Its sockets close a moment after it has left Metadata's list.
     let sockets = it.own(&[Closed, Dropped, Undialled, WitnessRefused], went, went + STOPS_WITHIN_MS);
@@ -286,6 +293,8 @@ fn isolated<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     let back = [Proof::Wrote, Proof::Listed]
         .into_iter()
         .filter_map(|proof| it.first(proof, start + IN_TRANSIT_MS, Span::OPEN))
+        .chain(it.first(Proof::StayedInSync, start, Span::OPEN))
+        .chain(lead_lost_later(it))
         .min();
     let until = back.unwrap_or(Span::OPEN);
     let mut explains = writes_through_it(it, until);
@@ -295,6 +304,13 @@ fn isolated<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         it.own(&[Closed, Dropped, Undialled, WitnessRefused], start, (fenced.span.start + STOPS_WITHIN_MS).min(until))
     };
     unless(was_fenced.and_then(is_gone_soon).is_some())?;
+    // Fencing deposes and unlists at one stroke. One that shuts down is deposed first.
+    let unlisted = it.own(&[Unlisted], start - IN_TRANSIT_MS, until.min(start + STOPS_WITHIN_MS));
+    unless(
+        was_fenced
+            .zip(unlisted)
+            .is_some_and(|(fenced, unlisted)| unlisted.span.start > fenced.span.start + IN_TRANSIT_MS),
+    )?;
     unless(was_fenced.is_none() && now - end > HEARTBEAT_MS && end - start < it.scene.session_ms() / 2)?;
     let is_stale = |clue: &Clue| {
         matches!(clue.seen, Lagging | StaleAnswer)
@@ -308,10 +324,17 @@ fn isolated<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     away(it, BrokerIsolated, explains, ends)
 }
 
+/// Shortly before its first loss of a lead, if that is known to have come too late to be this fault's.
+fn lead_lost_later(it: &Inquiry<'_>) -> Option<i64> {
+    let lost = it.own(&[LostLead], it.start(), Span::OPEN).filter(|lost| lost.is_dated)?.span.start;
+    (lost > it.start() + it.scene.latest_fencing_ms()).then(|| lost - it.scene.latest_fencing_ms())
+}
+
 /// It answers some requests, and keeps others waiting.
 fn slow<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     let (start, core_end) = (it.start(), it.onset.span.end - IN_TRANSIT_MS);
-    it.answered_after(start).filter(|answer| *answer < core_end)?;
+    // A log without exchanges leaves out most answers.
+    unless(it.answered_after(start).is_none_or(|answer| answer >= core_end) && !it.is_unrecorded())?;
     let wrote = it.first(Proof::Wrote, start + IN_TRANSIT_MS, Span::OPEN);
     let mut explains = writes_through_it(it, wrote.unwrap_or(Span::OPEN));
     let is_read = |clue: &Clue| {
@@ -327,7 +350,8 @@ fn lagging<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     unless(it.closed().is_some())?;
     let mut explains = waits_for_it(it, Span::OPEN);
     let end = explains.iter().map(|clue| clue.span.end).max()?;
-    let caught_up = (it.back_after(end).unwrap_or(Span::OPEN) + SETTLING_MS).min(it.next_trouble());
+    let caught_up =
+        (it.back_after(end).unwrap_or(Span::OPEN) + SETTLING_MS).max(it.dropped_by()).min(it.next_trouble());
     explains.extend(it.within(it.start(), caught_up, |clue| it.is_own(clue) && clue.seen == LeftIsr));
     let aftermath = it.within(it.start(), end + SETTLING_MS, |clue| {
         has_error(clue, ErrorCode::is_replication) || clue.seen == CoordinatorRefusal
