@@ -211,7 +211,9 @@ impl<'a> Charging<'a> {
             Party::Cluster => self.while_held(fault, at),
             Party::Unknown | Party::Proxy | Party::Client => Unclear,
         };
-        let unelected = self.fault(|other| other.kind() == FaultKind::NoElection && other.span.contains(time));
+        let is_offline = self.term(time).is_some_and(|term| term.leader.id.is_none());
+        let prolongs = |kind| kind == FaultKind::NoElection || (is_offline && kind == FaultKind::OfflinePartition);
+        let unelected = self.fault(|other| prolongs(other.kind()) && other.span.contains(time));
         let broker = if matches!(reason, LeaderNotReady | RequestTimeout) { at.target } else { fault.broker() };
         Some(Why { reason, broker, fault_id: Some(unelected.unwrap_or(fault).id) })
     }

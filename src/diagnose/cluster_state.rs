@@ -13,7 +13,7 @@ use crate::wire::{BrokerId, Leader};
 const MAX_PARTITIONS: usize = 250_000;
 const MAX_BROKERS: usize = 4096;
 const MAX_ADDRESSES: usize = 3;
-const MAX_NEEDED: usize = 256;
+pub const MAX_NEEDED: usize = 256;
 const MAX_SAMPLES: usize = 1000;
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 /// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.

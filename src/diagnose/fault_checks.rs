@@ -93,9 +93,16 @@ impl FaultChecks {
             let since = known.as_ref().map_or(now, |(_, since)| *since);
             known.into_iter().filter(|_| !is_raised).for_each(|(old, since)| findings.withdraw(&old, since));
             let lingers = if kind.is_benign() { thresholds.incident_gap } else { Duration::from_secs(2) };
+            let wording = || (words::evidence(fault, now), words::next_step(fault));
             if !is_raised || fault.span.is_open() || now <= Timestamp(fault.span.end) + lingers {
-                findings.raise(subject.clone(), now, now, (words::evidence(fault, now), words::next_step(fault)));
+                // It had seemed to be over.
+                if is_raised && !kind.is_benign() && !findings.active.contains_key(&subject) {
+                    findings.forget_cleared(&subject, since);
+                }
+                findings.raise(subject.clone(), now, now, wording());
                 fault.incident.into_iter().for_each(|incident| findings.place(&subject, incident));
+            } else if !kind.is_benign() {
+                findings.reword_cleared(&subject, since, wording);
             }
             self.raised.insert(fault.id, (subject, if is_raised { since } else { now }));
         }

@@ -95,6 +95,27 @@ impl Findings {
         if let Some(active) = self.active.get_mut(subject).filter(|active| active.finding.raised >= since) {
             (active.until, active.is_withdrawn) = (since, true);
         }
+        self.forget_cleared(subject, since);
+    }
+
+    /// Forgets the first such finding that was raised since then, if it has cleared.
+    pub fn forget_cleared(&mut self, subject: &Subject, since: Timestamp) {
+        self.first_cleared(subject, since).and_then(|index| self.cleared.remove(index));
+    }
+
+    /// Gives that finding the words for what is known now.
+    pub fn reword_cleared(&mut self, subject: &Subject, since: Timestamp, wording: impl FnOnce() -> Wording) {
+        if let Some(finding) = self.first_cleared(subject, since).and_then(|index| self.cleared.get_mut(index)) {
+            (finding.evidence, finding.next_step) = wording();
+        }
+    }
+
+    fn first_cleared(&self, subject: &Subject, since: Timestamp) -> Option<usize> {
+        let recent = self.cleared.partition_point(|finding| finding.cleared < Some(since));
+        let is_it = |finding: &Finding| {
+            (finding.kind, finding.broker) == (subject.kind, subject.broker) && finding.raised >= since
+        };
+        self.cleared.range(recent..).position(is_it).map(|index| recent + index)
     }
 
     /// Those that are raised, gravest first, and then those that were, newest first.

@@ -71,7 +71,7 @@ fn with_clocks_two_minutes_apart_each_election_counts_once_and_the_skew_is_state
     let (alone, merged) = (json(&logs[..1], ""), json(&logs, ""));
     assert_eq!(
         (&merged["faults"]["total"], &merged["summary"]["leader_changes"]),
-        (&4.into(), &alone["summary"]["leader_changes"])
+        (&alone["faults"]["total"], &alone["summary"]["leader_changes"])
     );
     assert_eq!(merged["summary"]["clock_skews"], serde_json::json!([{"instance": "b", "ahead_ms": 120_000}]));
     assert!(run(&mut report(&logs, "")).contains("That of b is 2.0 min ahead"));

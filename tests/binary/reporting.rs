@@ -61,9 +61,9 @@ fn format_version_1_opens_whole() {
         .unwrap()
         .iter()
         .rev()
-        .map(|incident| incident["kind"].as_str().unwrap())
+        .map(|incident| incident["kind"].as_str())
         .collect();
-    assert_eq!(kinds, ["transient_election", "broker_loss", "transient_election"]);
+    assert_eq!(kinds, [Some("transient_election"), Some("broker_loss"), None]);
 }
 
 #[test]

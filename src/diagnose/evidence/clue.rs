@@ -86,6 +86,8 @@ pub struct Clue {
     pub error: Option<ErrorCode>,
     /// For a wait that other brokers can have caused, which those were at the time.
     pub followers: Vec<BrokerId>,
+    /// No Metadata had been seen by then, so each broker that is heard of later can be one of those.
+    pub is_before_metadata: bool,
     /// Of a request that was dropped, if it was the client's largest.
     pub bytes: Option<u64>,
     /// For a change: whether the state before it was seen so lately that the time of this one is near enough.
@@ -106,6 +108,7 @@ impl Clue {
             instance,
             error,
             followers: Vec::new(),
+            is_before_metadata: false,
             bytes,
             is_dated: false,
             count: 1,

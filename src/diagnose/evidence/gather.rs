@@ -1,8 +1,8 @@
 //! Takes clues and proofs out of events.
 
-use super::{Bytes, Clue, Evidence, Proof, REPEATS_WITHIN_MS, SAME_RUN_MS, Seen, Span};
+use super::{Bytes, Clue, Evidence, Proof, REPEATS_WITHIN_MS, SAME_RUN_MS, Seen, Span, alias};
 use crate::cluster::BrokerHistory;
-use crate::diagnose::cluster_state::{ClusterState, News};
+use crate::diagnose::cluster_state::{ClusterState, MAX_NEEDED, News};
 use crate::event::{
     Activity, BlindReason, BrokerChange, BrokerState, Exchange, Fate, LeaderChange, Name, Need, Reach, Sighting, Sign,
     SignKind, StallHead, Step, StepKind, Timestamp,
@@ -48,9 +48,15 @@ impl Evidence {
             instance: Some(instance.clone()),
             error: exchange.code.map(ErrorCode),
             bytes: exchange.bytes,
-            followers: if seen.is_held() { cluster.needed_by(broker, need) } else { Vec::new() },
+            followers: if seen.is_held() { self.needed_by(broker, need, cluster) } else { Vec::new() },
+            is_before_metadata: seen.is_held() && cluster.brokers.is_empty(),
             ..Clue::new(seen, broker, span)
         });
+    }
+
+    fn needed_by(&self, broker: Option<BrokerId>, need: Need, cluster: &ClusterState) -> Vec<BrokerId> {
+        let aliases = (0..self.aliases.len()).map(alias).filter(|other| Some(*other) != broker);
+        if cluster.brokers.is_empty() { aliases.take(MAX_NEEDED).collect() } else { cluster.needed_by(broker, need) }
     }
 
     fn answered(&mut self, instance: &Name, broker: Option<BrokerId>, span: Span) {

@@ -12,7 +12,7 @@ pub use span::Span;
 
 use indexmap::IndexSet;
 
-use super::cluster_state::ClusterState;
+use super::cluster_state::{ClusterState, MAX_NEEDED};
 use crate::event::Name;
 use crate::wire::BrokerId;
 
@@ -42,21 +42,31 @@ pub struct Evidence {
     pub version: u64,
 }
 
+fn alias(index: usize) -> BrokerId {
+    BrokerId(-1 - index as i32)
+}
+
 impl Evidence {
     /// A sidecar that has just started knows no ids until its client next asks for Metadata, and a capture may never.
     fn identify(&mut self, address: &Name, cluster: &ClusterState) -> Option<BrokerId> {
         cluster.broker_at(address).or_else(|| {
             let has_room = self.aliases.len() < MAX_ALIASES || self.aliases.contains(address);
-            has_room.then(|| BrokerId(-1 - self.aliases.insert_full(address.clone()).0 as i32))
+            has_room.then(|| alias(self.aliases.insert_full(address.clone()).0))
         })
     }
 
     /// What was seen of an address under its alias was seen of this broker.
     fn name(&mut self, address: &Name, id: BrokerId) {
-        let Some(alias) = self.aliases.get_index_of(address).map(|index| BrokerId(-1 - index as i32)) else { return };
+        let known_as = self.aliases.get_index_of(address).map(alias);
         for clue in &mut self.clues {
-            clue.broker = clue.broker.map(|broker| if broker == alias { id } else { broker });
+            let brokers = clue.broker.iter_mut().chain(&mut clue.followers);
+            brokers.filter(|broker| Some(**broker) == known_as).for_each(|broker| *broker = id);
+            let is_news = clue.broker != Some(id) && !clue.followers.contains(&id);
+            if clue.is_before_metadata && is_news && clue.followers.len() < MAX_NEEDED {
+                clue.followers.push(id);
+            }
         }
+        let Some(alias) = known_as else { return };
         for ((_, proof), spans) in Vec::from_iter(self.proofs.extract_if(.., |(broker, _), _| *broker == Some(alias))) {
             spans.into_iter().for_each(|span| self.prove(Some(id), proof, span));
         }

@@ -118,7 +118,10 @@ fn sum_up(answers: &[Answer<'_>]) -> Option<Fault> {
     let mut fault = Fault {
         id: 0,
         basis: basis(answers, own),
-        address: onset.broker.and_then(|id| scene.evidence.address_of(id)).cloned(),
+        address: suspect(answers)
+            .or(onset.broker.filter(|_| answers.iter().all(|it| it.inquiry.suspect.is_none())))
+            .and_then(|id| scene.evidence.address_of(id))
+            .cloned(),
         span: span(answers, own),
         is_back: answers.iter().any(|it| {
             it.account.back != Some(Span::OPEN)
@@ -165,6 +168,12 @@ fn sum_up(answers: &[Answer<'_>]) -> Option<Fault> {
     }
     date_election(&mut fault, &scene, &clues);
     Some(fault)
+}
+
+/// The one broker that is suspected, if no other is.
+fn suspect(answers: &[Answer<'_>]) -> Option<BrokerId> {
+    let mut suspects = answers.iter().filter_map(|answer| answer.inquiry.suspect);
+    suspects.next().filter(|first| suspects.all(|other| other == *first))
 }
 
 fn candidates(answers: &[Answer<'_>]) -> Vec<Candidate> {

@@ -232,7 +232,7 @@ fn restarted<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     // Writes wait for a follower that goes while it is in sync.
     let holds = it.within(closed - IN_TRANSIT_MS, closed + IN_TRANSIT_MS, |clue| it.holds_up(clue));
     unless(deposed.is_none() && holds.iter().any(|hold| it.scene.length(hold) >= it.scene.soonest_fencing_ms()))?;
-    let mut explains = it.within(start.min(went), until, |clue| {
+    let mut explains = it.within(it.closed().unwrap_or(went).min(start).min(went), until, |clue| {
         it.is_own(clue) && (is_gone(clue) || (is_of_election(clue) && clue.span.start <= went + SPREAD_MS))
     });
     explains.extend(later_silences(it, &explains, until));

@@ -170,7 +170,9 @@ impl Query<'_> {
 
     /// The costliest fault of a finding's incident, or looking back of any. `None` for a finding that no fault raises.
     fn fault_behind(&self, finding: &Finding, looks_back: bool) -> Option<&Fault> {
-        self.all_faults().find(|fault| finding_of(fault) == Some(finding.kind))?;
+        // A client's own wait is a part of what its fault cost.
+        self.all_faults()
+            .find(|fault| finding_of(fault) == Some(finding.kind) || finding.kind == FindingKind::SlowRetry)?;
         let is_related = |fault: &&Fault| looks_back || fault.incident == finding.incident_id;
         let faults = self
             .all_faults()

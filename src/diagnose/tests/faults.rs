@@ -373,3 +373,31 @@ fn a_write_to_a_connection_that_was_closed_long_ago_is_no_fault_of_the_path() {
         assert_eq!((causes(&sim).0.as_str(), sim.stalls().len()), (faults, 1));
     }
 }
+
+#[test]
+fn a_broker_that_led_nothing_and_is_unlisted_as_it_closes_is_not_said_to_have_crashed() {
+    let sim = Sim::new();
+    let ([mut leader, _], mut bystander) = (sim.producer("c"), sim.connect("c", 3));
+    bystander.metadata(&[(1, 1)]);
+    bystander.broker_closes();
+    sim.wait(400);
+    leader.metadata_says(&frames::metadata(&BROKERS[..2], TOPIC, &[(1, 1)]));
+    assert_eq!(causes(&sim).0, "broker_loss 3");
+}
+
+#[test]
+fn a_write_that_waited_before_any_metadata_can_have_waited_for_any_broker() {
+    let sim = Sim::new();
+    let [mut leader, mut follower] = [1, 3].map(|broker| sim.connect("c", broker));
+    while sim.ms() < 0 {
+        [&mut leader, &mut follower].into_iter().for_each(|link| link.succeed(sim.batch(), 50));
+    }
+    leader.produce(sim.batch());
+    sim.wait(100);
+    follower.broker_closes();
+    sim.dial(3, false);
+    sim.at(8000);
+    leader.answer(0);
+    leader.metadata(&[(1, 1)]);
+    assert_eq!(causes(&sim).0, "broker_crash 3");
+}

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::charges::Parties;
 use super::claims::{self, Grade, micros};
@@ -100,7 +100,6 @@ impl<'a> Judge<'a> {
         if moment == Moment::Live && truth.injected.iter().any(sidecar_is_away) {
             return;
         }
-        let known = self.mistakes.len();
         for fault in items(status, "faults") {
             self.record(micros(&fault["start"]), claims::check_fault(fault, truth, now));
         }
@@ -121,13 +120,6 @@ impl<'a> Judge<'a> {
             let was_touched =
                 |done: &Injected| done.span.start < now && done.broker.is_none_or(|touched| touched == broker);
             self.record(now, (!truth.injected.iter().any(was_touched)).then(|| format!("verdict on broker {broker}")));
-        }
-        if std::env::var_os("EXPLAIN").is_some() && (self.mistakes.len() > known || moment == Moment::Final) {
-            let first = self.mistakes.len() - known;
-            println!(
-                "EXPLAIN {}",
-                json!({"view": format!("{:?}", self.view), "apps": Vec::from_iter(apps.iter().map(|app| &app.name)), "now": now, "new": first, "mistakes": Vec::from_iter(self.mistakes.iter().map(|it| (it.after, &it.words))), "status": status})
-            );
         }
     }
 
