@@ -15,35 +15,43 @@ const NANOS_PER_MILLI: f64 = 1e6;
 /// A request that is answered within this time was only on its way.
 const PROMPT_MS: f64 = 250.0;
 
+/// What saw the stall.
+#[derive(Clone, Copy)]
+pub struct Observer<'a> {
+    pub instance: &'a Name,
+    pub is_capture: bool,
+}
+
 /// A client cannot retry while it `waits` for a coordinator or a login, so that time is charged as the wait is.
 pub fn slices<'a>(
-    instance: &Name,
+    observer: Observer<'_>,
     stall: &Stall,
     waits: impl Iterator<Item = &'a Stall>,
     cluster: &ClusterState,
     faults: &Faults,
 ) -> Slices {
-    let (span, mut slices) = (stall.nanos(), own_slices(instance, stall, cluster, faults));
+    let (span, mut slices) = (stall.nanos(), own_slices(observer, stall, cluster, faults));
     for wait in waits {
         let clipped =
             |slice: &Slice| Slice { start: slice.start.max(span.start), end: slice.end.min(span.end), ..*slice };
-        let lent = own_slices(instance, wait, cluster, faults);
+        let lent = own_slices(observer, wait, cluster, faults);
         slices.overlay(&Vec::from_iter(lent.iter().map(clipped).filter(|slice| slice.start < slice.end)));
     }
     slices
 }
 
-fn own_slices(instance: &Name, stall: &Stall, cluster: &ClusterState, faults: &Faults) -> Slices {
+fn own_slices(observer: Observer<'_>, stall: &Stall, cluster: &ClusterState, faults: &Faults) -> Slices {
     let (span, start) = (stall.nanos(), stall.head.start.0);
     let around = Span::new(start, stall.end().0).widened(SETTLING_MS, SETTLING_MS);
     let concerns = |fault: &&Fault| {
         let is_local = fault.party() != Party::Cluster || fault.kind() == FaultKind::Throttling;
         let is_felt = fault.span.overlaps(around) || fault.felt.iter().any(|(_, felt)| felt.overlaps(around));
-        is_felt && (!is_local || fault.instance.as_ref().is_none_or(|only| only == instance))
+        is_felt && (!is_local || fault.instance.as_ref().is_none_or(|only| only == observer.instance))
     };
     let partition = stall.head.place().and_then(|place| cluster.partitions.get(&place));
     let charging = Charging {
         stall,
+        is_captured: observer.is_capture,
         terms: partition.map_or(&[], |partition| &partition.terms),
         readiness: partition.and_then(|partition| partition.readiness),
         has_successor: partition.is_none_or(|partition| partition.isr.len() != 1),
@@ -71,6 +79,7 @@ fn own_slices(instance: &Name, stall: &Stall, cluster: &ClusterState, faults: &F
 
 struct Charging<'a> {
     stall: &'a Stall,
+    is_captured: bool,
     terms: &'a [LeaderTerm<Timestamp>],
     readiness: Option<Readiness>,
     /// Whether another replica was last known to be in sync.
@@ -408,6 +417,10 @@ impl<'a> Charging<'a> {
                 StaleMetadata
             }
             _ if was_wrong => ElectionUnseen,
+            // It has to dial again, and a capture does not show a lookup that fails.
+            Some(failure) if self.is_captured && failure.broker == leader && failure.step == StepKind::Dropped => {
+                RecoveryUnseen
+            }
             Some(failure)
                 if failure.broker == leader
                     && failure.step != StepKind::Dropped

@@ -6,8 +6,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::event::{
-    Blame, Body, Bound, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Run, Slices, Stall,
-    StallOpened, StillOpen, Timestamp,
+    Blame, Body, Bound, CAPTURE_ROUTE, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Run,
+    SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,
 };
 
 const MAX_RUNS: usize = 10_000;
@@ -187,6 +187,21 @@ impl History {
 
     pub fn writes_exchanges(&self, origin: &Origin) -> bool {
         self.runs.get(origin).is_some_and(|run| run.writes_exchanges)
+    }
+
+    pub fn is_capture(&self, origin: &Origin) -> bool {
+        self.runs.get(origin).is_some_and(|run| run.routes.iter().any(|route| route.starts_with(CAPTURE_ROUTE)))
+    }
+
+    /// Where a run's sign against a client is in doubt, that client's stalls tell the rest once they end.
+    pub fn can_vouch_for(&self, origin: &Origin, sign: SignKind) -> bool {
+        match sign {
+            // The first release counted time in which the client was waiting for an answer.
+            SignKind::NeverRefreshed => self.writes_exchanges(origin),
+            // A capture does not show a lookup that fails.
+            SignKind::StillWaiting => !self.is_capture(origin),
+            _ => true,
+        }
     }
 
     pub fn is_full(&self) -> bool {

@@ -209,8 +209,7 @@ impl Diagnosis {
                     self.gaps.note(sign);
                 }
                 self.evidence.sign(&origin.instance, sign, time);
-                // The first release counted time in which a client was waiting for an answer. Its stalls tell the rest.
-                if sign.sign != crate::event::SignKind::NeverRefreshed || self.history.writes_exchanges(origin) {
+                if self.history.can_vouch_for(origin, sign.sign) {
                     self.client_checks.sign(origin, sign, time, &mut self.findings);
                 }
                 cluster_checks::sign(sign, time, &mut self.findings);
@@ -230,7 +229,8 @@ impl Diagnosis {
 
     fn slices(&self, origin: &Origin, stall: &Stall) -> Slices {
         let waits = self.history.waits_during(&origin.instance, stall);
-        charges::slices(&origin.instance, stall, waits, &self.cluster, &self.faults)
+        let observer = charges::Observer { instance: &origin.instance, is_capture: self.history.is_capture(origin) };
+        charges::slices(observer, stall, waits, &self.cluster, &self.faults)
     }
 
     /// Lets time pass.

@@ -52,7 +52,8 @@ impl Watch {
     fn assert_verdict(&mut self, kind: &str) -> String {
         self.producer.wait_for_progress(1);
         self.producer.finish();
-        sleep_ms(1500);
+        // Until then, charges can change.
+        sleep_ms(7500);
         let live = wait_for("the incident to be over", || {
             Some(self.proxy.api("overview")).filter(|live| live["summary"]["open_stalls"] == 0)
         });

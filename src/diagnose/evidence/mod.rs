@@ -67,8 +67,8 @@ impl Evidence {
             }
         }
         let Some(alias) = known_as else { return };
-        for ((_, proof), spans) in Vec::from_iter(self.proofs.extract_if(.., |(broker, _), _| *broker == Some(alias))) {
-            spans.into_iter().for_each(|span| self.prove(Some(id), proof, span));
+        for key in Vec::from_iter(self.proofs.keys().copied().filter(|(broker, _)| *broker == Some(alias))) {
+            self.proofs.remove(&key).into_iter().flatten().for_each(|span| self.prove(Some(id), key.1, span));
         }
         self.version += 1;
     }

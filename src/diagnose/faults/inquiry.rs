@@ -171,7 +171,9 @@ impl<'a> Inquiry<'a> {
             |clue: &&Clue| clue.seen.is_unacknowledged() && clue.span.overlaps(around.widened(REDIAL_MS, REDIAL_MS));
         let mut losses = self.scene.evidence.clues.iter().filter(near);
         let Some(first) = losses.clone().next() else { return false };
-        losses.any(|loss| loss.broker != first.broker || self.scene.length(loss) < HEARTBEAT_MS)
+        let was_momentary =
+            |loss: &Clue| self.scene.length(loss) < HEARTBEAT_MS && self.scene.now - loss.span.end > SPREAD_MS;
+        losses.any(|loss| loss.broker != first.broker || was_momentary(loss))
     }
 
     pub fn is_unrecorded(&self) -> bool {

@@ -170,7 +170,7 @@ fn crashed<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
             && is_replaced_by(it, went + soonest),
     )?;
     let until = back.unwrap_or(Span::OPEN);
-    let mut explains = it.within(went.min(it.start()), until, |clue| it.is_own(clue) && is_gone(clue));
+    let mut explains = it.within(went.min(it.start()) - SPREAD_MS, until, |clue| it.is_own(clue) && is_gone(clue));
     explains.extend(waits_for_it(it, until));
     // Its last requests waited for as long as it took to notice the close.
     let was_cut_short = |clue: &Clue| closed.is_some_and(|closed| (clue.span.end - closed).abs() <= IN_TRANSIT_MS);
@@ -232,7 +232,7 @@ fn restarted<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     // Writes wait for a follower that goes while it is in sync.
     let holds = it.within(closed - IN_TRANSIT_MS, closed + IN_TRANSIT_MS, |clue| it.holds_up(clue));
     unless(deposed.is_none() && holds.iter().any(|hold| it.scene.length(hold) >= it.scene.soonest_fencing_ms()))?;
-    let mut explains = it.within(it.closed().unwrap_or(went).min(start).min(went), until, |clue| {
+    let mut explains = it.within(it.closed().unwrap_or(went).min(start).min(went) - IN_TRANSIT_MS, until, |clue| {
         it.is_own(clue) && (is_gone(clue) || (is_of_election(clue) && clue.span.start <= went + SPREAD_MS))
     });
     explains.extend(later_silences(it, &explains, until));
@@ -334,7 +334,8 @@ fn lead_lost_later(it: &Inquiry<'_>) -> Option<i64> {
 fn slow<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     let (start, core_end) = (it.start(), it.onset.span.end - IN_TRANSIT_MS);
     // A log without exchanges leaves out most answers.
-    unless(it.answered_after(start).is_none_or(|answer| answer >= core_end) && !it.is_unrecorded())?;
+    let is_alive = it.answered_after(start).is_some_and(|answer| answer < core_end) || it.was_replicating();
+    unless(!is_alive && !it.is_unrecorded())?;
     let wrote = it.first(Proof::Wrote, start + IN_TRANSIT_MS, Span::OPEN);
     let mut explains = writes_through_it(it, wrote.unwrap_or(Span::OPEN));
     let is_read = |clue: &Clue| {

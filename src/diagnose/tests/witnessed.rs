@@ -185,3 +185,17 @@ fn a_backoff_is_the_clients_from_when_the_new_leader_is_seen_ready() {
         "leader_not_ready 200 (leader_move 1), recovery_unseen 100 (leader_move 1), backoff 700 (leader_move 1)",
     );
 }
+
+#[test]
+fn a_crash_that_the_witness_meets_just_before_the_client_does_is_not_the_paths() {
+    let sim = Sim::new();
+    let [mut old, _] = sim.producer("c");
+    old.produce(sim.batch());
+    saw(&sim, reach(1, Reach::Unreachable, 0));
+    sim.wait(100);
+    old.broker_closes();
+    sim.dial(1, false);
+    watch_until(&sim, 4000, &[2, 3], &[1]);
+    let faults = sim.overview().faults.items;
+    assert!(faults[0].candidates.iter().any(|candidate| candidate.kind.label() == "broker_crash"), "{faults:#?}");
+}
