@@ -7,8 +7,7 @@ use crate::scoring::faults::Fault;
 use crate::scoring::saved::{Run, fixture};
 use crate::scoring::score::{Score, View};
 
-/// How many faults were costly, how many of them got no sharp answer, and how many a wrong one. The diagnosis breaks
-/// a tie between brokers by chance, so the bounds of the long runs leave room for one more.
+/// How many faults were costly, how many of them got no sharp answer, and how many a wrong one.
 type Figures = [u32; 3];
 
 fn figures(score: &Score) -> Figures {
@@ -29,23 +28,18 @@ fn a_seed_always_gives_the_same_run() {
 
 #[test]
 fn the_models_runs_are_read_no_worse() {
-    let figures = figures(&model::score(0..20));
-    assert!(is_no_worse(figures, [20, 16, 14]), "{figures:?}");
+    let figures = figures(&model::score(0..200));
+    assert!(is_no_worse(figures, [174, 45, 7]), "{figures:?}");
 }
 
 #[test]
 fn saved_runs_are_read_no_worse() {
-    // Alone, with the witness, and from a capture.
-    let cases =
-        [(1, "java", [[24, 18, 18], [24, 16, 16], [23, 19, 19]]), (4, "kafka-go", [[2, 1, 1], [2, 0, 0], [2, 1, 1]])];
-    let worse = cases.into_iter().filter_map(|(seed, app, bounds)| {
-        let (mut run, mut scores) = (Run::read(&fixture(seed)), BTreeMap::new());
-        run.truth.apps.retain(|each| each.name == app);
-        run.score(&fixture(seed), &mut scores);
-        let views = [View::Alone, View::Witnessed, View::Captured].map(|view| figures(&scores[&view]));
-        views.iter().zip(bounds).any(|(figures, bounds)| !is_no_worse(*figures, bounds)).then_some((app, views))
-    });
-    assert_eq!(Vec::from_iter(worse), []);
+    let (mut run, mut scores) = (Run::read(&fixture(13)), BTreeMap::new());
+    run.truth.apps.retain(|app| app.name == "java");
+    run.score(&fixture(13), &mut scores);
+    let views = [View::Alone, View::Witnessed, View::Captured].map(|view| figures(&scores[&view]));
+    let bounds = [[24, 8, 1], [24, 2, 1], [23, 9, 2]];
+    assert!(views.iter().zip(bounds).all(|(figures, bounds)| is_no_worse(*figures, bounds)), "{views:?}");
 }
 
 #[test]

@@ -60,7 +60,7 @@ impl Run {
     }
 }
 
-/// It has the whole truth, and the logs of a few apps.
+/// Each has the whole truth. One also has an app's logs.
 pub fn fixture(seed: u64) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/lab/{seed}"))
 }
