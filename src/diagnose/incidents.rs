@@ -52,13 +52,16 @@ impl Incidents {
 
     /// The one that a fault is part of. A broker's going or return is trouble by itself.
     pub fn fault(&mut self, fault: &Fault, now: Timestamp) -> Option<u64> {
-        let around = |incident: &Incident| {
-            Span::new(incident.start.0, if incident.unresolved { Span::OPEN } else { incident.end.0 })
-                .widened(FAULT_SLACK_MS, FAULT_SLACK_MS)
-        };
         let (start, is_absence) = (Timestamp(fault.span.start), fault.is_all(FaultKind::is_absence));
-        let during = || self.find(|incident| incident.created_topic.is_none() && around(incident).contains(start.0));
-        let incident = match fault.incident.map_or_else(during, |id| self.index_of(id)) {
+        let within = |slack_ms| {
+            self.find(|incident| {
+                let span = Span::new(incident.start.0, if incident.unresolved { Span::OPEN } else { incident.end.0 });
+                incident.created_topic.is_none() && span.widened(slack_ms, slack_ms).contains(start.0)
+            })
+        };
+        // Its own may begin only once its stalls are reported.
+        let nearest = || fault.incident.map_or_else(|| within(FAULT_SLACK_MS), |id| self.index_of(id));
+        let incident = match within(0).or_else(nearest) {
             Some(index) => &mut self.all[index],
             None if is_absence && fault.incident.is_none() => self.about(None, start, now, false),
             None => return fault.incident,

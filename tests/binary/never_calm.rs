@@ -120,10 +120,10 @@ fn a_second_proxy_is_refused_the_first_ones_event_log() {
 #[test]
 fn a_large_response_that_the_client_leaves_unread_is_its_own_time() {
     let setup = Forwarded::start("");
-    let mut link = setup.link();
+    let (mut link, large) = (setup.link(), response(12, 1, &fetched("orders", &[(0, 0)], 60 << 20)));
     link.client.pass(&request(12, 1, "reader", &fetch("orders", 0, &[(0, 0)], &[])), &mut link.broker);
     std::thread::scope(|scope| {
-        scope.spawn(|| link.broker.send(&response(12, 1, &fetched("orders", &[(0, 0)], 60 << 20))));
+        scope.spawn(|| link.broker.send(&large));
         sleep_ms(2500);
         link.client.frame();
     });

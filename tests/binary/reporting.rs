@@ -63,7 +63,7 @@ fn format_version_1_opens_whole() {
         .rev()
         .map(|incident| incident["kind"].as_str())
         .collect();
-    assert_eq!(kinds, [Some("transient_election"), Some("broker_loss"), None]);
+    assert_eq!(kinds, [Some("transient_election"), Some("broker_loss"), Some("slow_retry")]);
 }
 
 #[test]
