@@ -14,9 +14,7 @@ fn the_demo_compares_every_client_in_every_event_and_gives_its_verdicts() {
         let millis: Vec<u32> = row.split_whitespace().filter_map(|word| word.parse().ok()).collect();
         assert!(matches!(millis[..], [app, proxy] if proxy < app + 1000), "another event's stall: {row}\n{text}");
     }
-    for said in
-        ["broker_crash: Broker 2 dropped", "broker_hang: Broker 1 stopped answering", "slow_retry: Client audit"]
-    {
-        assert!(text.contains(said), "{text}");
+    for said in ["broker_crash: Broker 2 dropped", "broker 1 froze or was out of", "slow_retry: Client audit"] {
+        assert!(text.split_whitespace().collect::<Vec<_>>().join(" ").contains(said), "{text}");
     }
 }

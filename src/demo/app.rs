@@ -38,6 +38,8 @@ impl App {
         let producer: ThreadedProducer<Stopwatch> = ClientConfig::new()
             .set("bootstrap.servers", bootstrap)
             .set("client.id", client_id)
+            // The mock does not replicate, so acks=all would seem to prove a dead follower alive.
+            .set("acks", "1")
             .set("retry.backoff.ms", backoff_ms.to_string())
             .set("retry.backoff.max.ms", backoff_ms.max(1000).to_string())
             .create_with_context(Stopwatch(Arc::clone(&longest_wait)))?;

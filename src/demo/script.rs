@@ -13,6 +13,8 @@ type Step = (&'static str, fn(&Cluster) -> KafkaResult<()>, Duration);
 pub const TOPIC: &str = "orders";
 pub const PARTITIONS: i32 = 3;
 pub const WARM_UP: Duration = Duration::from_secs(2);
+/// A third of Kafka's default. A broker that is replaced much sooner has handed over.
+const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
 const FREEZE: Duration = Duration::from_millis(3500);
 
 pub struct Act {
@@ -34,11 +36,7 @@ pub static SCRIPT: [Act; 4] = [
     Act {
         name: "broker crashes",
         steps: &[
-            (
-                "broker 2 crashes, and no error code says so",
-                |cluster| cluster.broker_down(2),
-                Duration::from_millis(1200),
-            ),
+            ("broker 2 crashes, and no error code says so", |cluster| cluster.broker_down(2), SESSION_TIMEOUT),
             (
                 "its two partitions move to broker 3",
                 |cluster| {
@@ -46,7 +44,7 @@ pub static SCRIPT: [Act; 4] = [
                 },
                 Duration::from_secs(3),
             ),
-            ("broker 2 is back", |cluster| cluster.broker_up(2), Duration::from_secs(4)),
+            ("broker 2 is back", |cluster| cluster.broker_up(2), Duration::from_secs(2)),
         ],
     },
     Act {
@@ -54,7 +52,7 @@ pub static SCRIPT: [Act; 4] = [
         steps: &[(
             "orders/1 moves back to broker 2",
             |cluster| cluster.partition_leader(TOPIC, 1, Some(2)),
-            Duration::from_secs(4),
+            Duration::from_secs(8),
         )],
     },
     Act {

@@ -11,8 +11,8 @@ const spoken = (millis) => (millis < 999.5 ? `${millis.toFixed(millis < 10 ? 1 :
 test("the demo: filters, one stall and one incident match the API", async (t) => {
   const demo = await start(t, "demo", "--keep-running");
   const { page, problems } = await open(t, demo.url);
-  await until("the freeze to be over", async () => (await demo.api("faults")).items.some((fault) => fault.kind === "broker_hang" && fault.end));
-  await page.locator("#timeline").getByRole("button", { name: /^Broker 1 stopped answering.*later/ }).waitFor();
+  await until("the freeze to be over", async () => (await demo.api("faults")).items.some((fault) => fault.broker === 1 && fault.end));
+  await page.locator("#timeline").getByRole("button", { name: /^From .* s, broker 1 froze/ }).waitFor();
   await shoot(page, "incident");
   await page.locator("#timeline").getByRole("button", { name: /^Broker 2 dropped/ }).click();
   assert.match(await page.locator("#dialog-title").innerText(), /^The crash of broker 2 at/);

@@ -15,7 +15,7 @@ test("under its filters, the counts are those that the command gives", async (t)
   const { page, problems } = await open(t, reportOf("filters", log));
   await shoot(page, "report");
   const whole = json(log);
-  const [client, since] = [whole.clients.items[0].client_id, whole.faults.items.find((fault) => fault.kind === "broker_hang").start];
+  const [client, since] = [whole.clients.items[0].client_id, whole.faults.items.find((fault) => fault.kind === "unclear").start];
   await filter(page, "Client", client);
   await filter(page, "Since", since);
   const { pauses, stalls } = json(log, "--client", client, "--since", since);
@@ -49,7 +49,7 @@ test("over several days it shows dates, takes them back, and no mark hides anoth
   const copied = (await page.locator("#incidents button").first().innerText()).split(", ")[1];
   assert.match(copied, new RegExp(`^${later} \\d\\d:`));
   await filter(page, "Since", copied);
-  await page.getByText(/These filters leave [1-4] faults?,/).waitFor();
+  await page.getByText(/These filters leave [1-5] faults?,/).waitFor();
   assert.deepEqual(problems, []);
 });
 
