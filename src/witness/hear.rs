@@ -172,6 +172,10 @@ impl Watch {
         {
             self.notes.available(Source::Brokers);
         }
+        let answering = self.peers.values().filter(|peer| !peer.is_away() && peer.unlisted_since.is_none()).count();
+        if self.view.set_aside_lone_denials(whom, &mut answer, answering) {
+            self.pace.news(now);
+        }
         let (standing, version) = (self.view.compare(&answer), self.view.version);
         let is_current = match standing {
             Standing::Same | Standing::Newer => true,

@@ -23,6 +23,8 @@ struct Known {
 #[derive(Default)]
 struct KnownTopic {
     id: Option<[u8; 16]>,
+    /// The brokers whose latest answer called it unknown, or gave it another id.
+    denied_by: BTreeSet<BrokerId>,
     partitions: BTreeMap<i32, Known>,
 }
 
@@ -69,6 +71,23 @@ impl View {
             standing = pairs.fold(standing, Standing::max);
         }
         standing
+    }
+
+    /// One broker that lags or has lost its state denies topics that exist. So a denial is taken out of the answer,
+    /// until more than half of the `answering` brokers agree. Returns whether this broker's is new.
+    pub fn set_aside_lone_denials(&mut self, whom: Option<BrokerId>, answer: &mut Metadata, answering: usize) -> bool {
+        let mut is_news = false;
+        answer.topics.retain(|topic| {
+            let (Some(known), Some(broker)) = (self.topics.get_mut(&topic.name), whom) else { return true };
+            if !known.is_gone_from(topic) {
+                known.denied_by.remove(&broker);
+                return true;
+            }
+            is_news |= known.denied_by.insert(broker);
+            known.denied_by.retain(|id| self.listed.contains_key(id));
+            2 * known.denied_by.len() > answering
+        });
+        is_news
     }
 
     /// Takes in an answer that is known to be current.

@@ -210,3 +210,19 @@ fn a_refused_login_is_said_once_names_no_broker_and_is_not_hammered() {
         assert_eq!(cluster.when(|sighting| matches!(sighting, Sighting::Reach { .. })), [0; 0]);
     }
 }
+
+#[test]
+fn one_broker_that_denies_a_topic_deletes_nothing_and_hides_no_election() {
+    let mut cluster = Cluster::new(STEADY, 3);
+    let is_deletion = |sighting: &Sighting| matches!(sighting, Sighting::TopicsDeleted { .. });
+    let mut denial = cluster.metadata.clone();
+    (denial.topics[0].error, denial.topics[0].partitions) = (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, Vec::new());
+    cluster.brokers.insert(3, Broker::Stale(denial.clone()));
+    cluster.until(5000);
+    cluster.elect(2);
+    cluster.until(10_000);
+    assert_eq!((cluster.when(is_deletion).len(), cluster.when(is_change).len()), (0, 1));
+    cluster.metadata = denial;
+    cluster.until(15_000);
+    assert_eq!(cluster.when(is_deletion).len(), 1);
+}
