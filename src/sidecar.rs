@@ -28,6 +28,11 @@ pub struct Page {
 }
 
 impl Page {
+    /// How many events its run has written.
+    pub fn position(&self) -> u64 {
+        self.cursor.rsplit_once('-').and_then(|(_, count)| count.parse().ok()).unwrap_or(0)
+    }
+
     pub fn run_id(&self) -> &str {
         self.cursor.rsplit_once('-').map_or("", |(run, _)| run)
     }

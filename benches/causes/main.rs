@@ -12,6 +12,7 @@ mod scoring;
 mod support;
 
 mod cluster;
+mod felt;
 mod lab;
 mod load;
 mod network;
@@ -48,6 +49,7 @@ fn main() -> ExitCode {
     }
     let (seeds, mut scores, mut runs, mut all_met) =
         (option("--seeds").unwrap_or("1,2,3".to_owned()), BTreeMap::new(), Vec::new(), true);
+    let mut felt = felt::Table::default();
     for seed in seeds.split(',') {
         if !std::env::args().any(|argument| argument == "--again") {
             let mut record = std::process::Command::new(std::env::current_exe().unwrap());
@@ -65,9 +67,11 @@ fn main() -> ExitCode {
         );
         all_met &= !load.is_saturated();
         run.score(&folder, &mut scores);
+        felt.add(&run, &folder);
         runs.push(run);
     }
     all_met &= tables::print(&Vec::from_iter(scores.iter().map(|(view, score)| (format!("{view:?}"), score))));
+    all_met &= felt.print();
     all_met &= twins::print(&runs);
     if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

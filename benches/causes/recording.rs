@@ -1,10 +1,10 @@
 //! One run of the lab, from its seed to its saved folder.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 
-use crate::cluster;
 use crate::harness::driver::{Client, Library, Message, Pace};
 use crate::harness::ledger::Ledger;
 use crate::harness::pauses;
@@ -20,6 +20,7 @@ use crate::scoring::truth::{App, COSTLY, Truth, Usage};
 use crate::support::process::{Process, Signal, run};
 use crate::support::proxy::BINARY;
 use crate::support::{sleep_ms, unix_micros, wait_until};
+use crate::{cluster, felt};
 
 const PROBE_MS: u64 = 200;
 const WARM_UP_MS: u64 = 15_000;
@@ -89,8 +90,13 @@ pub fn record(seed: u64, faults: &[Fault], folder: &Path) -> bool {
             compress(&sidecar.events_file(), &folder.join(format!("{id}.jsonl")));
         }
     }
-    let (mut apps, mut twins) = (Vec::new(), Vec::new());
+    let (mut apps, mut twins, mut timings) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (pod, messages) in lab.pods.iter().zip(&timed) {
+        let timing = match pod.spec.usage {
+            Usage::Consumer => felt::of_consumer(messages, &fed, PROBE_MS as i64 * 1000),
+            Usage::Steady | Usage::Sparse => felt::of_producer(messages),
+        };
+        timings.insert(pod.id.clone(), timing);
         let read_back =
             || lab.cluster.operators_host.run(|| Ledger::read_back(messages, beside_brokers("reader", &pod.id, &[])));
         let missing =
@@ -100,7 +106,7 @@ pub fn record(seed: u64, faults: &[Fault], folder: &Path) -> bool {
     let unserved = pauses::of_producer(&fed).into_iter().filter(|pause| pause.felt).map(|pause| pause.span).collect();
     lab.injected.retain(|injected| injected.span.start < ended);
     let truth = Truth { span: began..ended, injected: lab.injected.clone(), unserved, apps };
-    let saved = Run { truth, twins, round_trip_ms: shape.round_trip_ms, load };
+    let saved = Run { truth, twins, timings, round_trip_ms: shape.round_trip_ms, load };
     std::fs::write(folder.join("run.json"), serde_json::to_vec(&saved).unwrap()).unwrap();
     played.is_ok()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::flow::{Flow, Observer};
 use super::segment::{Control, Segment};
@@ -26,6 +26,8 @@ pub struct Connections<O: Observer> {
     /// Segments of connections for which there was no room.
     pub turned_away: u64,
     flows: HashMap<Key, Box<Flow<O>>>,
+    /// Those that have ended, up to `MAX_CONNECTIONS`.
+    past: HashSet<Key>,
     waiting: BTreeSet<Key>,
     held_bytes: usize,
     next_sweep: Duration,
@@ -41,6 +43,7 @@ impl<O: Observer> Connections<O> {
             observer,
             turned_away: 0,
             flows: HashMap::default(),
+            past: HashSet::default(),
             waiting: BTreeSet::new(),
             held_bytes: 0,
             next_sweep: Duration::ZERO,
@@ -54,6 +57,15 @@ impl<O: Observer> Connections<O> {
 
     pub fn knows(&self, segment: &Segment<'_>) -> bool {
         self.flows.contains_key(&key_of(segment))
+    }
+
+    pub fn ever_knew(&self, segment: &Segment<'_>) -> bool {
+        self.knows(segment) || self.past.contains(&key_of(segment))
+    }
+
+    /// When the segment was sent by its sender's clock, if that is known.
+    pub fn time_of(&self, segment: &Segment<'_>) -> Option<Duration> {
+        self.flows.get(&key_of(segment))?.time_of(segment)
     }
 
     /// Whether the segment shows that packets before it are missing.
@@ -149,6 +161,10 @@ impl<O: Observer> Connections<O> {
     fn remove(&mut self, key: Key, now: Duration) {
         self.work_on(key, |flow, observer| flow.catch_up(observer, Duration::MAX));
         self.waiting.remove(&key);
+        if self.past.len() >= MAX_CONNECTIONS {
+            self.past.clear();
+        }
+        self.past.insert(key);
         self.flows.remove(&key).into_iter().for_each(|flow| self.observer.end(flow.conversation, now));
     }
 }

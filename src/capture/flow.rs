@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::segment::{Control, Mark, Segment};
+use super::sender_clock::SenderClock;
 use super::stream::{Piece, Stream};
 
 /// Bytes that have been acknowledged are never sent again, so only the capture itself can still bring them.
@@ -92,6 +93,7 @@ pub struct Flow<O: Observer> {
     syn: Option<u32>,
     phase: Phase,
     streams: [Stream; 2],
+    clocks: [SenderClock; 2],
     delivered_at: Duration,
 }
 
@@ -109,6 +111,7 @@ impl<O: Observer> Flow<O> {
             syn,
             phase: syn.map_or(Phase::Open, |_| Phase::Dialling(now)),
             streams: Default::default(),
+            clocks: Default::default(),
             delivered_at: now,
         }
     }
@@ -141,6 +144,11 @@ impl<O: Observer> Flow<O> {
         self.phase == Phase::Open && segment.control == Control::None && self.leads(segment).any(|lead| lead > 0)
     }
 
+    /// By its sender's clock.
+    pub fn time_of(&self, segment: &Segment<'_>) -> Option<Duration> {
+        self.clocks[self.sender(segment) as usize].time_of(segment.ticks?)
+    }
+
     fn leads(&self, segment: &Segment<'_>) -> impl Iterator<Item = i64> {
         let from = self.sender(segment);
         let acknowledged = segment.ack.map(|ack| self.stream(from.other()).lead(ack));
@@ -150,6 +158,7 @@ impl<O: Observer> Flow<O> {
     pub fn take(&mut self, segment: &Segment<'_>, observer: &mut O, now: Duration) {
         let from = self.sender(segment);
         self.last_packet = now;
+        segment.ticks.into_iter().for_each(|ticks| self.clocks[from as usize].read(ticks, now));
         if self.is_over() || !self.follow_dial(segment, observer, now) {
             return;
         }

@@ -5,6 +5,7 @@ mod connections;
 mod file;
 mod flow;
 mod segment;
+mod sender_clock;
 mod stream;
 
 #[cfg(test)]
@@ -12,7 +13,7 @@ mod tests;
 
 pub use census::Census;
 pub use connections::Connections;
-pub use file::{Ending, Packet, is_capture, read_packets};
+pub use file::{Ending, Packet, is_capture, read_files, read_packets};
 pub use flow::{Delivery, End, Loss, Observer};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use segment::Control;

@@ -2,7 +2,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use etherparse::{EtherType, IpNumber, LaxNetSlice, LaxSlicedPacket, LenSource, TransportSlice, UdpSlice};
+use etherparse::{
+    EtherType, IpNumber, LaxNetSlice, LaxSlicedPacket, LenSource, TcpOptionElement, TransportSlice, UdpSlice,
+};
 use pcap_file::DataLink;
 
 use super::file::Packet;
@@ -35,6 +37,8 @@ pub struct Segment<'a> {
     pub ack: Option<u32>,
     pub control: Control,
     pub is_window_open: bool,
+    /// Its sender's own clock, which nobody sets.
+    pub ticks: Option<u32>,
     pub payload: &'a [u8],
     /// How many bytes the snap length cut off the payload.
     pub snapped: usize,
@@ -87,6 +91,10 @@ pub fn decode<'a>(packet: &Packet<'a>) -> Result<Segment<'a>, Other> {
         ack: tcp.ack().then(|| tcp.acknowledgment_number()),
         control: controls.into_iter().find_map(|(is_set, control)| is_set.then_some(control)).unwrap_or(Control::None),
         is_window_open: tcp.window_size() > 0,
+        ticks: tcp.options_iterator().find_map(|option| match option {
+            Ok(TcpOptionElement::Timestamp(ticks, _)) => Some(ticks),
+            _ => None,
+        }),
         payload: tcp.payload(),
         snapped: if runs_to_the_end { packet.snapped } else { 0 },
     })

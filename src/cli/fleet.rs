@@ -23,7 +23,7 @@ pub struct Flags {
     /// The admin address of a proxy or a witness. A name stands for all its addresses, and is looked up again
     #[arg(value_name = "SIDECAR", required = true, value_parser = values::brokers)]
     sidecars: Vec<List<HostPort>>,
-    /// Where to serve the page and /api/v1
+    /// Where to serve the page, /metrics and /api/v1
     #[arg(long, value_name = "ADDR", env = "LEADERLENS_ADMIN", default_value = DEFAULT_ADMIN, value_parser = values::listen_address)]
     admin: SocketAddr,
     /// The sidecars' token, which is then required here too. Prefer the variable, which `ps` does not show
@@ -54,7 +54,7 @@ pub fn run(Flags { sidecars, admin, admin_token, cluster, log_format, thresholds
             cluster,
             thresholds: thresholds.thresholds(),
         };
-        let routes = export::views(fleet::start(settings)?);
+        let routes = export::fleet_routes(fleet::start(settings)?);
         admin.warn_if_unguarded();
         tracing::info!("following the fleet; admin on http://{}", listener.local_addr()?);
         tokio::spawn(export::serve(tokio::net::TcpListener::from_std(listener)?, admin, routes));

@@ -17,7 +17,7 @@ use crate::report::{LogWriter, Logs, Merging, Sniffing, replay};
 use crate::track;
 
 const SKIPPED_LINES: &str = "the skipped lines may have exceeded them; repair or remove those lines";
-const SKIPPED_PACKETS: &str = "the packets after the damage may have exceeded them; capture again";
+const SKIPPED_PACKETS: &str = "the packets that were left out may have exceeded them; capture again";
 
 #[derive(Args)]
 pub struct Flags {

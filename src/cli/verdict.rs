@@ -53,6 +53,9 @@ pub struct GateFlags {
     /// One stall or wait is longer than this, even if only by its upper bound or because it is still open
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     max_stall: Option<Duration>,
+    /// One pause, which can be many stalls in a row, is longer than this, even if it is still open
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    max_pause: Option<Duration>,
     /// A client's 99th percentile of retry overhead is over this
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     max_p99_overhead: Option<Duration>,
@@ -123,8 +126,10 @@ impl GateFlags {
         against: Against,
         missing: Option<&str>,
     ) -> Result<Option<ExitCode>> {
-        let Self { max_stall, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on } = self;
-        let gates = Gates { max_stall, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on };
+        let Self { max_stall, max_pause, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on } =
+            self;
+        let gates =
+            Gates { max_stall, max_pause, max_p99_overhead, max_stalled_time, max_errors, max_unacknowledged, fail_on };
         if gates == Gates::default() && against == Against::Nothing {
             return Ok(None);
         }

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
 use super::cluster_state::{ClusterState, Place};
 use super::findings::{Findings, Subject};
 use super::streaks::Streaks;
+use super::tables::HashMap;
 use super::words::next_steps;
 use super::{ClientKey, Thresholds};
 use crate::event::{
@@ -230,6 +229,9 @@ impl ClientChecks {
                     "Client {id} is stuck on {place}: it reads other partitions and is still in its group, but {detail}."
                 ),
             ),
+            SignKind::RecordsSkipped => {
+                (FindingKind::RecordsSkipped, LINGER_AFTER_LOSS, format!("Client {id} on {place}: {detail}."))
+            }
             SignKind::MisroutedWrite => {
                 (FindingKind::MisroutedWrite, LINGER_AFTER_LOSS, format!("Client {id} on {place}: {detail}."))
             }
@@ -265,7 +267,7 @@ impl ClientChecks {
             && own * 2.0 > stall.duration_ms
             && own >= thresholds.slow_retry_after.as_secs_f64() * 1000.0;
         let slow_retry = is_slow.then(|| self.slow_retry(client, stall, own, now, findings));
-        if findings.active_of(FindingKind::SlowRetry) > 0 && own > 0.0 {
+        if findings.counts(FindingKind::SlowRetry).0 > 0 && own > 0.0 {
             self.to_advise.insert(client.clone());
         }
         let unrefreshed = slices

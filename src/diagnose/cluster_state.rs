@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
-
+use super::tables::{HashMap, HashSet};
 use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Terms};
 pub use crate::event::Place;
 use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Need, Origin, PartitionState, Timestamp};
@@ -52,6 +51,11 @@ pub struct Readiness {
 impl Partition {
     pub fn leader(&self) -> Option<BrokerId> {
         self.terms.leader()?.id
+    }
+
+    /// When its epoch, replicas and ISR were last reported.
+    pub fn reported(&self) -> Timestamp {
+        self.reported.1
     }
 }
 
@@ -116,6 +120,8 @@ pub struct ClusterState {
     /// When each topic was first seen with a leader.
     pub topics: HashMap<Name, Timestamp>,
     pub leader_changes: u64,
+    /// Earlier leader changes are in no count.
+    counts_from: Timestamp,
     /// How many partitions each broker led, whenever that changed. One that is away and leads none is left out.
     pub samples: VecDeque<(Timestamp, Vec<(BrokerId, i64)>)>,
     pub id: Option<Name>,
@@ -132,6 +138,10 @@ impl BrokerHistory<Timestamp> for ClusterState {
 }
 
 impl ClusterState {
+    pub fn counting_from(counts_from: Timestamp) -> Self {
+        Self { counts_from, ..Self::default() }
+    }
+
     /// The other brokers that a request to this one can wait for. The ISR may have grown unseen, so every replica counts.
     pub fn needed_by(&self, broker: Option<BrokerId>, need: Need) -> Vec<BrokerId> {
         let followers = broker.and_then(|id| self.brokers.get(&id)).map(|broker| &broker.followers);
@@ -158,6 +168,7 @@ impl ClusterState {
         let (place, leader) =
             ((change.topic.clone(), change.partition), Leader { id: Some(change.to_broker), epoch: change.epoch });
         self.identified(change.cluster_id.as_ref());
+        let counted = u64::from(time >= self.counts_from);
         let is_news = self.change(&place, |partition| {
             // A sidecar that looks late may see the same leader at an epoch that has risen since.
             let newest = partition.terms.len().checked_sub(1);
@@ -176,10 +187,10 @@ impl ClusterState {
                 }
                 partition.terms.begin(leader, time, true);
             }
-            partition.leader_changes += 1;
+            partition.leader_changes += counted;
             true
         });
-        self.leader_changes += u64::from(is_news != Some(false));
+        self.leader_changes += counted * u64::from(is_news != Some(false));
         is_news != Some(false)
     }
 

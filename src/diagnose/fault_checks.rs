@@ -100,6 +100,7 @@ impl FaultChecks {
                     findings.forget_cleared(&subject, since);
                 }
                 findings.raise(subject.clone(), now, now, wording());
+                findings.date(&subject, Timestamp(fault.span.end));
                 fault.incident.into_iter().for_each(|incident| findings.place(&subject, incident));
             } else if !kind.is_benign() {
                 findings.reword_cleared(&subject, since, wording);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{ClientName, Errors, RecordsAtRisk, StallHead, Timestamp};
+use crate::event::{ClientName, Errors, RecordsAtRisk, Stall, StallHead, Timestamp};
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Filter {
@@ -54,6 +54,10 @@ impl Filter {
             .ok_or_else(|| format!("'{text}' is not a Kafka error; try NOT_LEADER_OR_FOLLOWER or its code, 6"))
     }
 
+    pub(super) fn has_times(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
     pub(super) fn admits_client(&self, client: &ClientName) -> bool {
         self.client.as_deref().is_none_or(|wanted| wanted == &*client.client_id)
     }
@@ -74,6 +78,10 @@ impl Filter {
             && self.admits_span(head.start, end)
     }
 
+    pub(super) fn admits_ended(&self, stall: &Stall) -> bool {
+        self.admits_stall(&stall.head, stall.followed_until()) && self.until.is_none_or(|until| stall.end() <= until)
+    }
+
     pub(super) fn admits_errors(&self, errors: &Errors, time: Timestamp) -> bool {
         self.admits_client(&errors.client)
             && self.admits_topic(errors.topic.as_deref().unwrap_or_default())
@@ -85,6 +93,7 @@ impl Filter {
         self.admits_client(&at_risk.client)
             && self.admits_topic(&at_risk.topic)
             && self.admits_span(at_risk.start, time)
+            && self.until.is_none_or(|until| time <= until)
     }
 
     fn admits_error(&self, error: Option<&str>) -> bool {

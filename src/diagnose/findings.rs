@@ -34,6 +34,8 @@ pub type Wording = (String, String);
 
 pub struct Active {
     pub finding: Finding,
+    /// The last moment of what it is about. It may stay raised for a while after that.
+    seen: Timestamp,
     until: Timestamp,
     /// What it rested on came to nothing, so it is not kept once it clears.
     is_withdrawn: bool,
@@ -42,10 +44,10 @@ pub struct Active {
 #[derive(Default)]
 pub struct Findings {
     pub active: BTreeMap<Subject, Active>,
-    pub cleared: VecDeque<Finding>,
-    /// How many of each kind have ever been raised.
-    pub raised: [u64; FindingKind::ALL.len()],
-    active_count: [usize; FindingKind::ALL.len()],
+    /// Each with its `seen`.
+    cleared: VecDeque<(Finding, Timestamp)>,
+    /// How many of each kind are raised, and how many ever were.
+    counts: BTreeMap<FindingKind, (usize, u64)>,
     /// Raised since the last judgement, and not yet announced or placed in an incident.
     fresh: Vec<Subject>,
     events: Vec<Event>,
@@ -57,18 +59,17 @@ impl Findings {
         if let Some(active) = self.active.get_mut(&subject) {
             (active.finding.evidence, active.finding.next_step, active.until) =
                 (evidence, next_step, active.until.max(until));
-            active.is_withdrawn = false;
+            (active.seen, active.is_withdrawn) = (active.seen.max(now), false);
             return;
         }
-        let kind = subject.kind as usize;
-        if self.active_count[kind] >= MAX_ACTIVE_PER_KIND {
+        let (active, ever) = self.counts.entry(subject.kind).or_default();
+        if *active >= MAX_ACTIVE_PER_KIND {
             return;
         }
-        self.active_count[kind] += 1;
-        self.raised[kind] += 1;
+        (*active, *ever) = (*active + 1, *ever + 1);
         let (client, instance) = subject.client.clone().map(|client| (client.name, client.instance)).unzip();
         let finding = Finding {
-            finding_id: self.raised.iter().sum(),
+            finding_id: self.counts.values().map(|(_, ever)| ever).sum(),
             kind: subject.kind,
             state: FindingState::Raised,
             raised: now,
@@ -82,12 +83,15 @@ impl Findings {
             next_step,
         };
         self.fresh.push(subject.clone());
-        self.active.insert(subject, Active { finding, until, is_withdrawn: false });
+        self.active.insert(subject, Active { finding, seen: now, until, is_withdrawn: false });
     }
 
     /// Renews a finding as it is worded. Returns false if it is not raised.
     pub fn renew(&mut self, subject: &Subject, until: Timestamp) -> bool {
-        self.active.get_mut(subject).map(|active| active.until = active.until.max(until)).is_some()
+        self.active
+            .get_mut(subject)
+            .map(|active| (active.seen, active.until) = (until, active.until.max(until)))
+            .is_some()
     }
 
     /// Clears a finding at the next judgement, unless it was raised before `since` and so for another reason.
@@ -105,22 +109,30 @@ impl Findings {
 
     /// Gives that finding the words for what is known now.
     pub fn reword_cleared(&mut self, subject: &Subject, since: Timestamp, wording: impl FnOnce() -> Wording) {
-        if let Some(finding) = self.first_cleared(subject, since).and_then(|index| self.cleared.get_mut(index)) {
+        if let Some((finding, _)) = self.first_cleared(subject, since).and_then(|index| self.cleared.get_mut(index)) {
             (finding.evidence, finding.next_step) = wording();
         }
     }
 
     fn first_cleared(&self, subject: &Subject, since: Timestamp) -> Option<usize> {
-        let recent = self.cleared.partition_point(|finding| finding.cleared < Some(since));
-        let is_it = |finding: &Finding| {
+        let recent = self.cleared.partition_point(|(finding, _)| finding.cleared < Some(since));
+        let is_it = |(finding, _): &(Finding, Timestamp)| {
             (finding.kind, finding.broker) == (subject.kind, subject.broker) && finding.raised >= since
         };
         self.cleared.range(recent..).position(is_it).map(|index| recent + index)
     }
 
-    /// Those that are raised, gravest first, and then those that were, newest first.
-    pub fn all(&self) -> impl Iterator<Item = &Finding> + Clone {
-        self.active.values().map(|active| &active.finding).chain(self.cleared.iter().rev())
+    /// Those that are raised, gravest first, and then those that were, newest first. A blind spot lasts between
+    /// its reminders, and any other is about nothing later than its last renewal.
+    pub fn about(&self, since: Timestamp) -> impl Iterator<Item = &Finding> + Clone {
+        let active = self.active.values().map(|active| (&active.finding, active.seen));
+        let all = active.chain(self.cleared.iter().rev().map(|(finding, seen)| (finding, *seen)));
+        all.filter(move |(finding, seen)| *seen >= since || finding.kind == FindingKind::BlindSpot).map(|(it, _)| it)
+    }
+
+    /// What it is about was over by then.
+    pub fn date(&mut self, subject: &Subject, seen: Timestamp) {
+        self.active.get_mut(subject).into_iter().for_each(|active| active.seen = active.seen.min(seen));
     }
 
     pub fn place(&mut self, subject: &Subject, incident: u64) {
@@ -142,25 +154,26 @@ impl Findings {
         let lapsed: Vec<Subject> =
             self.active.iter().filter(|(_, active)| active.until < now).map(|(subject, _)| subject.clone()).collect();
         for subject in lapsed {
-            let Some(Active { finding, is_withdrawn, .. }) = self.active.remove(&subject) else { continue };
+            let Some(Active { finding, seen, is_withdrawn, .. }) = self.active.remove(&subject) else { continue };
             let finding = Finding { state: FindingState::Cleared, cleared: Some(now), ..finding };
-            self.active_count[finding.kind as usize] -= 1;
+            self.counts.entry(finding.kind).and_modify(|(active, _)| *active -= 1);
             self.announce(finding.clone(), now);
             if is_withdrawn {
                 continue;
             }
-            let kind = finding.kind as usize;
-            if self.raised[kind] - self.active_count[kind] as u64 > MAX_CLEARED_PER_KIND as u64
-                && let Some(oldest) = self.cleared.iter().position(|other| other.kind == finding.kind)
+            let (active, ever) = self.counts(finding.kind);
+            if ever - active as u64 > MAX_CLEARED_PER_KIND as u64
+                && let Some(oldest) = self.cleared.iter().position(|(other, _)| other.kind == finding.kind)
             {
                 self.cleared.remove(oldest);
             }
-            self.cleared.push_back(finding);
+            self.cleared.push_back((finding, seen));
         }
     }
 
     pub fn redate(&mut self, millis: i64) {
-        for Active { finding, until, .. } in self.active.values_mut() {
+        for Active { finding, seen, until, .. } in self.active.values_mut() {
+            seen.redate(millis);
             finding.raised.redate(millis);
             until.redate(millis);
         }
@@ -170,8 +183,8 @@ impl Findings {
         !self.active.is_empty()
     }
 
-    pub fn active_of(&self, kind: FindingKind) -> usize {
-        self.active_count[kind as usize]
+    pub fn counts(&self, kind: FindingKind) -> (usize, u64) {
+        self.counts.get(&kind).copied().unwrap_or_default()
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {
@@ -197,6 +210,6 @@ mod tests {
             findings.raise(Subject::of(kind), Timestamp(time), Timestamp(time), Wording::default());
             findings.clear_lapsed(Timestamp(time + 1));
         }
-        assert!(findings.cleared.iter().map(|finding| finding.finding_id).eq([1].into_iter().chain(52..=151)));
+        assert!(findings.cleared.iter().map(|(finding, _)| finding.finding_id).eq([1].into_iter().chain(52..=151)));
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
+use super::tables::HashMap;
 use crate::event::{
-    Blame, Body, Bound, CAPTURE_ROUTE, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Run,
+    Blame, Body, Bound, Cause, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Role, Run,
     SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,
 };
 
@@ -20,6 +19,7 @@ pub struct Recorded {
     pub origin: Origin,
     pub stall: Stall,
     pub incident: Option<u64>,
+    pub pause_id: u64,
     pub arrived: Timestamp,
     /// Its charges, once they are final.
     pub slices: Slices,
@@ -28,14 +28,21 @@ pub struct Recorded {
 pub struct Open {
     pub opened: StallOpened,
     pub incident: Option<u64>,
+    pub pause_id: u64,
 }
 
 #[derive(Default)]
 pub struct RunRecord {
-    pub routes: Vec<String>,
-    pub writes_exchanges: bool,
+    pub run: Run,
+    pub first_heard: Timestamp,
     pub last_heard: Timestamp,
     pub open: HashMap<u64, Open>,
+    /// The id of each pause that is open, and how many open stalls it has.
+    pauses: HashMap<(ClientName, Role), (u64, usize)>,
+    /// What it had open when it seemed to have been killed.
+    pub set_aside: Vec<Open>,
+    /// When another run began under its name and on its listeners.
+    succeeded_at: Option<Timestamp>,
     past_recap: bool,
     before_silence: Timestamp,
     /// Since when each client has had a stall that was written as open.
@@ -58,6 +65,7 @@ pub struct History {
     open_count: usize,
     /// A report of many partitions' errors counts toward the limit once for each.
     error_rows: usize,
+    newest_pause: u64,
     limit: usize,
 }
 
@@ -74,6 +82,7 @@ impl History {
             open_in: HashMap::default(),
             open_count: 0,
             error_rows: 0,
+            newest_pause: 0,
             limit,
         }
     }
@@ -82,6 +91,7 @@ impl History {
     pub fn knows(&self, origin: &Origin, recap: &Body) -> bool {
         self.runs.get(origin).is_some_and(|run| match recap {
             Body::StallOpened(opened) => run.open.contains_key(&opened.head.stall_id),
+            Body::Finding(_) => false,
             _ => run.past_recap,
         })
     }
@@ -94,39 +104,66 @@ impl History {
                 run.before_silence = run.last_heard;
             }
             (run.last_heard, run.past_recap) = (run.last_heard.max(time), run.past_recap || !recap);
-            return run.before_silence;
+            let (before_silence, set_aside) = (run.before_silence, std::mem::take(&mut run.set_aside));
+            set_aside.into_iter().for_each(|open| self.insert(origin, open));
+            return before_silence;
         }
         if self.runs.len() >= MAX_RUNS {
-            self.runs.retain(|_, run| !run.open.is_empty());
+            self.runs.retain(|_, run| !run.open.is_empty() || !run.set_aside.is_empty());
         }
-        self.runs.insert(origin.clone(), RunRecord { last_heard: time, past_recap: !recap, ..RunRecord::default() });
+        self.runs.insert(
+            origin.clone(),
+            RunRecord { first_heard: time, last_heard: time, past_recap: !recap, ..RunRecord::default() },
+        );
         Timestamp::default()
     }
 
-    /// A run that takes over another's listeners shows that one to be dead. Returns those.
-    pub fn run_started(&mut self, origin: &Origin, run: Run) -> Vec<Origin> {
-        let is_replaced = |(other, record): &(&Origin, &RunRecord)| {
-            other.instance == origin.instance
-                && *other != origin
-                && !record.open.is_empty()
-                && record.routes.first().is_none_or(|route| run.routes.contains(route))
-        };
-        let replaced = self.runs.iter().filter(is_replaced).map(|(other, _)| other.clone()).collect();
-        let record = self.runs.entry(origin.clone()).or_default();
-        (record.routes, record.writes_exchanges) = (run.routes, run.exchanges);
-        replaced
+    /// Returns the runs that had its name and its listeners, and when each was last heard of. It has taken over
+    /// from them, unless it is only another pod that was given the same name.
+    pub fn run_started(&mut self, origin: &Origin, run: Run, time: Timestamp) -> Vec<(Origin, Timestamp)> {
+        let mut earlier = Vec::new();
+        for (other, record) in self.runs.iter_mut().filter(|(other, _)| other.instance == origin.instance) {
+            if other != origin && record.run.routes.first().is_none_or(|route| run.routes.contains(route)) {
+                record.succeeded_at = Some(time);
+                earlier.push((other.clone(), record.last_heard));
+            }
+        }
+        self.runs.entry(origin.clone()).or_default().run = run;
+        earlier
     }
 
-    /// Returns the stalls that the run never saw end, timed to its last event. Those that were only
-    /// suspected are upper bounds.
-    pub fn run_stopped(&mut self, origin: &Origin) -> Vec<Stall> {
-        let Some(run) = self.runs.get(origin) else { return Vec::new() };
-        let (last_heard, mut ids) = (run.last_heard, run.open.keys().copied().collect::<Vec<_>>());
-        ids.sort_unstable();
-        ids.into_iter()
-            .filter_map(|id| self.ended(origin, id))
-            .map(|open| unfinished(&open.opened, last_heard))
-            .collect()
+    /// Whether it has only now been heard of after a run that seemed to have taken over from it.
+    pub fn outlives_successor(&mut self, origin: &Origin, time: Timestamp) -> bool {
+        let succeeded_at = self.runs.get_mut(origin).map(|run| &mut run.succeeded_at);
+        succeeded_at.is_some_and(|at| at.take_if(|at| time.since(*at) > SILENCE).is_some())
+    }
+
+    /// Its stalls are no longer open, until it is heard of again.
+    pub fn set_aside(&mut self, origin: &Origin) {
+        let ids = Vec::from_iter(self.runs.get(origin).into_iter().flat_map(|run| run.open.keys().copied()));
+        let open = Vec::from_iter(ids.into_iter().filter_map(|id| self.ended(origin, id)));
+        self.runs.entry(origin.clone()).and_modify(|run| run.set_aside.extend(open));
+    }
+
+    /// Those that are `chosen`, and have said nothing in that time before the latest word of any.
+    pub fn silent_runs(&self, silence: Duration, chosen: impl Fn(&RunRecord) -> bool) -> Vec<Origin> {
+        let latest = self.runs.values().map(|run| run.last_heard).max().unwrap_or_default();
+        let silent = self.runs.iter().filter(|(_, run)| chosen(run) && latest.since(run.last_heard) >= silence);
+        silent.map(|(origin, _)| origin.clone()).collect()
+    }
+
+    /// They rise with the time, so that one does not come to mean another pause after a restart.
+    pub fn new_pause_id(&mut self, now: Timestamp) -> u64 {
+        self.newest_pause = (self.newest_pause + 1).max(now.0.try_into().unwrap_or(0));
+        self.newest_pause
+    }
+
+    /// Returns the stalls that the run never saw end, oldest first.
+    pub fn run_stopped(&mut self, origin: &Origin) -> Vec<Open> {
+        self.set_aside(origin);
+        let mut open = self.runs.get_mut(origin).map(|run| std::mem::take(&mut run.set_aside)).unwrap_or_default();
+        open.sort_unstable_by_key(|open| open.opened.head.stall_id);
+        open
     }
 
     /// Each client that had a stall open when the run ended, and for how long.
@@ -135,18 +172,33 @@ impl History {
         run.left_open.drain().map(|(client, since)| (client, run.last_heard.since(since).as_millis() as f64)).collect()
     }
 
-    pub fn opened(&mut self, origin: &Origin, opened: StallOpened, incident: Option<u64>) {
+    pub fn opened(&mut self, origin: &Origin, opened: StallOpened, incident: Option<u64>, now: Timestamp) {
+        let whose = (opened.head.client.clone(), opened.head.role);
+        let lasting = self.runs.get(origin).and_then(|run| run.pauses.get(&whose)).map(|(id, _)| *id);
+        let pause_id = lasting.unwrap_or_else(|| self.new_pause_id(now));
         self.ended(origin, opened.head.stall_id);
+        self.insert(origin, Open { opened, incident, pause_id });
+    }
+
+    fn insert(&mut self, origin: &Origin, open: Open) {
         if let Some(run) = self.runs.get_mut(origin).filter(|_| self.open_count < MAX_OPEN) {
-            run.open.insert(opened.head.stall_id, Open { opened, incident });
+            let head = &open.opened.head;
+            run.pauses.entry((head.client.clone(), head.role)).or_insert((open.pause_id, 0)).1 += 1;
+            open.incident.into_iter().for_each(|incident| *self.open_in.entry(incident).or_default() += 1);
+            run.open.insert(head.stall_id, open);
             self.open_count += 1;
-            incident.into_iter().for_each(|incident| *self.open_in.entry(incident).or_default() += 1);
         }
     }
 
     pub fn ended(&mut self, origin: &Origin, stall_id: u64) -> Option<Open> {
-        let open = self.runs.get_mut(origin).filter(|_| self.open_count > 0)?.open.remove(&stall_id)?;
+        let run = self.runs.get_mut(origin).filter(|_| self.open_count > 0)?;
+        let open = run.open.remove(&stall_id)?;
         self.open_count -= 1;
+        let whose = (open.opened.head.client.clone(), open.opened.head.role);
+        match run.pauses.get_mut(&whose) {
+            Some((_, stalls @ 2..)) => *stalls -= 1,
+            _ => _ = run.pauses.remove(&whose),
+        }
         if let Some(std::collections::hash_map::Entry::Occupied(mut count)) =
             open.incident.map(|incident| self.open_in.entry(incident))
         {
@@ -186,11 +238,11 @@ impl History {
     }
 
     pub fn writes_exchanges(&self, origin: &Origin) -> bool {
-        self.runs.get(origin).is_some_and(|run| run.writes_exchanges)
+        self.runs.get(origin).is_some_and(|record| record.run.exchanges)
     }
 
     pub fn is_capture(&self, origin: &Origin) -> bool {
-        self.runs.get(origin).is_some_and(|run| run.routes.iter().any(|route| route.starts_with(CAPTURE_ROUTE)))
+        self.runs.get(origin).is_some_and(|record| record.run.is_capture())
     }
 
     /// Where a run's sign against a client is in doubt, that client's stalls tell the rest once they end.
@@ -213,16 +265,6 @@ impl History {
         self.stalls.range(self.stalls.len().saturating_sub(self.uncharged)..)
     }
 
-    /// When the run before this one on the same sidecar was last heard of.
-    pub fn predecessor(&self, origin: &Origin, run: &Run) -> Option<Timestamp> {
-        let earlier = self.runs.iter().filter(|(other, record)| {
-            other.instance == origin.instance
-                && *other != origin
-                && record.routes.first().is_some_and(|route| run.routes.contains(route))
-        });
-        earlier.map(|(_, record)| record.last_heard).max()
-    }
-
     pub fn open_in(&self, incident: u64) -> usize {
         self.open_in.get(&incident).copied().unwrap_or(0)
     }
@@ -231,7 +273,7 @@ impl History {
         self.runs.iter().flat_map(|(origin, run)| run.open.values().map(move |open| (origin, open)))
     }
 
-    pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: Option<u64>, arrived: Timestamp) {
+    pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: Option<u64>, pause_id: u64, arrived: Timestamp) {
         if stall.outcome == Outcome::Open
             && !stall.spans_rebalance()
             && let Some(run) = self.runs.get_mut(origin).filter(|run| run.left_open.len() < MAX_OPEN)
@@ -246,7 +288,14 @@ impl History {
             self.waits.drain(..(self.waits.len() + 1).saturating_sub(MAX_WAITS));
             self.waits.push_back((origin.instance.clone(), stall.clone()));
         }
-        self.stalls.push_back(Recorded { origin: origin.clone(), stall, incident, arrived, slices: Slices::default() });
+        self.stalls.push_back(Recorded {
+            origin: origin.clone(),
+            stall,
+            incident,
+            pause_id,
+            arrived,
+            slices: Slices::default(),
+        });
         self.uncharged += 1;
     }
 
@@ -283,6 +332,7 @@ pub fn unfinished(opened: &StallOpened, until: Timestamp) -> Stall {
         records_unacknowledged: None,
         unresolved_ms: None,
         duration_ms,
+        longest_wait_ms: (opened.head.cause == Cause::Backlog).then_some(0.0),
         baseline_ms: None,
         overhead_ms: None,
         phases_ms: Phases::default(),

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
-
 use super::ClientKey;
 use super::cluster_state::Place;
+use super::tables::{HashMap, HashSet};
 use super::tally::ClientFigures;
 use crate::event::{Cause, Name, Outcome, Stall, Timestamp};
 use crate::wire::BrokerId;

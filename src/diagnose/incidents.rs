@@ -4,8 +4,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
 use super::ClientKey;
 use super::cluster_state::{ClusterState, News};
 use super::evidence::Span;
@@ -13,6 +11,7 @@ use super::faults::{Fault, FaultKind};
 use super::findings::{Findings, Subject};
 use super::history::History;
 use super::incident::Incident;
+use super::tables::HashMap;
 use super::words::next_steps::next_step;
 use super::words::story::clock;
 use crate::event::{Errors, FindingKind, LeaderChange, Name, OpenState, Origin, Stall, StallOpened, Timestamp};

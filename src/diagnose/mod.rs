@@ -2,6 +2,7 @@
 //!
 //! Its clock is the events' own. [`Diagnosis::advance`] moves it when there are none.
 
+mod adopted;
 mod advice;
 mod charges;
 mod client_checks;
@@ -27,6 +28,7 @@ mod rate;
 mod recap;
 mod sightings;
 mod streaks;
+mod tables;
 mod tally;
 mod thresholds;
 pub mod view;
@@ -51,6 +53,7 @@ pub use thresholds::Thresholds;
 pub use words::phrases::moment;
 pub use words::story::stalls_and_waits;
 
+use self::adopted::Adopted;
 use self::client_checks::ClientChecks;
 use self::cluster_checks::ClusterChecks;
 use self::cluster_state::ClusterState;
@@ -58,13 +61,15 @@ use self::evidence::Evidence;
 use self::fault_checks::FaultChecks;
 use self::faults::{Faults, Scene};
 use self::findings::{Findings, Subject};
-use self::history::{History, Recorded};
+use self::history::{History, Open, Recorded, unfinished};
 use self::incidents::Incidents;
+use self::tables::HashMap;
+use self::tally::ACTIVE_FOR_MS;
 use self::witnessed::Witnessed;
 use self::words::next_steps;
 use crate::event::{
-    Blame, BlindReason, Body, BrokerChange, Errors, Event, FindingKind, LeaderChange, Name, Origin, PartitionState,
-    Slices, Stall, StallOpened, Timestamp,
+    Blame, BlindReason, Body, BrokerChange, ClientName, Errors, Event, FindingKind, FindingState, LeaderChange, Name,
+    Origin, PartitionState, Run, Slices, Stall, StallOpened, Timestamp,
 };
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
@@ -75,7 +80,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const CHARGE_AFTER: Duration = Duration::from_secs(6);
 /// A client that waits for a leader asks about it at least this often.
 const ASKS_WITHIN: Duration = Duration::from_secs(35);
+/// A sidecar whose client is waiting says so, or that the client is at work, more often than this.
 const PRESUMED_DEAD: Duration = Duration::from_secs(30);
+/// No client waits for longer without a request.
+const SURELY_DEAD: Duration = cluster_state::IDLE_REFRESH;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
@@ -89,9 +97,12 @@ pub struct Diagnosis {
     pub fleet: Option<view::FleetView>,
     progress: Progress,
     pub gaps: Gaps,
-    /// Only what passes it is counted and kept. Verdicts still draw on everything.
+    /// Only what passes it is counted and kept. Verdicts draw on everything before its end, and on nothing after.
     scope: Filter,
     first: Option<Timestamp>,
+    last: Timestamp,
+    /// When each run was first heard of after the scope's end.
+    heard_later: HashMap<Origin, Timestamp>,
     now: Timestamp,
     next_judgement: Timestamp,
     cluster: ClusterState,
@@ -102,6 +113,7 @@ pub struct Diagnosis {
     fault_checks: FaultChecks,
     paused_times: PausedTimes,
     findings: Findings,
+    adopted: Adopted,
     cluster_checks: ClusterChecks,
     client_checks: ClientChecks,
     witnessed: Witnessed,
@@ -116,11 +128,13 @@ impl Diagnosis {
             fleet: None,
             progress: Progress::Live,
             gaps: Gaps::default(),
-            scope,
             first: None,
+            last: Timestamp::default(),
+            heard_later: HashMap::default(),
             now: Timestamp::default(),
             next_judgement: Timestamp::default(),
-            cluster: ClusterState::default(),
+            cluster: ClusterState::counting_from(scope.since.unwrap_or_default()),
+            scope,
             history: History::new(thresholds.history),
             incidents: Incidents::new(thresholds.incident_gap),
             evidence: Evidence::default(),
@@ -128,6 +142,7 @@ impl Diagnosis {
             fault_checks: FaultChecks::default(),
             paused_times: PausedTimes::default(),
             findings: Findings::default(),
+            adopted: Adopted::default(),
             cluster_checks: ClusterChecks::default(),
             client_checks: ClientChecks::default(),
             witnessed: Witnessed::default(),
@@ -141,30 +156,32 @@ impl Diagnosis {
             Body::Recap(body) => (event.time, &**body),
             body => (event.time, body),
         };
+        (self.first, self.last) = (Some(self.first.map_or(time, |first| first.min(time))), self.last.max(time));
+        if let Some(until) = self.scope.until.filter(|until| time > *until) {
+            return self.pass_over(origin, event, until);
+        }
         if let Body::ClockStep(step) = body {
             self.clock_stepped(origin, step.by_ms);
         }
-        self.first = Some(self.first.map_or(time, |first| first.min(time)));
         self.advance(time);
         let moves_leaders = matches!(body, Body::LeaderChange(_) | Body::Partitions(_) | Body::TopicsForgotten(_));
-        let unbroken_since = self.history.heard_from(origin, time, matches!(event.body, Body::Recap(_)));
+        let is_recap = matches!(event.body, Body::Recap(_));
+        let unbroken_since = self.history.heard_from(origin, time, is_recap);
+        if !matches!(body, Body::RunStopped(_)) && self.history.outlives_successor(origin, time) {
+            self.evidence.proxy_went_on(&origin.instance);
+        }
         match body {
-            Body::RunStarted(run) => {
-                let stopped = self.history.predecessor(origin, run).filter(|_| !run.is_capture());
-                if stopped.is_some_and(|stopped| time.since(stopped) < PRESUMED_DEAD) {
-                    self.evidence.proxy_restarted(&origin.instance, time);
-                }
-                self.history.run_started(origin, run.clone()).iter().for_each(|replaced| self.run_ended(replaced))
-            }
+            Body::RunStarted(run) => self.run_started(origin, run, time),
             Body::RunStopped(_) => self.run_ended(origin),
-            Body::Stall(stall) => self.stall(origin, Stall::clone(stall)),
+            Body::Stall(stall) => {
+                let announced = self.history.ended(origin, stall.head.stall_id);
+                self.stall(origin, Stall::clone(stall), announced, self.now)
+            }
             Body::StallOpened(opened) => {
-                if self.scope.admits_client(&opened.head.client) {
-                    self.tally.client(ClientKey::new(&origin.instance, &opened.head.client));
-                }
-                self.evidence.denials(&opened.head, &opened.steps);
+                self.client_seen(origin, &opened.head.client, time);
+                self.evidence.stall(&opened.head, &opened.steps);
                 let incident = self.incidents.stall_opened(origin, opened, time);
-                self.history.opened(origin, StallOpened::clone(opened), incident);
+                self.history.opened(origin, StallOpened::clone(opened), incident, time);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
             Body::StillOpen(roll) => self.history.keep_open(origin, roll),
@@ -180,20 +197,15 @@ impl Diagnosis {
             }
             Body::Sighting(sighting) => self.sighting(origin, sighting, time),
             Body::Client(seen) => {
-                let client = ClientKey::new(&origin.instance, &seen.client);
-                if self.scope.admits_client(&seen.client) {
-                    self.tally.client(client.clone());
-                }
-                self.client_checks.introduce(client, seen.clone());
+                self.client_seen(origin, &seen.client, time);
+                self.client_checks.introduce(ClientKey::new(&origin.instance, &seen.client), seen.clone());
             }
             Body::Activity(activity) => {
                 self.evidence.activity(activity, time);
                 if !self.history.writes_exchanges(origin) {
                     self.evidence.stored_activity(activity, time);
                 }
-                if self.scope.admits_client(&activity.client) {
-                    self.tally.client(ClientKey::new(&origin.instance, &activity.client));
-                }
+                self.client_seen(origin, &activity.client, time);
                 self.client_checks.activity(origin, activity, time, &self.thresholds, &mut self.findings)
             }
             Body::Errors(errors) => self.errors(origin, errors, time),
@@ -214,12 +226,50 @@ impl Diagnosis {
                 }
                 cluster_checks::sign(sign, time, &mut self.findings);
             }
+            Body::Finding(finding) if finding.state == FindingState::Cleared => self.adopted.cleared(origin, finding),
+            Body::Finding(finding) if is_recap && self.fleet.is_some() => self.adopted.adopt(origin, finding),
             // Findings are worked out afresh.
             Body::Finding(_) | Body::ClockStep(_) | Body::Recap(_) => {}
         }
         if moves_leaders {
             self.cluster.sample_leaders(time);
         }
+    }
+
+    /// It is from after the scope's end. A run's first words then may be that earlier events were lost.
+    fn pass_over(&mut self, origin: &Origin, event: &Event, until: Timestamp) {
+        self.advance(until);
+        if !self.history.runs.contains_key(origin) {
+            return;
+        }
+        let resumed = *self.heard_later.entry(origin.clone()).or_insert(event.time);
+        match &event.body {
+            Body::Sign(sign) if event.time.since(resumed) <= JUDGE_EVERY => self.gaps.note(sign),
+            _ => {}
+        }
+    }
+
+    fn client_seen(&mut self, origin: &Origin, client: &ClientName, time: Timestamp) {
+        if self.scope.admits_client(client) && self.scope.admits_span(time, Timestamp(time.0 + ACTIVE_FOR_MS)) {
+            self.tally.client(ClientKey::new(&origin.instance, client)).note_active(time);
+        }
+    }
+
+    fn run_started(&mut self, origin: &Origin, run: &Run, time: Timestamp) {
+        let earlier = self.history.run_started(origin, run.clone(), time);
+        if !run.is_capture() && earlier.iter().any(|(_, last_heard)| time.since(*last_heard) < PRESUMED_DEAD) {
+            self.evidence.proxy_restarted(&origin.instance, time);
+        }
+        // A fleet knows which of its sidecars are running.
+        earlier.iter().filter(|_| self.fleet.is_none()).for_each(|(other, _)| self.history.set_aside(other));
+    }
+
+    /// A sidecar that is killed writes no end, and only the others' logs show that time goes on.
+    fn end_killed_runs(&mut self, sure_after: Duration) {
+        for origin in self.history.silent_runs(PRESUMED_DEAD, |run| !run.open.is_empty()) {
+            self.history.set_aside(&origin);
+        }
+        self.history.silent_runs(sure_after, |run| !run.set_aside.is_empty()).iter().for_each(|it| self.run_ended(it));
     }
 
     /// A stall's charges by party, as far as its fault is known now.
@@ -249,15 +299,7 @@ impl Diagnosis {
 
     /// Judges once more, without waiting for a benign verdict to prove itself: no more is coming.
     pub fn conclude(&mut self) {
-        // A sidecar whose log ends long before the others' was killed, and its stalls end with it.
-        let silent = self
-            .history
-            .runs
-            .iter()
-            .filter(|(_, run)| !run.open.is_empty() && self.now.since(run.last_heard) > PRESUMED_DEAD);
-        for origin in silent.map(|(origin, _)| origin.clone()).collect::<Vec<_>>() {
-            self.run_ended(&origin);
-        }
+        self.end_killed_runs(Duration::ZERO);
         self.judge(true);
         self.progress = Progress::Concluded;
     }
@@ -266,12 +308,19 @@ impl Diagnosis {
         self.now
     }
 
-    /// Stops waiting for a run's open stalls to end. Feeding the returned events opens them again.
-    pub fn set_aside(&mut self, origin: &Origin) -> Vec<Event> {
-        let Some(run) = self.history.runs.get(origin) else { return Vec::new() };
-        let (time, ids) = (run.last_heard, Vec::from_iter(run.open.keys().copied()));
-        let open = ids.into_iter().filter_map(|id| self.history.ended(origin, id));
-        open.map(|open| Event { time, body: Body::StallOpened(Box::new(open.opened)) }).collect()
+    /// Stops waiting for a run's open stalls to end, until it is `resumed` or heard of.
+    pub fn set_aside(&mut self, origin: &Origin) {
+        self.history.set_aside(origin);
+    }
+
+    pub fn resume(&mut self, origin: &Origin) {
+        self.history.heard_from(origin, Timestamp::default(), true);
+    }
+
+    /// The ends of a run's open stalls may have been lost.
+    pub fn discard_open(&mut self, origin: &Origin) {
+        self.history.run_stopped(origin);
+        self.adopted.run_ended(origin);
     }
 
     /// Some sidecar's events are not arriving. It stays raised for `lasting`.
@@ -313,7 +362,11 @@ impl Diagnosis {
 
     /// What it left open is timed to its last event.
     fn run_ended(&mut self, origin: &Origin) {
-        self.history.run_stopped(origin).into_iter().for_each(|stall| self.stall(origin, stall));
+        let last_heard = self.history.runs.get(origin).map_or(self.now, |run| run.last_heard);
+        for open in self.history.run_stopped(origin) {
+            self.stall(origin, unfinished(&open.opened, last_heard), Some(open), last_heard);
+        }
+        self.adopted.run_ended(origin);
         for (client, millis) in self.history.take_unresolved(origin) {
             self.tally.client(ClientKey::new(&origin.instance, &client)).note_unresolved(millis);
         }
@@ -348,24 +401,28 @@ impl Diagnosis {
         }
     }
 
-    fn stall(&mut self, origin: &Origin, stall: Stall) {
+    fn stall(&mut self, origin: &Origin, stall: Stall, announced: Option<Open>, now: Timestamp) {
         self.first = self.first.map(|first| first.min(stall.head.start));
-        let announced_in = self.history.ended(origin, stall.head.stall_id).and_then(|open| open.incident);
-        let incident = (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in));
-        self.evidence.denials(&stall.head, &stall.steps);
+        let client = ClientKey::new(&origin.instance, &stall.head.client);
+        let (announced_in, shown_as) = announced.map(|open| (open.incident, open.pause_id)).unzip();
+        let pause_id = shown_as.filter(|id| !self.tally.pauses.is_taken(client, *id, &stall));
+        let pause_id = pause_id.unwrap_or_else(|| self.history.new_pause_id(now));
+        let incident =
+            (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in.flatten()));
+        self.evidence.stall(&stall.head, &stall.steps);
         if !self.history.writes_exchanges(origin) {
             self.evidence.stored_stall(&origin.instance, &stall, &self.cluster);
         }
         if let Some(incident) = incident {
             self.client_checks.stall(origin, &stall);
-            wait_checks::ended(origin, &stall, incident, self.now, &mut self.findings);
+            wait_checks::ended(origin, &stall, incident, now, &mut self.findings);
         }
         if self.scope.admits_stall(&stall.head, stall.followed_until()) {
-            self.tally.add_stall(&origin.instance, &stall);
+            self.tally.add_stall(&origin.instance, pause_id, &stall);
             if self.history.is_full() {
                 self.charge_oldest();
             }
-            self.history.stall(origin, stall, incident, self.now);
+            self.history.stall(origin, stall, incident, pause_id, self.now);
         }
     }
 
@@ -398,6 +455,9 @@ impl Diagnosis {
     /// Returns whether time alone could still change anything.
     fn judge(&mut self, last: bool) -> bool {
         let now = self.now;
+        if self.fleet.is_none() {
+            self.end_killed_runs(SURELY_DEAD);
+        }
         self.witnessed.gone_since(now).into_iter().for_each(|heard| self.evidence.witness_went(heard));
         self.cluster.forget_old_reports(now);
         match self.cluster.seen_leaderless(now, ASKS_WITHIN).map(|(_, term)| (term.last_seen, term.first_seen)).max() {
@@ -425,6 +485,7 @@ impl Diagnosis {
         self.faults.retire(&mut self.evidence, now.0);
         self.advise_slow_retries();
         wait_checks::judge(now, &self.history, &mut self.findings);
+        self.adopted.judge(now, &mut self.findings);
         self.incidents.judge(now, &self.cluster, &self.history, &mut self.findings);
         self.findings.clear_lapsed(now);
         watching || self.incidents.any_open() || self.findings.any_active()

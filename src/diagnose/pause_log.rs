@@ -1,15 +1,41 @@
 //! Every client's pauses, up to a limit.
 
-use foldhash::HashMap;
-
 use super::ClientKey;
-use crate::event::{Blame, Pause, Pauses, Role, Slice, Stall};
+use super::tables::HashMap;
+use crate::event::{Blame, Party, Pause, Pauses, Role, Slice, Stall};
 
 /// Twice as many are kept as stalls in the history, within these bounds.
 const FEWEST_KEPT: usize = 2000;
 const MOST_KEPT: usize = 20_000;
 /// One in this many is kept for its length, however old.
 const LONGEST_KEPT: usize = 20;
+
+/// The sums of a client's pauses that are no longer kept.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Forgotten {
+    pub pauses: usize,
+    pub longest_ms: f64,
+    /// Indexed by party.
+    pub nanos: [i64; Party::ALL.len()],
+}
+
+impl Forgotten {
+    pub fn add(&mut self, pause: &Pause) {
+        let nanos = Party::shares(&pause.span, &pause.slices);
+        self.absorb(Self { pauses: 1, longest_ms: pause.millis(), nanos });
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        (self.pauses, self.longest_ms) = (self.pauses + other.pauses, self.longest_ms.max(other.longest_ms));
+        self.nanos.iter_mut().zip(other.nanos).for_each(|(sum, nanos)| *sum = sum.saturating_add(nanos));
+    }
+
+    pub fn blame(&self) -> Blame {
+        let mut blame = Blame::default();
+        Party::ALL.iter().zip(self.nanos).for_each(|(party, nanos)| blame.add(*party, nanos));
+        blame
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct PauseLog {
@@ -32,10 +58,10 @@ impl PauseLog {
         Self { by_client: HashMap::default(), kept: 0, forgotten: 0, limit }
     }
 
-    pub fn add(&mut self, client: &ClientKey, stall: &Stall, forget: impl FnMut(&ClientKey, &Pause)) {
+    pub fn add(&mut self, client: &ClientKey, id: u64, stall: &Stall, forget: impl FnMut(&ClientKey, &Pause)) {
         let pauses = self.by_client.entry((client.clone(), stall.head.role)).or_default();
         self.kept -= pauses.0.len();
-        pauses.add(Pause::of(stall.nanos(), stall));
+        pauses.add(Pause::of(id, stall.nanos(), stall));
         self.kept += pauses.0.len();
         if self.kept > self.limit {
             self.forget_older_half(forget);
@@ -46,22 +72,28 @@ impl PauseLog {
         self.by_client.entry((client, role)).and_modify(|pauses| pauses.charge(slices));
     }
 
+    /// Whether the id has gone to a pause that the stall turned out to be no part of.
+    pub fn is_taken(&self, client: ClientKey, id: u64, stall: &Stall) -> bool {
+        let (span, pauses) = (stall.nanos(), self.by_client.get(&(client, stall.head.role)));
+        let mut since = pauses.into_iter().flat_map(|pauses| pauses.0.iter().rev().take_while(|pause| pause.id >= id));
+        since.any(|pause| pause.id == id && (pause.span.end < span.start || span.end < pause.span.start))
+    }
+
     pub fn total(&self) -> usize {
         self.kept + self.forgotten
     }
 
-    /// Returns the time of its pauses.
-    pub fn forget_client(&mut self, client: ClientKey) -> Blame {
-        let mut blame = Blame::default();
+    pub fn forget_client(&mut self, client: ClientKey) -> Forgotten {
+        let mut sums = Forgotten::default();
         for pause in Role::ALL
             .iter()
             .filter_map(|role| self.by_client.remove(&(client.clone(), *role)))
             .flat_map(|pauses| pauses.0)
         {
-            blame.add_span(&pause.span, &pause.slices);
+            sums.add(&pause);
             (self.kept, self.forgotten) = (self.kept - 1, self.forgotten + 1);
         }
-        blame
+        sums
     }
 
     fn forget_older_half(&mut self, mut forget: impl FnMut(&ClientKey, &Pause)) {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
+use super::tables::HashMap;
 use super::{CHARGE_AFTER, ClientKey, Diagnosis, FaultKind};
 use crate::event::{ClientName, Reason, Role};
 use crate::wire::BrokerId;

@@ -11,7 +11,7 @@ const PARTITIONS_PER_EVENT: usize = 200;
 impl Diagnosis {
     pub fn recap(&self, origin: &Origin) -> Vec<Body> {
         let Some(run) = self.history.runs.get(origin) else { return Vec::new() };
-        let mut bodies = vec![Body::RunStarted(Run::of_this_release(run.routes.clone()))];
+        let mut bodies = vec![Body::RunStarted(Run::of_this_release(run.run.routes.clone()))];
         for (id, broker) in &self.cluster.brokers {
             let states = [
                 (true, BrokerState::Listed),
@@ -48,6 +48,7 @@ impl Diagnosis {
             )
         }));
         bodies.extend(run.open.values().map(|open| Body::StallOpened(Box::new(open.opened.clone()))));
+        bodies.extend(self.findings.active.values().map(|active| Body::Finding(Box::new(active.finding.clone()))));
         bodies
     }
 }

@@ -1,16 +1,11 @@
 //! Adds what a witness saw to the cluster's history.
 
-use std::time::Duration;
-
 use super::Diagnosis;
 use super::cluster_state::Readiness;
+use super::witnessed::before;
 use crate::event::{
     BrokerChange, BrokerState, LeaderChange, Listing, Name, Origin, PartitionState, Sighting, Timestamp,
 };
-
-pub fn before(time: Timestamp, millis: u32) -> Timestamp {
-    time - Duration::from_millis(millis.into())
-}
 
 impl Diagnosis {
     pub(super) fn sighting(&mut self, origin: &Origin, sighting: &Sighting, time: Timestamp) {

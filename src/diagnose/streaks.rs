@@ -3,8 +3,7 @@
 use std::hash::Hash;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
+use super::tables::HashMap;
 use crate::event::Timestamp;
 
 const MAX_STREAKS: usize = 20_000;

@@ -2,19 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Risks;
 use super::distribution::Distribution;
-use super::pause_log::PauseLog;
-use crate::event::{Blame, ClientName, Errors, Name, OTHER, RecordsAtRisk, Stall};
+use super::evidence::Span;
+use super::pause_log::{Forgotten, PauseLog};
+use super::tables::HashMap;
+use crate::event::{ClientName, Errors, Name, OTHER, RecordsAtRisk, Stall, Timestamp};
 
 const MAX_CLIENTS: usize = 10_000;
 const MAX_ROWS: usize = 50_000;
 /// A full table folds one part in this many.
 const FOLDED_AT_ONCE: usize = 10;
 const MAX_ERROR_NAMES: usize = 64;
+/// A sidecar says this often that a client is at work.
+pub const ACTIVE_FOR_MS: i64 = 10_000;
+/// Past this many, the oldest two are joined.
+const MAX_ACTIVE_SPANS: usize = 16;
 
 /// A client as one sidecar sees it. Every pod's client is at 127.0.0.1, so only the instance
 /// keeps them apart when logs are merged.
@@ -86,8 +91,9 @@ impl Figures {
 #[derive(Debug, Default, Clone)]
 pub struct ClientFigures {
     pub figures: Figures,
-    /// Of its pauses that are no longer kept.
-    pub forgotten_ms: Blame,
+    pub forgotten: Forgotten,
+    /// When it was sending requests.
+    active: Vec<Span>,
     pub risks: Risks,
     /// The longest stall that is only an upper bound, and so is in no pause.
     pub longest_gap_ms: Option<f64>,
@@ -98,6 +104,21 @@ pub struct ClientFigures {
 }
 
 impl ClientFigures {
+    pub fn note_active(&mut self, time: Timestamp) {
+        let span = Span::at(time).widened(0, ACTIVE_FOR_MS);
+        match self.active.last_mut().filter(|last| span.start <= last.end + ACTIVE_FOR_MS) {
+            Some(last) => *last = last.joined(span),
+            None => self.active.push(span),
+        }
+        if self.active.len() > MAX_ACTIVE_SPANS {
+            self.active[0].end = self.active.remove(1).end;
+        }
+    }
+
+    pub fn was_active(&self, during: Span) -> bool {
+        self.active.iter().any(|span| span.overlaps(during))
+    }
+
     pub fn has_dropped_records(&self) -> bool {
         self.figures.records_unacknowledged > 0 || self.risks.any_expired()
     }
@@ -164,21 +185,19 @@ impl Tally {
             other.figures.absorb(client.figures);
             client.longest_unresolved_ms.into_iter().for_each(|millis| other.note_unresolved(millis));
             other.risks.absorb(client.risks);
-            other.forgotten_ms = other.forgotten_ms.plus(client.forgotten_ms).plus(self.pauses.forget_client(key));
+            other.forgotten.absorb(client.forgotten);
+            other.forgotten.absorb(self.pauses.forget_client(key));
             other.longest_gap_ms = other.longest_gap_ms.into_iter().chain(client.longest_gap_ms).reduce(f64::max);
         }
     }
 
-    pub fn add_stall(&mut self, instance: &Name, stall: &Stall) {
+    pub fn add_stall(&mut self, instance: &Name, pause_id: u64, stall: &Stall) {
         let key = ClientKey::new(instance, &stall.head.client);
         self.total.add_stall(stall);
         self.client(key.clone()).add_stall(stall);
         if stall.is_billed() {
-            self.pauses.add(&key, stall, |client, pause| {
-                self.clients
-                    .get_mut(client)
-                    .into_iter()
-                    .for_each(|it| it.forgotten_ms.add_span(&pause.span, &pause.slices));
+            self.pauses.add(&key, pause_id, stall, |client, pause| {
+                self.clients.get_mut(client).into_iter().for_each(|client| client.forgotten.add(pause));
             });
         }
         let Some((topic, partition)) = stall.head.place() else { return };

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Candidate, ClientKey, FaultKind, Filter, Percentiles};
 use crate::event::{
-    Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, Reach, Role, Source, Stall,
-    Timestamp, labels,
+    Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, PauseKind, Reach, Role, Source,
+    Stall, Timestamp, labels,
 };
 use crate::wire::BrokerId;
 
@@ -22,17 +22,11 @@ pub struct Overview {
     pub partitions: Page<PartitionView>,
     pub brokers: Page<BrokerView>,
     pub stalls: Page<StallView>,
-    // `status` also reads an older proxy, which has none of the fields that have a default.
-    #[serde(default)]
     pub waits: Page<StallView>,
-    #[serde(default)]
     pub pauses: Page<PauseView>,
-    #[serde(default)]
     pub faults: Page<FaultView>,
-    #[serde(default)]
     pub apps: Page<AppView>,
     /// Null where there is none.
-    #[serde(default)]
     pub witness: Option<WitnessView>,
     /// With `--baseline`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,19 +42,12 @@ pub struct Page<T> {
     pub items: Vec<T>,
 }
 
-impl<T> Default for Page<T> {
-    fn default() -> Self {
-        Self { total: 0, items: Vec::new() }
-    }
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Summary {
     pub health: Health,
     /// What happened and who felt it.
     pub verdict: String,
     /// What to do.
-    #[serde(default)]
     pub next_step: Option<String>,
     pub first: Option<Timestamp>,
     pub now: Timestamp,
@@ -72,11 +59,8 @@ pub struct Summary {
     pub routes: Vec<String>,
     pub clients: usize,
     pub stalls: u64,
-    #[serde(default)]
     pub waits: u64,
-    #[serde(default)]
     pub pauses: usize,
-    #[serde(default)]
     pub records_unacknowledged: u64,
     /// This and the next two include waits.
     pub open_stalls: usize,
@@ -89,7 +73,6 @@ pub struct Summary {
     pub active_findings: usize,
     pub blind_spots: usize,
     /// The processes whose clocks were off, and whose times have been corrected.
-    #[serde(default)]
     pub clock_skews: Vec<ClockSkew>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fleet: Option<FleetView>,
@@ -109,6 +92,8 @@ pub struct FleetView {
     pub following: usize,
     /// A sentence for each of the first that are not.
     pub problems: Vec<String>,
+    /// Those that sidecars no longer had when they were asked. The fleet's totals lack them.
+    pub missed_events: u64,
 }
 
 /// The client ids that differ only in what their library made up.
@@ -123,7 +108,6 @@ pub struct AppView {
 
 /// A client's pauses, open ones included.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Paused {
     pub pauses: usize,
     pub paused_ms: f64,
@@ -159,14 +143,12 @@ pub struct ClientView {
     #[serde(flatten)]
     pub key: ClientKey,
     pub software: Option<String>,
-    #[serde(default)]
     pub delivery: Delivery,
     /// That of the pause in which it could save most.
     pub advice: Option<String>,
     /// The union of its stalls, and whose time that was.
     pub stalled_ms: f64,
     pub blame_ms: Blame,
-    #[serde(default)]
     pub app: String,
     #[serde(flatten)]
     pub paused: Paused,
@@ -180,9 +162,7 @@ pub struct ClientView {
     pub baseline_ms: Option<f64>,
     pub overhead_ms: Option<Percentiles>,
     pub records_delayed: u64,
-    #[serde(default)]
     pub records_unacknowledged: u64,
-    #[serde(default)]
     pub waits: u64,
     /// The longest that a stall which is timed to its last attempt was known to stay unresolved.
     pub longest_unresolved_ms: Option<f64>,
@@ -215,10 +195,8 @@ pub struct PartitionView {
     /// Summed over its clients.
     pub stalled_ms: f64,
     /// Of any one client.
-    #[serde(default)]
     pub longest_stall_ms: Option<f64>,
     /// When the most recent ones began, and how long each lasted.
-    #[serde(default)]
     pub stall_times: Vec<(Timestamp, f64)>,
     pub stalls: u64,
     pub open_stalls: usize,
@@ -268,15 +246,18 @@ pub struct StallView {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PauseView {
+    pub pause_id: u64,
     #[serde(flatten)]
     pub key: ClientKey,
-    #[serde(default)]
     pub app: String,
     pub role: Role,
     pub start: Timestamp,
     /// Null while it lasts.
     pub end: Option<Timestamp>,
     pub duration_ms: f64,
+    pub kind: PauseKind,
+    /// Its longest single stall, or the longest that a record of a backlog had waited.
+    pub longest_wait_ms: f64,
     pub outcome: Outcome,
     /// Set while it lasts.
     pub state: Option<OpenState>,
@@ -287,12 +268,10 @@ pub struct PauseView {
     /// In time order.
     pub charges: Vec<Charge>,
     /// The same in words.
-    #[serde(default)]
     pub story: String,
     /// What would have shortened it, if a setting of the client would have.
     pub advice: Option<String>,
     /// The whole set that it names, each as `NAME=VALUE`, and what the pause would have been with it.
-    #[serde(default)]
     pub advised_settings: Vec<String>,
     pub advised_pause_ms: Option<f64>,
 }
@@ -303,10 +282,8 @@ pub struct FaultView {
     pub kind: FaultKind,
     /// Null unless every candidate names the same one.
     pub broker: Option<BrokerId>,
-    #[serde(default)]
     pub candidates: Vec<Candidate>,
     /// The facts that it rests on.
-    #[serde(default)]
     pub basis: Vec<String>,
     pub start: Timestamp,
     /// Null while it lasts.
@@ -336,7 +313,6 @@ pub struct IncidentView {
     /// Every kind that applies, the verdict first.
     pub kinds: Vec<FindingKind>,
     /// Costliest first.
-    #[serde(default)]
     pub faults: Vec<FaultView>,
     pub brokers: Vec<BrokerId>,
     pub leader_changes: u64,

@@ -56,7 +56,9 @@ pub fn at_risk(origin: &Origin, at_risk: &RecordsAtRisk, now: Timestamp, finding
 
 fn kind_of(head: &StallHead) -> Option<FindingKind> {
     match (head.resource, head.cause) {
-        (_, Cause::Stuck) => Some(StuckConsumer),
+        (_, Cause::Stuck | Cause::NotPolling) => Some(StuckConsumer),
+        (_, Cause::OpenTransaction) => Some(OpenTransaction),
+        (_, Cause::Rebalance) => Some(LongRebalance),
         (Some(_), Cause::Refused) => Some(LoginRefused),
         (Some(ResourceKind::Group | ResourceKind::Transaction), _) | (_, Cause::Coordinator) => Some(CoordinatorWait),
         (Some(ResourceKind::Topic), Cause::NoLeader) => Some(MissingTopic),
@@ -71,6 +73,9 @@ fn describe(head: &StallHead, waited: &str, millis: f64, broker: Option<BrokerId
         (Cause::Stuck, _) => {
             "its fetches are answered and records are waiting, and its position stands still".to_owned()
         }
+        (Cause::NotPolling, _) => "it stopped fetching with records waiting, and then left its group".to_owned(),
+        (Cause::OpenTransaction, _) => "it reads only committed records, and is held by an open transaction".to_owned(),
+        (Cause::Rebalance, _) => "the coordinator is waiting for another member".to_owned(),
         (Cause::Refused, Some(error)) => format!("its logins are refused with {error}"),
         (Cause::NoLeader, Some(error)) => format!("Metadata says {error}"),
         (Cause::Coordinator, Some(error)) => format!("{who} refused it, first with {error}"),

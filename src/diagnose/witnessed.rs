@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::sightings::before;
+use super::evidence::Span;
 use super::view::{ElectionView, Page, QuorumView, WitnessView, WitnessedBroker};
 use super::words::story::clock;
 use crate::event::{Listing, Name, Reach, Sighting, Source, Timestamp};
@@ -103,20 +103,29 @@ impl Witnessed {
         });
     }
 
-    pub fn view(&self, now: Timestamp, limit: usize) -> Option<WitnessView> {
-        Some(WitnessView {
-            last_heard: self.last_heard?,
-            verdict: self.sum_up(now),
+    /// Only its latest word on anything is kept, so what has changed since the `window` is left out.
+    pub fn view(&self, window: Span, limit: usize) -> Option<WitnessView> {
+        let (at, is_whole) =
+            (Timestamp(window.end), self.elections.front().is_none_or(|first| window.contains(first.named.0)));
+        let stood = |broker: &&WitnessedBroker| broker.reach_since.max(broker.listing_since) <= Some(at);
+        let elections = self.elections.iter().rev().filter(|election| window.contains(election.named.0));
+        let mut view = WitnessView {
+            last_heard: self.last_heard?.min(at),
+            verdict: String::new(),
             requests: self.requests,
             topics: self.topics,
-            quorum: self.quorum.clone(),
-            brokers: self.brokers.values().cloned().collect(),
+            quorum: self.quorum.clone().filter(|quorum| quorum.since <= at),
+            brokers: self.brokers.values().filter(stood).cloned().collect(),
             elections: Page {
-                total: self.elections.len() + self.forgotten,
-                items: self.elections.iter().rev().take(limit).cloned().collect(),
+                total: elections.clone().count() + if is_whole { self.forgotten } else { 0 },
+                items: elections.take(limit).cloned().collect(),
             },
             unavailable: self.unavailable.clone(),
-        })
+        };
+        view.verdict = self
+            .gone_since(at)
+            .map_or_else(|| sum_up(&view), |heard| format!("It has said nothing since {}.", clock(heard)));
+        Some(view)
     }
 
     fn change(&mut self, broker: BrokerId, change: impl FnOnce(&mut WitnessedBroker)) {
@@ -136,37 +145,34 @@ impl Witnessed {
             change(self.brokers.entry(broker).or_insert(unknown));
         }
     }
+}
 
-    fn sum_up(&self, now: Timestamp) -> String {
-        if let Some(heard) = self.gone_since(now) {
-            return format!("It has said nothing since {}.", clock(heard));
+fn sum_up(view: &WitnessView) -> String {
+    let mut sentences = Vec::from_iter(view.quorum.as_ref().map(|quorum| match quorum {
+        QuorumView { has_leader: false, since, .. } => {
+            format!("The controllers have had no leader since {}.", clock(*since))
         }
-        let mut sentences = Vec::from_iter(self.quorum.as_ref().map(|quorum| match quorum {
-            QuorumView { has_leader: false, since, .. } => {
-                format!("The controllers have had no leader since {}.", clock(*since))
-            }
-            QuorumView { leader: Some(leader), .. } => format!("Controller {leader} leads the quorum."),
-            QuorumView { .. } => "The controllers have a leader.".to_owned(),
-        }));
-        let mut troubles: Vec<_> =
-            self.brokers.values().filter_map(|broker| Some((broker.reach_since, trouble_of(broker)?))).collect();
-        troubles.sort_by_key(|(since, _)| std::cmp::Reverse(*since));
-        let (sound, more) = (
-            self.brokers.values().filter(|broker| broker.reach.is_some() && trouble_of(broker).is_none()).count(),
-            troubles.len().saturating_sub(BROKERS_TOLD),
-        );
-        sentences.extend(troubles.into_iter().take(BROKERS_TOLD).map(|(_, trouble)| trouble));
-        sentences.extend((more > 0).then(|| format!("The API lists {} in trouble.", counted(more, "more broker"))));
-        sentences.extend((sound > 0).then(|| {
-            format!(
-                "{} with current Metadata.",
-                counted(sound, "broker") + if sound == 1 { " answers" } else { " answer" }
-            )
-        }));
-        sentences
-            .extend(self.unavailable.iter().map(|(source, cause)| format!("It cannot see the {source}: {cause}.")));
-        if sentences.is_empty() { "No broker has answered yet.".to_owned() } else { sentences.join(" ") }
-    }
+        QuorumView { leader: Some(leader), .. } => format!("Controller {leader} leads the quorum."),
+        QuorumView { .. } => "The controllers have a leader.".to_owned(),
+    }));
+    let mut troubles: Vec<_> =
+        view.brokers.iter().filter_map(|broker| Some((broker.reach_since, trouble_of(broker)?))).collect();
+    troubles.sort_by_key(|(since, _)| std::cmp::Reverse(*since));
+    let (sound, more) = (
+        view.brokers.iter().filter(|broker| broker.reach.is_some() && trouble_of(broker).is_none()).count(),
+        troubles.len().saturating_sub(BROKERS_TOLD),
+    );
+    sentences.extend(troubles.into_iter().take(BROKERS_TOLD).map(|(_, trouble)| trouble));
+    sentences.extend((more > 0).then(|| format!("The API lists {} in trouble.", counted(more, "more broker"))));
+    sentences.extend((sound > 0).then(|| {
+        format!("{} with current Metadata.", counted(sound, "broker") + if sound == 1 { " answers" } else { " answer" })
+    }));
+    sentences.extend(view.unavailable.iter().map(|(source, cause)| format!("It cannot see the {source}: {cause}.")));
+    if sentences.is_empty() { "No broker has answered yet.".to_owned() } else { sentences.join(" ") }
+}
+
+pub fn before(time: Timestamp, millis: u32) -> Timestamp {
+    time - Duration::from_millis(millis.into())
 }
 
 fn trouble_of(broker: &WitnessedBroker) -> Option<String> {

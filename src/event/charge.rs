@@ -19,6 +19,7 @@ labels!(
         ProxyRefusing = "proxy_refusing",
         ConnectionHung = "connection_hung",
         LeaderDown = "leader_down",
+        StaleLeader = "stale_leader",
         FollowerDown = "follower_down",
         Throttled = "throttled",
         Refused = "refused",
@@ -29,15 +30,18 @@ labels!(
         Unclear = "unclear",
         ElectionUnseen = "election_unseen",
         NoSuchTopic = "no_such_topic",
+        OpenTransaction = "open_transaction",
         Stuck = "stuck",
         RequestTimeout = "request_timeout",
         StaleMetadata = "stale_metadata",
         NotReading = "not_reading",
+        NotPolling = "not_polling",
         Rebalance = "rebalance",
         Backoff = "backoff",
         Connecting = "connecting",
         InFlight = "in_flight",
         HeldInClient = "held_in_client",
+        Backlog = "backlog",
         RecoveryUnseen = "recovery_unseen",
     }
 );
@@ -48,12 +52,11 @@ impl Reason {
         match self {
             ProxyRefusing => Party::Proxy,
             ConnectionHung => Party::Network,
-            LeaderDown | FollowerDown | Throttled | Refused | Coordinator | TopicDenied | LeaderNotReady
-            | SlowAnswer => Party::Cluster,
-            RequestTimeout | StaleMetadata | NotReading | Rebalance | Backoff => Party::Client,
-            Unclear | ElectionUnseen | NoSuchTopic | Stuck | Connecting | InFlight | HeldInClient | RecoveryUnseen => {
-                Party::Unknown
-            }
+            LeaderDown | StaleLeader | FollowerDown | Throttled | Refused | Coordinator | TopicDenied
+            | LeaderNotReady | SlowAnswer => Party::Cluster,
+            RequestTimeout | StaleMetadata | NotReading | NotPolling | Rebalance | Backoff => Party::Client,
+            Unclear | ElectionUnseen | NoSuchTopic | OpenTransaction | Stuck | Backlog | Connecting | InFlight
+            | HeldInClient | RecoveryUnseen => Party::Unknown,
         }
     }
 }
@@ -83,6 +86,16 @@ pub struct Charge {
     pub fault_id: Option<u64>,
 }
 
+impl Party {
+    /// Each one's nanoseconds. What no slice covers of `span` is unknown.
+    pub fn shares(span: &Range<i64>, slices: &[Slice]) -> [i64; Self::ALL.len()] {
+        let mut nanos = [0; Self::ALL.len()];
+        slices.iter().for_each(|slice| nanos[slice.why.reason.party() as usize] += slice.end - slice.start);
+        nanos[Self::Unknown as usize] += span.end - span.start - nanos.iter().sum::<i64>();
+        nanos
+    }
+}
+
 impl Blame {
     pub fn add(&mut self, party: Party, nanos: i64) {
         let share = match party {
@@ -93,12 +106,8 @@ impl Blame {
         *share = ((*share * 1e6 + nanos as f64) / 1000.0).round() / 1000.0;
     }
 
-    /// What no slice covers of `span` is unknown.
     pub fn add_span(&mut self, span: &Range<i64>, slices: &[Slice]) {
-        let mut nanos = [0; Party::ALL.len()];
-        slices.iter().for_each(|slice| nanos[slice.why.reason.party() as usize] += slice.end - slice.start);
-        nanos[Party::Unknown as usize] += span.end - span.start - nanos.iter().sum::<i64>();
-        Party::ALL.iter().zip(nanos).for_each(|(party, nanos)| self.add(*party, nanos));
+        Party::ALL.iter().zip(Party::shares(span, slices)).for_each(|(party, nanos)| self.add(*party, nanos));
     }
 
     pub fn of(span: &Range<i64>, slices: &[Slice]) -> Self {

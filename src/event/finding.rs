@@ -10,6 +10,7 @@ labels!(
     FindingKind {
         SuspectedDataLoss = "suspected_data_loss",
         RecordsGivenUp = "records_given_up",
+        RecordsSkipped = "records_skipped",
         ProxyRefusing = "proxy_refusing",
         TlsFailure = "tls_failure",
         ProxyStarved = "proxy_starved",
@@ -29,6 +30,8 @@ labels!(
         UnclearFault = "unclear_fault",
         CoordinatorWait = "coordinator_wait",
         StuckConsumer = "stuck_consumer",
+        OpenTransaction = "open_transaction",
+        LongRebalance = "long_rebalance",
         StaleClient = "stale_client",
         TopicCreation = "topic_creation",
         MissingTopic = "missing_topic",

@@ -21,7 +21,7 @@ pub use observation::{
     Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
     Partitions, Sign, SignKind, TopicsForgotten,
 };
-pub use pause::{Pause, Pauses};
+pub use pause::{Pause, PauseKind, Pauses};
 use serde::{Deserialize, Serialize};
 pub use sighting::{Listing, Reach, Sighting, Source};
 pub use stall::{
@@ -72,6 +72,23 @@ impl Event {
             Body::StallOpened(opened) => opened.head.start.redate(millis),
             Body::RecordsAtRisk(at_risk) => at_risk.start.redate(millis),
             _ => {}
+        }
+    }
+
+    /// Every topic that it names.
+    pub fn topics_mut(&mut self) -> Vec<&mut Name> {
+        match &mut self.body {
+            Body::Stall(stall) => stall.head.topic.iter_mut().collect(),
+            Body::StallOpened(opened) => opened.head.topic.iter_mut().collect(),
+            Body::LeaderChange(LeaderChange { topic, .. })
+            | Body::Partitions(Partitions { topic, .. })
+            | Body::RecordsAtRisk(RecordsAtRisk { topic, .. }) => vec![topic],
+            Body::Errors(errors) => errors.topic.iter_mut().collect(),
+            Body::Sign(sign) => sign.topic.iter_mut().collect(),
+            Body::Exchanges(logged) => {
+                logged.exchanges.iter_mut().flat_map(|it| &mut it.of).map(|(topic, _)| topic).collect()
+            }
+            _ => Vec::new(),
         }
     }
 

@@ -171,6 +171,8 @@ labels!(SignKind {
     /// A broker named a leader that a newer epoch has replaced.
     StaleMetadata = "stale_metadata",
     OffsetRegression = "offset_regression",
+    /// A consumer's position was out of range, and it went on from a later one.
+    RecordsSkipped = "records_skipped",
     /// A broker closed a connection that had just carried acks=0 writes.
     MisroutedWrite = "misrouted_write",
     Throttled = "throttled",

@@ -3,25 +3,38 @@
 use std::ops::Range;
 
 use super::charge::{Slice, Slices};
-use super::{Outcome, Stall};
+use super::{Outcome, Stall, labels};
+
+labels!(PauseKind {
+    Stop = "stop",
+    /// Records got through all along: nothing stood still for even half of it.
+    Slowdown = "slowdown",
+});
 
 #[derive(Debug, Clone)]
 pub struct Pause {
+    /// Of two that turn out to be one, the lower stands.
+    pub id: u64,
     /// In nanoseconds on any one clock.
     pub span: Range<i64>,
     pub outcome: Outcome,
     pub stalls: u64,
+    pub longest_wait_ms: f64,
+    longest_stop_ms: f64,
     pub records_delayed: u64,
     pub records_unacknowledged: u64,
     pub slices: Slices,
 }
 
 impl Pause {
-    pub fn of(span: Range<i64>, stall: &Stall) -> Self {
+    pub fn of(id: u64, span: Range<i64>, stall: &Stall) -> Self {
         Self {
+            id,
             span,
             outcome: if stall.outcome == Outcome::Slow { Outcome::Recovered } else { stall.outcome },
             stalls: 1,
+            longest_wait_ms: stall.longest_wait_ms.unwrap_or(stall.duration_ms),
+            longest_stop_ms: if stall.longest_wait_ms.is_some() { 0.0 } else { stall.duration_ms },
             records_delayed: stall.records_delayed.unwrap_or(0),
             records_unacknowledged: stall.records_unacknowledged.unwrap_or(0),
             slices: Slices::default(),
@@ -32,7 +45,14 @@ impl Pause {
         ((self.span.end - self.span.start) / 1000) as f64 / 1000.0
     }
 
+    pub fn kind(&self) -> PauseKind {
+        if self.longest_stop_ms * 2.0 < self.millis() { PauseKind::Slowdown } else { PauseKind::Stop }
+    }
+
     fn absorb(&mut self, later: Self) {
+        self.id = self.id.min(later.id);
+        self.longest_wait_ms = self.longest_wait_ms.max(later.longest_wait_ms);
+        self.longest_stop_ms = self.longest_stop_ms.max(later.longest_stop_ms);
         self.span = self.span.start.min(later.span.start)..self.span.end.max(later.span.end);
         self.outcome = self.outcome.max(later.outcome);
         self.stalls += later.stalls;

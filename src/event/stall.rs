@@ -8,7 +8,7 @@ use super::{ClientName, Name, Timestamp, labels};
 use crate::wire::{BrokerId, ErrorCode};
 
 labels!(Role { Produce = "produce", Fetch = "fetch", });
-labels!(Cause { LeadershipError = "leadership_error", Connection = "connection", NoLeader = "no_leader", Slow = "slow", Coordinator = "coordinator", Refused = "refused", Stuck = "stuck", });
+labels!(Cause { LeadershipError = "leadership_error", Connection = "connection", NoLeader = "no_leader", Slow = "slow", Coordinator = "coordinator", Refused = "refused", Stuck = "stuck", OpenTransaction = "open_transaction", Rebalance = "rebalance", NotPolling = "not_polling", Backlog = "backlog", });
 labels!(
 /// What a wait is on.
 ResourceKind { Topic = "topic", Group = "group", Transaction = "transaction", Broker = "broker", });
@@ -33,6 +33,8 @@ labels!(StepKind {
     Connected = "connected",
     /// It paused in mid-request, left a response unread, or queued the request behind its own long poll.
     HeldByClient = "held_by_client",
+    /// From here until the next step, a broker answered with nothing while records waited at another.
+    AnsweredEmpty = "answered_empty",
     /// Steps are missing from here until the next.
     Omitted = "omitted",
 });
@@ -116,6 +118,9 @@ stall_schema! {
         /// At least this many were sent, never acknowledged and not sent again. Null but for batches.
         records_unacknowledged: Option<u64>,
         duration_ms: f64,
+        /// Of a backlog, in which records get through all the time: the longest that one had waited.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        longest_wait_ms: Option<f64>,
         /// For one that is timed to its last attempt: how long it was then known to stay unresolved.
         unresolved_ms: Option<f64>,
         baseline_ms: Option<f64>,
@@ -132,7 +137,7 @@ stall_schema! {
 impl Cause {
     /// Those that any partition in use can meet. Their histograms exist from a client's first request.
     pub fn is_common(self) -> bool {
-        !matches!(self, Self::Coordinator | Self::Refused | Self::Stuck)
+        matches!(self, Self::LeadershipError | Self::Connection | Self::NoLeader | Self::Slow)
     }
 }
 
@@ -162,6 +167,8 @@ impl StallHead {
         match self.resource {
             None => format!("{name}/{}", self.partition.unwrap_or_default()),
             Some(ResourceKind::Transaction) if name.is_empty() => "a producer id".to_owned(),
+            Some(ResourceKind::Group) if self.cause == Cause::Rebalance => format!("a rebalance of group {name}"),
+            Some(ResourceKind::Topic) if self.cause == Cause::Backlog => format!("its backlog for {name}"),
             Some(kind @ (ResourceKind::Group | ResourceKind::Transaction)) => {
                 format!("the coordinator of {kind} {name}")
             }

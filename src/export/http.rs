@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use super::accept::weight;
 use super::guard::{self, Guard};
 use super::metrics::Format;
-use super::{Sources, api, feed, metrics, packed};
+use super::{Sources, api, feed, fleet_metrics, metrics, packed};
 use crate::diagnose::Diagnosis;
 
 /// Each connection serves one request, which has this long.
@@ -46,13 +46,18 @@ impl AdminSettings {
     }
 }
 
-/// The page and the API, which `fleet` serves too.
-pub fn views(diagnosis: Arc<Mutex<Diagnosis>>) -> Router {
+fn views(diagnosis: Arc<Mutex<Diagnosis>>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/api/v1/{name}", get(api::answer))
         .route("/", get(page))
         .with_state(diagnosis)
+}
+
+/// A fleet is ready even with no sidecar in reach, since that is when its page is needed.
+pub fn fleet_routes(diagnosis: Arc<Mutex<Diagnosis>>) -> Router {
+    let own = Router::new().route("/metrics", get(scrape_fleet)).route("/readyz", get(async || "ready\n"));
+    own.with_state(Arc::clone(&diagnosis)).merge(views(diagnosis))
 }
 
 pub fn all_routes(sources: Arc<Sources>) -> Router {
@@ -87,11 +92,21 @@ pub async fn serve(listener: TcpListener, settings: AdminSettings, routes: Route
     }
 }
 
+fn format_for(request: &HeaderMap) -> Format {
+    let wants = |media_type: &str| weight(request, header::ACCEPT, media_type);
+    if wants("text/plain") > wants("application/openmetrics-text") { Format::Text } else { Format::OpenMetrics }
+}
+
 async fn scrape(State(sources): State<Arc<Sources>>, request: HeaderMap) -> Response {
-    let wants = |media_type: &str| weight(&request, header::ACCEPT, media_type);
-    let format =
-        if wants("text/plain") > wants("application/openmetrics-text") { Format::Text } else { Format::OpenMetrics };
+    let format = format_for(&request);
     packed::answer(&request, format.content_type(), |out| Ok(metrics::render(&sources, format, out)?))
+}
+
+async fn scrape_fleet(State(diagnosis): State<Arc<Mutex<Diagnosis>>>, request: HeaderMap) -> Response {
+    let (format, scrape) = (format_for(&request), fleet_metrics::Scrape::of(&diagnosis.lock()));
+    packed::answer(&request, format.content_type(), |out| {
+        Ok(metrics::write(fleet_metrics::PREFIX, scrape, format, out)?)
+    })
 }
 
 async fn page() -> Result<Html<String>, StatusCode> {

@@ -7,14 +7,13 @@ use prometheus_client::encoding::{DescriptorEncoder, prometheus_text, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
+use super::Sources;
+use super::conclusions::Conclusions;
 use super::series::{Series, metric};
-use super::{Sources, witness_metrics};
-use crate::diagnose::view::WitnessView;
-use crate::diagnose::{ClientKey, FaultKind, Filter, PausedTimes};
-use crate::event::{Blame, Cause, ClientName, FindingKind, Name, OpenState, Role};
+use crate::diagnose::{ClientKey, PausedTimes};
+use crate::event::{Blame, Cause, ClientName, Name, OpenState, Role};
 use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
-use crate::wire::BrokerId;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -37,22 +36,20 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
     let clients = sources.pipeline.tracker.client_snapshots(now);
     let is_live = |name: &ClientName| clients.binary_search_by(|client| client.name.cmp(name)).is_ok();
     let paused = sources.pipeline.diagnosis.lock().paused_times(is_live).clone();
-    let faults = sources.pipeline.diagnosis.lock().fault_counts();
-    let witness = sources.pipeline.diagnosis.lock().view(&Filter::default(), 0).witness();
+    let conclusions = Conclusions::of(&sources.pipeline.diagnosis.lock());
     let scrape = Scrape {
         instance: sources.pipeline.origin.instance.clone(),
-        witness,
         clients,
         paused,
-        faults,
+        conclusions,
         cluster: sources.pipeline.tracker.cluster_snapshot(now),
         relay: sources.stats.clone(),
-        findings: FindingKind::ALL
-            .iter()
-            .map(|kind| (*kind, sources.pipeline.diagnosis.lock().finding_counts(*kind)))
-            .collect(),
     };
-    let mut registry = Registry::with_prefix("leaderlens");
+    write("leaderlens", scrape, format, out)
+}
+
+pub fn write(prefix: &str, scrape: impl Collector, format: Format, out: &mut impl fmt::Write) -> fmt::Result {
+    let mut registry = Registry::with_prefix(prefix);
     registry.register_collector(Box::new(scrape));
     match format {
         Format::OpenMetrics => text::encode(out, &registry),
@@ -62,14 +59,11 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
 
 struct Scrape {
     instance: Name,
-    witness: Option<WitnessView>,
     clients: Vec<ClientSnapshot>,
     paused: PausedTimes,
-    faults: Vec<(FaultKind, Option<BrokerId>, u64, usize)>,
+    conclusions: Conclusions,
     cluster: ClusterSnapshot,
     relay: std::sync::Arc<RelayStats>,
-    /// How many are raised, and how many ever were.
-    findings: Vec<(FindingKind, (usize, u64))>,
 }
 
 impl fmt::Debug for Scrape {
@@ -86,13 +80,7 @@ impl Collector for Scrape {
         self.causes(&mut out)?;
         self.traffic(&mut out)?;
         self.cluster(&mut out)?;
-        metric(&mut out, Gauge, "findings", "Findings that are raised now.", |series| {
-            self.findings.iter().try_for_each(|(kind, (now, _))| series.count(&[("kind", kind.label())], *now as u64))
-        })?;
-        metric(&mut out, Counter, "findings_raised", "Findings that have been raised.", |series| {
-            self.findings.iter().try_for_each(|(kind, (_, ever))| series.count(&[("kind", kind.label())], *ever))
-        })?;
-        self.witness.iter().try_for_each(|witness| witness_metrics::encode(&mut out, witness))?;
+        self.conclusions.encode(&mut out)?;
         self.proxy(&mut out)
     }
 }
@@ -331,20 +319,7 @@ impl Scrape {
                     })
                 })
             },
-        )?;
-        for (kind, name, help) in [
-            (Counter, "faults", "Faults seen here. Across sidecars take max, not sum."),
-            (Gauge, "open_faults", "Faults that last now."),
-        ] {
-            metric(out, kind, name, help, |series| {
-                self.faults.iter().try_for_each(|(fault, broker, ever, now)| {
-                    let labels =
-                        [("kind", fault.label()), ("broker", &broker.map_or(String::new(), |id| id.to_string()))];
-                    series.count(&labels, if matches!(kind, Counter) { *ever } else { *now as u64 })
-                })
-            })?;
-        }
-        Ok(())
+        )
     }
 
     fn traffic(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {

@@ -2,8 +2,10 @@
 
 mod accept;
 mod api;
+mod conclusions;
 mod event_log;
 mod feed;
+mod fleet_metrics;
 mod guard;
 mod http;
 mod log_file;
@@ -21,7 +23,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 pub use event_log::EventLog;
-pub use http::{AdminSettings, all_routes, serve, views};
+pub use http::{AdminSettings, all_routes, fleet_routes, serve};
 pub use log_file::EventLogSettings;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;

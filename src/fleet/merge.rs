@@ -49,6 +49,8 @@ struct Followed {
     left_out: Option<String>,
     /// What was lost, and when.
     loss: Option<(&'static str, Timestamp)>,
+    /// How many events its run has written, as far as we have asked.
+    position: u64,
     ahead_ms: i64,
     /// Keeps its events in their own order.
     latest: Timestamp,
@@ -60,20 +62,20 @@ pub struct Merge {
     lookups: Vec<String>,
     held: BTreeMap<(Timestamp, u64), (Origin, Step)>,
     queued: u64,
-    set_aside: foldhash::HashMap<Origin, Vec<Event>>,
+    missed_events: u64,
     started: Timestamp,
 }
 
 impl Merge {
     pub fn new(cluster: Option<String>, now: Timestamp) -> Self {
-        let (sidecars, held, set_aside) = Default::default();
+        let (sidecars, held) = Default::default();
         Self {
             sidecars,
             cluster: cluster.map(Name::from),
             lookups: Vec::new(),
             held,
             queued: 0,
-            set_aside,
+            missed_events: 0,
             started: now,
         }
     }
@@ -104,6 +106,7 @@ impl Merge {
             }
         }
         self.sidecars = sidecars;
+        diagnosis.fleet.get_or_insert_default();
         // At first each sidecar sends what it has kept, which may go back minutes.
         if now.since(self.started) >= HELD_FOR {
             self.release(diagnosis, now - HELD_FOR);
@@ -118,6 +121,7 @@ impl Merge {
         if !is_same_run {
             let was_running = sidecar.run.is_some();
             self.end_run(sidecar);
+            sidecar.position = 0;
             (sidecar.loss, sidecar.left_out) =
                 (was_running.then_some(("restarted, so its last events may be missing", now)), None);
             // One sidecar under two addresses is counted once.
@@ -127,7 +131,6 @@ impl Merge {
             sidecar.run = page.events.first().map(|(origin, _)| origin.clone());
         } else if page.missed {
             sidecar.loss = Some(("fell so far behind that events are missing", now));
-            self.queue(sidecar, Step::SetAside);
         }
         if std::mem::take(&mut sidecar.is_set_aside) || page.missed {
             self.queue(sidecar, if page.missed { Step::Discard } else { Step::Resume });
@@ -140,16 +143,18 @@ impl Merge {
             sidecar.left_out =
                 (ours != id).then(|| format!("is of the cluster {id}, and not of {ours}; choose one with --cluster"));
         }
+        let before = std::mem::replace(&mut sidecar.position, page.position());
         if sidecar.left_out.is_some() {
             return;
         }
+        self.missed_events += if page.missed { sidecar.position.saturating_sub(before) } else { 0 };
         for (_, mut event) in page.events {
             event.redate(-sidecar.ahead_ms);
             match event.body {
                 // Its clock is corrected by ours.
                 Body::ClockStep(_) => {}
                 // A recap is passed over for a run that is known, and after a loss this one is not.
-                Body::Recap(body) if is_same_run => {
+                Body::Recap(body) if is_same_run && !matches!(*body, Body::Finding(_)) => {
                     self.queue(sidecar, Step::Feed(Event { time: event.time, body: *body }))
                 }
                 _ => self.queue(sidecar, Step::Feed(event)),
@@ -159,7 +164,6 @@ impl Merge {
 
     /// What it had open is timed to its last event.
     fn end_run(&mut self, sidecar: &mut Followed) {
-        self.queue(sidecar, Step::Resume);
         self.queue(sidecar, Step::Feed(Event { time: sidecar.latest, body: Body::RunStopped(Run::default()) }));
         sidecar.run = None;
     }
@@ -179,13 +183,9 @@ impl Merge {
         {
             match step {
                 Step::Feed(event) => diagnosis.feed(&origin, &event),
-                Step::SetAside => {
-                    self.set_aside.entry(origin.clone()).or_default().extend(diagnosis.set_aside(&origin))
-                }
-                Step::Resume => {
-                    self.set_aside.remove(&origin).iter().flatten().for_each(|event| diagnosis.feed(&origin, event))
-                }
-                Step::Discard => drop(self.set_aside.remove(&origin)),
+                Step::SetAside => diagnosis.set_aside(&origin),
+                Step::Resume => diagnosis.resume(&origin),
+                Step::Discard => diagnosis.discard_open(&origin),
             }
         }
         diagnosis.advance(until);
@@ -218,7 +218,7 @@ impl Merge {
                 .blind_to_sidecar(format!("Not every sidecar is followed: {first}{others}."), Duration::from_secs(1));
         }
         problems.truncate(PROBLEMS_LISTED);
-        diagnosis.fleet = Some(FleetView { sidecars, following, problems });
+        diagnosis.fleet = Some(FleetView { sidecars, following, problems, missed_events: self.missed_events });
         let skewed = self.sidecars.values().filter(|sidecar| sidecar.ahead_ms.abs() >= MIN_SKEW_MS);
         diagnosis.clock_skews = skewed
             .filter_map(|sidecar| {

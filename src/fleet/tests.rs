@@ -165,3 +165,23 @@ fn a_sidecar_under_two_addresses_counts_once() {
     let only = pod("a", crash(true));
     assert_eq!(Fleet::of([only.clone(), only]).at(20_000).summary.stalls, 1);
 }
+
+#[test]
+fn a_fleet_that_starts_late_takes_over_its_sidecars_findings_and_says_what_it_missed() {
+    let sim = Sim::new();
+    let mut link = sim.connect("reader", 1);
+    link.fetch(0, &[(0, 100)], &[]);
+    link.fetched(&[(0, 1)]);
+    link.read(&[(0, 900, 900)]);
+    sim.at(20_000);
+    let (origin, now) = (sim.pipeline.origin.clone(), Timestamp(ZERO_MS + 20_000));
+    let recap = sim.pipeline.diagnosis.lock().recap(&origin).into_iter();
+    let events = recap.map(|body| (origin.clone(), Event { time: now, body: Body::Recap(Box::new(body)) })).collect();
+    let mut fleet = Fleet { ms: 20_000, ..Fleet::of([]) };
+    let page = Page { cursor: "pod-run-170".to_owned(), missed: true, least_ahead_ms: 0, events };
+    fleet.merge.hear(News::Asked(SocketAddr::from((Ipv4Addr::LOCALHOST, 1)), Ok(page)), now);
+    let summary = fleet.at(22_500).summary;
+    assert_eq!((summary.health, sim.overview().summary.health), (Health::Trouble, Health::Trouble));
+    assert!(summary.verdict.starts_with("When pod was found, it said: Client reader on"), "{}", summary.verdict);
+    assert_eq!(summary.fleet.unwrap().missed_events, 170);
+}

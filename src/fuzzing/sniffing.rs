@@ -103,6 +103,7 @@ pub fn reassembly(script: &[u8]) {
         mark: Mark { seq, hops_left: 64 },
         ack,
         control,
+        ticks: None,
         is_window_open: true,
         payload: &[],
         snapped: 0,

@@ -16,9 +16,9 @@ use tempfile::TempDir;
 use super::input::{self, Stream, name_of};
 use super::log_writer::LogWriter;
 use super::progress::Progress;
-use crate::capture::{Ending, Packet, is_capture, read_packets};
+use crate::capture::{Ending, Packet, is_capture, read_files, read_packets};
 use crate::diagnose::Thresholds;
-use crate::event::Origin;
+use crate::event::{Name, Origin};
 use crate::pipeline::Pipeline;
 use crate::sniffer::{Continuity, Sniffer};
 use crate::text::counted;
@@ -42,8 +42,10 @@ pub struct Logs {
     /// Those that are pipes, and have been opened to see what they hold.
     pub opened: HashMap<PathBuf, Stream>,
     pub warnings: Vec<String>,
-    /// Whether the rest of a damaged capture was left out.
+    /// Whether any were left out, as the rest of a damaged capture is.
     pub skipped_packets: bool,
+    /// A capture may call a topic by its id for long before any Metadata gives its name.
+    pub topic_names: HashMap<Name, Name>,
     folder: Option<TempDir>,
 }
 
@@ -93,13 +95,26 @@ impl Logs {
         });
         let size = captures.iter().filter_map(|capture| capture.path.metadata().ok()).map(|file| file.len()).sum();
         let folder = self.folder.insert(tempfile::tempdir().context(NO_ROOM)?).path().to_owned();
-        let mut runs = Runs { sniffing, folder, open: Vec::new(), ended: Vec::new(), names: HashSet::new() };
+        let mut runs = Runs {
+            sniffing,
+            folder,
+            open: Vec::new(),
+            ended: Vec::new(),
+            names: HashSet::new(),
+            topic_names: HashMap::new(),
+            left_out: 0,
+        };
         let mut progress = Progress::of("packets", size);
         for Capture { path, opened, .. } in captures {
             let stream = opened.map_or_else(|| input::open(&path, &bytes_read), Ok)?;
             let (ending, packets) = runs.read(&path, stream, || progress.show(bytes_read.load(Relaxed)))?;
             let (name, packets) = (name_of(&path), counted(packets, "packet"));
-            self.skipped_packets |= matches!(ending, Ending::Damaged(_));
+            let left_out = std::mem::take(&mut runs.left_out);
+            self.skipped_packets |= matches!(ending, Ending::Damaged(_)) || left_out > 0;
+            self.warnings.extend((left_out > 0).then(|| {
+                let left_out = counted(left_out, "packet");
+                format!("{name}: it overlaps another capture, which lacks {left_out} of that time; report it alone to see those")
+            }));
             self.warnings.extend(match ending {
                 Ending::Whole => None,
                 Ending::CutShort => Some(format!("{name}: it is cut short after {packets}; the rest was read")),
@@ -111,6 +126,7 @@ impl Logs {
         while !runs.open.is_empty() {
             runs.end_oldest()?;
         }
+        self.topic_names = runs.topic_names;
         let mut failures = Vec::new();
         for outcome in runs.ended {
             outcome.map(|log| self.files.push(log)).unwrap_or_else(|failure| failures.push(failure));
@@ -150,32 +166,42 @@ struct Runs<'a> {
     /// Each one's log, or why it has none.
     ended: Vec<Result<PathBuf, String>>,
     names: HashSet<String>,
+    topic_names: HashMap<Name, Name>,
+    /// Packets of connections that only the later of two overlapping captures has.
+    left_out: u64,
 }
 
 impl Runs<'_> {
     /// Also returns how many packets it had.
     fn read(&mut self, path: &Path, stream: Stream, mut show_progress: impl FnMut()) -> Result<(Ending, u64)> {
-        let (mut chosen, mut packets) = (None, 0);
-        let ending = read_packets(stream, |packet| {
-            let Ok(index) = chosen.get_or_insert_with(|| self.choose(path, &packet)) else {
-                return ControlFlow::Break(());
-            };
-            self.open[*index].sniffer.take(&packet);
+        let (mut chosen, mut failure, mut packets) = (None, None, 0);
+        let ending = read_files(stream, |file, packet| {
+            if chosen.is_none_or(|(known, _)| known != file) {
+                chosen = self.choose(path, &packet).map_err(|error| failure = Some(error)).ok().map(|run| (file, run));
+            }
+            let Some((_, (index, continuity))) = chosen else { return ControlFlow::Break(()) };
+            let sniffer = &mut self.open[index].sniffer;
+            match continuity {
+                Continuity::Overlap(until) if packet.time < until => {
+                    self.left_out += u64::from(sniffer.is_new(&packet))
+                }
+                _ => sniffer.take(&packet),
+            }
             packets += 1;
             if packets % PACKETS_PER_PROGRESS == 0 {
                 show_progress();
             }
             ControlFlow::Continue(())
         });
-        chosen.transpose()?;
+        failure.map_or(Ok(()), Err)?;
         Ok((ending.with_context(|| format!("cannot read the capture {}", name_of(path)))?, packets))
     }
 
     /// The run that a file continues, or a new one.
-    fn choose(&mut self, path: &Path, first: &Packet<'_>) -> Result<usize> {
+    fn choose(&mut self, path: &Path, first: &Packet<'_>) -> Result<(usize, Continuity)> {
         let best = self.open.iter().enumerate().map(|(index, run)| (run.sniffer.continuity(first), index)).max();
-        if let Some((_, index)) = best.filter(|(continuity, _)| *continuity > Continuity::None) {
-            return Ok(index);
+        if let Some((continuity, index)) = best.filter(|(continuity, _)| *continuity > Continuity::None) {
+            return Ok((index, continuity));
         }
         if self.open.len() >= MAX_OPEN_CAPTURES {
             self.end_oldest()?;
@@ -192,12 +218,13 @@ impl Runs<'_> {
         let writer = LogWriter::new(File::create(&log).context(NO_ROOM)?);
         let sniffer = Sniffer::start(Pipeline::new(tracker, origin, thresholds), first.time, &short, ports, writer);
         self.open.push(Run { name, log, sniffer });
-        Ok(self.open.len() - 1)
+        Ok((self.open.len() - 1, Continuity::None))
     }
 
     fn end_oldest(&mut self) -> Result<()> {
         let Run { name, log, mut sniffer } = self.open.remove(0);
         self.ended.push(sniffer.finish().map(|()| log).map_err(|nothing| format!("{name}: {nothing}")));
+        self.topic_names.extend(sniffer.topic_names().into_iter().filter(|(id, name)| id != name));
         sniffer.sink().flush().context(NO_ROOM)
     }
 }

@@ -10,6 +10,7 @@ use crate::wire::ErrorCode;
 #[derive(Debug, Default, PartialEq)]
 pub struct Gates {
     pub max_stall: Option<Duration>,
+    pub max_pause: Option<Duration>,
     pub max_p99_overhead: Option<Duration>,
     pub max_stalled_time: Option<Duration>,
     pub max_errors: Option<u64>,
@@ -46,6 +47,10 @@ impl Gates {
             client.longest_unresolved_ms.filter(|unresolved| {
                 Some(*unresolved) > client.longest_stall_ms.map(f64::ceil) && Some(*unresolved) > client.longest_gap_ms
             })
+        });
+        check("--max-pause", self.max_pause, "was paused for", |client| {
+            let figures = [client.paused.longest_pause_ms, client.longest_gap_ms, client.longest_unresolved_ms];
+            figures.into_iter().flatten().reduce(f64::max)
         });
         check("--max-p99-overhead", self.max_p99_overhead, "has a p99 overhead of", |client| {
             client.overhead_ms.map(|overhead| overhead.p99)

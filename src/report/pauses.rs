@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::wrapped;
 use crate::diagnose::view::{Overview, PauseView};
 use crate::diagnose::{NOTHING_TO_CHANGE, moment};
-use crate::event::Outcome;
+use crate::event::{Outcome, PauseKind};
 use crate::text::{counted, span};
 
 const PAUSES_PER_CLIENT: usize = 4;
@@ -48,11 +48,10 @@ fn describe(pause: &PauseView) -> String {
         (Outcome::Open, _) => " It is not over.".to_owned(),
         _ => String::new(),
     };
-    format!(
-        "At {} it could not {} for {}: {}.{ending}",
-        moment(pause.start, pause.start),
-        pause.role,
-        span(pause.duration_ms),
-        pause.story
-    )
+    let (length, longest) = (span(pause.duration_ms), span(pause.longest_wait_ms));
+    let felt = match pause.kind {
+        PauseKind::Stop => format!("could not {} for {length}", pause.role),
+        PauseKind::Slowdown => format!("was slow to {} for {length}, with waits of up to {longest}", pause.role),
+    };
+    format!("At {} it {felt}: {}.{ending}", moment(pause.start, pause.start), pause.story)
 }

@@ -60,8 +60,13 @@ pub fn replay(
         Progress::of("events", files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()),
     );
     let ahead_ms = skews.iter().map(|skew| (skew.instance.clone(), skew.ahead_ms)).collect();
-    let mut merger =
-        Merger { ahead_ms, opened: std::mem::take(&mut logs.opened), bytes_read: Arc::clone(&bytes_read), replayed };
+    let mut merger = Merger {
+        ahead_ms,
+        topic_names: std::mem::take(&mut logs.topic_names),
+        opened: std::mem::take(&mut logs.opened),
+        bytes_read: Arc::clone(&bytes_read),
+        replayed,
+    };
     diagnosis.clock_skews = skews;
 
     // Parsing costs about as much as diagnosing, so it gets a thread of its own.
@@ -150,6 +155,7 @@ fn rotation(file: &Path) -> (PathBuf, u32) {
 
 struct Merger {
     ahead_ms: HashMap<Name, i64>,
+    topic_names: HashMap<Name, Name>,
     opened: HashMap<PathBuf, Stream>,
     bytes_read: Arc<AtomicU64>,
     replayed: Replayed,
@@ -209,6 +215,9 @@ impl Merger {
             let mut next = readers[index].next_event()?;
             for (origin, event) in next.iter_mut().filter(|_| rotations[index].is_some()) {
                 self.ahead_ms.get(&origin.instance).into_iter().for_each(|ahead| event.redate(-ahead));
+                for topic in (!self.topic_names.is_empty()).then(|| event.topics_mut()).into_iter().flatten() {
+                    self.topic_names.get(topic).into_iter().for_each(|name| topic.clone_from(name));
+                }
             }
             Ok(next)
         };

@@ -81,7 +81,11 @@ impl Screen {
         blocks.extend(summary.next_step.clone().map(|step| labelled("Next", step)));
         blocks.extend(overview.witness.as_ref().map(|witness| labelled("Witness", witness.verdict.clone())));
         blocks.extend(summary.fleet.as_ref().map(|fleet| {
-            labelled("Fleet", format!("{} of {} up to date.", fleet.following, counted(fleet.sidecars, "sidecar")))
+            let missed = (fleet.missed_events > 0).then(|| {
+                format!(" It missed {}, so its totals are lower than theirs.", counted(fleet.missed_events, "event"))
+            });
+            let sidecars = counted(fleet.sidecars, "sidecar");
+            labelled("Fleet", format!("{} of {sidecars} up to date.{}", fleet.following, missed.unwrap_or_default()))
         }));
         blocks.extend(summary.clock_skews.iter().take(SKEWS_TOLD).map(|skew| {
             let (by, way) =

@@ -42,6 +42,24 @@ impl Link<'_> {
         self.reply(&JoinGroupResponse::default().with_error_code(error));
     }
 
+    pub fn sync(&mut self) {
+        self.send(5, &SyncGroupRequest::default().with_group_id(GroupId(text(GROUP))));
+        self.reply(&SyncGroupResponse::default());
+    }
+
+    pub fn leave(&mut self) {
+        self.send(5, &LeaveGroupRequest::default().with_group_id(GroupId(text(GROUP))));
+        self.reply(&LeaveGroupResponse::default());
+    }
+
+    /// Answers a fetch of partition 0, in a log that ends there, with a record that was `made` then or with none.
+    pub fn deliver(&mut self, made: Option<i64>, end: i64) {
+        let mut answer = frames::fetched(TOPIC, &[(0, 0)], 0);
+        let entry = &mut answer.responses[0].partitions[0];
+        (entry.high_watermark, entry.records) = (end, made.map(|ms| self.sim.batch_from(ms).bytes()));
+        self.reply(&answer);
+    }
+
     pub fn send_commit(&mut self) {
         self.send(9, &OffsetCommitRequest::default().with_group_id(GroupId(text(GROUP))));
     }

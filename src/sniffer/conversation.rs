@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::copies::{REQUESTS_COMPARED, SeenRequest};
 use super::listener::Listener;
 use super::own_traffic::{Sender, sender};
 use crate::capture::{Delivery, End, Loss, Mark};
@@ -48,6 +49,7 @@ pub struct Conversation {
     heard: [bool; 2],
     /// A dial that was accepted by a server that was not known to be a broker.
     unreported_dial: Option<Time>,
+    requests_compared: u8,
     sight: Sight,
     watched: Option<Box<Watched>>,
 }
@@ -55,7 +57,15 @@ pub struct Conversation {
 impl Conversation {
     pub fn new(ends: [SocketAddr; 2]) -> Self {
         let sight = Sight::Searching(Box::default());
-        Self { ends, client: None, heard: [false; 2], unreported_dial: None, sight, watched: None }
+        Self {
+            ends,
+            client: None,
+            heard: [false; 2],
+            unreported_dial: None,
+            requests_compared: 0,
+            sight,
+            watched: None,
+        }
     }
 
     pub fn is_watched(&self) -> bool {
@@ -132,6 +142,10 @@ impl Conversation {
     }
 
     fn sent(&mut self, listener: &mut Listener, from: End, bytes: &[u8], mark: Mark, now: Time) {
+        let is_request = matches!(self.sight, Sight::Requests | Sight::Both) && Some(from) == self.client;
+        if is_request && self.is_copy(listener, from, bytes, mark, now) {
+            return (self.sight, self.watched) = (Sight::Ignored, None);
+        }
         let connection = match (&self.sight, self.watched.as_deref_mut()) {
             (Sight::Searching(_), _) => return self.search(listener, from, bytes, mark, now),
             (Sight::Requests | Sight::Both, Some(watched)) => &mut watched.connection,
@@ -177,7 +191,12 @@ impl Conversation {
         match found.and_then(|start| bytes.get(start..)) {
             Some(requests) => self.found(listener, from, requests, mark, now),
             // Records may hold TLS too, so the search goes on.
-            None if is_tls(bytes) => self.missed(listener, BlindReason::Encrypted, now),
+            None if is_tls(bytes) => {
+                // Of the two ports, a client's is nearly always the higher.
+                let by_port = if self.ends[0].port() > self.ends[1].port() { End::First } else { End::Second };
+                let client = client.or(self.client).unwrap_or(by_port);
+                listener.saw_tls(self.ends[client as usize], self.ends[client.other() as usize], now);
+            }
             None => {}
         }
     }
@@ -186,13 +205,25 @@ impl Conversation {
         let (client, broker) = (self.ends[from as usize], self.ends[from.other() as usize]);
         match RequestHead::at(requests).map_or(Sender::Either, |head| sender(&head)) {
             Sender::Either => return,
-            Sender::Client if listener.admit(client, broker, requests, mark, now) => self.sight = Sight::Requests,
+            Sender::Client if !self.is_copy(listener, from, requests, mark, now) => {
+                listener.note_request(client, broker);
+                self.sight = Sight::Requests;
+            }
             sender => {
                 listener.has_cluster_traffic |= sender == Sender::Cluster;
                 return (self.sight, self.watched) = (Sight::Ignored, None);
             }
         }
         self.watch(listener, from).connection.client_sent(0, requests, now);
+    }
+
+    fn is_copy(&mut self, listener: &mut Listener, from: End, bytes: &[u8], mark: Mark, now: Time) -> bool {
+        let ends = [self.ends[from as usize], self.ends[from.other() as usize]];
+        let request = (self.requests_compared < REQUESTS_COMPARED).then(|| SeenRequest::of(bytes, ends, mark, now));
+        request.flatten().is_some_and(|request| {
+            self.requests_compared += 1;
+            !listener.originals.admit(request)
+        })
     }
 
     fn unseen(&mut self, listener: &mut Listener, from: End, count: usize, loss: Loss, now: Time) {

@@ -1,7 +1,5 @@
 //! What the connections of a capture have shown so far of where Kafka is, and what was missed of it.
 
-use std::collections::VecDeque;
-use std::hash::BuildHasher;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -10,7 +8,8 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use super::conversation::Conversation;
-use crate::capture::{Census, Delivery, End, Mark, Observer, Segment};
+use super::copies::Originals;
+use crate::capture::{Census, Delivery, End, Observer, Segment};
 use crate::event::BlindReason;
 use crate::track::{Time, Tracker};
 
@@ -18,9 +17,8 @@ use crate::track::{Time, Tracker};
 const USUAL_PORTS: RangeInclusive<u16> = 9092..=9098;
 const MAX_SERVERS: usize = 4096;
 const MATCH_INTERVAL: Duration = Duration::from_millis(500);
-/// How many first requests are kept, and for how long, to know them again after NAT.
-const FIRST_REQUESTS_KEPT: usize = 64;
-const FORWARDED_WITHIN: Duration = Duration::from_millis(50);
+/// TLS there is far more often HTTPS than Kafka.
+const HTTPS_PORT: u16 = 443;
 
 /// Whether all that has been seen of something was the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,13 +42,14 @@ pub struct Listener {
     pub tracker: Arc<Tracker>,
     pub capture_ended: bool,
     pub has_cluster_traffic: bool,
+    has_tls: bool,
     ports: Vec<u16>,
     /// Where requests have gone, and the ports that Metadata has named.
     servers: HashSet<SocketAddr>,
     advertised_ports: HashSet<u16>,
     brokers_used: Seen<SocketAddr>,
     client_hosts: Seen<IpAddr>,
-    first_requests: VecDeque<(u64, Mark, Time)>,
+    pub originals: Originals,
     first_miss: Option<BlindReason>,
     next_match: Time,
 }
@@ -61,12 +60,13 @@ impl Listener {
             tracker,
             capture_ended: false,
             has_cluster_traffic: false,
+            has_tls: false,
             ports,
             servers: HashSet::default(),
             advertised_ports: HashSet::default(),
             brokers_used: Seen::None,
             client_hosts: Seen::None,
-            first_requests: VecDeque::new(),
+            originals: Originals::default(),
             first_miss: None,
             next_match: Time::ZERO,
         }
@@ -86,26 +86,13 @@ impl Listener {
         self.is_broker(address) || (self.ports.is_empty() && USUAL_PORTS.contains(&address.port()))
     }
 
-    /// Takes in a connection's first request. False if it is another's, seen again after NAT has changed its addresses.
-    pub fn admit(&mut self, client: SocketAddr, broker: SocketAddr, request: &[u8], mark: Mark, now: Time) -> bool {
-        let print = foldhash::fast::FixedState::default().hash_one(request);
-        let is_original = |(other, earlier, at): &(u64, Mark, Time)| {
-            (*other, earlier.seq) == (print, mark.seq)
-                && earlier.hops_left > mark.hops_left
-                && now.since(*at) < FORWARDED_WITHIN
-        };
-        if self.first_requests.iter().any(is_original) {
-            return false;
-        }
-        self.first_requests.truncate(FIRST_REQUESTS_KEPT - 1);
-        self.first_requests.push_front((print, mark, now));
+    pub fn note_request(&mut self, client: SocketAddr, broker: SocketAddr) {
         if self.servers.len() >= MAX_SERVERS {
             self.servers.clear();
         }
         self.servers.insert(broker);
         self.brokers_used.note(broker);
         self.client_hosts.note(client.ip());
-        true
     }
 
     pub fn addresses_changed(&mut self, now: Time) {
@@ -124,6 +111,14 @@ impl Listener {
             };
             format!("the capture {what} of a connection from {} to {broker}", client.ip())
         });
+    }
+
+    /// A broker can listen on any port, so TLS may hide one wherever it is.
+    pub fn saw_tls(&mut self, client: SocketAddr, server: SocketAddr, now: Time) {
+        self.has_tls = true;
+        if ![client.port(), server.port()].contains(&HTTPS_PORT) || self.is_broker(server) {
+            self.missed(BlindReason::Encrypted, client, server, now);
+        }
     }
 
     pub fn tick(&mut self, now: Time) {
@@ -147,7 +142,7 @@ impl Listener {
     /// `None` if a client was found.
     pub fn why_nothing_was_found(&self, census: &Census) -> Option<&'static str> {
         (self.brokers_used == Seen::None).then_some(match self.first_miss {
-            Some(BlindReason::Encrypted) => {
+            _ if self.has_tls => {
                 "What may be Kafka is TLS, which a capture cannot see into; put the proxy in the path, with --bootstrap and --command-config"
             }
             _ if census.snapped > 0 => "Its packets are cut short; capture whole ones, with tcpdump -s 0",

@@ -1,6 +1,7 @@
 //! Drives the pipeline from captured packets, by their own clock, as the relay does from its sockets.
 
 mod conversation;
+mod copies;
 mod listener;
 mod own_traffic;
 
@@ -13,7 +14,7 @@ use anyhow::{Result, bail};
 
 use self::listener::Listener;
 use crate::capture::{Census, Connections, Packet, decode};
-use crate::event::{BlindReason, CAPTURE_ROUTE, Run};
+use crate::event::{BlindReason, CAPTURE_ROUTE, Name, Run};
 use crate::pipeline::{Pipeline, Sink};
 use crate::track::Time;
 
@@ -24,6 +25,8 @@ const TICKS_PER_SILENCE: u32 = 16;
 const SILENCE: Duration = Duration::from_millis(500);
 /// A packet that is this much older than the last is not out of order: the clock was set.
 const REORDERED_WITHIN: Duration = Duration::from_secs(1);
+/// The packets of several interfaces or cores are written this far out of order.
+const OUT_OF_ORDER_WITHIN: Duration = Duration::from_millis(10);
 /// A live capture whose first packet is further from our own clock has another.
 const SAME_CLOCK_WITHIN: Duration = Duration::from_secs(5);
 /// Later than any real timestamp, and early enough to count in nanoseconds.
@@ -72,6 +75,14 @@ impl<S: Sink> Sniffer<S> {
             self.wall = time;
             self.tick();
         }
+        let sent = segment.and_then(|segment| self.connections.time_of(&segment));
+        if let Some(passed) =
+            sent.map(|sent| sent.saturating_sub(self.now)).filter(|it| self.wall + *it + SILENCE <= time)
+        {
+            // The capture's clock was set forward.
+            self.wall = time - passed;
+            self.tick();
+        }
         let ahead = time.saturating_sub(self.wall);
         if ahead >= SILENCE && segment.is_some_and(|segment| self.connections.are_overtaken_by(&segment)) {
             // It was the capture that fell silent, and not the brokers.
@@ -90,12 +101,29 @@ impl<S: Sink> Sniffer<S> {
 
     /// Whether a file that begins with this packet goes on where the last one ended.
     pub fn continuity(&self, packet: &Packet<'_>) -> Continuity {
+        let is_within =
+            packet.time + OUT_OF_ORDER_WITHIN < self.wall && self.wall < packet.time + self.now + REORDERED_WITHIN;
         match decode(packet) {
+            Ok(segment) if is_within && self.connections.ever_knew(&segment) => Continuity::Overlap(self.wall),
             _ if packet.time + REORDERED_WITHIN < self.wall => Continuity::None,
             Ok(segment) if self.connections.knows(&segment) => Continuity::SameConnection,
             _ if packet.time < self.wall + REORDERED_WITHIN => Continuity::NextInTime,
             _ => Continuity::None,
         }
+    }
+
+    /// Whether it has data of a connection that is of interest, and that no packet has been taken of.
+    pub fn is_new(&self, packet: &Packet<'_>) -> bool {
+        decode(packet).is_ok_and(|segment| {
+            !segment.payload.is_empty()
+                && self.connections.observer.listens_to(&segment)
+                && !self.connections.ever_knew(&segment)
+        })
+    }
+
+    /// For each topic that a frame called by its id alone: the text that stood in for its name, and that name.
+    pub fn topic_names(&self) -> Vec<(Name, Name)> {
+        self.pipeline.tracker.topic_names_by_id()
     }
 
     /// Ends the run. It is an error if the capture held no Kafka.
@@ -149,4 +177,6 @@ pub enum Continuity {
     None,
     NextInTime,
     SameConnection,
+    /// It repeats what has been taken until then.
+    Overlap(Duration),
 }

@@ -360,3 +360,53 @@ fn a_clock_that_is_set_back_makes_no_stall() {
     let seen = seen(&tap.packets);
     assert!(seen.stalls().is_empty() && seen.events.iter().any(|event| matches!(event.body, Body::ClockStep(_))));
 }
+
+#[test]
+fn a_clock_that_is_set_forward_hangs_no_broker_and_a_silence_does() {
+    for (is_set, stalls) in [(true, vec![]), (false, vec![(3010.0, "slow")])] {
+        let mut tap = Tap { has_timestamps: true, ..Tap::default() };
+        let mut tcp = tap.dial(Tcp::to_broker(1));
+        tap.calm(&mut tcp, 2000);
+        tap.produce(&mut tcp, tap.batch());
+        let before = tap.packets.len();
+        tap.wait(if is_set { 10 } else { 3010 });
+        let answer = response(12, tcp.correlation, &produced("orders", &[(0, 0)]));
+        tap.send(&mut tcp, BROKER, &answer);
+        tap.packets
+            .iter_mut()
+            .skip(before)
+            .filter(|_| is_set)
+            .for_each(|it| it.time += std::time::Duration::from_secs(3));
+        assert_eq!(seen(&tap.packets).stalls(), stalls);
+    }
+}
+
+#[test]
+fn tls_on_any_port_but_that_of_https_may_hide_kafka() {
+    for (port, blind) in [(9443, vec!["encrypted"]), (30_092, vec!["encrypted"]), (443, vec![])] {
+        let mut tap = Tap::of_a_move([1, 2].map(Tcp::to_broker), &BROKERS);
+        let mut tcp = Tcp::between("10.0.1.7:50000", &format!("10.0.0.9:{port}"));
+        tap.send(&mut tcp, BROKER, &[0x17, 3, 3, 0, 20].repeat(5));
+        tap.wait(1000);
+        tap.ack(&mut tcp, CLIENT);
+        assert_eq!(seen(&tap.packets).blind(), blind, "{port}");
+    }
+}
+
+#[test]
+fn what_a_userland_relay_passes_on_is_counted_once() {
+    let ends = |client: &str, brokers: [&str; 2]| {
+        [0, 1].map(|index| Tcp::between(&format!("{client}{index}"), brokers[index]))
+    };
+    let outer = Tap::of_a_move(ends("127.0.0.1:4000", ["127.0.0.1:9092", "127.0.0.1:9093"]), &BROKERS).packets;
+    for relay in ["172.17.0.1:5000", "127.0.0.1:5000"] {
+        let inner = Tap::of_a_move(ends(relay, ["10.0.0.1:9092", "10.0.0.2:9092"]), &BROKERS).packets;
+        let both = outer.iter().zip(&inner).flat_map(|(outer, inner)| [outer.clone(), inner.clone()]);
+        let seen = seen(&Vec::from_iter(both));
+        assert_eq!(
+            (seen.stalls(), seen.clients()),
+            (vec![(600.0, "recovered")], vec!["payments on 127.0.0.1".to_owned()])
+        );
+        assert_eq!(seen.overview.summary.errors.values().sum::<u64>(), 1, "{relay}");
+    }
+}

@@ -45,6 +45,8 @@ impl Recent {
 pub struct Baseline {
     latencies: Recent,
     ages: Recent,
+    /// The least that its usual age has been. A queue that grows slowly drags that one up.
+    pub unqueued_age: Option<Duration>,
     /// The client stamps a batch when it sends it, so a batch's age hides how long its records waited.
     pub restamps: bool,
 }
@@ -63,6 +65,7 @@ impl Baseline {
             age.filter(|age| !in_trouble || (self.knows_ages() && about_usual(*age, self.ages.ninetieth)))
         {
             self.ages.record(age);
+            self.unqueued_age = self.unqueued_age.into_iter().chain(self.usual_age()).min();
         }
     }
 
@@ -79,6 +82,11 @@ impl Baseline {
     /// How long a request may take before it is a stall by itself.
     pub fn patience(&self, slow_after: Duration) -> Duration {
         self.latency().map_or(slow_after, |baseline| slow_after.max(baseline * 3))
+    }
+
+    /// The timestamps have come to mean something else.
+    pub fn forget_ages(&mut self) {
+        (self.ages, self.unqueued_age) = (Recent::default(), None);
     }
 
     pub fn knows_ages(&self) -> bool {

@@ -7,7 +7,7 @@ use super::cluster::Cluster;
 use super::partition_use::PartitionUse;
 use super::topics::PartitionKey;
 use super::{EndpointId, Time, Tracker};
-use crate::event::Role;
+use crate::event::{Name, Role};
 use crate::wire::BrokerId;
 
 /// An old leader can still take a write for a moment after the new one has been named.
@@ -18,6 +18,11 @@ const JUST_BEFORE: Duration = Duration::from_secs(2);
 const MIN_PARTITIONS_READ: usize = 3;
 
 impl Tracker {
+    /// What stands in for each topic's name until Metadata gives it, and that name.
+    pub fn topic_names_by_id(&self) -> Vec<(Name, Name)> {
+        self.shared.topics.names_by_id()
+    }
+
     /// Takes an address for the broker that alone has its port, or that leads all that is served there.
     pub fn match_addresses_to_brokers(&self, now: Time) {
         if self.contain(|| self.shared.cluster.lock().brokers.match_by_port(self.shared.stamp(now))) != Some(true) {

@@ -63,6 +63,11 @@ pub struct TopicTable {
     filter: TopicFilter,
 }
 
+/// As Kafka's tools write an id.
+fn stand_in(id: [u8; 16]) -> String {
+    base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(id)
+}
+
 impl TopicTable {
     pub fn new(limit: usize, filter: TopicFilter) -> Self {
         let by_name = DashMap::from_iter([(Name::from(OTHER), TopicKey::OTHER)]);
@@ -71,6 +76,12 @@ impl TopicTable {
 
     pub fn name(&self, key: TopicKey) -> Name {
         self.names.read().by_key.get(&key).cloned().unwrap_or_else(|| OTHER.into())
+    }
+
+    pub fn names_by_id(&self) -> Vec<(Name, Name)> {
+        let followed =
+            self.by_id.iter().map(|entry| (*entry.key(), *entry.value())).filter(|(_, key)| *key != TopicKey::OTHER);
+        Vec::from_iter(followed).into_iter().map(|(id, key)| (stand_in(id).into(), self.name(key))).collect()
     }
 
     /// Adds the keys that `keys` does not have yet.
@@ -137,7 +148,7 @@ impl TopicTable {
         {
             return self.leave_out(topic);
         }
-        let stand_in = topic.id.map(|id| base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(id));
+        let stand_in = topic.id.map(stand_in);
         let name: Name = match &stand_in {
             Some(id) if topic.name.is_empty() => id.as_str().into(),
             _ => String::from_utf8_lossy(topic.name).into(),

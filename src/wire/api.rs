@@ -26,6 +26,7 @@ impl Api {
     pub const OFFSET_COMMIT: Self = Self(ApiKey::OffsetCommit as i16);
     pub const OFFSET_FETCH: Self = Self(ApiKey::OffsetFetch as i16);
     pub const CONSUMER_GROUP_HEARTBEAT: Self = Self(ApiKey::ConsumerGroupHeartbeat as i16);
+    pub const SHARE_GROUP_HEARTBEAT: Self = Self(ApiKey::ShareGroupHeartbeat as i16);
     pub const STREAMS_GROUP_HEARTBEAT: Self = Self(88);
     pub const INIT_PRODUCER_ID: Self = Self(ApiKey::InitProducerId as i16);
     pub const ADD_PARTITIONS_TO_TXN: Self = Self(ApiKey::AddPartitionsToTxn as i16);
@@ -57,7 +58,8 @@ impl Api {
             Self::HEARTBEAT | Self::ADD_OFFSETS_TO_TXN => Some(4),
             // Later versions are only for brokers.
             Self::ADD_PARTITIONS_TO_TXN => Some(3),
-            Self::CONSUMER_GROUP_HEARTBEAT | Self::STREAMS_GROUP_HEARTBEAT | Self::SASL_HANDSHAKE => Some(1),
+            Self::CONSUMER_GROUP_HEARTBEAT | Self::SHARE_GROUP_HEARTBEAT | Self::STREAMS_GROUP_HEARTBEAT => Some(1),
+            Self::SASL_HANDSHAKE => Some(1),
             _ => None,
         }
     }
@@ -72,6 +74,7 @@ impl Api {
             | Self::OFFSET_COMMIT
             | Self::OFFSET_FETCH
             | Self::CONSUMER_GROUP_HEARTBEAT
+            | Self::SHARE_GROUP_HEARTBEAT
             | Self::STREAMS_GROUP_HEARTBEAT => Some(Coordinator::Group),
             Self::INIT_PRODUCER_ID
             | Self::ADD_PARTITIONS_TO_TXN
@@ -89,7 +92,8 @@ impl Api {
 
     pub fn is_scanned(self, version: i16) -> bool {
         // Version 0 of the share APIs was an early-access layout that Kafka 4.1 withdrew.
-        let oldest = i16::from(matches!(self, Self::SHARE_FETCH | Self::SHARE_ACKNOWLEDGE));
+        let oldest =
+            i16::from(matches!(self, Self::SHARE_FETCH | Self::SHARE_ACKNOWLEDGE | Self::SHARE_GROUP_HEARTBEAT));
         self.newest_scanned().is_some_and(|newest| (oldest..=newest).contains(&version))
     }
 

@@ -76,6 +76,15 @@ impl ErrorCode {
         self.is_any(&[UnknownTopicOrPartition, LeaderNotAvailable, UnknownTopicId])
     }
 
+    pub fn is_authorization(self) -> bool {
+        self.is_any(&[
+            TopicAuthorizationFailed,
+            GroupAuthorizationFailed,
+            ClusterAuthorizationFailed,
+            TransactionalIdAuthorizationFailed,
+        ])
+    }
+
     pub fn is_too_few_replicas(self) -> bool {
         self.is_any(&[NotEnoughReplicas, NotEnoughReplicasAfterAppend])
     }

@@ -160,6 +160,8 @@ pub struct Request {
     pub max_wait_ms: i32,
     /// Whether a Fetch lists only the changes to its session.
     pub incremental: bool,
+    /// Whether a Fetch stops at the first record of an open transaction.
+    pub read_committed: bool,
     /// Of a Fetch; 0 for none.
     pub session_id: i32,
     pub topics: Topics,
@@ -180,7 +182,7 @@ impl Request {
         self.topics.clear();
         self.parts.clear();
         (self.software, self.session_id, self.all_topics) = (None, 0, false);
-        self.coordinator = None;
+        (self.coordinator, self.read_committed) = (None, false);
     }
 
     pub(super) fn set_coordinator(&mut self, coordinator: Option<Coordinator>, key: &[u8]) {
@@ -239,6 +241,14 @@ impl Answer {
     }
 }
 
+/// What only a Fetch says of a partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Read {
+    pub high_watermark: i64,
+    /// The first batch of its records.
+    pub batch: Option<Batch>,
+}
+
 /// A broker address in a response, and where its host and port fields lie in the frame.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Advertised {
@@ -259,6 +269,8 @@ pub struct Response {
     pub member_epoch: Option<i32>,
     pub topics: Topics,
     pub answers: Vec<Answer>,
+    /// Of a Fetch, one for each answer.
+    pub reads: Vec<Read>,
     pub brokers: Vec<Advertised>,
     pub cluster_id: Option<String>,
     /// Metadata's replicas, ISR and offline replicas, as four bounds into `replica_ids` an answer.
@@ -287,6 +299,7 @@ impl Response {
 
     pub(super) fn clear_answers(&mut self) {
         self.answers.clear();
+        self.reads.clear();
         self.replica_bounds.clear();
         self.replica_ids.clear();
     }

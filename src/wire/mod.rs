@@ -25,7 +25,7 @@ pub use api::{Api, Coordinator};
 pub use batch::Batch;
 pub use error_code::ErrorCode;
 pub use facts::{
-    Advertised, Answer, BrokerId, Call, HostPort, Leader, Part, Payload, Request, Response, TopicRef, Topics,
+    Advertised, Answer, BrokerId, Call, HostPort, Leader, Part, Payload, Read, Request, Response, TopicRef, Topics,
 };
 pub use framer::{Flaw, Foreign, Progress};
 pub use patch::AddressBook;

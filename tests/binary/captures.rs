@@ -66,7 +66,7 @@ fn a_file_a_pipe_a_ring_and_the_saved_events_give_one_report() {
     let (_, json, warning) = leaderlens(folder.path(), "report --format json one.pcap copy.pcap", b"");
     assert!(pauses(&json) == [600.0] && warning.contains("copy.pcap: skipped"), "{warning}");
     let gate = |limit: &str| leaderlens(folder.path(), &format!("report one.pcap --max-stall {limit}"), b"").0;
-    assert_eq!([gate("1s"), gate("500ms")], [0, 1]);
+    assert_eq!([gate("1s"), gate("500ms"), gate("1s --max-pause 1s"), gate("1s --max-pause 500ms")], [0, 1, 0, 1]);
 }
 
 #[test]
@@ -162,4 +162,64 @@ fn a_live_capture_serves_metrics_and_goes_on_ticking_while_no_packet_comes() {
 
     let (code, _, error) = leaderlens(Path::new("."), "run --capture - --forward 1=a:1", b"");
     assert!(code == 2 && error.contains("goes with no route"), "{error}");
+}
+
+#[test]
+fn files_that_overlap_or_are_piped_in_one_after_another_give_the_same_report() {
+    let packets = a_move();
+    let at = |ms: u64| packets.iter().position(|packet| packet.ms() >= ms).unwrap();
+    let (early, late) = (&packets[..at(5000)], &packets[at(1000)..]);
+    let folder = folder_with(&[("early", raw(early)), ("late", raw(late))]);
+    let parts = [&packets[..at(1000)], &packets[at(1000)..at(3200)], &packets[at(3200)..]];
+    let as_pcapng = |packets: &[Packet]| pcapng(DataLink::RAW, packets);
+    for (files, piped) in [
+        ("late early", Vec::new()),
+        ("-", [raw(early), raw(late)].concat()),
+        ("-", parts.map(raw).concat()),
+        ("-", parts.map(as_pcapng).concat()),
+    ] {
+        let (code, json, warnings) = leaderlens(folder.path(), &format!("report --format json {files}"), &piped);
+        let summary = &serde_json::from_str::<Value>(&json).unwrap()["summary"];
+        assert_eq!((code, &*warnings, pauses(&json)), (0, "", vec![600.0]), "{files}");
+        assert_eq!((&summary["errors"]["NOT_LEADER_OR_FOLLOWER"], &summary["clients"]), (&1.into(), &1.into()));
+    }
+    // A ring that has wrapped round is piped in out of order.
+    let (_, json, _) = leaderlens(
+        folder.path(),
+        "report --format json -",
+        &[raw(&packets[at(4000)..]), raw(&packets[..at(4000)])].concat(),
+    );
+    assert_eq!(pauses(&json), [600.0]);
+}
+
+#[test]
+fn a_capture_from_mid_connection_counts_each_move_and_calls_each_partition_by_its_name() {
+    let mut tap = Tap::default();
+    let mut links = [1, 2].map(Tcp::to_broker);
+    let write = |tap: &mut Tap, tcp: &mut Tcp, batch, successor: Option<(i32, i32)>| {
+        tcp.correlation += 1;
+        let request = frames::request(13, tcp.correlation, "payments", &frames::produce("orders", -1, &[(0, batch)]));
+        tap.send(tcp, CLIENT, &request);
+        tap.wait(50);
+        let answer = frames::produced("orders", &[(0, if successor.is_some() { 6 } else { 0 })]);
+        let answer = successor.map_or(answer.clone(), |(leader, epoch)| frames::with_hint(answer, leader, epoch, None));
+        let answer = frames::response(13, tcp.correlation, &answer);
+        tap.send(tcp, BROKER, &answer);
+    };
+    for turn in 0..6 {
+        for successor in [None, None, Some((2 - turn as i32 % 2, turn as i32 + 2))] {
+            tap.wait(500);
+            let batch = tap.batch();
+            write(&mut tap, &mut links[turn % 2], batch, successor);
+            successor.into_iter().for_each(|_| write(&mut tap, &mut links[1 - turn % 2], batch, None));
+        }
+    }
+    tap.wait(1000);
+    tap.metadata(&mut links[0], &frames::metadata(&BROKERS, "orders", &[(1, 7)]));
+    let (_, json, _) = leaderlens(Path::new("."), "report --format json -", &raw(&tap.packets));
+    let report: Value = serde_json::from_str(&json).unwrap();
+    let partitions = Vec::from_iter(
+        report["partitions"]["items"].as_array().unwrap().iter().map(|it| (&it["topic"], &it["stalls"])),
+    );
+    assert_eq!((&report["summary"]["leader_changes"], partitions), (&6.into(), vec![(&"orders".into(), &6.into())]));
 }

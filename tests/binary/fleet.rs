@@ -32,6 +32,14 @@ fn it_follows_sidecars_through_a_freeze_and_a_restart_and_counts_each_stall_once
     assert!(status().contains("2 of 2 sidecars up to date") && status().contains("pay (worst of 2)"), "{}", status());
     assert_eq!(http_get(&fleet.admin, "/api/v1/summary", &format!("Host: {}", fleet.admin)).0, 401);
 
+    let get = |path| http_get(&fleet.admin, path, &format!("Host: {}\r\nAuthorization: Bearer s3cret", fleet.admin));
+    let ((ready, ..), (.., scrape)) = (get("/readyz"), get("/metrics"));
+    let has = |line: &str| scrape.lines().any(|other| other == format!("leaderlens_fleet_{line}"));
+    assert!(
+        ready == 200 && has("sidecars_followed 2") && has("stalls_total 2") && has("missed_events_total 0"),
+        "{scrape}"
+    );
+
     pods[1].proxy.process.signal(Signal::STOP);
     shows(2, "pod1 has sent nothing for");
     assert_eq!(fleet.api("summary")["blind_spots"], 1);

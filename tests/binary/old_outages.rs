@@ -99,3 +99,14 @@ fn a_bad_day_names_no_innocent_broker_and_the_witness_makes_it_sharp() {
          47:29 broker_isolated 3, 49:03 network_path 1"
     );
 }
+
+#[test]
+fn one_log_always_gives_one_report() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/lab/13");
+    let logs = ["java", "java.captured", "witness"].map(|name| folder.join(format!("{name}.jsonl.gz")));
+    let report = || {
+        let mut command = std::process::Command::new(crate::support::proxy::BINARY);
+        crate::support::process::run(command.args(["report", "--format", "json"]).args(&logs))
+    };
+    assert!(report() == report());
+}

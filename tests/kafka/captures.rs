@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::harness::cluster::{Cluster, Listener};
+use crate::harness::cluster::{Cluster, Listener, NODES};
 use crate::harness::driver::{Client, Library, Pace, java};
 use crate::harness::namespace;
 use crate::harness::tcpdump::Tcpdump;
@@ -39,6 +39,8 @@ fn a_capture_shows_a_crash_as_the_proxy_does_even_when_it_begins_in_mid_connecti
         cluster.operator.create("orders", &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]]);
         let (direct, listen) = (cluster.bootstrap(Listener::Direct), free_ports(8));
         let (front, mut in_front) = (format!("127.0.0.1:{listen}"), Tcpdump::start(listen..listen + 8));
+        let brokers = NODES.map(|node| cluster.port(node, Listener::Direct));
+        let mut both_sides = Tcpdump::start((listen..listen + 8).chain(brokers));
         let mut proxy = Proxy::start(&format!("--bootstrap {direct} --listen {listen}"));
         let produce = |library, id, bootstrap| {
             let driver =
@@ -60,7 +62,7 @@ fn a_capture_shows_a_crash_as_the_proxy_does_even_when_it_begins_in_mid_connecti
             drivers.iter().all(|driver| driver.has_progressed(PARTITIONS, killed))
         });
         sleep_ms(4000);
-        let (in_front, late) = (in_front.finish(), late.finish());
+        let (in_front, both_sides, late) = (in_front.finish(), both_sides.finish(), late.finish());
         proxy.stop();
         let report =
             run(std::process::Command::new(BINARY).args(["report", "--format", "json"]).arg(proxy.events_file()));
@@ -77,6 +79,16 @@ fn a_capture_shows_a_crash_as_the_proxy_does_even_when_it_begins_in_mid_connecti
             .iter()
             .map(|pause| pause.millis())
             .fold(0.0, f64::max);
-        assert!((paused_ms(&late)["unproxied"] - felt).abs() <= 0.05 * felt, "felt {felt}: {late:#}");
+        let pauses =
+            late["pauses"]["items"].as_array().unwrap().iter().filter(|pause| pause["client_id"] == "unproxied");
+        let found = pauses.filter_map(|pause| pause["longest_wait_ms"].as_f64()).fold(0.0, f64::max);
+        assert!((found - felt).abs() <= 0.05 * felt, "felt {felt}: {late:#}");
+        // The proxy stands for any relay in userland, whose two sides are in one capture.
+        let errors = |report: &Value| {
+            let clients = report["clients"]["items"].as_array().unwrap().iter();
+            let relayed = clients.filter(|client| client["client_id"] != "unproxied");
+            relayed.filter_map(|client| client["errors"]["NOT_LEADER_OR_FOLLOWER"].as_u64()).sum::<u64>()
+        };
+        assert_eq!((errors(&both_sides), lost_brokers(&both_sides).len()), (errors(&in_front), 1), "{both_sides:#}");
     });
 }

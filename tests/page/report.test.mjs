@@ -22,7 +22,7 @@ test("under its filters, the counts are those that the command gives", async (t)
   assert.ok(stalls.total > 1 && stalls.total < whole.stalls.total);
   assert.match(await page.locator("#scope").innerText(), new RegExp(`, ${pauses.total} pauses? and ${stalls.total} stalls`));
   assert.deepEqual(await page.locator("#apps td:nth-child(2)").allInnerTexts(), [String(pauses.total)]);
-  await page.getByText("Of the whole report").waitFor();
+  await page.getByText("For the verdict on this, give these filters").waitFor();
   await filter(page, "Until", whole.summary.first);
   await page.getByRole("alert").filter({ hasText: "swap them" }).waitFor();
   assert.deepEqual(problems, []);

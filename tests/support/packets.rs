@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use etherparse::{PacketBuilder, TcpHeader};
+use etherparse::{PacketBuilder, TcpHeader, TcpOptionElement};
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 pub use pcap_file::DataLink;
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapWriter};
@@ -90,11 +90,12 @@ pub struct Tap {
     pub now: Duration,
     pub segment_bytes: usize,
     pub client_id: &'static str,
+    pub has_timestamps: bool,
 }
 
 impl Default for Tap {
     fn default() -> Self {
-        Self { packets: Vec::new(), now: START, segment_bytes: 1400, client_id: "payments" }
+        Self { packets: Vec::new(), now: START, segment_bytes: 1400, client_id: "payments", has_timestamps: false }
     }
 }
 
@@ -107,6 +108,8 @@ impl Tap {
         let (from, to) = (tcp.ends[side], tcp.ends[1 - side]);
         let mut header = TcpHeader::new(from.port(), to.port(), tcp.next[side], tcp.windows[side]);
         (header.ack, header.acknowledgment_number) = (true, tcp.next[1 - side]);
+        let ticks = self.has_timestamps.then_some(TcpOptionElement::Timestamp(self.now.as_millis() as u32, 0));
+        header.set_options(ticks.as_slice()).unwrap();
         flag(&mut header);
         tcp.next[side] = tcp.next[side].wrapping_add(payload.len() as u32 + u32::from(header.syn || header.fin));
         let builder = match (from.ip(), to.ip()) {

@@ -1,8 +1,11 @@
 //! Cuts one stall into slices, each with its reason and the fault that set it off. It is a pure function of the
 //! stall's steps, the partition's leaders and the faults, so it serves open stalls and merged logs alike.
 
+mod moment;
+
 use smallvec::SmallVec;
 
+use self::moment::{Doing, Moment, has_error, is_failure};
 use super::cluster_state::{ClusterState, Readiness};
 use super::evidence::Span;
 use super::faults::{Fault, FaultKind, Faults, SETTLING_MS, SPREAD_MS};
@@ -72,7 +75,7 @@ fn own_slices(observer: Observer<'_>, stall: &Stall, cluster: &ClusterState, fau
     let mut slices = Slices::default();
     for (from, to) in edges.iter().zip(edges.iter().skip(1)) {
         let offset = (from - span.start + (to - from) / 2) as f64 / NANOS_PER_MILLI;
-        slices.push(Slice { start: *from, end: *to, why: charging.why(&charging.moment(offset)) });
+        slices.push(Slice { start: *from, end: *to, why: charging.why(&Moment::of(stall, offset)) });
     }
     slices
 }
@@ -87,63 +90,7 @@ struct Charging<'a> {
     faults: SmallVec<[&'a Fault; 4]>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Doing {
-    /// It has a request out, which is out for this many milliseconds in all.
-    Waiting(f64),
-    Connecting,
-    NotSending,
-    /// The steps are missing.
-    Unknown,
-}
-
-/// How a stall stood at one time.
-struct Moment<'a> {
-    time: i64,
-    doing: Doing,
-    /// The broker that the client is using, or last heard that it should.
-    target: Option<BrokerId>,
-    before: &'a [Step],
-    after: &'a [Step],
-}
-
 impl<'a> Charging<'a> {
-    /// `offset` is in milliseconds since the stall's start.
-    fn moment(&self, offset: f64) -> Moment<'a> {
-        let stall = self.stall;
-        let (before, after) = stall.steps.split_at(stall.steps.partition_point(|step| step.at_ms <= offset));
-        let (mut doing, mut target, mut sent) = (Doing::NotSending, stall.head.from_broker, 0.0);
-        for step in before {
-            let (is_out, is_there) = (matches!(doing, Doing::Waiting(_)), step.broker == target);
-            match step.step {
-                StepKind::Sent if is_out && is_there => {}
-                StepKind::Sent => (doing, target, sent) = (Doing::Waiting(0.0), step.broker, step.at_ms),
-                StepKind::Dialled => (doing, target) = (Doing::Connecting, step.broker),
-                StepKind::Omitted => doing = Doing::Unknown,
-                StepKind::ToldLeader if !is_out => target = step.broker,
-                StepKind::ToldLeader | StepKind::ToldNoLeader | StepKind::Rebalance | StepKind::HeldByClient => {}
-                _ if is_out && !is_there => {}
-                StepKind::Connected
-                | StepKind::Refused
-                | StepKind::Dropped
-                | StepKind::ClientClosed
-                | StepKind::Unreachable
-                | StepKind::Acknowledged => doing = Doing::NotSending,
-            }
-        }
-        if let Doing::Waiting(length) = &mut doing {
-            let ends_it = |step: &&Step| match step.step {
-                StepKind::Sent => step.broker != target,
-                kind => {
-                    kind == StepKind::Omitted
-                        || (is_failure(step) || kind == StepKind::Acknowledged) && step.broker == target
-                }
-            };
-            *length = after.iter().find(ends_it).map_or(stall.duration_ms, |step| step.at_ms) - sent;
-        }
-        Moment { time: stall.head.start.0 + offset as i64, doing, target, before, after }
-    }
-
     fn why(&self, at: &Moment<'_>) -> Why {
         let (stall, head, time) = (self.stall, &self.stall.head, at.time);
         let plainly = |reason| Why { reason, broker: None, fault_id: None };
@@ -152,8 +99,12 @@ impl<'a> Charging<'a> {
             Why { broker: head.from_broker, ..plainly(NotReading) }
         } else if let Some(fault) = self.fault(|fault| fault.kind() == FaultKind::Proxy && fault.span.contains(time)) {
             because(ProxyRefusing, fault)
-        } else if head.cause == Cause::Stuck {
-            plainly(Stuck)
+        } else if let Some(reason) = evident(head.cause) {
+            plainly(reason)
+        } else if head.cause == Cause::Backlog {
+            self.blaming(Backlog, None, time)
+        } else if head.cause == Cause::Rebalance && self.by_fault(at).is_none() {
+            self.in_doubt(plainly(Rebalance), time)
         } else if head.is_denied() && head.is_wait() {
             plainly(NoSuchTopic)
         } else if let Some(fault) = self.fault(|fault| {
@@ -247,6 +198,7 @@ impl<'a> Charging<'a> {
         let served_in_the_end = self.stall.to_broker == at.target && fault.replaced_by.is_none();
         match fault.replaced_by {
             _ if is_offline => self.leaderless(at.time),
+            _ if at.doing == Doing::Starving && fault.kind() == FaultKind::BrokerIsolated => StaleLeader,
             _ if fault.kind() == FaultKind::BrokerRestart => self.after_election(at),
             _ if served_in_the_end && fault.kind() == FaultKind::BrokerHang => SlowAnswer,
             _ if at.time < fault.unreplaced_until || served_in_the_end => LeaderDown,
@@ -269,6 +221,7 @@ impl<'a> Charging<'a> {
                 RequestTimeout
             }
             Doing::NotSending | Doing::Connecting => StaleMetadata,
+            Doing::Starving => ElectionUnseen,
             Doing::Unknown => RecoveryUnseen,
         }
     }
@@ -341,6 +294,7 @@ impl<'a> Charging<'a> {
             }
             Doing::Waiting(_) => InFlight,
             Doing::Connecting => Connecting,
+            Doing::Starving => ElectionUnseen,
             Doing::Unknown => RecoveryUnseen,
             Doing::NotSending => self.not_sending(leader, at),
         };
@@ -354,9 +308,7 @@ impl<'a> Charging<'a> {
                 && step.broker == leader
                 && !has_error(step, |error| error == ErrorCode::FENCED_LEADER_EPOCH)
         };
-        let goes_on = self.fault(|fault| {
-            fault.kind() == FaultKind::BrokerRefusing && fault.broker() == leader && fault.span.contains(at.time)
-        });
+        let goes_on = self.fault(|fault| fault.is_refusal_by(leader) && fault.span.contains(at.time));
         let is_next = self.stall.to_broker.is_none_or(|broker| Some(broker) == leader) || goes_on.is_some();
         let so_far = at.before.iter().rfind(refuses).filter(|_| goes_on.is_some());
         at.after
@@ -372,13 +324,12 @@ impl<'a> Charging<'a> {
     }
 
     fn refused(&self, refusal: &Step, at: &Moment<'_>) -> Why {
-        let refusing =
-            self.fault(|fault| (fault.kind(), fault.broker()) == (FaultKind::BrokerRefusing, refusal.broker));
+        let refusing = self.fault(|fault| fault.is_refusal_by(refusal.broker));
         let missed = self.fault(|fault| {
             fault.party() == Party::Cluster && fault.span.contains(at.time) && fault.broker() != refusal.broker
         });
         match (refusing, missed.filter(|_| has_error(refusal, ErrorCode::is_replication))) {
-            (Some(fault), _) => because(Refused, fault),
+            (Some(fault), _) => Why { broker: refusal.broker, ..because(Refused, fault) },
             (None, Some(fault)) => because(FollowerDown, fault),
             (None, None) if has_error(refusal, ErrorCode::is_leadership) => {
                 self.blaming(LeaderNotReady, refusal.broker, at.time)
@@ -499,12 +450,14 @@ impl<'a> Charging<'a> {
     }
 }
 
-fn is_failure(step: &Step) -> bool {
-    matches!(step.step, StepKind::Refused | StepKind::Dropped | StepKind::Unreachable | StepKind::ClientClosed)
-}
-
-fn has_error(step: &Step, chosen: fn(ErrorCode) -> bool) -> bool {
-    step.error.as_deref().and_then(ErrorCode::named).is_some_and(chosen)
+/// The causes that no fault can be behind.
+fn evident(cause: Cause) -> Option<Reason> {
+    match cause {
+        Cause::Stuck => Some(Stuck),
+        Cause::OpenTransaction => Some(OpenTransaction),
+        Cause::NotPolling => Some(NotPolling),
+        _ => None,
+    }
 }
 
 fn because(reason: Reason, fault: &Fault) -> Why {

@@ -42,6 +42,8 @@ pub enum Seen {
     Offline,
     StaleAnswer,
     DeniedTopic,
+    /// It answered a consumer with nothing, while records waited at another broker.
+    Starved,
     Lagging,
     NoQuorum,
     // The proxy's own.

@@ -188,14 +188,17 @@ impl Evidence {
         self.version += 1;
     }
 
-    /// Metadata that denies a topic in use is no refused request, so only the stall shows it.
-    pub fn denials(&mut self, head: &StallHead, steps: &[Step]) {
+    /// Neither a denial of a topic in use nor an empty answer is a failed exchange, so only the stall shows them.
+    pub fn stall(&mut self, head: &StallHead, steps: &[Step]) {
         let denials =
             steps.iter().filter(|step| step.step == StepKind::Refused).filter(|_| head.is_denied() && !head.is_wait());
         let at = |step: &Step| head.start.0 + step.at_ms as i64;
         if let Some((first, last)) = denials.clone().next().zip(denials.clone().next_back()) {
             let error = Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
             self.note(Clue { error, ..Clue::new(Seen::DeniedTopic, last.broker, Span::new(at(first), at(last))) });
+        }
+        if let [first @ Step { step: StepKind::AnsweredEmpty, .. }, next, ..] = steps {
+            self.note(Clue::new(Seen::Starved, first.broker, Span::new(at(first), at(next))));
         }
     }
 
@@ -238,6 +241,12 @@ impl Evidence {
             clue.span = Span::new(clue.span.start, last_heard.0);
             self.version += 1;
         }
+    }
+
+    /// The run that seemed to have been replaced is still there.
+    pub fn proxy_went_on(&mut self, instance: &Name) {
+        self.clues.retain(|clue| clue.seen != Seen::ProxyRestarted || clue.instance.as_ref() != Some(instance));
+        self.version += 1;
     }
 
     /// A calm proxy writes little, so its last event does not say when it went.

@@ -21,6 +21,21 @@ struct Answer<'a> {
     weight: BTreeSet<u64>,
 }
 
+impl Answer<'_> {
+    fn beats(&self, other: &Self) -> bool {
+        let is_sharper = self.account.kind == other.account.kind
+            && self.inquiry.suspect.is_some()
+            && other.inquiry.suspect.is_none();
+        let explains_more = self.weight.len() > other.weight.len() || is_sharper;
+        (self.weight.is_superset(&other.weight) && explains_more) || (self.covers(other) && !other.covers(self))
+    }
+
+    /// Whether it leaves nothing that the other explains to a second fault.
+    fn covers(&self, other: &Self) -> bool {
+        other.weight.difference(&self.weight).all(|id| self.account.aftermath.iter().any(|clue| clue.id == *id))
+    }
+}
+
 pub fn eliminate(scene: Scene<'_>) -> Vec<Fault> {
     let (mut faults, mut explained) = (Vec::<Fault>::new(), BTreeSet::new());
     for onset in scene.evidence.clues.iter().filter(|clue| can_begin(&scene, clue)) {
@@ -96,14 +111,7 @@ fn best_answers(first: Inquiry<'_>) -> Vec<Answer<'_>> {
             answers.extend(weight.contains(&first.onset.id).then_some(Answer { inquiry: *inquiry, account, weight }));
         }
     }
-    let is_beaten = |answer: &Answer<'_>| {
-        answers.iter().any(|other| {
-            let is_sharper = other.account.kind == answer.account.kind
-                && other.inquiry.suspect > answer.inquiry.suspect
-                && answer.inquiry.suspect.is_none();
-            other.weight.is_superset(&answer.weight) && (other.weight.len() > answer.weight.len() || is_sharper)
-        })
-    };
+    let is_beaten = |answer: &Answer<'_>| answers.iter().any(|other| other.beats(answer));
     let mut beaten = Vec::from_iter(answers.iter().map(is_beaten)).into_iter();
     answers.retain(|_| beaten.next() == Some(false));
     answers
@@ -162,7 +170,9 @@ fn sum_up(answers: &[Answer<'_>]) -> Option<Fault> {
             Seen::Silence(..) | Seen::Dropped | Seen::Undialled | Seen::Barred | Seen::Throttled => {
                 fault.feel(clue.broker, clue.span)
             }
-            Seen::Refusal | Seen::CoordinatorRefusal | Seen::DeniedTopic => fault.feel(clue.broker, clue.span),
+            Seen::Refusal | Seen::CoordinatorRefusal | Seen::DeniedTopic | Seen::Starved => {
+                fault.feel(clue.broker, clue.span)
+            }
             _ => {}
         }
     }

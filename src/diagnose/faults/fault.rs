@@ -111,6 +111,10 @@ impl Fault {
         self.candidates.iter().all(|candidate| chosen(candidate.kind))
     }
 
+    pub fn is_refusal_by(&self, broker: Option<BrokerId>) -> bool {
+        self.kind() == FaultKind::BrokerRefusing && self.felt.iter().any(|(refuser, _)| *refuser == broker)
+    }
+
     pub fn rests_on(&self, wanted: Seen) -> bool {
         self.basis.iter().any(|fact| matches!(fact, Fact::Clue { seen, .. } if *seen == wanted))
     }

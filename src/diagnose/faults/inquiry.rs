@@ -49,6 +49,8 @@ impl Scene<'_> {
         match clue.seen {
             Seen::Silence(..) => self.length(clue) < SPREAD_MS,
             Seen::StaleAnswer | Seen::Barred => self.length(clue) < HEARTBEAT_MS,
+            // No leader is replaced sooner without knowing of it.
+            Seen::Starved => self.length(clue) < self.session_ms(),
             _ => false,
         }
     }

@@ -34,15 +34,17 @@ pub enum Part {
 
 type Row = for<'a> fn(&Inquiry<'a>) -> Option<Account<'a>>;
 
-pub const ROWS: [(Part, Row); 14] = [
+pub const ROWS: [(Part, Row); 16] = [
     (Part::Broker, crashed),
     (Part::Broker, restarted),
     (Part::Broker, stopped),
     (Part::Broker, isolated),
+    (Part::Broker, starving),
     (Part::Broker, slow),
     (Part::Broker, lagging),
     (Part::Broker, refusing),
     (Part::Broker, out_of_reach),
+    (Part::Other, unauthorized),
     (Part::Other, losing_packets),
     (Part::Other, moved),
     (Part::Other, coordinator_moved),
@@ -313,7 +315,7 @@ fn isolated<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     )?;
     unless(was_fenced.is_none() && now - end > HEARTBEAT_MS && end - start < it.scene.session_ms() / 2)?;
     let is_stale = |clue: &Clue| {
-        matches!(clue.seen, Lagging | StaleAnswer)
+        matches!(clue.seen, Lagging | StaleAnswer | Starved)
             || (was_fenced.is_some() && is_of_election(clue) && clue.id == it.onset.id)
     };
     explains.extend(it.within(start, until, |clue| it.is_own(clue) && is_stale(clue)));
@@ -322,6 +324,14 @@ fn isolated<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         .then_some(end)
         .filter(|end| now - end > HEARTBEAT_MS));
     away(it, BrokerIsolated, explains, ends)
+}
+
+/// The same, as a consumer sees it once it has left.
+fn starving<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
+    unless(it.onset.seen != Starved)?;
+    let explains = it.chain(0, |clue| it.is_own(clue) && clue.seen == Starved);
+    let end = explains.iter().map(|clue| clue.span.end).max()?;
+    away(it, BrokerIsolated, [explains, writes_through_it(it, end)].concat(), Some(end))
 }
 
 /// Shortly before its first loss of a lead, if that is known to have come too late to be this fault's.
@@ -373,6 +383,11 @@ fn refusing<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         seen => seen == TlsFailed,
     };
     account(BrokerRefusing, explains).filter(|_| is_lasting)
+}
+
+/// Every broker has the same ACLs.
+fn unauthorized<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
+    account(BrokerRefusing, it.chain(REDIAL_MS, |clue| has_error(clue, ErrorCode::is_authorization)))
 }
 
 /// Whether it closed on the client's largest request, answered, and closed on that request again.

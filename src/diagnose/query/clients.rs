@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use foldhash::HashMap;
-
 use super::{Query, most, page, tidy};
 use crate::diagnose::ClientKey;
+use crate::diagnose::tables::HashMap;
 use crate::diagnose::tally::ClientFigures;
 use crate::diagnose::view::{AppView, ClientView, Page};
 use crate::event::{Blame, ClientSeen, Timestamp};
@@ -51,7 +50,7 @@ impl Query<'_> {
         let mut clients = Vec::from_iter(clients);
         clients.sort_by_cached_key(|(key, open)| {
             let (forgotten, gap) =
-                self.tally.clients.get(key).map(|it| (it.forgotten_ms, it.longest_gap_ms)).unwrap_or_default();
+                self.tally.clients.get(key).map(|it| (it.forgotten.blame(), it.longest_gap_ms)).unwrap_or_default();
             let stalled = self.stalled(key, &EVER).plus(forgotten).total();
             (open.is_empty(), open.iter().min().copied(), most(stalled), most(gap.unwrap_or(0.0)), key.clone())
         });
@@ -71,7 +70,7 @@ impl Query<'_> {
         open: &[Timestamp],
         during: &RangeInclusive<i64>,
     ) -> ClientView {
-        let (figures, blame) = (&client.figures, self.stalled(key, during).plus(client.forgotten_ms));
+        let (figures, blame) = (&client.figures, self.stalled(key, during).plus(client.forgotten.blame()));
         let seen = self.diagnosis.client_checks.seen(key);
         let settings = seen.map(|seen| seen.settings.clone()).unwrap_or_default();
         ClientView {
@@ -82,10 +81,10 @@ impl Query<'_> {
             stalled_ms: blame.total(),
             blame_ms: Blame { cluster: tidy(blame.cluster), client: tidy(blame.client), unknown: tidy(blame.unknown) },
             app: app_of(&key.name.client_id),
-            paused: self.paused(key, during),
+            paused: self.paused(key, during, &client.forgotten),
             stalls: figures.stalls,
             open_stalls: open.len(),
-            oldest_open_stall_ms: open.iter().min().map(|start| self.diagnosis.now.since(*start).as_millis() as f64),
+            oldest_open_stall_ms: open.iter().min().map(|start| self.at().since(*start).as_millis() as f64),
             longest_stall_ms: figures.longest_ms,
             longest_gap_ms: client.longest_gap_ms,
             baseline_ms: client.baseline_ms,

@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
-
 use super::{MAX_INNER, Query, most, page, tidy};
+use crate::cluster::LeaderTerm;
 use crate::diagnose::ClientKey;
+use crate::diagnose::cluster_state::Partition;
+use crate::diagnose::tables::HashMap;
 use crate::diagnose::tally::RowFigures;
 use crate::diagnose::view::{BrokerView, Page, PartitionClient, PartitionView};
 use crate::event::{Name, Timestamp};
+use crate::wire::BrokerId;
 
 impl Query<'_> {
     /// Worst first: open stalls and no leader, then stalled time, errors and leader changes.
@@ -32,14 +34,11 @@ impl Query<'_> {
             };
             trouble.open += 1;
             trouble.stall_times.extend(
-                (trouble.open <= MAX_INNER)
-                    .then(|| (head.start, self.diagnosis.now.since(head.start).as_millis() as f64)),
+                (trouble.open <= MAX_INNER).then(|| (head.start, self.at().since(head.start).as_millis() as f64)),
             );
         }
         let stalls = self.diagnosis.history.stalls.iter().rev().map(|recorded| &recorded.stall);
-        for stall in
-            stalls.filter(|stall| stall.is_billed() && self.filter.admits_stall(&stall.head, stall.followed_until()))
-        {
+        for stall in stalls.filter(|stall| stall.is_billed() && self.filter.admits_ended(stall)) {
             let trouble = stall.head.topic.as_ref().and_then(|topic| troubles.get_mut(&(topic, stall.head.partition)));
             let room = trouble.map(|trouble| &mut trouble.stall_times).filter(|times| times.len() < MAX_INNER);
             room.into_iter().for_each(|times| times.push((stall.head.start, stall.duration_ms)));
@@ -63,9 +62,11 @@ impl Query<'_> {
         let everything = self.filter.client.is_none() && self.filter.error.is_none();
         let calm = cluster
             .partitions
-            .keys()
-            .filter(|(topic, _)| everything && self.filter.admits_topic(topic))
-            .map(|(topic, partition)| (topic, Some(*partition)));
+            .iter()
+            .filter(|((topic, _), known)| {
+                everything && self.filter.admits_topic(topic) && !self.terms(known).is_empty()
+            })
+            .map(|((topic, partition), _)| (topic, Some(*partition)));
         let mut places: Vec<_> =
             calm.filter(|place| !troubles.contains_key(place)).chain(troubles.keys().copied()).collect();
         places.retain(|(topic, partition)| self.search.finds(topic, *partition));
@@ -85,10 +86,11 @@ impl Query<'_> {
         places.sort_by_cached_key(|place| {
             let (known, trouble, stalled, errors) = facts(*place);
             (
-                trouble.open == 0 && known.is_none_or(|known| known.leader().is_some()),
+                trouble.open == 0
+                    && known.and_then(|known| self.terms(known).last()).is_none_or(|term| term.leader.id.is_some()),
                 most(stalled),
                 Reverse(errors),
-                Reverse(known.map_or(0, |known| known.leader_changes)),
+                Reverse(known.map_or(0, |known| self.leader_changes(known))),
                 *place,
             )
         });
@@ -110,14 +112,16 @@ impl Query<'_> {
                 overhead_ms: row.figures.overheads.percentiles(),
                 errors: row.figures.errors.clone(),
             };
+            let terms = known.map_or(&[][..], |known| self.terms(known));
+            let unchanged = known.filter(|known| self.filter.until.is_none_or(|until| known.reported() <= until));
             PartitionView {
                 topic: place.0.clone(),
                 partition: place.1,
-                leader: known.and_then(|known| known.leader()),
-                epoch: known.and_then(|known| known.epoch),
-                replicas: known.map_or(Vec::new(), |known| known.replicas.clone()),
-                isr: known.map_or(Vec::new(), |known| known.isr.clone()),
-                leader_changes: known.map_or(0, |known| known.leader_changes),
+                leader: terms.last().and_then(|term| term.leader.id),
+                epoch: unchanged.map_or(terms.last().and_then(|term| term.leader.epoch), |known| known.epoch),
+                replicas: unchanged.map_or(Vec::new(), |known| known.replicas.clone()),
+                isr: unchanged.map_or(Vec::new(), |known| known.isr.clone()),
+                leader_changes: known.map_or(0, |known| self.leader_changes(known)),
                 stalled_ms,
                 longest_stall_ms: longest.reduce(f64::max),
                 stall_times,
@@ -125,11 +129,7 @@ impl Query<'_> {
                 open_stalls: trouble.open,
                 errors,
                 clients: rows.into_iter().take(MAX_INNER).map(client).collect(),
-                leaders: known
-                    .iter()
-                    .flat_map(|known| known.terms.iter())
-                    .map(|term| (term.first_seen, term.leader.id))
-                    .collect(),
+                leaders: self.changes(terms.iter().map(|term| (term.first_seen, term.leader.id))),
                 error_times: trouble.error_times.iter().rev().cloned().collect(),
             }
         });
@@ -137,7 +137,8 @@ impl Query<'_> {
     }
 
     pub fn brokers(&self) -> Page<BrokerView> {
-        let cluster = &self.diagnosis.cluster;
+        let (cluster, at) = (&self.diagnosis.cluster, self.at());
+        let is_latest = at == self.diagnosis.now;
         page(cluster.brokers.iter().collect(), self.limit, |(id, broker)| {
             let mut leaders_over_time: Vec<_> = cluster
                 .samples
@@ -147,17 +148,57 @@ impl Query<'_> {
                 .map(|(time, sampled)| (time, sampled.map_or(0, |(_, count)| *count)))
                 .collect();
             leaders_over_time.dedup_by_key(|(_, count)| *count);
+            let leaders_over_time = self.changes(leaders_over_time.into_iter());
+            let outages =
+                broker.outages.iter().filter(|outage| self.filter.admits_span(outage.went, outage.back.unwrap_or(at)));
+            // Only of the outage that lasts is it known how the broker is away.
+            let (listed, reachable) = match broker.outages.iter().find(|outage| outage.contains(at)) {
+                _ if is_latest => (!broker.unlisted, !broker.unreachable),
+                Some(outage) if outage.back.is_none() => (!broker.unlisted, !broker.unreachable),
+                outage => (outage.is_none(), outage.is_none()),
+            };
             BrokerView {
                 broker: *id,
                 address: broker.address.clone(),
-                listed: !broker.unlisted,
-                reachable: !broker.unreachable,
-                leaders: broker.leads,
+                listed,
+                reachable,
+                leaders: leaders_over_time.last().filter(|_| !is_latest).map_or(broker.leads, |(_, count)| *count),
                 preferred: broker.preferred,
-                preferred_led_elsewhere: broker.displaced,
-                outages: broker.outages.iter().map(|outage| (outage.went, outage.back)).collect(),
+                preferred_led_elsewhere: if is_latest { broker.displaced } else { self.displaced(*id) },
+                outages: outages
+                    .map(|outage| (outage.went, outage.back.filter(|back| is_latest || *back <= at)))
+                    .collect(),
                 leaders_over_time,
             }
         })
+    }
+
+    fn displaced(&self, broker: BrokerId) -> i64 {
+        let preferred =
+            self.diagnosis.cluster.partitions.values().filter(|known| known.replicas.first() == Some(&broker));
+        preferred.filter_map(|known| self.terms(known).last()?.leader.id).filter(|leader| *leader != broker).count()
+            as i64
+    }
+
+    /// Those that had begun by the window's end.
+    fn terms<'p>(&self, partition: &'p Partition) -> &'p [LeaderTerm<Timestamp>] {
+        let later = partition
+            .terms
+            .iter()
+            .rev()
+            .take_while(|term| self.filter.until.is_some_and(|until| term.first_seen > until));
+        &partition.terms[..partition.terms.len() - later.count()]
+    }
+
+    /// The value at the window's start, and each change within it.
+    fn changes<T>(&self, all: impl Iterator<Item = (Timestamp, T)>) -> Vec<(Timestamp, T)> {
+        let (since, mut changes) = (Timestamp(self.window.start), Vec::new());
+        for (time, value) in all.filter(|(time, _)| self.filter.until.is_none_or(|until| *time <= until)) {
+            if time <= since {
+                changes.clear();
+            }
+            changes.push((time.max(since), value));
+        }
+        changes
     }
 }

@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
-
 use super::{Query, page};
 use crate::diagnose::faults::{Fault, FaultKind};
+use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{FaultView, Page};
 use crate::diagnose::words::{self, story::ids};
 use crate::event::{Slice, Timestamp};
@@ -35,11 +34,8 @@ impl Query<'_> {
 
     /// A filter by client or by topic keeps the faults that cost it something.
     pub(super) fn all_faults(&self) -> impl Iterator<Item = &Fault> {
-        let (filter, now) = (self.filter, self.diagnosis.now);
-        self.diagnosis.faults.all().filter(move |fault| {
-            filter.admits_span(Timestamp(fault.span.start), now.min(Timestamp(fault.span.end)))
-                && ((filter.client.is_none() && filter.topic.is_none()) || self.cost(fault).all > 0)
-        })
+        let is_for_all = self.filter.client.is_none() && self.filter.topic.is_none();
+        self.faults_in_window().filter(move |fault| is_for_all || self.cost(fault).all > 0)
     }
 
     pub(super) fn fault_of(&self, slice: &Slice) -> Option<u64> {
@@ -66,7 +62,7 @@ impl Query<'_> {
     pub(super) fn fault(&self, fault: &Fault) -> FaultView {
         let (cost, millis, turns) =
             (self.cost(fault), |nanos: i64| (nanos / 1000) as f64 / 1000.0, self.restarts_in_turn_with(fault));
-        let mut evidence = words::evidence(fault, self.diagnosis.now);
+        let mut evidence = words::evidence(fault, self.at());
         if turns.len() > 1 {
             let brokers: Vec<_> = turns.iter().filter_map(|turn| turn.broker()).collect();
             let costs: Vec<_> = turns.iter().map(|turn| span(millis(self.cost(turn).worst_client))).collect();
@@ -98,9 +94,7 @@ impl Query<'_> {
     /// so going one after another is all that is asked.
     fn restarts_in_turn_with(&self, fault: &Fault) -> Vec<&Fault> {
         let mut restarts: Vec<&Fault> = self
-            .diagnosis
-            .faults
-            .all()
+            .faults_in_window()
             .filter(|other| fault.kind() == FaultKind::BrokerRestart && fault.kind() == other.kind())
             .collect();
         restarts.sort_by_key(|restart| restart.span.start);

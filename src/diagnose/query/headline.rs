@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
-
 use super::{Query, most};
 use crate::diagnose::fault_checks::finding_of;
 use crate::diagnose::faults::Fault;
 use crate::diagnose::incidents::LEADERLESS_MEMORY;
+use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{Health, Summary};
 use crate::diagnose::words;
 use crate::diagnose::words::phrases::{charges_in_words, moment};
 use crate::diagnose::{ClientKey, Filter, Progress};
-use crate::event::{Finding, FindingKind, Pause, Role, Timestamp};
+use crate::event::{Finding, FindingKind, Pause, PauseKind, Role};
 use crate::generated_ids::app_of;
 use crate::text::{counted, span};
 
@@ -22,6 +21,13 @@ pub struct Headline {
     pub health: Health,
     pub sentences: Vec<String>,
     pub next_step: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Tense {
+    Lasting,
+    LastingThen,
+    Over,
 }
 
 type Felt<'a> = (&'a (ClientKey, Role), &'a Pause);
@@ -49,21 +55,16 @@ impl Query<'_> {
             return Headline::of(Health::Waiting, reason);
         }
         let (now, cluster) = (self.diagnosis.now, &self.diagnosis.cluster);
-        let at = self.filter.until.map_or(now, |until| until.min(now));
-        let raised = |finding: &&Finding| finding.raised <= at && finding.cleared.is_none_or(|cleared| cleared > at);
+        let at = self.at();
         let findings: Vec<&Finding> =
-            self.all_findings().filter(raised).filter(|finding| !finding.kind.is_benign()).collect();
-        let lasts = |pause: &Pause, open: bool| if at < now { pause.span.contains(&at.nanos()) } else { open };
-        let paused: Vec<Felt<'_>> = self
-            .each_pause()
-            .filter(|(_, pause, state)| lasts(pause, state.is_some()))
-            .map(|(whose, pause, _)| (whose, pause))
-            .collect();
+            self.all_findings().filter(|finding| finding.cleared.is_none() && !finding.kind.is_benign()).collect();
+        let paused: Vec<Felt<'_>> =
+            self.each_pause().filter(|(.., state)| state.is_some()).map(|(whose, pause, _)| (whose, pause)).collect();
         if !paused.is_empty() {
-            return self.while_paused(paused, &findings, at);
+            return self.while_paused(paused, &findings);
         }
 
-        let past = (at < now || self.diagnosis.progress == Progress::Concluded).then(|| moment(at, now));
+        let past = (at < now || self.diagnosis.progress == Progress::Concluded).then(|| moment(at, at));
         let nobody_paused =
             past.as_ref().map_or("No client is paused now.".to_owned(), |at| format!("No client was paused at {at}."));
         let trouble = findings.iter().find(|finding| finding.kind != FindingKind::BlindSpot);
@@ -91,7 +92,7 @@ impl Query<'_> {
             _ if summary.clients == 0 && *self.filter != Filter::default() => {
                 Headline::of(Health::Waiting, "Nothing matches these filters.")
             }
-            _ if summary.clients == 0 => match cluster.dead_addresses.iter().min() {
+            _ if summary.clients == 0 => match cluster.dead_addresses.iter().filter(|_| at == now).min() {
                 Some(address) => Headline::of(
                     Health::Trouble,
                     format!("A client connected, but the broker at {address} cannot be reached."),
@@ -103,7 +104,7 @@ impl Query<'_> {
     }
 
     /// Only what the pauses are charged to, or a finding about one of their clients, explains them.
-    fn while_paused(&self, mut paused: Vec<Felt<'_>>, findings: &[&Finding], at: Timestamp) -> Headline {
+    fn while_paused(&self, mut paused: Vec<Felt<'_>>, findings: &[&Finding]) -> Headline {
         paused.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
         let mut costs = HashMap::<u64, i64>::default();
         for slice in paused.iter().flat_map(|(_, pause)| pause.slices.iter()) {
@@ -112,9 +113,7 @@ impl Query<'_> {
             }
         }
         let fault = self
-            .diagnosis
-            .faults
-            .all()
+            .faults_in_window()
             .filter_map(|fault| Some((*costs.get(&fault.id)?, fault.id, fault)))
             .max_by_key(|(cost, id, _)| (*cost, *id));
         let is_theirs = |finding: &&&Finding| {
@@ -132,8 +131,8 @@ impl Query<'_> {
             (None, Some(finding)) => Headline::of_finding(Health::Stalled, finding),
             (None, None) => Headline { health: Health::Stalled, sentences: Vec::new(), next_step: None },
         };
-        let is_now = at == self.diagnosis.now;
-        headline.sentences.extend(self.who_felt(&paused, if is_now { "has been paused" } else { "was paused" }));
+        let is_now = self.filter.until.is_none_or(|until| until > self.diagnosis.now);
+        headline.sentences.extend(self.who_felt(&paused, if is_now { Tense::Lasting } else { Tense::LastingThen }));
         let oldest = self.open().map(|(_, open)| &open.opened.head).min_by_key(|head| (head.start, head.stall_id));
         headline
             .sentences
@@ -155,11 +154,16 @@ impl Query<'_> {
             Some(fault) => self.of_fault(Health::Calm, fault),
             None if all.is_empty() => {
                 let (is, clients) = (if past.is_some() { "was" } else { "is" }, counted(summary.clients, "client"));
-                let pauses =
-                    if summary.stalls + summary.waits == 0 { "no stall" } else { "no pause that could be timed" };
+                let pauses = match summary.stalls + summary.waits {
+                    0 if summary.fleet.as_ref().is_some_and(|fleet| fleet.missed_events > 0) => {
+                        "no stall in what the fleet has heard, which is not all"
+                    }
+                    0 => "no stall",
+                    _ => "no pause that could be timed",
+                };
                 return Headline::of(Health::Calm, format!("Nothing {is} wrong: {clients} seen, and {pauses}."));
             }
-            None => Headline { health: Health::Calm, sentences: self.who_felt(&all, "paused"), next_step: None },
+            None => Headline { health: Health::Calm, sentences: self.who_felt(&all, Tense::Over), next_step: None },
         };
         match past {
             Some(_) => headline.sentences.push(format!("{state}.")),
@@ -183,7 +187,7 @@ impl Query<'_> {
 
     fn told(&self, health: Health, fault: &Fault) -> Headline {
         let next_step = Some(words::next_step(fault)).filter(|step| !step.starts_with("None"));
-        Headline { next_step, ..Headline::of(health, words::evidence(fault, self.diagnosis.now)) }
+        Headline { next_step, ..Headline::of(health, words::evidence(fault, self.at())) }
     }
 
     fn of_fault(&self, health: Health, fault: &Fault) -> Headline {
@@ -199,7 +203,7 @@ impl Query<'_> {
             self.each_pause().map(|(whose, pause, _)| (whose, pause)).filter(|(_, pause)| share(pause) > 0).collect();
         felt.sort_by_cached_key(|(whose, pause)| (std::cmp::Reverse(share(pause)), *whose));
         let mut headline = self.told(health, fault);
-        headline.sentences.extend(self.who_felt(&felt, "paused"));
+        headline.sentences.extend(self.who_felt(&felt, Tense::Over));
         let given_up = felt.iter().fold(0, |sum: u64, (_, pause)| sum.saturating_add(pause.records_unacknowledged));
         headline
             .sentences
@@ -213,7 +217,7 @@ impl Query<'_> {
     }
 
     /// Tells of the first in full.
-    fn who_felt(&self, felt: &[Felt<'_>], verb: &str) -> Vec<String> {
+    fn who_felt(&self, felt: &[Felt<'_>], tense: Tense) -> Vec<String> {
         let Some((((first, _), pause), others)) = felt.split_first() else { return Vec::new() };
         let (id, charges) = (&first.name.client_id, charges_in_words(&pause.slices.charges(&pause.span)));
         let place =
@@ -222,7 +226,16 @@ impl Query<'_> {
             } else {
                 String::new()
             };
-        let mut sentences = vec![format!("Client {id}{place} {verb} for {}: {charges}.", span(pause.millis()))];
+        let (length, longest) = (span(pause.millis()), span(pause.longest_wait_ms));
+        let felt_it = match (pause.kind(), tense) {
+            (PauseKind::Stop, Tense::Lasting) => format!("has been paused for {length}"),
+            (PauseKind::Stop, Tense::LastingThen) => format!("was paused for {length}"),
+            (PauseKind::Stop, Tense::Over) => format!("paused for {length}"),
+            (PauseKind::Slowdown, Tense::Lasting) => format!("has been slowed for {length}"),
+            (PauseKind::Slowdown, Tense::LastingThen) => format!("was slowed for {length}"),
+            (PauseKind::Slowdown, Tense::Over) => format!("was slowed for {length}, with waits of up to {longest}"),
+        };
+        let mut sentences = vec![format!("Client {id}{place} {felt_it}: {charges}.")];
         let others: Vec<&Felt<'_>> = others.iter().filter(|((key, _), _)| key != first).collect();
         let clients: BTreeSet<&ClientKey> = others.iter().map(|((key, _), _)| key).collect();
         let mut apps: Vec<String> = Vec::new();

@@ -5,6 +5,7 @@ mod cluster;
 mod faults;
 mod headline;
 mod pauses;
+mod window;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -12,15 +13,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
+use super::evidence::Span;
 use super::fault_checks::finding_of;
-use super::history::unfinished;
+use super::faults::Fault;
+use super::history::{Open, unfinished};
 use super::incident::Incident;
 use super::view::*;
 use super::words::story;
 use super::{ClientKey, Diagnosis, Filter, Search, Tally};
-use crate::event::{Blame, BlindReason, Finding, FindingKind, Stall, StallHead};
+use crate::diagnose::tables::HashMap;
+use crate::event::{Blame, BlindReason, Finding, FindingKind, Origin, Stall, StallHead, Timestamp};
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
@@ -29,6 +31,12 @@ const MAX_INNER: usize = 50;
 pub struct Query<'a> {
     diagnosis: &'a Diagnosis,
     filter: &'a Filter,
+    /// It ends now at the latest.
+    window: Span,
+    /// The stalls that were open at its end, and no longer are.
+    ended_since: Vec<(Origin, Open)>,
+    faults: OnceCell<Vec<Cow<'a, Fault>>>,
+    findings: OnceCell<Vec<Cow<'a, Finding>>>,
     tally: Cow<'a, Tally>,
     limit: usize,
     search: Search,
@@ -42,33 +50,14 @@ pub struct Query<'a> {
 impl Diagnosis {
     /// Totals cover the whole run. Under a filter, they are worked out afresh from the history.
     pub fn view<'a>(&'a self, filter: &'a Filter, limit: usize) -> Query<'a> {
-        let mut tally = Cow::Borrowed(&self.tally);
-        if *filter != self.scope {
-            let mut afresh = Tally::default();
-            self.tally
-                .clients
-                .keys()
-                .filter(|client| filter.admits_client(&client.name))
-                .for_each(|client| _ = afresh.client(client.clone()));
-            let stalls = self
-                .history
-                .stalls
-                .iter()
-                .filter(|recorded| filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until()));
-            stalls.for_each(|recorded| afresh.add_stall(&recorded.origin.instance, &recorded.stall));
-            self.history
-                .errors
-                .iter()
-                .filter(|(_, errors, time)| filter.admits_errors(errors, *time))
-                .for_each(|(instance, errors, _)| afresh.add_errors(instance, errors));
-            let risks = self.history.risks.iter().filter(|(_, at_risk, time)| filter.admits_risk(at_risk, *time));
-            risks.for_each(|(instance, at_risk, _)| afresh.add_risk(instance, at_risk));
-            tally = Cow::Owned(afresh);
-        }
         Query {
             diagnosis: self,
             filter,
-            tally,
+            window: self.window(filter),
+            ended_since: filter.until.map_or_else(Vec::new, |until| self.open_at(until)),
+            faults: OnceCell::new(),
+            findings: OnceCell::new(),
+            tally: if *filter == self.scope { Cow::Borrowed(&self.tally) } else { Cow::Owned(self.tally_of(filter)) },
             limit,
             search: Search::default(),
             only: None,
@@ -87,8 +76,9 @@ impl Diagnosis {
             self.cluster.partitions.keys().any(|(name, _)| **name == *topic)
                 || self.tally.rows.keys().any(|(_, name, _)| **name == *topic)
         };
-        if !filter.admits_span(first, self.now) {
-            return Some(format!("The events run from {first} to {}, outside the time asked for.", self.now));
+        let last = self.last.max(self.now);
+        if !filter.admits_span(first, last) {
+            return Some(format!("The events run from {first} to {last}, outside the time asked for."));
         }
         filter
             .topic
@@ -105,7 +95,7 @@ impl Diagnosis {
 
     /// How many findings of a kind are raised now, and how many ever were.
     pub fn finding_counts(&self, kind: FindingKind) -> (usize, u64) {
-        (self.findings.active_of(kind), self.findings.raised[kind as usize])
+        self.findings.counts(kind)
     }
 }
 
@@ -147,19 +137,16 @@ impl Query<'_> {
     }
 
     pub fn witness(&self) -> Option<WitnessView> {
-        self.diagnosis.witnessed.view(self.diagnosis.now, self.limit)
+        self.diagnosis.witnessed.view(self.window, self.limit)
     }
 
     pub fn summary(&self) -> Summary {
-        let Diagnosis { history, cluster, incidents, now, .. } = self.diagnosis;
+        let (Diagnosis { history, cluster, incidents, .. }, now) = (self.diagnosis, self.at());
         let active: Vec<&Finding> = self.all_findings().filter(|finding| finding.cleared.is_none()).collect();
         let (filtered, total) = (*self.filter != Filter::default(), &self.tally.total);
         let changes_in_view = || {
             let partitions = cluster.partitions.iter().filter(|((topic, _), _)| self.filter.admits_topic(topic));
-            partitions
-                .flat_map(|(_, partition)| partition.terms.iter())
-                .filter(|term| term.counted && self.filter.admits_span(term.first_seen, term.first_seen))
-                .count() as u64
+            partitions.map(|(_, partition)| self.leader_changes(partition)).sum()
         };
         let mut summary = Summary {
             health: Health::Calm,
@@ -167,22 +154,20 @@ impl Query<'_> {
             next_step: None,
             clock_skews: self.diagnosis.clock_skews.clone(),
             fleet: self.diagnosis.fleet.clone(),
-            first: self.diagnosis.first,
-            now: *now,
+            first: self.diagnosis.first.map(|first| first.max(Timestamp(self.window.start))),
+            now,
             filter: self.filter.clone(),
-            forgotten_until: history.forgotten_until,
-            instances: history
-                .runs
-                .keys()
-                .map(|origin| origin.instance.clone())
+            forgotten_until: history.forgotten_until.filter(|until| until.0 >= self.window.start),
+            instances: self
+                .runs()
+                .map(|(origin, _)| origin.instance.clone())
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .take(MAX_INNER)
                 .collect(),
-            routes: history
-                .runs
-                .values()
-                .flat_map(|run| run.routes.clone())
+            routes: self
+                .runs()
+                .flat_map(|(_, record)| record.run.routes.clone())
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .take(MAX_INNER)
@@ -218,7 +203,7 @@ impl Query<'_> {
 
     /// Newest first.
     pub fn incidents(&self) -> Page<IncidentView> {
-        page(self.all_incidents().collect(), self.limit, |incident| self.incident(incident))
+        page(self.all_incidents().collect(), self.limit, |(whole, part)| self.incident(part.as_ref().unwrap_or(whole)))
     }
 
     pub fn stalls(&self) -> Page<StallView> {
@@ -231,19 +216,19 @@ impl Query<'_> {
 
     /// Open ones first, then the longest.
     fn stalls_or_waits(&self, chosen: fn(&StallHead) -> bool) -> Page<StallView> {
-        let Diagnosis { history, now, .. } = self.diagnosis;
+        let history = &self.diagnosis.history;
         let chosen = |head: &StallHead| {
             chosen(head)
                 && self.search.finds(head.topic.as_deref().or(head.name.as_deref()).unwrap_or_default(), head.partition)
         };
         let open = self.open().filter(|(_, open)| chosen(&open.opened.head)).map(|(origin, open)| {
-            (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, *now)), None)
+            (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, self.at())), None)
         });
         let ended = history
             .stalls
             .iter()
             .filter(|recorded| chosen(&recorded.stall.head))
-            .filter(|recorded| self.filter.admits_stall(&recorded.stall.head, recorded.stall.followed_until()));
+            .filter(|recorded| self.filter.admits_ended(&recorded.stall));
         let mut stalls: Vec<_> = open
             .chain(ended.map(|recorded| {
                 (
@@ -271,26 +256,14 @@ impl Query<'_> {
         })
     }
 
-    fn open(&self) -> impl Iterator<Item = (&crate::event::Origin, &super::history::Open)> {
-        self.diagnosis
-            .history
-            .open()
-            .filter(|(_, open)| self.filter.admits_stall(&open.opened.head, self.diagnosis.now))
-    }
-
-    /// A finding that names no client or topic concerns them all.
-    fn all_findings(&self) -> impl Iterator<Item = &Finding> {
-        let (findings, filter) = (&self.diagnosis.findings, self.filter);
-        findings.all().filter(|finding| {
-            finding.client.as_ref().is_none_or(|client| filter.admits_client(client))
-                && finding.topic.as_ref().is_none_or(|topic| filter.admits_topic(topic))
-                && filter.admits_span(finding.raised, finding.cleared.unwrap_or(self.diagnosis.now))
-        })
-    }
-
-    fn all_incidents(&self) -> impl Iterator<Item = &Incident> {
+    /// Each with its part in the window, if that is not all of it.
+    fn all_incidents(&self) -> impl Iterator<Item = (&Incident, Option<Incident>)> {
         let filter = self.filter;
-        self.diagnosis.incidents.all.iter().rev().filter(|incident| {
+        let is_calm = |part: &Incident| {
+            let has_fault = self.faults_in_window().any(|fault| fault.incident == Some(part.id));
+            part.clients.is_empty() && part.leader_changes == 0 && !has_fault
+        };
+        let overlapping = self.diagnosis.incidents.all.iter().rev().filter(|incident| {
             (filter.client.is_none() || incident.clients.keys().any(|client| filter.admits_client(&client.name)))
                 && (filter.topic.is_none()
                     || incident
@@ -301,7 +274,10 @@ impl Query<'_> {
                         .any(|topic| filter.admits_topic(topic)))
                 && filter
                     .admits_span(incident.start, if incident.unresolved { self.diagnosis.now } else { incident.end })
-        })
+        });
+        overlapping
+            .map(|whole| (whole, self.part_of(whole)))
+            .filter(move |(_, part)| !part.as_ref().is_some_and(is_calm))
     }
 
     fn incident(&self, incident: &Incident) -> IncidentView {
@@ -312,16 +288,12 @@ impl Query<'_> {
         };
         let mut clients: Vec<_> = incident.clients.iter().collect();
         clients.sort_by_cached_key(|(key, _)| (most(self.stalled(key, &during).total()), *key));
+        let open = Vec::from_iter(self.open().filter(|(_, open)| open.incident == Some(incident.id)));
         let open_of = |key: &ClientKey| {
-            let stalls = self
-                .diagnosis
-                .history
-                .runs
-                .iter()
-                .filter(|(origin, _)| incident.unresolved && origin.instance == key.instance)
-                .flat_map(|(_, run)| run.open.values());
-            stalls
-                .filter(|open| open.incident == Some(incident.id) && open.opened.head.client == key.name)
+            open.iter()
+                .filter(|(origin, _)| origin.instance == key.instance)
+                .map(|(_, open)| open)
+                .filter(|open| open.opened.head.client == key.name)
                 .map(|open| open.opened.head.start)
                 .collect::<Vec<_>>()
         };
@@ -330,15 +302,14 @@ impl Query<'_> {
             .take(MAX_INNER)
             .map(|(key, figures)| self.client(key, figures, &open_of(key), &during))
             .collect();
-        let mut faults: Vec<_> =
-            self.diagnosis.faults.all().filter(|fault| fault.incident == Some(incident.id)).collect();
+        let mut faults: Vec<_> = self.faults_in_window().filter(|fault| fault.incident == Some(incident.id)).collect();
         faults.sort_by_key(|fault| {
             (Reverse(self.cost(fault).all), finding_of(fault).is_none_or(FindingKind::is_benign), fault.id)
         });
         let costliest = faults.first().and_then(|fault| finding_of(fault));
         let of_faults = Vec::from_iter(faults.iter().filter_map(|fault| finding_of(fault)));
         let faults: Vec<FaultView> = faults.into_iter().take(MAX_INNER).map(|fault| self.fault(fault)).collect();
-        let findings = self.diagnosis.findings.all().filter(|finding| finding.incident_id == Some(incident.id));
+        let findings = self.all_findings().filter(|finding| finding.incident_id == Some(incident.id));
         let gravest = findings.clone().min_by_key(|finding| finding.kind);
         let (kind, (evidence, next_step)) = story::verdict(incident, costliest.zip(faults.first()), gravest);
         let kinds = BTreeSet::from_iter(
@@ -346,11 +317,11 @@ impl Query<'_> {
         );
         let mut partitions: Vec<_> = incident.partitions.iter().collect();
         partitions.sort_unstable();
-        let open_stalls = self.diagnosis.history.open_in(incident.id);
+        let open_stalls = open.len();
         IncidentView {
             incident_id: incident.id,
             start: incident.start,
-            end: if incident.unresolved { self.diagnosis.now } else { incident.end },
+            end: if incident.unresolved { self.at() } else { incident.end },
             ongoing: incident.unresolved || open_stalls > 0,
             kind,
             story: story::tell(incident, kind, &evidence, &faults, &clients, open_stalls),

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use foldhash::HashMap;
-
 use super::{Query, most, page, tidy};
 use crate::diagnose::ClientKey;
 use crate::diagnose::advice::{self, Advice, Patient};
 use crate::diagnose::history::{Open, Recorded, unfinished};
+use crate::diagnose::pause_log::Forgotten;
+use crate::diagnose::tables::HashMap;
 use crate::diagnose::tally::ClientFigures;
 use crate::diagnose::view::{Page, PauseView, Paused};
 use crate::diagnose::words::phrases::charges_in_words;
@@ -50,11 +50,14 @@ impl<'a> Query<'a> {
                 .for_each(|id| *id = self.diagnosis.faults.current_id(*id));
             let advice = self.advice(whose, &charges).filter(|_| state.is_none());
             PauseView {
+                pause_id: pause.id,
                 key: key.clone(),
                 role: *role,
                 start,
                 end: state.is_none().then_some(end),
                 duration_ms: pause.millis(),
+                kind: pause.kind(),
+                longest_wait_ms: pause.longest_wait_ms,
                 outcome: pause.outcome,
                 state,
                 stalls: pause.stalls,
@@ -94,9 +97,16 @@ impl<'a> Query<'a> {
         blame
     }
 
-    /// Of the pauses that overlap `during`.
-    pub(super) fn paused(&self, client: &ClientKey, during: &RangeInclusive<i64>) -> Paused {
-        let (mut paused, mut nanos) = (Paused::default(), BTreeMap::<Party, i64>::new());
+    /// Of the pauses that overlap `during`, and those that are `forgotten`.
+    pub(super) fn paused(&self, client: &ClientKey, during: &RangeInclusive<i64>, forgotten: &Forgotten) -> Paused {
+        let mut nanos =
+            BTreeMap::from_iter(Party::ALL.iter().copied().zip(forgotten.nanos).filter(|(_, nanos)| *nanos > 0));
+        let mut paused = Paused {
+            pauses: forgotten.pauses,
+            paused_ms: forgotten.blame().total(),
+            longest_pause_ms: (forgotten.pauses > 0).then_some(forgotten.longest_ms),
+            ..Paused::default()
+        };
         for (pauses, state) in
             Role::ALL.iter().filter_map(|role| self.charged().get(&(client.clone(), *role))).map(Charged::all)
         {
@@ -166,10 +176,7 @@ impl<'a> Query<'a> {
             let is_wanted = |head: &StallHead| self.only.is_none_or(|only| only.name == head.client);
             let key = |origin: &Origin, head: &StallHead| (ClientKey::new(&origin.instance, &head.client), head.role);
             for (index, Recorded { origin, stall, slices, .. }) in history.stalls.iter().enumerate().skip(first) {
-                if is_wanted(&stall.head)
-                    && stall.is_billed()
-                    && self.filter.admits_stall(&stall.head, stall.followed_until())
-                {
+                if is_wanted(&stall.head) && stall.is_billed() && self.filter.admits_ended(stall) {
                     let slices = if index < first_uncharged {
                         Cow::Borrowed(slices)
                     } else {
@@ -180,11 +187,13 @@ impl<'a> Query<'a> {
             }
             let mut open = Vec::from_iter(self.open().filter(|(_, open)| is_wanted(&open.opened.head)));
             open.sort_unstable_by_key(|(_, open)| open.opened.head.stall_id);
-            for (origin, Open { opened, .. }) in open {
+            for (origin, Open { opened, pause_id, .. }) in open {
                 let (stall, charged) =
-                    (unfinished(opened, diagnosis.now), all.entry(key(origin, &opened.head)).or_default());
+                    (unfinished(opened, self.at()), all.entry(key(origin, &opened.head)).or_default());
                 let (pauses, state) = charged.open.get_or_insert_with(|| (Pauses::clone(&charged.ended), opened.state));
-                pauses.add(Pause { slices: diagnosis.slices(origin, &stall), ..Pause::of(stall.nanos(), &stall) });
+                let mut pause = Pause::of(*pause_id, stall.nanos(), &stall);
+                pause.slices = diagnosis.slices(origin, &stall);
+                pauses.add(pause);
                 *state = opened.state.max(*state);
             }
             all

@@ -401,3 +401,26 @@ fn a_write_that_waited_before_any_metadata_can_have_waited_for_any_broker() {
     leader.metadata(&[(1, 1)]);
     assert_eq!(causes(&sim).0, "broker_crash 3");
 }
+
+#[test]
+fn a_restart_is_no_move_even_if_its_leaders_are_back_within_seconds() {
+    let sim = Sim::new();
+    let ([mut first, mut second], batch) = (sim.producer("c"), sim.batch());
+    first.produce(batch);
+    first.answer(6);
+    second.metadata_without(1, &[(2, 2)]);
+    second.succeed(batch, 0);
+    sim.wait(300);
+    first.broker_closes();
+    is_served(&sim, &mut second, 4600);
+    second.metadata(&[(2, 2)]);
+    let (mut first, batch) = (sim.connect("c", 1), sim.batch());
+    second.produce(batch);
+    second.refuse_with_hint(1, 3);
+    first.succeed(batch, 0);
+    let faults = super::overview(&sim).faults.items;
+    assert_eq!(
+        Vec::from_iter(faults.iter().map(|it| (it.kind.label(), it.broker.map(|id| id.0)))),
+        [("broker_restart", Some(1))]
+    );
+}

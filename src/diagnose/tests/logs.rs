@@ -38,7 +38,8 @@ fn a_stall_outlives_the_kill_of_its_proxy() {
         Origin { run_id: "next".into(), ..origin("pod") },
         Event { time: sim.tracker.timestamp(sim.now()), body: Body::RunStarted(Run::default()) },
     );
-    let diagnosis = feed(sim.events().into_iter().map(|event| (origin("pod"), event)).chain([restarted]));
+    let mut diagnosis = feed(sim.events().into_iter().map(|event| (origin("pod"), event)).chain([restarted]));
+    diagnosis.conclude();
     let overview = diagnosis.view(&Filter::default(), 10).overview();
     let stall = &overview.stalls.items[0].stall;
     assert_eq!((stall.outcome, stall.duration_ms, overview.summary.open_stalls), (Outcome::Open, 1000.0, 0));
@@ -61,6 +62,54 @@ fn a_killed_sidecars_stall_does_not_grow_on_the_clocks_of_others() {
     diagnosis.conclude();
     let summary = diagnosis.view(&Filter::default(), 0).summary();
     assert_eq!((summary.longest_stall_ms, summary.open_stalls), (Some(1000.0), 0));
+}
+
+#[test]
+fn a_pod_that_is_killed_in_mid_stall_keeps_no_incident_going() {
+    let refused_at = |ms: i64, recovers: bool| {
+        let sim = Sim::new();
+        let [mut old, mut new] = sim.producer("c");
+        super::faults::is_served(&sim, &mut old, ms);
+        let batch = sim.batch();
+        old.produce(batch);
+        old.answer(6);
+        sim.wait(1500);
+        if recovers {
+            new.succeed(batch, 0);
+            sim.wait(1000);
+        }
+        sim.events()
+    };
+    let mut events = Vec::from_iter(refused_at(0, false).into_iter().map(|event| (origin("killed"), event)));
+    events.extend(refused_at(200_000, true).into_iter().map(|event| (origin("other"), event)));
+    events.sort_by_key(|(_, event)| event.time);
+    let mut diagnosis = feed(events);
+    diagnosis.conclude();
+    let incidents = diagnosis.view(&Filter::default(), 10).incidents().items;
+    assert_eq!(Vec::from_iter(incidents.iter().map(|incident| incident.end.0 - incident.start.0)), [1500, 1000]);
+}
+
+#[test]
+fn a_second_pod_under_the_same_name_ends_no_stall_and_is_no_restart() {
+    let sim = Sim::new();
+    let ([mut old, mut new], batch) = (sim.producer("c"), sim.batch());
+    old.produce(batch);
+    old.answer(6);
+    sim.at(2000);
+    let mut events = Vec::from_iter(sim.events().into_iter().map(|event| (origin("pod"), event)));
+    let (known, time) = (events.len(), sim.tracker.timestamp(sim.now()));
+    events.push((
+        Origin { run_id: "twin".into(), ..origin("pod") },
+        Event { time, body: Body::RunStarted(Run::default()) },
+    ));
+    new.succeed(batch, 6000);
+    sim.wait(2000);
+    events.extend(sim.events().into_iter().skip(known).map(|event| (origin("pod"), event)));
+    let mut diagnosis = feed(events);
+    diagnosis.conclude();
+    let overview = diagnosis.view(&Filter::default(), 10).overview();
+    assert_eq!((overview.summary.stalls, overview.summary.longest_stall_ms), (1, Some(8000.0)));
+    assert!(overview.faults.items.iter().all(|fault| fault.kind.label() != "proxy"), "{:#?}", overview.faults);
 }
 
 #[test]

@@ -1,9 +1,12 @@
 mod advice;
+mod false_calm;
 mod faults;
 mod field_cases;
 mod kinds;
 mod logs;
+mod pauses;
 mod storms;
+mod windows;
 mod witnessed;
 
 use super::view::Overview;

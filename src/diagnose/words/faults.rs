@@ -40,6 +40,9 @@ pub fn evidence(fault: &Fault, now: Timestamp) -> String {
         }
         (BrokerSlow, _) => format!("{who} kept requests waiting for up to {} at {at}.", span(fault.longest_ms as f64)),
         (FollowerLag, _) => format!("{who} stopped replicating at {at}, and writes at other brokers waited {lasting}."),
+        (BrokerRefusing, _) if is_authorization(fault) => {
+            format!("From {at} a client's authorization failed{with}, {lasting}.")
+        }
         (BrokerRefusing, _) => match fault.bytes {
             Some(bytes) => {
                 format!("{who} closed the connection on each request of {bytes} bytes from {at}, {lasting}.")
@@ -77,6 +80,10 @@ pub fn evidence(fault: &Fault, now: Timestamp) -> String {
         ),
         None => what,
     }
+}
+
+fn is_authorization(fault: &Fault) -> bool {
+    fault.error.is_some_and(|error| error.is_authorization())
 }
 
 /// Such as "one of brokers 1, 2 and 3 froze or was cut off from the cluster".
@@ -157,6 +164,9 @@ pub fn basis(fault: &Fault) -> Vec<String> {
                     format!("Dials to {whom} went on failing for {length} after the cluster had taken it back.")
                 }
                 Seen::Refusal | Seen::CoordinatorRefusal | Seen::DeniedTopic => format!("{who} answered with {error}."),
+                Seen::Starved => {
+                    format!("{who} gave a consumer nothing for {length}, while records went to another broker.")
+                }
                 Seen::Throttled => format!("{who} told a client to hold off."),
                 Seen::TlsFailed => "A TLS handshake failed.".to_owned(),
                 Seen::WitnessIgnored => format!("{who} did not answer the witness for {length}."),
@@ -213,6 +223,7 @@ pub fn next_step(fault: &Fault) -> String {
         BrokerRefusing if fault.error.is_some_and(|error| error.is_too_few_replicas()) => {
             "Compare the topic's min.insync.replicas with its replicas and its ISR: kafka-topics.sh --describe."
         }
+        BrokerRefusing if is_authorization(fault) => "Check that client's ACLs, and who changed them: kafka-acls.sh --list. The brokers are sound.",
         BrokerRefusing => "Read that broker's log for why it gives that error.",
         NoElection => "Run kafka-metadata-quorum.sh describe --status, and restore a majority of the controllers. Restart no more brokers.",
         OfflinePartition => "Run kafka-topics.sh --describe --unavailable-partitions, and restore a replica. An unclean election is a last resort that loses data.",

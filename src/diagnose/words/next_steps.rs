@@ -30,6 +30,9 @@ pub fn next_step(kind: FindingKind) -> String {
         LoginRefused => "If other brokers take the same login, check this one's credentials store and log. Otherwise check the client's credentials.",
         CoordinatorWait => "Check that broker, and that __consumer_offsets and __transaction_state have leaders and enough replicas in sync.",
         StuckConsumer => "Look at that consumer's log for an error that repeats. Restarting it makes it start again from its committed offsets.",
+        OpenTransaction => "Find the producer that has not ended its transaction: kafka-transactions.sh describe-producers, and find-hanging.",
+        LongRebalance => "Find the member that has not joined: kafka-consumer-groups.sh --describe --members. One that was killed holds the group until its session.timeout.ms is over.",
+        RecordsSkipped => "Those records were never read. Compare the consumer's lag with the topic's retention.ms and retention.bytes.",
         MissingTopic => "Check the topic's name, that it exists, and that the client may describe it.",
         TransientElection | PreferredElection | BrokerLoss | BrokerHang | BrokerIsolated | FollowerLag | SlowBroker | NoElection
         | NetworkPath | BrokerRefusing | ProxyStarved | UnclearFault => "See the fault that raised it.",
@@ -65,7 +68,7 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
         }
         OneBroker => "Capture on the client's host, which sees its retries at the other brokers.",
         Encrypted => {
-            "A capture cannot see inside TLS. Put the proxy in the path, with --bootstrap and --command-config."
+            "A capture cannot see inside TLS. Put the proxy in the path, with --bootstrap and --command-config. If that is not Kafka, give --kafka-ports."
         }
         Limit => "Raise that limit.",
         Filtered => "Check those patterns: each matches a whole name, and * stands for any text.",

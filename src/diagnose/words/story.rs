@@ -101,9 +101,9 @@ pub fn verdict(
     costliest: Option<(FindingKind, &FaultView)>,
     gravest: Option<&Finding>,
 ) -> (Option<FindingKind>, Wording) {
-    use FindingKind::{ElectionStorm, FlappingBroker, MisroutedWrite, SuspectedDataLoss};
+    use FindingKind::{ElectionStorm, FlappingBroker, MisroutedWrite, RecordsSkipped, SuspectedDataLoss};
     let outranks = |finding: &&Finding| {
-        matches!(finding.kind, SuspectedDataLoss | MisroutedWrite | FlappingBroker | ElectionStorm)
+        matches!(finding.kind, SuspectedDataLoss | RecordsSkipped | MisroutedWrite | FlappingBroker | ElectionStorm)
             || costliest.is_none_or(|(kind, _)| kind.is_benign() && finding.kind < kind && !finding.kind.is_benign())
     };
     match (gravest.filter(outranks), costliest) {

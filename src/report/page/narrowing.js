@@ -21,6 +21,15 @@ function only(page, wanted) {
   return { items, total: items.length };
 }
 
+/** As it stood at that time. @type {<T extends Pause | Stall>(item: T, to: number) => T} */
+function cutAt(item, to) {
+  const { from, to: end } = lasted(item);
+  if (end <= to) return item;
+  let left = to - from;
+  const charges = ("charges" in item ? item.charges : []).map((charge) => ({ ...charge, ms: Math.min(charge.ms, (left -= charge.ms) + charge.ms) }));
+  return { ...item, duration_ms: to - from, state: item.state ?? "confirmed", charges: charges.filter((charge) => charge.ms > 0), story: "it was not over yet", advice: null };
+}
+
 /** @type {(client: Client, pauses: Pause[]) => Client} */
 function refigured(client, pauses) {
   const own = pauses.filter((pause) => isSameClient(pause, client));
@@ -48,7 +57,8 @@ function appsOf(clients) {
 
 /** @type {(overview: Overview) => Overview} */
 function filtered(overview) {
-  const summary = { ...overview.summary, filter: chosenTimes(overview.summary) };
+  const verdict = "A saved report cannot judge a part of itself. For the verdict on this, give these filters to leaderlens report.";
+  const summary = { ...overview.summary, verdict, next_step: null, filter: chosenTimes(overview.summary) };
   const [client, topic, stretch] = [chosen("client"), chosen("topic"), stretchOf(summary)];
   /** @type {(clients: { client_id?: string }[], topics: (string | null)[], during?: Stretch) => boolean} */
   const passes = (clients, topics, during = stretch) =>
@@ -59,6 +69,9 @@ function filtered(overview) {
   const [stalls, waits] = [overview.stalls, overview.waits].map((page) => only(page, (each) => passes([each], [each.topic], lasted(each))));
   const isOfTopic = (/** @type {Pause} */ pause) => [...stalls.items, ...waits.items].some((each) => isSameClient(each, pause) && overlap(lasted(each), lasted(pause)));
   const pauses = only(overview.pauses, (each) => passes([each], [null], lasted(each)) && (!topic || isOfTopic(each)));
+  const end = summary.filter.until ? stretch.to : Infinity;
+  pauses.items = pauses.items.map((each) => cutAt(each, end));
+  for (const page of [stalls, waits]) page.items = page.items.map((each) => cutAt(each, end));
   const clients = only(overview.clients, (each) => passes([each], [null])).items.map((each) => refigured(each, pauses.items)).sort((a, b) => b.paused_ms - a.paused_ms);
   const partitions = only(overview.partitions, (each) => passes(each.clients, [each.topic])).items.map((partition) => {
     const own = stalls.items.filter((stall) => stall.topic === partition.topic && stall.partition === partition.partition);
@@ -66,7 +79,7 @@ function filtered(overview) {
     return { ...partition, stall_times: times, longest_stall_ms: own[0]?.duration_ms ?? null, error_times: client ? [] : partition.error_times };
   });
   return {
-    ...overview, summary, stalls, waits, pauses,
+    ...overview, witness: null, summary, stalls, waits, pauses,
     findings: only(overview.findings, (each) => passes([each], [each.topic], during(each.raised, each.cleared))),
     incidents: only(overview.incidents, (each) => passes(each.clients, each.partitions.items.map(([name]) => name), during(each.start, each.end))),
     faults: only(overview.faults, (each) => overlap(during(each.start, each.end), stretch)),

@@ -3,13 +3,15 @@
 const FELT_SHOWN = 20;
 
 /** @type {(pause: Pause) => string} */
-function pauseKey({ start, role, instance, client_host, client_id }) {
-  return [start, role, instance, client_host, client_id].join(" ");
+function pauseKey({ pause_id }) {
+  return String(pause_id);
 }
 
 /** @type {(pause: Pause) => string} */
 function pauseInWords(pause) {
-  return `${pause.client_id} could not ${pause.role} for ${span(pause.duration_ms)}${pause.state ? " so far" : ""} at ${clock(pause.start)}: ${pause.story}.`;
+  const length = `for ${span(pause.duration_ms)}${pause.state ? " so far" : ""} at ${clock(pause.start)}`;
+  const felt = pause.kind === "stop" ? `could not ${pause.role} ${length}` : `was slow to ${pause.role} ${length}, with waits of up to ${span(pause.longest_wait_ms)}`;
+  return `${pause.client_id} ${felt}: ${pause.story}.`;
 }
 
 /** @type {(pause: Pause, overview: Overview) => Child[]} */

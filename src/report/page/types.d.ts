@@ -15,7 +15,7 @@ interface Summary {
   verdict: string;
   next_step: string | null;
   clock_skews: { instance: string; ahead_ms: number }[];
-  fleet?: { sidecars: number; following: number; problems: string[] };
+  fleet?: { sidecars: number; following: number; problems: string[]; missed_events: number };
   first: string | null;
   now: string;
   filter: { since: string | null; until: string | null };
@@ -69,6 +69,9 @@ interface Charge {
 }
 
 interface Pause extends ClientKey {
+  pause_id: number;
+  kind: "stop" | "slowdown";
+  longest_wait_ms: number;
   app: string;
   role: string;
   start: string;

@@ -18,6 +18,7 @@ function kindBadge(kind) {
     "no_election",
     "suspected_data_loss",
     "records_given_up",
+    "records_skipped",
     "misrouted_write",
     "proxy_refusing",
     "tls_failure",
@@ -29,8 +30,9 @@ function kindBadge(kind) {
 /** Always in sight, and never on hold. @type {(summary: Summary | undefined, problem: string) => void} */
 function showBar(summary, problem) {
   const [tone, word] = summary && !problem ? HEALTH[summary.health] : HEALTH.waiting;
-  const until = summary && clock(embedded?.summary.now ?? stretchOf(summary).to);
-  byId("health").replaceChildren(...present([!problem && badge(tone, word), !problem && summary && (isPresent(summary) ? `Live, ${until}` : `As of ${until}`)]));
+  const until = summary && clock(stretchOf(summary).to);
+  const isJudged = embedded === null || !FILTERS.some(chosen);
+  byId("health").replaceChildren(...present([!problem && isJudged && badge(tone, word), !problem && summary && (isPresent(summary) ? `Live, ${until}` : `As of ${until}`)]));
   if (byId("problem").textContent !== problem) byId("problem").textContent = problem;
   byId("problem").hidden = !problem;
   byId("hold").hidden = onHold.size === 0;
@@ -53,12 +55,11 @@ function scope({ summary, pauses, faults, stalls }) {
 /** @type {(overview: Overview) => void} */
 function showVerdict(overview) {
   const { summary, witness } = overview;
-  const isOfTheWhole = embedded !== null && FILTERS.some(chosen);
-  fill("headline", isOfTheWhole && note("Of the whole report, whatever the filters:"), el("p", { class: "verdict" }, summary.verdict), labelled("Next", summary.next_step));
+  fill("headline", el("p", { class: "verdict" }, summary.verdict), labelled("Next", summary.next_step));
   fill(
     "scope",
     labelled("Witness", witness?.verdict),
-    labelled("Fleet", summary.fleet && `${summary.fleet.following} of ${counted(summary.fleet.sidecars, "sidecar")} up to date. ${summary.fleet.problems.join("; ")}`),
+    labelled("Fleet", summary.fleet && `${summary.fleet.following} of ${counted(summary.fleet.sidecars, "sidecar")} up to date. ${summary.fleet.missed_events ? `It missed ${counted(summary.fleet.missed_events, "event")}, so its totals are lower than theirs. ` : ""}${summary.fleet.problems.join("; ")}`),
     ...summary.clock_skews.map(({ instance, ahead_ms }) => labelled("Clock", `That of ${instance} is ${span(Math.abs(ahead_ms))} ${ahead_ms > 0 ? "ahead" : "behind"}, and its times are corrected.`)),
     note(scope(overview)),
     embedded && omissions(embedded) && note(omissions(embedded)),

@@ -71,6 +71,8 @@ pub struct ClientConnection {
     /// As the broker last gave it.
     pub session_id: i32,
     pub fetches: bool,
+    pub read_committed: bool,
+    pub last_fetched: Time,
     pub fetches_answered: u64,
     /// When each partition was last written with acks=0.
     pub unacknowledged: HashMap<PartitionKey, Time>,
@@ -87,6 +89,8 @@ impl ClientConnection {
             session: HashMap::default(),
             session_id: 0,
             fetches: false,
+            read_committed: false,
+            last_fetched: Time::LONG_AGO,
             fetches_answered: 0,
             unacknowledged: HashMap::default(),
         }
@@ -222,6 +226,11 @@ impl InFlight {
     #[inline]
     pub fn unread(&self, unread: &Unread, now: Time) -> Duration {
         unread.total(now).saturating_sub(self.unread_before)
+    }
+
+    /// How long those ahead of it may be held.
+    pub fn wait_for_turn(&self) -> Duration {
+        self.max_wait.saturating_sub(self.own_wait)
     }
 
     /// From when the broker has no reason to hold it.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Client;
-use super::connection::{InFlight, Purpose};
+use super::connection::{InFlight, Purpose, Ticket};
 use crate::cluster::BrokerHistory;
-use crate::event::{Bound, Cause, Name, Role};
+use crate::event::{Bound, Cause, Name, Outcome, Role};
 use crate::track::resource::Resource;
 use crate::track::shared::{Context, Shared};
 use crate::track::stall::{Attempt, Closer, Input, Key, Refusal, Sent, State, Success};
@@ -31,7 +31,10 @@ struct Coordinated {
     last_used: Time,
     /// Who last served it, and when.
     served: Option<(EndpointId, Time)>,
+    /// Whom a lookup has named since then.
+    named: Option<EndpointId>,
     member_epoch: Option<i32>,
+    joining_since: Option<Time>,
     rebalance_timeout: Duration,
 }
 
@@ -53,6 +56,25 @@ impl Coordinators {
 
     pub fn any_group(&self) -> bool {
         self.all.keys().any(|resource| matches!(resource, Resource::Group(_)))
+    }
+
+    pub fn any_joining(&self) -> bool {
+        self.all.values().any(|coordinated| coordinated.joining_since.is_some())
+    }
+
+    /// Since when it has been joining with no fetch, if it had been reading until then, or is new.
+    pub fn kept_from_reading(&self, group: Resource, last_fetch: Time) -> Option<Time> {
+        let since = self.all.get(&group)?.joining_since?;
+        let wants_to_read = since.since(last_fetch) < MEMBERSHIP_LASTS || self.last_heartbeat.is_none();
+        wants_to_read.then_some(since.max(last_fetch))
+    }
+
+    /// Those that the client has been sent to that broker for, and has not got through to.
+    pub fn awaited_at(&self, endpoint: EndpointId) -> Vec<Key> {
+        let mut awaited =
+            Vec::from_iter(self.all.iter().filter(|(_, it)| it.named == Some(endpoint) && it.served.is_some()));
+        awaited.sort_unstable_by_key(|(_, coordinated)| &coordinated.name);
+        awaited.into_iter().map(|(resource, _)| key_of(*resource)).collect()
     }
 
     pub fn any_served(&self) -> bool {
@@ -98,7 +120,9 @@ impl Client {
                     name,
                     last_used: cx.now,
                     served: None,
+                    named: None,
                     member_epoch: None,
+                    joining_since: None,
                     rebalance_timeout: USUAL_REBALANCE_TIMEOUT,
                 },
             );
@@ -130,11 +154,15 @@ impl Client {
                 coordinated.rebalance_timeout =
                     Some(flight.max_wait).filter(|given| !given.is_zero()).unwrap_or(coordinated.rebalance_timeout);
                 flight.max_wait = coordinated.rebalance_timeout;
+                coordinated.joining_since.get_or_insert(flight.sent.at);
             }
             (Api::FIND_COORDINATOR, Some((endpoint, _))) if !self.stalls.is_open(key_of(resource)) => {
                 self.check_reachable(resource, endpoint, flight.sent, cx)
             }
             _ => {}
+        }
+        if api == Api::LEAVE_GROUP {
+            self.left_group(cx);
         }
         if matches!(api, Api::JOIN_GROUP | Api::LEAVE_GROUP) {
             self.rebalancing(cx);
@@ -169,12 +197,21 @@ impl Client {
         }
         // The group's coordinator takes a transaction's offsets.
         if api != Api::TXN_OFFSET_COMMIT {
-            coordinated.served = Some((flight.sent.endpoint, cx.now));
+            (coordinated.served, coordinated.named) = (Some((flight.sent.endpoint, cx.now)), None);
         }
+        let has_joined = !error.is_error() && matches!(api, Api::SYNC_GROUP | Api::HEARTBEAT | Api::LEAVE_GROUP);
+        let was_joining = coordinated.joining_since.take_if(|_| has_joined).is_some();
         let reassigned =
             response.member_epoch.is_some_and(|epoch| coordinated.member_epoch.replace(epoch) != Some(epoch));
         if !error.is_error() && (api == Api::HEARTBEAT || response.member_epoch.is_some()) {
             self.coordinators.last_heartbeat = Some(cx.now);
+        }
+        if was_joining {
+            self.feed_each(key, |_, _| true, Input::Moved(Outcome::Recovered), cx);
+        }
+        // Under server-side assignment, a member leaves with a negative epoch.
+        if reassigned && response.member_epoch < Some(0) {
+            self.left_group(cx);
         }
         if reassigned {
             self.rebalancing(cx);
@@ -187,8 +224,28 @@ impl Client {
     }
 
     pub(super) fn call_succeeded(&mut self, key: Key, attempt: Attempt, recovered_at: Time, cx: &mut Context<'_>) {
-        let success = Success { attempt, before: None, recovered_at, bound_if_untied: Bound::Exact, later_than: None };
+        let success = Success {
+            attempt,
+            before: None,
+            recovered_at,
+            bound_if_untied: Bound::Exact,
+            later_than: None,
+            unread: None,
+        };
         self.feed(key, attempt.payload, Input::Succeeded(success), cx);
+    }
+
+    /// A tool looks a coordinator up for requests that are not followed, such as DescribeGroups.
+    pub(super) fn coordinator_served_otherwise(&mut self, Ticket { api, sent, .. }: Ticket, cx: &mut Context<'_>) {
+        if api.newest_scanned().is_some() {
+            return;
+        }
+        let served = self.coordinators.all.iter().filter(|(_, coordinated)| coordinated.named == Some(sent.endpoint));
+        let attempt = Attempt { sent, payload: Payload::Call(Call::Plain) };
+        for key in Vec::from_iter(served.map(|(resource, _)| key_of(*resource))) {
+            self.tried_again(key, attempt, cx);
+            self.call_succeeded(key, attempt, cx.now, cx);
+        }
     }
 
     /// A rebalance is not what keeps a broker from answering that the cluster has given up on.
@@ -218,6 +275,7 @@ impl Client {
             self.call_succeeded(key, attempt, cx.now, cx);
         }
         if let Some(endpoint) = named.and_then(|id| cx.cluster().brokers.endpoint_of(id)) {
+            self.coordinators.all.entry(key.resource).and_modify(|coordinated| coordinated.named = Some(endpoint));
             self.check_reachable(key.resource, endpoint, attempt.sent, cx);
         }
         self.feed_each(key, |_, _| named.is_some(), Input::Told(Leader { id: named, epoch: None }), cx);

@@ -40,7 +40,7 @@ impl Client {
                     (_, partition) => {
                         partition
                             .into_iter()
-                            .for_each(|partition| self.fetch_failed(partition, attempt.payload, cx.now));
+                            .for_each(|partition| self.fetch_failed(partition, attempt.payload, None, cx.now));
                         Input::Lost { attempt, closer, hung }
                     }
                 };
@@ -201,7 +201,7 @@ impl Client {
             for flight in connection.in_flight.iter().filter(|flight| newly_overdue(flight)) {
                 // A write was waiting behind the client's own long poll too.
                 let is_write = (flight.purpose, flight.role) == (Purpose::Records, Role::Produce);
-                let queued = if is_write { flight.max_wait.saturating_sub(flight.own_wait) } else { Duration::ZERO };
+                let queued = if is_write { flight.wait_for_turn() } else { Duration::ZERO };
                 let due = flight.due(&connection.unread, now) - queued;
                 for (key, attempt) in self.at_stake(&connection, flight, cx) {
                     self.feed(key, attempt.payload, Input::Unanswered(attempt, due), cx);

@@ -4,10 +4,11 @@ use super::Client;
 use super::connection::{ConnectionId, InFlight};
 use super::turns::FrameWork;
 use crate::event::{Bound, Role};
+use crate::track::Time;
 use crate::track::shared::Context;
-use crate::track::stall::{Attempt, Input, Key, Sent, StallId, State, Success};
+use crate::track::stall::{Attempt, Input, Key, Sent, StallId, State, Success, Unread};
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::wire::{Answer, Payload, Response};
+use crate::wire::{Answer, Payload, Read, Request, Response};
 
 const ROLE: Role = Role::Fetch;
 
@@ -41,24 +42,28 @@ impl FrameWork for Polling {
 struct Listed {
     id: ConnectionId,
     sent: Sent,
+    /// From when the broker had no reason to hold it.
+    due: Time,
     /// An incremental response leaves out partitions that are healthy and idle. A throttled or
     /// failed one leaves out everything, errors included.
     silence_is_success: bool,
 }
 
 impl FrameWork for Listed {
-    type Partition = (PartitionKey, Answer);
+    type Partition = (PartitionKey, Answer, Read);
 
     #[inline]
-    fn partition(&mut self, (partition, answer): Self::Partition, client: &mut Client, cx: &mut Context<'_>) {
+    fn partition(&mut self, (partition, answer, read): Self::Partition, client: &mut Client, cx: &mut Context<'_>) {
         if answer.error.is_error() {
             let attempt = client.poll(self.id, partition, self.sent);
-            client.fetch_failed(partition, attempt.payload, cx.now);
+            client.fetch_failed(partition, attempt.payload, Some(answer.error), cx.now);
             client.refused(Key::new(ROLE, partition), attempt, &answer, cx);
         } else if let Some(replica) = answer.read_replica {
             client.feed_each(Key::new(ROLE, partition), |_, _| true, Input::Redirected(replica), cx);
+            client.note_redirect(partition, self.sent, answer.base_offset, read, cx);
         } else {
-            client.fetch_succeeded(self.id, partition, self.sent, answer.base_offset, cx);
+            let unread = client.note_read(partition, self.sent, self.due, answer.base_offset, read, cx);
+            client.fetch_succeeded(self.id, partition, self.sent, answer.base_offset, unread, cx);
         }
     }
 
@@ -82,18 +87,19 @@ impl FrameWork for Omitted {
     type Partition = PartitionKey;
 
     fn partition(&mut self, partition: PartitionKey, client: &mut Client, cx: &mut Context<'_>) {
-        client.fetch_succeeded(self.0.id, partition, self.0.sent, -1, cx);
+        client.fetch_succeeded(self.0.id, partition, self.0.sent, -1, None, cx);
     }
 
     fn finish(self, _: &mut Client, _: &mut Context<'_>) {}
 }
 
 impl Client {
-    pub(super) fn fetch_sent(&mut self, id: ConnectionId, session_id: i32, flight: InFlight, cx: &mut Context<'_>) {
+    pub(super) fn fetch_sent(&mut self, id: ConnectionId, request: &Request, flight: InFlight, cx: &mut Context<'_>) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if !std::mem::replace(&mut connection.fetches, true) {
-            connection.session = self.parked_sessions.resume(connection.endpoint, session_id);
+            connection.session = self.parked_sessions.resume(connection.endpoint, request.session_id);
         }
+        connection.read_committed = request.read_committed;
         let session = &mut connection.session;
         let (watching, mut advanced) = (self.stalls.any_wait() && self.library.fetches_on_demand(), false);
         let earlier = (watching && !flight.incremental).then(|| session.clone());
@@ -129,14 +135,16 @@ impl Client {
         cx: &mut Context<'_>,
     ) {
         if let Some(connection) = self.connections.get_mut(&id) {
-            connection.session_id = response.session_id;
+            (connection.session_id, connection.last_fetched) = (response.session_id, cx.now);
             connection.fetches_answered += u64::from(response.throttle_ms <= 0 && !response.error.is_error());
         }
         let silence_is_success = flight.incremental && !response.error.is_error() && response.throttle_ms <= 0;
-        let answers = response.answers.iter();
-        let answers = answers.map(|answer| (PartitionKey::of(topics, answer.topic, answer.partition), *answer));
-        let followed = answers.filter(|(partition, _)| partition.topic != TopicKey::OTHER);
-        self.in_turns(Listed { id, sent: flight.sent, silence_is_success }, followed, cx);
+        let answers = response.answers.iter().zip(&response.reads);
+        let answers =
+            answers.map(|(answer, read)| (PartitionKey::of(topics, answer.topic, answer.partition), *answer, *read));
+        let followed = answers.filter(|(partition, ..)| partition.topic != TopicKey::OTHER);
+        let due = flight.sent.at + flight.max_wait;
+        self.in_turns(Listed { id, sent: flight.sent, due, silence_is_success }, followed, cx);
     }
 
     /// The log ends at `end`, or that is -1.
@@ -147,17 +155,24 @@ impl Client {
         partition: PartitionKey,
         sent: Sent,
         end: i64,
+        unread: Option<Unread>,
         cx: &mut Context<'_>,
     ) {
         if self.positions.any_interrupted() {
-            self.check_for_cut_log(partition, self.poll(id, partition, sent), end, cx);
+            self.check_for_jump(partition, self.poll(id, partition, sent), end, cx);
         }
         let (key, before) =
             (Key::new(ROLE, partition), self.role(ROLE).succeeded(partition, sent.endpoint, end, true, cx));
-        if self.stalls.is_open(key) {
+        if unread.is_some() || self.stalls.is_open(key) {
             let attempt = self.poll(id, partition, sent);
-            let success =
-                Success { attempt, before, recovered_at: sent.at, bound_if_untied: Bound::Estimate, later_than: None };
+            let success = Success {
+                attempt,
+                before,
+                recovered_at: sent.at,
+                bound_if_untied: Bound::Estimate,
+                later_than: None,
+                unread,
+            };
             self.feed(key, attempt.payload, Input::Succeeded(success), cx);
         }
     }

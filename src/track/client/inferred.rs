@@ -12,9 +12,9 @@ use crate::track::Time;
 use crate::track::cluster::Cluster;
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
-use crate::track::stall::{Disruption, Failure, Input, Key, State};
+use crate::track::stall::{Disruption, Failure, Input, Key, STARTING, State};
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::wire::{ErrorCode, Response};
+use crate::wire::{BrokerId, ErrorCode, Response};
 
 /// A partition used this recently may be wanted again, so trouble with its leader is suspected.
 pub(super) const RECENTLY_USED: Duration = Duration::from_secs(300);
@@ -146,15 +146,26 @@ impl Client {
         // reads only in part.
         let may_need_any = role == Role::Produce || !self.role(Role::Fetch).is_used();
         let polling = by_name && cx.now.since(self.last_asked_by_name) <= POLLING_WITHIN;
+        let lost_at_start = self.lost_at_start(by_name, cx);
         for answer in &response.answers {
             let partition = PartitionKey::of(topics, answer.topic, answer.partition);
             let Some(leader) = answer.leader else { continue };
             // A client that started in mid-outage, or that we did, may be waiting for this one.
-            if leader.id.is_none() && may_need_any && partition.topic != TopicKey::OTHER {
-                let since = cx.cluster().terms(partition).last().map_or(Time::NEVER, |term| term.first_seen);
-                let (key, since) = (Key::new(role, partition), since.min(cx.now).max(self.first_seen));
+            let unserved = match leader.id {
+                None if may_need_any => {
+                    let since = cx.cluster().terms(partition).last().map(|term| term.first_seen);
+                    Some((Cause::NoLeader, since.map_or(cx.now, |since| since.min(cx.now))))
+                }
+                None => None,
+                Some(id) => lost_at_start
+                    .iter()
+                    .find(|(lost, _)| *lost == id && !self.roles[role as usize].uses.contains_key(&partition))
+                    .map(|(_, since)| (Cause::Connection, *since)),
+            };
+            if let Some((cause, since)) = unserved.filter(|_| partition.topic != TopicKey::OTHER) {
+                let (key, since) = (Key::new(role, partition), since.max(self.first_seen));
                 let open = self.stalls.of(key).find(|(_, state)| state.open().is_some()).map(|(id, _)| id);
-                self.step(key, open, Input::SeenLeaderless { since, polling }, cx);
+                self.step(key, open, Input::SeenUnserved { cause, since, polling: polling && may_need_any }, cx);
             }
             if !self.stalls.is_empty() {
                 for key in [Role::Produce, Role::Fetch].map(|role| Key::new(role, partition)) {
@@ -162,6 +173,20 @@ impl Client {
                 }
             }
         }
+    }
+
+    /// The brokers that have been out of reach since before the client could show what it uses there, and since when.
+    fn lost_at_start(&self, by_name: bool, cx: &mut Context<'_>) -> Vec<(BrokerId, Time)> {
+        let (now, brokers) = (cx.now, &cx.cluster().brokers);
+        let lost_since = |id| {
+            let endpoint = brokers.endpoint_of(id).filter(|at| !self.roles.iter().any(|role| role.has_sent_to(*at)))?;
+            Some((id, brokers.down_since(endpoint).filter(|since| since.since(self.first_seen) < STARTING)?))
+        };
+        brokers
+            .states(now)
+            .filter(|(_, is_usable, _)| by_name && !is_usable)
+            .filter_map(|(id, ..)| lost_since(id))
+            .collect()
     }
 
     /// The partitions in use that are `chosen`, and have no stall open but one that the client closed.

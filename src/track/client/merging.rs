@@ -17,6 +17,7 @@ impl Client {
         for role in &mut self.roles {
             cx.shared.use_budget.release(rename(&mut role.uses, renamed));
         }
+        rename(&mut self.positions.readings, renamed);
         for connection in self.connections.values_mut() {
             rename(&mut connection.session, renamed);
             for topic in connection.in_flight.iter_mut().flat_map(|flight| &mut flight.topics) {

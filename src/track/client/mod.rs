@@ -8,6 +8,7 @@ mod disruption;
 mod exchanges;
 mod fetch;
 mod inferred;
+mod late_batches;
 mod library;
 mod lifecycle;
 mod losses;
@@ -15,6 +16,8 @@ mod merging;
 mod offsets;
 mod positions;
 mod produce;
+mod reading;
+mod rebalances;
 mod role;
 mod settings;
 mod startup;
@@ -35,6 +38,7 @@ pub use turns::{Leftover, Turn};
 use self::connection::{ClientConnection, InFlight, ParkedSessions, Purpose, Spares};
 use self::coordinators::Coordinators;
 use self::copies::Copies;
+use self::late_batches::FirstBatch;
 use self::library::Library;
 use self::losses::Losses;
 use self::offsets::OffsetCheck;
@@ -48,7 +52,7 @@ use super::topics::{PartitionKey, TopicKey};
 use super::unread::Unread;
 use super::{EndpointId, Time};
 use crate::event::{Body, ClientName, ClientSeen, Name, Role, SignKind, WireSettings};
-use crate::wire::{Api, Request, Response};
+use crate::wire::{Api, ErrorCode, Request, Response};
 
 /// A client says who it is again this often, since the log's beginning may have been rotated away.
 const INTRODUCE_EVERY: Duration = Duration::from_secs(600);
@@ -82,6 +86,7 @@ pub struct Client {
     losses: Losses,
     offsets: OffsetCheck,
     positions: Positions,
+    first_batches: Vec<FirstBatch>,
     coordinators: Coordinators,
     /// When Metadata last told this client about each topic.
     refreshed: HashMap<TopicKey, Time>,
@@ -123,6 +128,7 @@ impl Client {
             losses: Losses::default(),
             offsets: OffsetCheck::default(),
             positions: Positions::default(),
+            first_batches: Vec::new(),
             coordinators: Coordinators::default(),
             refreshed: HashMap::default(),
             inferred_at: 0,
@@ -194,7 +200,7 @@ impl Client {
         match role {
             Role::Produce if !request.expects_response() => self.sent_unacknowledged(connection, flight, cx),
             Role::Produce => self.produce_sent(connection, flight, cx),
-            Role::Fetch => self.fetch_sent(connection, request.session_id, flight, cx),
+            Role::Fetch => self.fetch_sent(connection, request, flight, cx),
         }
         ticket
     }
@@ -234,6 +240,7 @@ impl Client {
         }
         if self.stalls.any_wait() && !ticket.api.is_handshake() {
             self.got_through(ticket.sent, cx);
+            self.coordinator_served_otherwise(ticket, cx);
         }
         self.answered(ticket, response, topics, cx);
         true
@@ -273,6 +280,11 @@ impl Client {
             let key = PartitionKey::of(topics, answer.topic, answer.partition);
             for (api, error) in [(api, answer.error), (Api::SHARE_ACKNOWLEDGE, answer.acknowledge_error)] {
                 self.counters.count_error(Scope::Partition(key), api, error, cx);
+            }
+            let served_it =
+                |role: &RoleState| role.uses.get(&key).is_some_and(|usage| usage.endpoint == source.endpoint);
+            if answer.error == ErrorCode::NOT_LEADER_OR_FOLLOWER && self.roles.iter().any(served_it) {
+                cx.cluster().stopped_leading(source, key);
             }
             if let Some(hint) = answer.leader.filter(|_| api != Api::METADATA) {
                 cx.cluster().hint(source, key, hint);
@@ -328,8 +340,7 @@ impl Client {
     fn answered(&mut self, ticket: Ticket, response: &Response, topics: &[TopicKey], cx: &mut Context<'_>) {
         let Some(connection) = self.connections.get_mut(&ticket.connection) else { return };
         let Some(flight) = connection.land(ticket.sent.number) else { return };
-        let behind_own_poll =
-            flight.max_wait.saturating_sub(flight.own_wait).min(connection.conduct.turn_began.since(flight.sent.at));
+        let behind_own_poll = flight.wait_for_turn().min(connection.conduct.turn_began.since(flight.sent.at));
         let own_time = flight.paused + flight.unread(&connection.unread, cx.now) + behind_own_poll;
         let written = response.answers.first().filter(|first| ticket.api == Api::PRODUCE && !first.error.is_error());
         connection.note_answer(
@@ -338,13 +349,17 @@ impl Client {
             cx,
         );
         // A broker reads no more of a connection for as long as it throttles it.
-        connection.conduct.turn_began = cx.now + Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0));
+        let next_turn = cx.now + Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0));
+        let turn_began = std::mem::replace(&mut connection.conduct.turn_began, next_turn);
         self.largest_answered = self.largest_answered.max(flight.bytes);
         if own_time >= cx.shared.settings.slow_after && flight.purpose == Purpose::Records {
             self.held_itself_up(&flight, own_time, response, topics, cx);
         }
         match (flight.purpose, flight.role) {
             (Purpose::Records, Role::Produce) => {
+                if written.is_some() {
+                    self.note_backlog(&flight, turn_began, cx);
+                }
                 return self.produce_answered(flight, own_time >= NOTICEABLE, response, topics, cx);
             }
             (Purpose::Records, Role::Fetch) => self.fetch_answered(ticket.connection, &flight, response, topics, cx),

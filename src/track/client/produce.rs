@@ -75,6 +75,11 @@ impl FrameWork for Answering {
             let source = Source { endpoint: sent.endpoint, topics: &cx.shared.topics, stamp: cx.stamp() };
             cx.cluster().took_write(source, partition);
         }
+        if before.is_none()
+            && let Some(payload) = flight.payload_for(partition)
+        {
+            *disturbed |= client.note_first_batch(partition, Attempt { sent, payload }, cx);
+        }
         if let Some(before) = before.filter(|before| answer.base_offset < before.offset) {
             client.check_offsets(partition, before, flight, answer.base_offset, cx);
         }
@@ -82,7 +87,14 @@ impl FrameWork for Answering {
             && let Some(payload) = flight.payload_for(partition)
         {
             let attempt = Attempt { sent, payload };
-            let success = Success { attempt, before, recovered_at: cx.now, bound_if_untied: Bound::Lower, later_than };
+            let success = Success {
+                attempt,
+                before,
+                recovered_at: cx.now,
+                bound_if_untied: Bound::Lower,
+                later_than,
+                unread: None,
+            };
             *disturbed |= client.feed(key, payload, Input::Succeeded(success), cx).recovered;
             client.note_late_success(partition.topic, attempt, cx);
         }

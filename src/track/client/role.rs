@@ -66,7 +66,7 @@ impl RoleState {
         self.figures.records_delayed += event.records_delayed.unwrap_or(0);
         self.figures.records_unacknowledged += event.records_unacknowledged.unwrap_or(0);
         if event.is_billed() {
-            let added = self.pauses.add(Pause::of(start.nanos()..end.nanos(), event));
+            let added = self.pauses.add(Pause::of(event.head.stall_id, start.nanos()..end.nanos(), event));
             self.figures.stalled += Time::from_nanos(added).since(Time::ZERO);
             if let Some(oldest) = self.pauses.0.first().filter(|_| self.pauses.0.len() > MAX_PAUSES) {
                 self.count_pauses(Time::from_nanos(oldest.span.end + 1));
@@ -100,6 +100,10 @@ impl RoleState {
 
     pub fn is_used(&self) -> bool {
         !self.newest_connections.is_empty()
+    }
+
+    pub(super) fn has_sent_to(&self, endpoint: EndpointId) -> bool {
+        self.newest_connections.contains_key(&endpoint)
     }
 
     pub(super) fn is_shared(&self, now: Time) -> bool {

@@ -1,7 +1,7 @@
 //! Waits before the first request for records: for a login or a handshake, and for a topic's Metadata.
 
 use super::Client;
-use super::connection::InFlight;
+use super::connection::{InFlight, Purpose};
 use crate::event::{Cause, Role};
 use crate::track::resource::Resource;
 use crate::track::shared::Context;
@@ -29,7 +29,7 @@ impl Client {
     }
 
     /// What waits on a handshake or a Metadata request that gets no answer. A client that is under way
-    /// also dials brokers that it does not need, so for it only a new topic does.
+    /// also dials brokers that it does not need, so for it only a new topic does, or a coordinator that it was sent to.
     pub(super) fn held_up_by(&self, flight: &InFlight, cx: &mut Context<'_>) -> Vec<Key> {
         let under_way = self.roles.iter().any(|role| role.is_used()) || self.coordinators.any_served();
         let mut is_new =
@@ -44,7 +44,9 @@ impl Client {
         if resources.is_empty() && !under_way {
             resources.push(Resource::Broker(flight.sent.endpoint));
         }
-        resources.into_iter().map(|resource| self.wait_key(resource)).collect()
+        let coordinated =
+            (flight.purpose == Purpose::Handshake).then(|| self.coordinators.awaited_at(flight.sent.endpoint));
+        resources.into_iter().map(|resource| self.wait_key(resource)).chain(coordinated.into_iter().flatten()).collect()
     }
 
     /// A consumer that is reading goes on without a topic that it cannot find.
@@ -133,7 +135,7 @@ impl Client {
     }
 
     /// These waits learn of a request only from its answer.
-    fn tried_again(&mut self, key: Key, attempt: Attempt, cx: &mut Context<'_>) {
+    pub(super) fn tried_again(&mut self, key: Key, attempt: Attempt, cx: &mut Context<'_>) {
         let is_newer = |state: &State| state.open().is_some_and(|stall| attempt.sent.number > stall.newest_request);
         self.feed_each(key, |_, state| is_newer(state), Input::Sent { attempt, ahead: None }, cx);
     }

@@ -23,6 +23,8 @@ impl Client {
         self.notice_overdue(cx);
         self.look_at_connections(cx);
         self.sample_positions(cx);
+        self.look_for_long_rebalances(cx);
+        self.settle_first_batches(cx);
         if !self.stalls.is_empty() {
             self.visit_due_stalls(cx);
         }

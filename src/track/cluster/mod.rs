@@ -111,6 +111,18 @@ impl Cluster {
         }
     }
 
+    /// The broker that had been serving it says that it does not lead. A run that began in mid-connection has
+    /// nothing else to tell the first leader that it hears of from the one before.
+    pub fn stopped_leading(&mut self, source: Source<'_>, key: PartitionKey) {
+        if self.terms(key).is_empty() && self.partitions.len() < self.max_partitions {
+            let partition = self.partitions.entry(key).or_insert_with(|| {
+                self.topics.entry(key.topic).or_default().partitions += 1;
+                Partition::default()
+            });
+            partition.deposed = Some(source.endpoint);
+        }
+    }
+
     /// Takes in a KIP-951 hint.
     pub fn hint(&mut self, source: Source<'_>, key: PartitionKey, leader: Leader) {
         let news = self.told(source, key, leader, None).map(|state| (key.topic, vec![state]));
@@ -144,7 +156,14 @@ impl Cluster {
         partition.forget_if_older_than(topic.recreated);
         let had_leader = partition.leader().id.is_some();
         let confirmed = partition.terms.iter().rfind(|term| term.leader.id.is_some()).map(|term| term.last_seen);
-        match partition.told(leader, replicas, now) {
+        let news = match (partition.told(leader, replicas, now), leader.id) {
+            (News::Changed, Some(to)) => match partition.deposed.take().map(|old| self.brokers.id_of(old)) {
+                Some(from) if from != Some(to) => News::Moved { from, to },
+                _ => News::Changed,
+            },
+            (news, _) => news,
+        };
+        match news {
             News::Same => return None,
             News::Stale => {
                 let newest = partition.leader();
@@ -160,7 +179,7 @@ impl Cluster {
                 let change = LeaderChange {
                     topic,
                     partition: key.partition,
-                    from_broker: Some(from),
+                    from_broker: from,
                     to_broker: to,
                     epoch: leader.epoch,
                     cluster_id,

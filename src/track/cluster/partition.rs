@@ -24,7 +24,7 @@ pub enum News {
     StillLeaderless,
     Changed,
     Moved {
-        from: BrokerId,
+        from: Option<BrokerId>,
         to: BrokerId,
     },
 }
@@ -41,6 +41,8 @@ pub struct Partition {
     /// Whether answers have named different leaders under the current epoch.
     contested: bool,
     reported: Time,
+    /// It served the partition and then refused it, before any answer had named a leader.
+    pub(super) deposed: Option<EndpointId>,
     /// Who first gave the current term.
     pub(super) told_by: Option<EndpointId>,
     /// When the leader or the ISR last changed; not when it was first seen.
@@ -119,7 +121,7 @@ impl Partition {
         let before = self.last_led.replace(leader);
         let newer = |before: &Leader| leader.epoch.zip(before.epoch).is_none_or(|(now, then)| now > then);
         match before.filter(newer).and_then(|before| before.id) {
-            Some(from) if from != to => News::Moved { from, to },
+            Some(from) if from != to => News::Moved { from: Some(from), to },
             _ => News::Changed,
         }
     }

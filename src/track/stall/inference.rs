@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::facts::{Facts, UNUSUAL_WAIT};
 use super::input::{Attempt, Success, Traffic};
 use super::phases::Phase;
-use super::record::{Failure, Stall};
+use super::record::{Excuse, Failure, Stall};
 use crate::cluster::BrokerHistory;
 use crate::event::{Bound, Cause, Evidence, Role, SignKind};
 use crate::track::Time;
@@ -23,6 +23,11 @@ const STAMP_SLACK: Duration = Duration::from_secs(1);
 /// A batch begun after the recovery needs this much extra age to count as held by the disruption.
 pub const HELD_AFTER_RECOVERY: Duration = Duration::from_millis(30);
 
+/// A client that has just been seen for the first time has tried every broker that it needs within this time.
+pub const STARTING: Duration = Duration::from_secs(10);
+/// librdkafka's default. No library keeps a record for longer.
+pub const LONGEST_RECORD_LIFE: Duration = Duration::from_secs(300);
+
 /// A client that waits for a leader asks more often than this, so an older answer proves nothing.
 const LEADERLESS_MEMORY: Duration = Duration::from_secs(15);
 
@@ -34,7 +39,10 @@ pub type Onset = (Time, Evidence, Bound);
 pub fn held_back(stall: &Stall, attempt: Attempt, gap_counts: bool, facts: &Facts<'_>) -> Option<Onset> {
     let Payload::Batch(batch) = attempt.payload else { return None };
     let Some((begun, usual_age)) = usable_timestamp(&batch, stall.start, facts) else {
-        let last_success = facts.usage?.last_success;
+        let Some(last_success) = facts.usage.map(|usage| usage.last_success) else {
+            let was_waiting = gap_counts && came_at_recovery(stall, attempt.sent.at);
+            return was_waiting.then_some((stall.start, Evidence::Gap, Bound::Upper));
+        };
         return (gap_counts && was_interrupted(stall, attempt.sent.at, facts)).then_some((
             last_success,
             Evidence::Gap,
@@ -47,6 +55,11 @@ pub fn held_back(stall: &Stall, attempt: Attempt, gap_counts: bool, facts: &Fact
     (attempt.sent.at.since(start) > usual_age + margin).then_some((start, Evidence::BatchAge, bound))
 }
 
+/// Whether the first request for a partition came as soon as the client knew where to send it.
+pub fn came_at_recovery(stall: &Stall, sent: Time) -> bool {
+    stall.told.is_some() && !stall.rebalanced && sent.since(recovery(stall)) < GAVE_UP_AFTER
+}
+
 /// From when the client could have sent again.
 pub fn recovery(stall: &Stall) -> Time {
     let told = stall.told.filter(|(leader, _)| leader.id.is_some());
@@ -57,6 +70,10 @@ pub fn recovery(stall: &Stall) -> Time {
 pub fn usable_timestamp(batch: &Batch, disruption: Time, facts: &Facts<'_>) -> Option<(Time, Duration)> {
     let (begun, baseline) = (facts.shared.time_of(batch.base_timestamp), facts.baseline);
     let (usual_age, earliest) = match baseline.usual_age() {
+        // Nothing was seen of the time before, so the client may have kept it for as long as any does.
+        Some(usual_age) if facts.usage.is_none() && disruption.since(facts.first_seen) < STARTING => {
+            (usual_age, disruption - LONGEST_RECORD_LIFE)
+        }
         Some(usual_age) => (usual_age, disruption.min(facts.last_trouble.max(disruption - GAVE_UP_AFTER))),
         // A client that started in mid-outage has no baseline yet, but cannot predate itself.
         None if !baseline.knows_ages() && !baseline.restamps => (Duration::ZERO, facts.first_seen),
@@ -121,32 +138,31 @@ pub fn has_trouble_nearby(start: Time, end: Time, facts: &Facts<'_>) -> bool {
         || facts.shared.trouble.last_broker_change() >= start - NEARBY
 }
 
-/// Until when the client has a reason not to send, if nothing changes.
-pub fn excuse(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Time {
+/// The client's reason not to send, if nothing changes.
+pub fn excuse(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Excuse {
     if stall.has_request_out() && traffic.oldest_out.is_some_and(|oldest| oldest <= stall.newest_request) {
-        return Time::NEVER;
+        return Excuse::AwaitsAnswer;
     }
     if facts.key.is_wait() {
-        return Time::LONG_AGO;
+        return Excuse::None;
     }
     let still_owned = facts.key.role == Role::Fetch
         && traffic.in_group
         && !stall.rebalanced
         && stall.payload.is_some()
-        && stall.cause != Cause::Slow
-        && stall.cause != Cause::Stuck;
+        && !matches!(stall.cause, Cause::Slow | Cause::Stuck | Cause::OpenTransaction | Cause::Refused);
     let (brokers, leader) = (&facts.cluster.brokers, facts.cluster.leader(stall.key));
     let broker_gone = stall.from.is_some_and(|from| {
         (stall.payload.is_none() && traffic.hung.iter().any(|sent| sent.endpoint == from))
             || (stall.told.is_none() && leader.is_none() && brokers.down_since(from).is_some())
     });
-    let until = match facts.cluster.terms(stall.key).last() {
-        _ if broker_gone || still_owned || traffic.waiting[facts.key.role as usize] => Time::NEVER,
-        Some(term) if term.leader.id.is_none() => term.last_seen + LEADERLESS_MEMORY,
-        Some(term) if !brokers.is_usable(term.leader.id, facts.now) => Time::NEVER,
-        _ => Time::LONG_AGO,
-    };
-    until.min(facts.last_seen + facts.shared.settings.idle_expiry)
+    let forgotten = facts.last_seen + facts.shared.settings.idle_expiry;
+    match facts.cluster.terms(stall.key).last() {
+        _ if broker_gone || still_owned || traffic.waiting[facts.key.role as usize] => Excuse::Until(forgotten),
+        Some(term) if term.leader.id.is_none() => Excuse::Until(forgotten.min(term.last_seen + LEADERLESS_MEMORY)),
+        Some(term) if !brokers.is_usable(term.leader.id, facts.now) => Excuse::Until(forgotten),
+        _ => Excuse::None,
+    }
 }
 
 /// Whether the client's connection to the leader that it knows is full of overdue requests.

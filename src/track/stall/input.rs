@@ -37,6 +37,26 @@ pub struct Success {
     pub bound_if_untied: Bound,
     /// Set if the request took longer than this, which is noticeable for the client.
     pub later_than: Option<Duration>,
+    pub unread: Option<Unread>,
+}
+
+/// Since when the records that a consumer has just got had been waiting for it, by their timestamps.
+#[derive(Debug, Clone, Copy)]
+pub enum Unread {
+    /// At another broker than the one that it was asking.
+    Elsewhere(Time),
+    /// While its request was out.
+    OnTheWay(Time),
+}
+
+/// A client gets nowhere, or falls behind, though none of its requests fails.
+#[derive(Debug, Clone, Copy)]
+pub struct Standstill {
+    pub cause: Cause,
+    pub attempt: Attempt,
+    pub since: Time,
+    /// Of a backlog: how long the latest batch had waited.
+    pub waited: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -94,16 +114,19 @@ pub enum Input<'a> {
     HeldByClient(Attempt, Time, Duration),
     /// The cluster view or another request shows trouble with a resource that was in use.
     Disrupted(Disruption),
-    /// Metadata showed the client no leader, as it has been since then. It is `polling` if it keeps
-    /// asking for the topic by name.
-    SeenLeaderless {
+    /// Metadata showed the client no leader that it can use, as it has been since then. It is `polling` if it
+    /// keeps asking for the topic by name.
+    SeenUnserved {
+        cause: Cause,
         since: Time,
         polling: bool,
     },
-    /// A consumer has been answered since then without moving, though records are waiting.
-    StoodStill(Attempt, Time),
-    /// It has moved on, or caught up.
-    Moved,
+    /// It is given again for as long as it goes on.
+    StoodStill(Standstill),
+    /// The standstill is over.
+    Moved(Outcome),
+    /// A batch's age shows that it waited for all that time, of which nothing was seen.
+    WaitedUnseen(Attempt, Time, Time),
     /// That Metadata request was told that the topic is unknown.
     Denied(Sent),
     Told(Leader),

@@ -6,14 +6,16 @@ use std::time::Duration;
 use super::effects::{BACKLOG_WAIT, Step};
 use super::facts::Facts;
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
-use super::input::{Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Success, Traffic};
+use super::input::{
+    Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Standstill, Success, Traffic, Unread,
+};
 use super::phases::Phase;
-use super::record::{Failure, Sent, Stall, Whom};
+use super::record::{Excuse, Failure, Sent, Stall, Whom};
 use super::state::State::{self, *};
 use crate::event::{Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::Time;
 use crate::track::baseline::NOTICEABLE;
-use crate::wire::{ErrorCode, Payload};
+use crate::wire::{Call, ErrorCode, Payload};
 
 /// Other records that come up to this long after the last attempt more likely overtook the retry.
 const OVERTAKEN_WITHIN: Duration = Duration::from_secs(1);
@@ -26,8 +28,7 @@ const BEYOND_ROUTINE: Duration = Duration::from_millis(100);
 /// The next state, and what the client must do about it. It changes nothing else.
 pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Outputs) {
     let (mut step, now, cluster) = (Step { facts, outputs: Outputs::new() }, facts.now, facts.cluster);
-    let state =
-        state.noting(|stall| stall.last_excuse = stall.last_excuse.max(stall.excused_until.min(facts.last_tick)));
+    let state = state.noting(|stall| stall.excused_at(facts.last_tick));
     let next = match input {
         Input::Sent { attempt, ahead } => step.sent(state, attempt, ahead),
         Input::Polled(attempt) => step.polled(state, attempt),
@@ -37,15 +38,16 @@ pub fn step(state: State, input: Input<'_>, facts: &Facts<'_>) -> (State, Output
         Input::Succeeded(success) => step.succeeded(state, success),
         Input::HeldByClient(attempt, start, length) => step.held_by_client(attempt, start, length),
         Input::Disrupted(disruption) => step.disrupted(state, disruption),
-        Input::SeenLeaderless { since, polling } => match state {
-            Idle => Dormant(step.begin(Cause::NoLeader, None, since)),
+        Input::SeenUnserved { cause, since, polling } => match state {
+            Idle => Dormant(step.begin(cause, None, since)),
             Dormant(stall) if polling => Suspected(stall).noting(|stall| stall.last_excuse = now),
             same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_) | Stuck(_)
             | BrieflyLate(..) | CountingBacklog(_)) => same,
         },
-        Input::StoodStill(attempt, since) => step.stood_still(state, attempt, since),
-        Input::Moved => match state {
-            Stuck(stall) => step.end(&stall, Outcome::Recovered, now, stall.from),
+        Input::StoodStill(standstill) => step.stood_still(state, standstill),
+        Input::WaitedUnseen(attempt, start, end) => step.waited_unseen(attempt, start, end),
+        Input::Moved(outcome) => match state {
+            Stuck(stall) => step.end(&stall, outcome, now, stall.from),
             same @ (Idle | Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_)
             | BrieflyLate(..) | CountingBacklog(_)) => same,
         },
@@ -85,11 +87,19 @@ pub fn deadline(state: &State, facts: &Facts<'_>) -> Time {
     match (state, state.open()) {
         (CountingBacklog(report), _) => report.end + BACKLOG_WAIT,
         (_, None) => facts.now,
-        (_, Some(stall)) if stall.excused_until > facts.now => stall.excused_until,
+        (_, Some(Stall { excuse: Excuse::AwaitsAnswer, .. })) => Time::NEVER,
+        (_, Some(Stall { excuse: Excuse::Until(until), .. })) if *until > facts.now => *until,
+        (Stuck(stall), _) if stall.cause == Cause::Backlog => stall.last_excuse + BACKLOG_WAIT,
+        (Stalled(stall), _) if was_only_looked_up(stall) => stall.last_excuse + IDLE_AFTER.min(expiry),
         (Routine(stall), _) if stall.has_request_out() => facts.now,
         (Suspected(stall) | Routine(stall) | Stuck(stall), _) => stall.last_excuse + IDLE_AFTER.min(expiry),
         (_, Some(stall)) => stall.last_excuse + expiry,
     }
+}
+
+/// Some libraries keep track of a coordinator that they never call. This one has long known a usable one.
+fn was_only_looked_up(stall: &Stall) -> bool {
+    stall.payload == Some(Payload::Call(Call::Unsent)) && stall.phase().1 == Phase::Backoff
 }
 
 impl Step<'_> {
@@ -147,6 +157,13 @@ impl Step<'_> {
                 (stall.evidence, stall.bound) = (Evidence::Gap, Bound::Upper);
                 self.given_up_on(stall, Cause::Connection)
             }
+            // It has been asking who leads since it was first seen.
+            Dormant(mut stall) | Suspected(mut stall)
+                if self.facts.usage.is_none() && inference::came_at_recovery(&stall, attempt.sent.at) =>
+            {
+                stall.bound = Bound::Estimate;
+                self.given_up_on(stall, Cause::Connection)
+            }
             Dormant(_) | Suspected(_) => return Idle,
             Overdue(stall) | ClientClosed(stall) => self.given_up_on(stall, Cause::Connection),
             Stalled(stall) => stall,
@@ -159,10 +176,9 @@ impl Step<'_> {
     fn refused(&mut self, state: State, Refusal { attempt, error, hint, cause, routine }: Refusal) -> State {
         let (Facts { now, cluster, key, shared, .. }, sent) = (*self.facts, attempt.sent);
         let fatal = !key.is_wait() && error.is_some_and(|error| !error.is_retried());
-        // One batch that is rejected for good is the app's business. Nothing but rejections is a stall.
-        let rejected = fatal
-            && key.role == Role::Produce
-            && state.open().is_none_or(|stall| stall.cause == Cause::Refused || matches!(state, Routine(_)));
+        // One request that is rejected for good is the app's business. Nothing but rejections is a stall.
+        let rejected =
+            fatal && state.open().is_none_or(|stall| stall.cause == Cause::Refused || matches!(state, Routine(_)));
         let cause = if rejected { Some(Cause::Refused) } else { cause };
         let routine = (routine || rejected) && !matches!(state, Overdue(_) | Stalled(_) | Stuck(_));
         let stall = match state {
@@ -240,6 +256,7 @@ impl Step<'_> {
     fn succeeded(&mut self, state: State, success: Success) -> State {
         let (facts, Attempt { sent, payload }) = (self.facts, success.attempt);
         let (mut stall, outcome, at) = match state {
+            Idle if success.unread.is_some() => return self.read_late(success),
             Idle => return self.answered_late(success),
             Dormant(_) | Suspected(_) if facts.key.role == Role::Fetch => return Idle,
             Routine(stall) if stall.is_rejected() => return Idle,
@@ -272,6 +289,7 @@ impl Step<'_> {
             same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_) | Stuck(_)
             | BrieflyLate(..) | CountingBacklog(_)) => return same,
         };
+        self.date_by_records(&mut stall, success);
         self.look_for_hole(&stall, success.before, Some(success.attempt));
         let given_up = inference::given_up(&stall, success.attempt, facts);
         if stall.rebalanced {
@@ -305,16 +323,57 @@ impl Step<'_> {
         if at.since(stall.start) >= BEYOND_ROUTINE { BrieflyLate(stall, ending) } else { Idle }
     }
 
-    fn stood_still(&mut self, state: State, attempt: Attempt, since: Time) -> State {
+    fn stood_still(&mut self, state: State, Standstill { cause, attempt, since, waited }: Standstill) -> State {
         let mut stall = match state {
-            Idle => self.begin(Cause::Stuck, Some(attempt.sent.endpoint), since),
+            Idle => self.begin(cause, Some(attempt.sent.endpoint), since),
             Stuck(stall) => stall,
             same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_)
             | BrieflyLate(..) | CountingBacklog(_)) => return same,
         };
         (stall.payload, stall.bound) = (Some(attempt.payload), Bound::Estimate);
         (stall.last_attempt, stall.last_excuse) = (self.facts.now, self.facts.now);
+        stall.longest_wait = stall.longest_wait.max(waited);
         Stuck(stall)
+    }
+
+    fn waited_unseen(&mut self, Attempt { sent, payload }: Attempt, start: Time, end: Time) -> State {
+        let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
+        stall.backdate(start, Bound::Estimate, Some((StepKind::Omitted, Whom::Named(None))));
+        stall.hold_up(payload);
+        let report = stall.report(&stall.ending(Outcome::Slow, end, Some(sent.endpoint), self.facts), self.facts);
+        self.outputs.extend([Output::Ended(report.ended()), Output::Report(Box::new(report))]);
+        Idle
+    }
+
+    /// A consumer's stall began no later than its records began to wait.
+    fn date_by_records(&self, stall: &mut Stall, Success { unread, before, .. }: Success) {
+        let (Some(unread), Some(before)) = (unread, before) else { return };
+        let old = Whom::at(before.endpoint, self.facts.cluster.brokers.id_of(before.endpoint));
+        let (since, least, bound, first) = match unread {
+            // Their producer may have been held up too.
+            Unread::Elsewhere(since) => {
+                (since, self.facts.shared.settings.slow_after, Bound::Upper, Some((StepKind::AnsweredEmpty, old)))
+            }
+            Unread::OnTheWay(since) => (since, NOTICEABLE, Bound::Estimate, None),
+        };
+        let start = since.max(before.settled);
+        if stall.start.since(start) >= least {
+            stall.from = stall.from.filter(|_| first.is_none()).or(Some(before.endpoint));
+            stall.backdate(start, bound, first);
+        }
+    }
+
+    /// Nothing was overdue, and yet the records are old.
+    fn read_late(&mut self, success: Success) -> State {
+        let (now, Attempt { sent, payload }) = (self.facts.now, success.attempt);
+        let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), now);
+        stall.begin_with(sent, payload, self.facts.cluster);
+        self.date_by_records(&mut stall, success);
+        if now.since(stall.start) < self.facts.shared.settings.slow_after / 2 {
+            return Idle;
+        }
+        self.acknowledge(&mut stall, success, now);
+        self.end(&stall, Outcome::Slow, now, Some(sent.endpoint))
     }
 
     /// A long delay is a stall by itself, and a short one has to wait for trouble to explain it.
@@ -374,13 +433,20 @@ impl Step<'_> {
         let (facts, now) = (self.facts, self.facts.now);
         let state = state.noting(|stall| {
             stall.was_blocked |= inference::is_blocked(stall, traffic, facts);
-            stall.excused_until = inference::excuse(stall, traffic, facts);
-            stall.last_excuse = if stall.excused_until > now { now } else { stall.last_excuse };
+            stall.excuse = inference::excuse(stall, traffic, facts);
+            if stall.excuse.last_held(now) == Some(now) {
+                stall.last_excuse = now;
+            }
         });
         let silence = state.open().map_or(Duration::ZERO, |stall| now.since(stall.last_excuse));
         let expired = state.open().is_some() && silence >= facts.shared.settings.stall_expiry;
         match state {
             Stalled(stall) if expired => self.unresolved(&stall, Outcome::Abandoned, stall.last_attempt),
+            Stalled(stall) if was_only_looked_up(&stall) && silence >= IDLE_AFTER => Idle,
+            Stuck(stall) if stall.cause == Cause::Backlog && silence >= BACKLOG_WAIT => {
+                let lasted = stall.last_attempt.since(stall.start) >= BEYOND_ROUTINE;
+                if lasted { self.end(&stall, Outcome::Slow, stall.last_attempt, None) } else { Idle }
+            }
             Stuck(stall) if silence >= IDLE_AFTER => self.end(&stall, Outcome::Abandoned, stall.last_attempt, None),
             Routine(_) if silence >= IDLE_AFTER => Idle,
             _ if expired => Idle,

@@ -15,7 +15,8 @@ mod table;
 
 pub use facts::{Facts, Key};
 pub use hole::Hole;
-pub use input::{Attempt, Closer, Disruption, Ended, Input, Output, Refusal, Success, Traffic};
+pub use inference::{LONGEST_RECORD_LIFE, STARTING};
+pub use input::{Attempt, Closer, Disruption, Ended, Input, Output, Refusal, Standstill, Success, Traffic, Unread};
 pub use phases::Phase;
 pub use record::{Failure, Sent};
 pub use report::Report;

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::time::Duration;
 
 use super::held::HeldBatches;
 use super::phases::{Phase, PhaseLog};
@@ -23,6 +24,25 @@ pub enum Failure {
     Fenced,
     Dropped,
     Ignored,
+}
+
+/// For how long a client is known to have a reason not to send, so that no tick has to renew it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Excuse {
+    None,
+    Until(Time),
+    AwaitsAnswer,
+}
+
+impl Excuse {
+    /// The last moment up to `time` at which it held.
+    pub fn last_held(self, time: Time) -> Option<Time> {
+        match self {
+            Self::None => None,
+            Self::Until(until) => Some(until.min(time)),
+            Self::AwaitsAnswer => Some(time),
+        }
+    }
 }
 
 /// One request, as far as a stall cares.
@@ -76,8 +96,7 @@ pub struct Stall {
     pub last_attempt: Time,
     /// The last moment at which the client had either tried or had a reason not to.
     pub last_excuse: Time,
-    /// Until when that reason is known to go on, so that no tick has to renew it.
-    pub excused_until: Time,
+    pub excuse: Excuse,
     /// The newest word on the leader that this client got during the stall, and since when.
     pub told: Option<(Leader, Time)>,
     pub rebalanced: bool,
@@ -92,6 +111,8 @@ pub struct Stall {
     pub steps_taken: u32,
     pub rejected_records: u64,
     pub held: HeldBatches,
+    /// Of a backlog.
+    pub longest_wait: Option<Duration>,
 }
 
 impl Stall {
@@ -112,7 +133,7 @@ impl Stall {
             newest_request: 0,
             last_attempt: start,
             last_excuse: start,
-            excused_until: Time::LONG_AGO,
+            excuse: Excuse::None,
             told: None,
             rebalanced: false,
             was_blocked: false,
@@ -123,6 +144,7 @@ impl Stall {
             steps_taken: 0,
             rejected_records: 0,
             held: HeldBatches::default(),
+            longest_wait: None,
             interrupted_steady_use: false,
         }
     }
@@ -147,6 +169,10 @@ impl Stall {
     /// Whether it began with a request, and not with a disruption that a later one showed to matter.
     pub fn met_the_trouble(&self) -> bool {
         self.evidence == Evidence::Retry
+    }
+
+    pub fn excused_at(&mut self, time: Time) {
+        self.last_excuse = self.excuse.last_held(time).map_or(self.last_excuse, |held| held.max(self.last_excuse));
     }
 
     pub fn has_request_out(&self) -> bool {
@@ -267,6 +293,12 @@ impl Stall {
         if !self.has_request_out() {
             self.enter(self.waiting_phase(cluster, now), now);
         }
+    }
+
+    /// Records show that it began before anything else did. `first` says what the client was doing.
+    pub fn backdate(&mut self, start: Time, bound: Bound, first: Option<(StepKind, Whom)>) {
+        (self.start, self.evidence, self.bound) = (start, Evidence::BatchAge, bound);
+        first.into_iter().for_each(|(kind, whom)| self.step(start, kind, whom, None));
     }
 
     pub fn rebalancing(&mut self, now: Time) {

@@ -140,6 +140,7 @@ impl Stall {
                 .then_some(ending.given_up),
             unresolved_ms: ending.unresolved_until.filter(|until| *until > end).map(|until| millis(until.since(start))),
             duration_ms: millis(duration),
+            longest_wait_ms: self.longest_wait.map(millis),
             baseline_ms: ending.baseline.map(millis),
             overhead_ms: ending.baseline.filter(|_| retried).map(|baseline| millis(duration.saturating_sub(baseline))),
             phases_ms: self.phases.totals(start, end),

@@ -20,7 +20,7 @@ pub enum State {
     /// It was refused as clients are in normal use. That counts only if it lasts.
     Routine(Box<Stall>),
     Stalled(Box<Stall>),
-    /// A consumer is answered, has records waiting, and stays where it is.
+    /// No request fails, and yet the client gets nowhere, or falls behind.
     Stuck(Box<Stall>),
     /// A request was answered a little late. That counts only if trouble turns up near it.
     BrieflyLate(Box<Stall>, Ending),

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::facts::{Facts, Key};
 use super::input::{Input, Output, Outputs, Traffic};
 use super::machine;
+use super::record::Excuse;
 use super::state::State;
 use crate::event::{Body, OpenState, Role, StallDismissed, StallOpened};
 use crate::track::Time;
@@ -210,7 +211,7 @@ impl StallTable {
     fn insert(&mut self, id: StallId, entry: Entry) {
         let (key, due) = (entry.key, entry.due);
         self.shown[key.role as usize] += usize::from(entry.state.shown().is_some());
-        if let Some(stall) = entry.state.open().filter(|stall| stall.excused_until == Time::NEVER) {
+        if let Some(stall) = entry.state.open().filter(|stall| stall.excuse == Excuse::AwaitsAnswer) {
             self.awaited = Some(self.awaited.map_or(stall.newest_request, |oldest| oldest.min(stall.newest_request)));
         }
         if let Some(before) = self.entries.insert(id, entry) {

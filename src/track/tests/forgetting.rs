@@ -98,9 +98,10 @@ fn a_deleted_topic_is_forgotten_but_not_one_that_is_hidden_from_another_client()
 
 #[test]
 fn short_lived_topics_make_room_for_the_one_that_lives() {
-    for (settings, topics, partitions) in
-        [(Settings::default(), 5100, 50), (Settings { max_topics: 200, ..Settings::default() }, 1000, 1)]
-    {
+    for (settings, topics, partitions) in [
+        (Settings { max_partitions: 25_000, ..Settings::default() }, 600, 50),
+        (Settings { max_topics: 200, ..Settings::default() }, 1000, 1),
+    ] {
         let sim = Sim::with(settings);
         let mut link = sim.connect("c", 1);
         for topic in (0..topics).map(|index| format!("job-{index}")) {

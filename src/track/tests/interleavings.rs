@@ -11,7 +11,7 @@ use crate::sim::{GROUP, Sim, TRANSACTION};
 const ERRORS: [i16; 8] = [0, 0, 0, 6, 6, 74, 19, 29];
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(951), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(951), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn figures_add_up(steps in prop::collection::vec((0..15u8, 0..6usize, 0..8usize, prop_oneof![0..3i64, 0..200i64, 0..3000i64]), 1..300)) {

@@ -47,7 +47,7 @@ pub fn response(
     }
     throttle(api, version, reader, response)?;
     response.error = ErrorCode(reader.i16()?);
-    if matches!(api, Api::CONSUMER_GROUP_HEARTBEAT | Api::STREAMS_GROUP_HEARTBEAT) {
+    if matches!(api, Api::CONSUMER_GROUP_HEARTBEAT | Api::SHARE_GROUP_HEARTBEAT | Api::STREAMS_GROUP_HEARTBEAT) {
         let (_message, _member) = (reader.string()?, reader.string()?);
         response.member_epoch = Some(reader.i32()?).filter(|_| !response.error.is_error());
     }

@@ -2,8 +2,9 @@
 
 use super::fields;
 use super::walk::{Layout, Stage};
+use crate::wire::batch::HEADER_BYTES;
 use crate::wire::reader::{Parse, Reader};
-use crate::wire::{BrokerId, ErrorCode, Payload, Request, Response};
+use crate::wire::{Batch, BrokerId, ErrorCode, Payload, Read, Request, Response};
 
 pub struct FetchRequest(pub i16);
 
@@ -15,7 +16,7 @@ impl Layout for FetchRequest {
         request.max_wait_ms = reader.i32()?;
         let _min_bytes = reader.i32()?;
         reader.pass_if(self.0 >= 3, 4)?; // max bytes
-        reader.pass_if(self.0 >= 4, 1)?; // isolation level
+        request.read_committed = self.0 >= 4 && *reader.array()? == [1];
         if self.0 >= 7 {
             (request.session_id, request.incremental) = (reader.i32()?, reader.i32()? > 0);
         }
@@ -80,6 +81,7 @@ impl Layout for FetchResponse {
                 error,
                 if last_stable < 0 { high_watermark } else { last_stable.min(high_watermark) },
             )?;
+            response.reads.push(Read { high_watermark, batch: None });
             stage.advance(reader);
         }
         if self.0 >= 4 {
@@ -95,8 +97,10 @@ impl Layout for FetchResponse {
                 response.newest()?.read_replica = BrokerId::from_wire(reader.i32()?);
             }
             let records = reader.length()?;
+            let header = reader.take(records.min(HEADER_BYTES))?;
+            response.reads.last_mut().into_iter().for_each(|read| read.batch = Batch::from_header(header));
             stage.advance(reader);
-            reader.skip_opaque(records)?;
+            reader.skip_opaque(records - header.len())?;
         }
         fields::partition_tags(reader, 1, response)
     }

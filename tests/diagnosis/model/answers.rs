@@ -37,6 +37,8 @@ pub struct Outcome {
     pub error: i16,
     /// Where it wrote, or up to where there is something to read.
     pub offset: i64,
+    /// When the first record that it gives a consumer was made.
+    pub made: Option<i64>,
     /// A leader and its epoch.
     pub hint: Option<(i32, i32)>,
 }
@@ -58,7 +60,7 @@ pub fn answer(ask: &Ask, acks: i16, broker: i32, cluster: &Cluster, began: i64, 
     let outcome = |partition: i32, error: i16, offset: i64| {
         let held = &own.metadata.partitions[partition as usize];
         let hint = held.leader.filter(|_| error == NOT_LEADER).map(|leader| (leader, held.epoch));
-        Outcome { partition, error, offset: if error == 0 { offset } else { -1 }, hint }
+        Outcome { partition, error, offset: if error == 0 { offset } else { -1 }, made: None, hint }
     };
     let leads = |partition: i32| own.metadata.partitions[partition as usize].leader == Some(broker);
     Some(match ask {
@@ -84,7 +86,10 @@ pub fn answer(ask: &Ask, acks: i16, broker: i32, cluster: &Cluster, began: i64, 
             let has_news =
                 positions.iter().any(|(partition, position)| !leads(*partition) || end(*partition) > *position);
             let read = |(partition, position): &(i32, i64)| {
-                outcome(*partition, if leads(*partition) { 0 } else { NOT_LEADER }, end(*partition).max(*position))
+                let error = if leads(*partition) { 0 } else { NOT_LEADER };
+                let made = cluster.committed[*partition as usize].get(*position as usize).copied();
+                let made = made.filter(|_| error == 0 && end(*partition) > *position);
+                Outcome { made, ..outcome(*partition, error, end(*partition).max(*position)) }
             };
             let outcomes = (has_news || now - began >= LONG_POLL).then(|| positions.iter().map(read).collect())?;
             Answer::Partitions { outcomes, throttle: 0 }
@@ -115,13 +120,12 @@ pub fn response_frame(ask: &Ask, answer: &Answer, correlation: i32) -> Vec<u8> {
         |outcomes: &[Outcome]| Vec::from_iter(outcomes.iter().map(|outcome| (outcome.partition, outcome.error)));
     match (ask, answer) {
         (_, Answer::Metadata(metadata)) => frames::response(12, correlation, &metadata_response(metadata)),
-        (Ask::Fetch(positions), Answer::Partitions { outcomes, .. }) => {
+        (Ask::Fetch(_), Answer::Partitions { outcomes, .. }) => {
             let mut response = frames::fetched(TOPIC, &errors(outcomes), 100);
-            for (entry, (outcome, (_, position))) in
-                response.responses[0].partitions.iter_mut().zip(outcomes.iter().zip(positions))
-            {
+            for (entry, outcome) in response.responses[0].partitions.iter_mut().zip(outcomes) {
                 (entry.high_watermark, entry.last_stable_offset) = (outcome.offset, outcome.offset);
-                entry.records.take_if(|_| outcome.offset <= *position);
+                entry.records =
+                    outcome.made.map(|made| Records { timestamp: made / MILLI, ..Records::default() }.bytes());
                 if let Some((leader, epoch)) = outcome.hint {
                     (entry.current_leader.leader_id, entry.current_leader.leader_epoch) = (leader.into(), epoch);
                 }

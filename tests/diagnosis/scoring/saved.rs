@@ -12,14 +12,27 @@ use serde::{Deserialize, Serialize};
 use super::replay::Log;
 use super::score::{Score, View};
 use super::truth::{App, Truth};
+use crate::support::spans::Spans;
 
 #[derive(Serialize, Deserialize)]
 pub struct Run {
     pub truth: Truth,
     /// Each has the name of an app, and no proxy.
     pub twins: Vec<App>,
+    /// By the name of an app, or of a twin with `-twin` after it.
+    #[serde(default)]
+    pub timings: BTreeMap<String, Timing>,
     pub round_trip_ms: u64,
     pub load: Load,
+}
+
+/// By an app's own timers.
+#[derive(Serialize, Deserialize)]
+pub struct Timing {
+    /// While some record had waited for over half a second.
+    pub late: Spans,
+    /// While some record waited that took over 50 ms, or a consumer's next was that much overdue.
+    pub felt: Spans,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +78,7 @@ pub fn fixture(seed: u64) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/lab/{seed}"))
 }
 
-fn read_log(folder: &Path, name: &str) -> Log {
+pub fn read_log(folder: &Path, name: &str) -> Log {
     let (file, mut origin) = (File::open(folder.join(format!("{name}.jsonl.gz"))).unwrap(), Origin::default());
     let lines = BufReader::new(GzDecoder::new(file)).lines().map(Result::unwrap);
     // A sidecar that was killed may have left a line cut short.

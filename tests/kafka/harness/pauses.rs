@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::driver::Message;
 use crate::support::spans::Spans;
 
-const FELT_MICROS: i64 = 50_000;
+pub const FELT_MICROS: i64 = 50_000;
 
 /// A wait on one partition, in microseconds since the epoch.
 #[derive(Debug, Clone)]
