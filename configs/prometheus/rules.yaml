@@ -37,7 +37,7 @@ groups:
           summary: "Client {{ $labels.client_id }} is stalled over 5% of the time"
           runbook_url: docs/runbook.md#a-client-is-stalled
       - alert: KafkaRecordsAtRisk
-        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"offline_partition|no_election|metadata_lag|suspected_data_loss|misrouted_write|records_given_up"}) > 0
+        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"offline_partition|no_election|metadata_lag|suspected_data_loss|misrouted_write|records_given_up|records_skipped"}) > 0
         labels: { severity: critical }
         annotations:
           summary: "leaderlens has found {{ $labels.kind }}"
@@ -64,7 +64,7 @@ groups:
           summary: "The sidecar {{ $labels.instance }} has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaClientTrouble
-        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot|stuck_consumer|login_refused|missing_topic|network_path|unclear_fault|proxy_starved"}) > 0
+        expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"stale_client|slow_retry|retry_storm|blind_spot|stuck_consumer|open_transaction|long_rebalance|login_refused|missing_topic|network_path|unclear_fault|proxy_starved"}) > 0
         for: 2m
         labels: { severity: warning }
         annotations:

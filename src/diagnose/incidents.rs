@@ -4,16 +4,16 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::ClientKey;
-use super::cluster_state::{ClusterState, News};
-use super::evidence::Span;
-use super::faults::{Fault, FaultKind};
-use super::findings::{Findings, Subject};
-use super::history::History;
-use super::incident::Incident;
-use super::tables::HashMap;
-use super::words::next_steps::next_step;
-use super::words::story::clock;
+use crate::diagnose::checks::findings::{Findings, Subject};
+use crate::diagnose::evidence::Span;
+use crate::diagnose::evidence::cluster_state::{ClusterState, News};
+use crate::diagnose::evidence::history::History;
+use crate::diagnose::faults::{Fault, FaultKind};
+use crate::diagnose::pauses::incident::Incident;
+use crate::diagnose::pauses::tally::ClientKey;
+use crate::diagnose::tables::HashMap;
+use crate::diagnose::words::next_steps::next_step;
+use crate::diagnose::words::story::clock;
 use crate::event::{Errors, FindingKind, LeaderChange, Name, OpenState, Origin, Stall, StallOpened, Timestamp};
 use crate::wire::ErrorCode;
 

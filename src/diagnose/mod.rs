@@ -2,37 +2,21 @@
 //!
 //! Its clock is the events' own. [`Diagnosis::advance`] moves it when there are none.
 
-mod adopted;
 mod advice;
 mod charges;
-mod client_checks;
-mod cluster_checks;
-mod cluster_state;
-mod delivery;
-mod distribution;
+mod checks;
 mod evidence;
-mod fault_checks;
 mod faults;
 mod filter;
-mod findings;
-mod gaps;
-mod history;
-mod incident;
 mod incidents;
-mod libraries;
-mod offline;
-mod pause_log;
 mod paused_time;
+mod pauses;
 mod query;
-mod rate;
 mod recap;
 mod sightings;
-mod streaks;
 mod tables;
-mod tally;
 mod thresholds;
 pub mod view;
-mod wait_checks;
 mod witnessed;
 mod words;
 
@@ -42,29 +26,28 @@ mod tests;
 use std::time::Duration;
 
 pub use advice::NOTHING as NOTHING_TO_CHANGE;
-pub use distribution::Percentiles;
-pub use faults::{Candidate, FaultKind};
+pub use evidence::gaps::Gaps;
+pub use faults::FaultKind;
 pub use filter::{Filter, Search};
-pub use gaps::Gaps;
 pub use paused_time::PausedTimes;
-pub use tally::ClientKey;
-use tally::Tally;
+pub use pauses::tally::ClientKey;
+use pauses::tally::Tally;
 pub use thresholds::Thresholds;
 pub use words::phrases::moment;
 pub use words::story::stalls_and_waits;
 
-use self::adopted::Adopted;
-use self::client_checks::ClientChecks;
-use self::cluster_checks::ClusterChecks;
-use self::cluster_state::ClusterState;
+use self::checks::adopted::Adopted;
+use self::checks::clients::ClientChecks;
+use self::checks::cluster::ClusterChecks;
+use self::checks::faults::FaultChecks;
+use self::checks::findings::{Findings, Subject};
 use self::evidence::Evidence;
-use self::fault_checks::FaultChecks;
+use self::evidence::cluster_state::ClusterState;
+use self::evidence::history::{History, Open, Recorded, unfinished};
 use self::faults::{Faults, Scene};
-use self::findings::{Findings, Subject};
-use self::history::{History, Open, Recorded, unfinished};
 use self::incidents::Incidents;
+use self::pauses::tally::ACTIVE_FOR_MS;
 use self::tables::HashMap;
-use self::tally::ACTIVE_FOR_MS;
 use self::witnessed::Witnessed;
 use self::words::next_steps;
 use crate::event::{
@@ -83,7 +66,7 @@ const ASKS_WITHIN: Duration = Duration::from_secs(35);
 /// A sidecar whose client is waiting says so, or that the client is at work, more often than this.
 const PRESUMED_DEAD: Duration = Duration::from_secs(30);
 /// No client waits for longer without a request.
-const SURELY_DEAD: Duration = cluster_state::IDLE_REFRESH;
+const SURELY_DEAD: Duration = evidence::cluster_state::IDLE_REFRESH;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
@@ -210,7 +193,7 @@ impl Diagnosis {
             }
             Body::Errors(errors) => self.errors(origin, errors, time),
             Body::RecordsAtRisk(at_risk) => {
-                wait_checks::at_risk(origin, at_risk, time, &mut self.findings);
+                checks::waits::at_risk(origin, at_risk, time, &mut self.findings);
                 if self.scope.admits_risk(at_risk, time) {
                     self.tally.add_risk(&origin.instance, at_risk);
                     self.history.at_risk(origin, at_risk.clone(), time);
@@ -224,7 +207,7 @@ impl Diagnosis {
                 if self.history.can_vouch_for(origin, sign.sign) {
                     self.client_checks.sign(origin, sign, time, &mut self.findings);
                 }
-                cluster_checks::sign(sign, time, &mut self.findings);
+                checks::cluster::sign(sign, time, &mut self.findings);
             }
             Body::Finding(finding) if finding.state == FindingState::Cleared => self.adopted.cleared(origin, finding),
             Body::Finding(finding) if is_recap && self.fleet.is_some() => self.adopted.adopt(origin, finding),
@@ -415,7 +398,7 @@ impl Diagnosis {
         }
         if let Some(incident) = incident {
             self.client_checks.stall(origin, &stall);
-            wait_checks::ended(origin, &stall, incident, now, &mut self.findings);
+            checks::waits::ended(origin, &stall, incident, now, &mut self.findings);
         }
         if self.scope.admits_stall(&stall.head, stall.followed_until()) {
             self.tally.add_stall(&origin.instance, pause_id, &stall);
@@ -484,7 +467,7 @@ impl Diagnosis {
             | self.cluster_checks.judge(now, &self.cluster, &self.faults, &self.thresholds, &mut self.findings);
         self.faults.retire(&mut self.evidence, now.0);
         self.advise_slow_retries();
-        wait_checks::judge(now, &self.history, &mut self.findings);
+        checks::waits::judge(now, &self.history, &mut self.findings);
         self.adopted.judge(now, &mut self.findings);
         self.incidents.judge(now, &self.cluster, &self.history, &mut self.findings);
         self.findings.clear_lapsed(now);

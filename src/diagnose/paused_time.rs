@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::tables::HashMap;
-use super::{CHARGE_AFTER, ClientKey, Diagnosis, FaultKind};
+use crate::diagnose::CHARGE_AFTER;
+use crate::diagnose::Diagnosis;
+use crate::diagnose::faults::FaultKind;
+use crate::diagnose::pauses::tally::ClientKey;
+use crate::diagnose::tables::HashMap;
 use crate::event::{ClientName, Reason, Role};
 use crate::wire::BrokerId;
 

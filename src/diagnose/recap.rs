@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Diagnosis;
+use crate::diagnose::Diagnosis;
 use crate::event::{Body, BrokerChange, BrokerState, ClientSeen, Name, Origin, PartitionState, Partitions, Run};
 
 const MAX_PARTITIONS: usize = 20_000;

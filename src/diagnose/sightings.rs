@@ -1,8 +1,8 @@
 //! Adds what a witness saw to the cluster's history.
 
-use super::Diagnosis;
-use super::cluster_state::Readiness;
-use super::witnessed::before;
+use crate::diagnose::Diagnosis;
+use crate::diagnose::evidence::cluster_state::Readiness;
+use crate::diagnose::witnessed::before;
 use crate::event::{
     BrokerChange, BrokerState, LeaderChange, Listing, Name, Origin, PartitionState, Sighting, Timestamp,
 };

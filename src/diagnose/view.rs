@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, ClientKey, FaultKind, Filter, Percentiles};
+use crate::diagnose::faults::{Candidate, FaultKind};
+use crate::diagnose::filter::Filter;
+pub use crate::diagnose::pauses::delivery::Delivery;
+use crate::diagnose::pauses::distribution::Percentiles;
+use crate::diagnose::pauses::tally::ClientKey;
 use crate::event::{
     Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, PauseKind, Reach, Role, Source,
     Stall, Timestamp, labels,
@@ -167,19 +171,6 @@ pub struct ClientView {
     /// The longest that a stall which is timed to its last attempt was known to stay unresolved.
     pub longest_unresolved_ms: Option<f64>,
     pub errors: BTreeMap<Name, u64>,
-}
-
-/// Null stands for what is unknown.
-#[derive(Debug, Default, Clone, Serialize, Deserialize)]
-pub struct Delivery {
-    pub acks: Option<i16>,
-    pub idempotent: Option<bool>,
-    pub transactional: Option<bool>,
-    /// At most this many extra copies.
-    pub records_maybe_twice: Option<u64>,
-    pub records_maybe_dropped: Option<bool>,
-    /// Why it may have dropped more than `records_unacknowledged`.
-    pub uncounted: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::evidence::Span;
-use super::view::{ElectionView, Page, QuorumView, WitnessView, WitnessedBroker};
-use super::words::story::clock;
+use crate::diagnose::evidence::Span;
+use crate::diagnose::view::{ElectionView, Page, QuorumView, WitnessView, WitnessedBroker};
+use crate::diagnose::words::story::clock;
 use crate::event::{Listing, Name, Reach, Sighting, Source, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;

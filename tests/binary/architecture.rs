@@ -43,3 +43,22 @@ fn each_folder_uses_exactly_the_folders_that_the_page_lists() {
         }
     }
 }
+
+#[test]
+fn no_stage_of_the_diagnosis_imports_a_later_one() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let line = page.lines().find_map(|line| line.strip_prefix("diagnose:")).unwrap();
+    let stages: Vec<&str> = line.split("─▶").map(str::trim).collect();
+    for (index, stage) in stages.iter().enumerate().take(stages.len() - 1) {
+        let folder = root.join("src/diagnose").join(stage);
+        let source = source_of(&if folder.is_dir() { folder } else { folder.with_extension("rs") });
+        for path in source.split("crate::diagnose::").skip(1) {
+            let used = path.split(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap();
+            assert!(
+                ["tables", "thresholds"].iter().chain(&stages[..index]).any(|name| *name == used),
+                "{stage} uses {used}"
+            );
+        }
+    }
+}

@@ -6,10 +6,10 @@ mod moment;
 use smallvec::SmallVec;
 
 use self::moment::{Doing, Moment, has_error, is_failure};
-use super::cluster_state::{ClusterState, Readiness};
-use super::evidence::Span;
-use super::faults::{Fault, FaultKind, Faults, SETTLING_MS, SPREAD_MS};
 use crate::cluster::LeaderTerm;
+use crate::diagnose::evidence::Span;
+use crate::diagnose::evidence::cluster_state::{ClusterState, Readiness};
+use crate::diagnose::faults::{Fault, FaultKind, Faults, SETTLING_MS, SPREAD_MS};
 use crate::event::Reason::{self, *};
 use crate::event::{Cause, Name, Outcome, Party, ResourceKind, Slice, Slices, Stall, Step, StepKind, Timestamp, Why};
 use crate::wire::{BrokerId, ErrorCode};

@@ -1,8 +1,8 @@
 //! Takes clues and proofs out of events.
 
+use super::cluster_state::{ClusterState, MAX_NEEDED, News};
 use super::{Bytes, Clue, Evidence, Proof, REPEATS_WITHIN_MS, SAME_RUN_MS, Seen, Span, alias};
 use crate::cluster::BrokerHistory;
-use crate::diagnose::cluster_state::{ClusterState, MAX_NEEDED, News};
 use crate::event::{
     Activity, BlindReason, BrokerChange, BrokerState, Exchange, Fate, LeaderChange, Name, Need, Reach, Sighting, Sign,
     SignKind, StallHead, Step, StepKind, Timestamp,

@@ -1,7 +1,10 @@
 //! One timeline of what every sidecar, capture and witness saw. It concludes nothing.
 
 mod clue;
+pub mod cluster_state;
+pub mod gaps;
 mod gather;
+pub mod history;
 mod span;
 mod stored;
 
@@ -12,7 +15,7 @@ pub use span::Span;
 
 use indexmap::IndexSet;
 
-use super::cluster_state::{ClusterState, MAX_NEEDED};
+use self::cluster_state::{ClusterState, MAX_NEEDED};
 use crate::event::Name;
 use crate::wire::BrokerId;
 

@@ -1,7 +1,7 @@
 //! Reads the exchanges of a log that has no `exchanges` events out of its stalls' steps.
 
+use super::cluster_state::ClusterState;
 use super::{ANSWERED_WITHIN_MS, Bytes, Clue, Evidence, Proof, Seen, Span};
-use crate::diagnose::cluster_state::ClusterState;
 use crate::event::{self, Activity, Name, Need, Outcome, Role, Stall, Step, StepKind, Timestamp};
 use crate::wire::ErrorCode;
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::fault::{Candidate, Fact, Fault, FaultKind};
 use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene};
 use super::kinds::{Account, Part, ROWS};
-use crate::diagnose::cluster_state::IDLE_REFRESH;
+use crate::diagnose::evidence::cluster_state::IDLE_REFRESH;
 use crate::diagnose::evidence::{Clue, Proof, Seen, Span};
 use crate::wire::BrokerId;
 

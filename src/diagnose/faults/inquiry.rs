@@ -1,8 +1,8 @@
 //! The questions that can be put to the timeline about one part, from one clue on.
 
-use crate::diagnose::Thresholds;
-use crate::diagnose::cluster_state::ClusterState;
+use crate::diagnose::evidence::cluster_state::ClusterState;
 use crate::diagnose::evidence::{ANSWERED_WITHIN_MS, Bytes, Clue, Evidence, Proof, Seen, Span};
+use crate::diagnose::thresholds::Thresholds;
 use crate::wire::BrokerId;
 
 /// An answer this near the start or the end of a wait may have been on its way, or have come just first.

@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 pub use fault::{Candidate, Fact, Fault, FaultKind};
 pub use inquiry::{SETTLING_MS, SPREAD_MS, Scene};
 
-use super::cluster_state::IDLE_REFRESH;
-use super::evidence::{Evidence, MAX_CLUES};
+use crate::diagnose::evidence::cluster_state::IDLE_REFRESH;
+use crate::diagnose::evidence::{Evidence, MAX_CLUES};
 use crate::wire::BrokerId;
 
 /// A sure fault that has been over for this long is final. A move is a restart if its broker goes before then.
@@ -64,7 +64,7 @@ impl Faults {
     /// Returns whether time alone could still change anything.
     pub fn judge(&mut self, scene: Scene<'_>, last: bool) -> bool {
         let now = scene.now;
-        let is_lasting = |clue: &super::evidence::Clue| clue.span.end >= now - 2 * SETTLING_MS;
+        let is_lasting = |clue: &crate::diagnose::evidence::Clue| clue.span.end >= now - 2 * SETTLING_MS;
         let is_live =
             scene.evidence.clues.iter().any(is_lasting) || self.recent.iter().any(|recent| recent.fault.span.is_open());
         let is_news = std::mem::replace(&mut self.judged_version, scene.evidence.version) != scene.evidence.version;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::{Query, most, page, tidy};
-use crate::diagnose::ClientKey;
+use crate::diagnose::pauses::tally::{ClientFigures, ClientKey};
 use crate::diagnose::tables::HashMap;
-use crate::diagnose::tally::ClientFigures;
 use crate::diagnose::view::{AppView, ClientView, Page};
 use crate::event::{Blame, ClientSeen, Timestamp};
 use crate::generated_ids::app_of;

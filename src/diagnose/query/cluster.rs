@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 
 use super::{MAX_INNER, Query, most, page, tidy};
 use crate::cluster::LeaderTerm;
-use crate::diagnose::ClientKey;
-use crate::diagnose::cluster_state::Partition;
+use crate::diagnose::evidence::cluster_state::Partition;
+use crate::diagnose::pauses::tally::{ClientKey, RowFigures};
 use crate::diagnose::tables::HashMap;
-use crate::diagnose::tally::RowFigures;
 use crate::diagnose::view::{BrokerView, Page, PartitionClient, PartitionView};
 use crate::event::{Name, Timestamp};
 use crate::wire::BrokerId;

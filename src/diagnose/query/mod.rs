@@ -13,15 +13,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::evidence::Span;
-use super::fault_checks::finding_of;
-use super::faults::Fault;
-use super::history::{Open, unfinished};
-use super::incident::Incident;
-use super::view::*;
-use super::words::story;
-use super::{ClientKey, Diagnosis, Filter, Search, Tally};
+use crate::diagnose::Diagnosis;
+use crate::diagnose::checks::faults::finding_of;
+use crate::diagnose::evidence::Span;
+use crate::diagnose::evidence::history::{Open, unfinished};
+use crate::diagnose::faults::Fault;
+use crate::diagnose::filter::{Filter, Search};
+use crate::diagnose::pauses::incident::Incident;
+use crate::diagnose::pauses::tally::{ClientKey, Tally};
 use crate::diagnose::tables::HashMap;
+use crate::diagnose::view::*;
+use crate::diagnose::words::story;
 use crate::event::{Blame, BlindReason, Finding, FindingKind, Origin, Stall, StallHead, Timestamp};
 
 /// Lists inside one entry.

@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::{Query, most, page, tidy};
-use crate::diagnose::ClientKey;
 use crate::diagnose::advice::{self, Advice, Patient};
-use crate::diagnose::history::{Open, Recorded, unfinished};
-use crate::diagnose::pause_log::Forgotten;
+use crate::diagnose::evidence::history::{Open, Recorded, unfinished};
+use crate::diagnose::pauses::log::Forgotten;
+use crate::diagnose::pauses::tally::{ClientFigures, ClientKey};
 use crate::diagnose::tables::HashMap;
-use crate::diagnose::tally::ClientFigures;
 use crate::diagnose::view::{Page, PauseView, Paused};
 use crate::diagnose::words::phrases::charges_in_words;
 use crate::event::{Blame, Charge, OpenState, Origin, Party, Pause, Pauses, Role, StallHead, Timestamp};

@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use super::Query;
-use crate::diagnose::cluster_state::Partition;
+use crate::diagnose::Diagnosis;
 use crate::diagnose::evidence::Span;
+use crate::diagnose::evidence::cluster_state::Partition;
+use crate::diagnose::evidence::history::{Open, Recorded, RunRecord};
 use crate::diagnose::faults::Fault;
-use crate::diagnose::history::{Open, Recorded, RunRecord};
-use crate::diagnose::incident::Incident;
-use crate::diagnose::{ClientKey, Diagnosis, Filter, Tally};
+use crate::diagnose::filter::Filter;
+use crate::diagnose::pauses::incident::Incident;
+use crate::diagnose::pauses::tally::{ClientKey, Tally};
 use crate::event::{Finding, FindingState, OpenState, Origin, Stall, StallOpened, Timestamp};
 
 /// A sidecar writes that a stall is open once it is this old.

@@ -11,13 +11,13 @@ use crate::sim::{Sim, ZERO_MS};
 const EPISODES: i64 = 5;
 const EPISODE_MS: i64 = 40_000;
 
-/// In each episode a client of its own meets a move or a crash, 2 s in, and is served until the end.
+/// In each episode the client meets a move or a crash, 2 s in, and is served until the end.
 fn history(random: &mut fastrand::Rng) -> Vec<Event> {
     let (sim, mut leader) = (Sim::new(), 1);
     for episode in 0..EPISODES {
-        let (successor, epoch, client) = (leader % 3 + 1, episode as i32 + 1, format!("client-{episode}"));
+        let (successor, epoch) = (leader % 3 + 1, episode as i32 + 1);
         sim.at(episode * EPISODE_MS);
-        let [mut old, mut new] = [leader, successor].map(|broker| sim.connect(&client, broker));
+        let [mut old, mut new] = [leader, successor].map(|broker| sim.connect("c", broker));
         old.metadata(&[(leader, epoch)]);
         super::faults::is_served(&sim, &mut old, sim.ms() + 2000);
         let (batch, is_crash) = (sim.batch(), random.bool());

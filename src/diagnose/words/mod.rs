@@ -6,3 +6,6 @@ pub mod phrases;
 pub mod story;
 
 pub use faults::{basis, evidence, next_step};
+
+/// The evidence, and the next step.
+pub type Wording = (String, String);

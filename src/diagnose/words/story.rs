@@ -1,8 +1,8 @@
 //! Puts an incident into sentences.
 
-use crate::diagnose::FaultKind;
-use crate::diagnose::findings::Wording;
-use crate::diagnose::incident::Incident;
+use super::Wording;
+use crate::diagnose::faults::FaultKind;
+use crate::diagnose::pauses::incident::Incident;
 use crate::diagnose::view::{ClientView, FaultView};
 use crate::event::{Finding, FindingKind, Party, Timestamp};
 use crate::text::{counted, span};

@@ -1,8 +1,22 @@
 //! What became of a client's records, as far as the wire shows.
 
-use super::view::Delivery;
+use serde::{Deserialize, Serialize};
+
 use crate::event::{Outcome, RecordsAtRisk, Risk, Role, SHORTEST_RECORD_LIFE, Stall, WireSettings};
 use crate::text::span;
+
+/// Null stands for what is unknown.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Delivery {
+    pub acks: Option<i16>,
+    pub idempotent: Option<bool>,
+    pub transactional: Option<bool>,
+    /// At most this many extra copies.
+    pub records_maybe_twice: Option<u64>,
+    pub records_maybe_dropped: Option<bool>,
+    /// Why it may have dropped more than `records_unacknowledged`.
+    pub uncounted: Option<String>,
+}
 
 #[derive(Debug, Default, Clone)]
 pub struct Risks {

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Thresholds;
-use super::client_checks::{LINGER, LINGER_AFTER_LOSS};
-use super::cluster_state::{ClusterState, News};
-use super::faults::{FaultKind, Faults};
+use super::clients::{LINGER, LINGER_AFTER_LOSS};
 use super::findings::{Findings, Subject};
 use super::offline::OfflineTopics;
 use super::rate::Rate;
-use super::words::next_steps::{next_step, to_regain_sight};
-use super::words::story::ids;
+use crate::diagnose::evidence::cluster_state::{ClusterState, News};
+use crate::diagnose::faults::{FaultKind, Faults};
+use crate::diagnose::thresholds::Thresholds;
+use crate::diagnose::words::next_steps::{next_step, to_regain_sight};
+use crate::diagnose::words::story::ids;
 use crate::event::FindingKind::*;
 use crate::event::{BlindReason, Place, Sign, SignKind, Timestamp};
 use crate::text::{counted, span};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::tables::{HashMap, HashSet};
 use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Terms};
+use crate::diagnose::tables::{HashMap, HashSet};
 pub use crate::event::Place;
 use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Need, Origin, PartitionState, Timestamp};
 use crate::wire::{BrokerId, Leader};

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::time::Duration;
 
-use super::tables::HashMap;
+use crate::diagnose::tables::HashMap;
 use crate::event::Timestamp;
 
 const MAX_STREAKS: usize = 20_000;

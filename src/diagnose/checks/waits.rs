@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::client_checks::LINGER_AFTER_LOSS;
+use super::clients::LINGER_AFTER_LOSS;
 use super::findings::{Findings, Subject};
-use super::history::History;
-use super::words::next_steps::next_step;
-use super::{ClientKey, delivery};
+use crate::diagnose::evidence::history::History;
+use crate::diagnose::pauses::delivery;
+use crate::diagnose::pauses::tally::ClientKey;
+use crate::diagnose::words::next_steps::next_step;
 use crate::event::FindingKind::{self, *};
 use crate::event::{Cause, OpenState, Origin, RecordsAtRisk, ResourceKind, Risk, Stall, StallHead, Timestamp};
 use crate::text::{counted, span};

@@ -13,7 +13,7 @@ pub struct Gaps {
 }
 
 impl Gaps {
-    pub(super) fn note(&mut self, sign: &Sign) {
+    pub fn note(&mut self, sign: &Sign) {
         use BlindReason::*;
         match (sign.sign, sign.reason) {
             (SignKind::ProxyRefused | SignKind::TlsFailed, _)

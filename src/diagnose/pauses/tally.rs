@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::delivery::Risks;
 use super::distribution::Distribution;
-use super::evidence::Span;
-use super::pause_log::{Forgotten, PauseLog};
-use super::tables::HashMap;
+use super::log::{Forgotten, PauseLog};
+use crate::diagnose::evidence::Span;
+use crate::diagnose::tables::HashMap;
 use crate::event::{ClientName, Errors, Name, OTHER, RecordsAtRisk, Stall, Timestamp};
 
 const MAX_CLIENTS: usize = 10_000;
@@ -64,7 +64,7 @@ impl Figures {
         }
     }
 
-    pub(super) fn count_errors(&mut self, error: &Name, count: u64) {
+    pub fn count_errors(&mut self, error: &Name, count: u64) {
         if let Some(total) = self.errors.get_mut(error) {
             return *total = total.saturating_add(count);
         }

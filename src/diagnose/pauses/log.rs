@@ -1,7 +1,7 @@
 //! Every client's pauses, up to a limit.
 
-use super::ClientKey;
-use super::tables::HashMap;
+use super::tally::ClientKey;
+use crate::diagnose::tables::HashMap;
 use crate::event::{Blame, Party, Pause, Pauses, Role, Slice, Stall};
 
 /// Twice as many are kept as stalls in the history, within these bounds.

@@ -1,9 +1,9 @@
 //! The findings that a sidecar had raised before a fleet found it. The fleet has none of their evidence, so each
 //! stands until its sidecar clears it.
 
-use super::ClientKey;
 use super::findings::{Findings, Subject};
-use super::tables::HashMap;
+use crate::diagnose::pauses::tally::ClientKey;
+use crate::diagnose::tables::HashMap;
 use crate::event::{Finding, Origin, Timestamp};
 
 /// Of each kind only a hundred can be raised at once.

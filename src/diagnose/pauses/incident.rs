@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::ClientKey;
-use super::cluster_state::Place;
-use super::tables::{HashMap, HashSet};
-use super::tally::ClientFigures;
+use super::tally::{ClientFigures, ClientKey};
+use crate::diagnose::evidence::cluster_state::Place;
+use crate::diagnose::tables::{HashMap, HashSet};
 use crate::event::{Cause, Name, Outcome, Stall, Timestamp};
 use crate::wire::BrokerId;
 

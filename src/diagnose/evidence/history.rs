@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::tables::HashMap;
+use crate::diagnose::tables::HashMap;
 use crate::event::{
     Blame, Body, Bound, Cause, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Role, Run,
     SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,

@@ -1,7 +1,9 @@
 //! The only source of settings to change. A piece of advice is a whole set, which `benches/advice` has shown to
 //! shorten the pause and to lose or double no more records. Where there is none, it says why.
 
-use super::libraries::{Library, Wait};
+mod libraries;
+
+use self::libraries::{Library, Wait};
 use crate::event::{Charge, ClientSeen, Reason, Role};
 use crate::text::span;
 

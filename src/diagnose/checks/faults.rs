@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Thresholds;
-use super::cluster_state::ClusterState;
-use super::evidence::Seen;
-use super::faults::{Fault, FaultKind, Faults, Recent};
 use super::findings::{Findings, Subject};
-use super::words;
+use crate::diagnose::evidence::Seen;
+use crate::diagnose::evidence::cluster_state::ClusterState;
+use crate::diagnose::faults::{Fault, FaultKind, Faults, Recent};
+use crate::diagnose::thresholds::Thresholds;
+use crate::diagnose::words;
 use crate::event::{FindingKind, Party, Timestamp};
 
 /// A finding waits until its fault has kept its candidates for this long, so that one event raises one.

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::cluster_state::{ClusterState, Place};
 use super::findings::{Findings, Subject};
 use super::streaks::Streaks;
-use super::tables::HashMap;
-use super::words::next_steps;
-use super::{ClientKey, Thresholds};
+use crate::diagnose::evidence::cluster_state::{ClusterState, Place};
+use crate::diagnose::pauses::tally::ClientKey;
+use crate::diagnose::tables::HashMap;
+use crate::diagnose::thresholds::Thresholds;
+use crate::diagnose::words::next_steps;
 use crate::event::{
     Activity, Blame, ClientSeen, Errors, FindingKind, Origin, Outcome, Reason, Sign, SignKind, Slice, Stall, StepKind,
     Timestamp, WireSettings,

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::ClientKey;
+use crate::diagnose::pauses::tally::ClientKey;
+use crate::diagnose::words::Wording;
 use crate::event::{BlindReason, Body, Event, Finding, FindingKind, FindingState, Name, Timestamp};
 use crate::wire::BrokerId;
 
@@ -28,9 +29,6 @@ impl Subject {
         Self { kind, client: None, broker: None, topic: None, reason: None }
     }
 }
-
-/// The evidence, and the next step.
-pub type Wording = (String, String);
 
 pub struct Active {
     pub finding: Finding,

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Thresholds;
-use super::cluster_state::{ClusterState, IDLE_REFRESH, Place};
 use super::findings::{Findings, Subject};
-use super::words::next_steps::next_step;
-use super::words::story::ids;
+use crate::diagnose::evidence::cluster_state::{ClusterState, IDLE_REFRESH, Place};
+use crate::diagnose::thresholds::Thresholds;
+use crate::diagnose::words::next_steps::next_step;
+use crate::diagnose::words::story::ids;
 use crate::event::FindingKind::OfflinePartition;
 use crate::event::{Name, Timestamp};
 use crate::text::{counted, span};

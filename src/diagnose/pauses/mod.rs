@@ -1,0 +1,7 @@
+//! What stalls add up to: the pauses of each client, and the totals of clients, partitions and incidents.
+
+pub mod delivery;
+pub mod distribution;
+pub mod incident;
+pub mod log;
+pub mod tally;
