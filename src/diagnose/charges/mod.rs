@@ -238,6 +238,8 @@ impl<'a> Charging<'a> {
                 ElectionUnseen
             }
             _ if (is_aftermath || fault.kind() == FaultKind::BrokerRestart) && leads_anew => LeaderNotReady,
+            // Its broker is back and has caught up, so this may be the start of something else.
+            _ if at.time > fault.span.end + SETTLING_MS && fault.is_all(FaultKind::is_absence) => Unclear,
             Some(culprit) if Some(culprit) != at.target => FollowerDown,
             _ => SlowAnswer,
         }

@@ -74,6 +74,11 @@ fn is_timeout(clue: &Clue) -> bool {
     has_error(clue, |error| error.is_replication() && !error.is_too_few_replicas())
 }
 
+/// Whether it is what became of that wait.
+fn ends(clue: &Clue, wait: &Clue) -> bool {
+    wait.seen.is_silence() && wait.broker == clue.broker && (wait.span.end - clue.span.start).abs() <= IN_TRANSIT_MS
+}
+
 fn is_of_election(clue: &Clue) -> bool {
     matches!(clue.seen, LostLead | Leaderless | CoordinatorRefusal) || has_error(clue, ErrorCode::is_leadership)
 }
@@ -108,7 +113,8 @@ fn waits_for_it<'a>(it: &Inquiry<'a>, until: i64) -> Vec<&'a Clue> {
 /// The account of a broker that the cluster had to do without until `back`.
 fn away<'a>(it: &Inquiry<'a>, kind: FaultKind, mut explains: Vec<&'a Clue>, back: Option<i64>) -> Option<Account<'a>> {
     let (start, until) = (it.start() - IN_TRANSIT_MS, back.unwrap_or(Span::OPEN).min(it.next_trouble()));
-    explains.retain(|clue| clue.span.start <= until);
+    let waits = Vec::from_iter(explains.iter().copied().filter(|clue| clue.seen.is_silence() && clue.span.start <= until));
+    explains.retain(|clue| clue.span.start <= until || waits.iter().any(|wait| ends(clue, wait)));
     let changes =
         it.within(start, (until + SETTLING_MS).min(it.next_trouble()), |clue| it.is_own(clue) && is_fencing(clue));
     let waits = explains.iter().filter(|clue| it.holds_up(clue)).map(|clue| clue.span.end);
@@ -258,11 +264,8 @@ fn stopped<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         it.is_own(clue) && (is_gone(clue) || (is_silent && (is_rebooted || clue.span.end <= until + outlasts_by)))
     });
     // A host that has started afresh resets its old connections, and a process that thaws finds its writes overdue.
-    let ends_wait = |clue: &Clue| {
-        explains.iter().any(|wait| wait.seen.is_silence() && (wait.span.end - clue.span.start).abs() <= IN_TRANSIT_MS)
-    };
     let endings = it.within(until - IN_TRANSIT_MS, Span::OPEN, |clue| {
-        it.is_own(clue) && (clue.seen == Dropped || is_timeout(clue)) && ends_wait(clue)
+        it.is_own(clue) && (clue.seen == Dropped || is_timeout(clue)) && explains.iter().any(|wait| ends(clue, wait))
     });
     explains.extend(endings);
     explains.extend(waits_for_it(it, until));
@@ -469,6 +472,8 @@ fn moved<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
 }
 
 fn coordinator_moved<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
+    // A coordinator whose write times out says that it is not available.
+    unless(it.scene.evidence.clues.iter().any(|wait| ends(it.onset, wait) && it.scene.length(wait) >= HEARTBEAT_MS))?;
     let explains = it.chain(MOVE_SHOWS_FOR_MS, |clue| clue.seen == CoordinatorRefusal);
     let end = explains.iter().map(|clue| clue.span.end).max()?;
     // A broker also answers NOT_ENOUGH_REPLICAS while it cannot check a transaction with its coordinator.
