@@ -19,7 +19,14 @@ const FIRST_SHAPE: [u64; 2] = [1, 4];
 const RUNS_OF_EACH: u64 = 15;
 
 fn main() -> ExitCode {
-    let seeds = std::env::args().skip_while(|argument| argument != "--seeds").nth(1).unwrap_or("0..1000".to_owned());
+    let option = |name: &str| std::env::args().skip_while(|argument| argument != name).nth(1);
+    if let Some(seed) = option("--show") {
+        let (truth, log) = model::run(seed.parse().unwrap());
+        eprintln!("{}", serde_json::to_string(&truth).unwrap());
+        log.iter().for_each(|(_, event)| println!("{}", serde_json::to_string(event).unwrap()));
+        return ExitCode::SUCCESS;
+    }
+    let seeds = option("--seeds").unwrap_or("0..1000".to_owned());
     let (first, end) = seeds.split_once("..").expect("write the seeds as FIRST..END");
     let (seeds, began) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), Instant::now());
     let score = model::score(seeds.clone());

@@ -66,6 +66,10 @@ impl Link<'_> {
 
     pub fn commit(&mut self, error: i16) {
         self.send_commit();
+        self.answer_commit(error);
+    }
+
+    pub fn answer_commit(&mut self, error: i16) {
         let partitions = vec![OffsetCommitResponsePartition::default().with_error_code(error)];
         self.reply(
             &OffsetCommitResponse::default()

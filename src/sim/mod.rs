@@ -124,6 +124,13 @@ impl Sim {
         endpoint
     }
 
+    /// A dial that began at `ms` times out now.
+    pub fn dial_times_out(&self, broker: i32, ms: i64) {
+        let endpoint = self.tracker.endpoint(&HostPort { host: format!("b{broker}"), port: 9092 }, None);
+        let length = Duration::from_millis((self.ms() - ms) as u64);
+        self.tracker.dialled(endpoint, false, self.now() - length, self.now());
+    }
+
     /// A producer with links to brokers 1 and 2 that has sent partition 0 a batch every 100 ms,
     /// each acknowledged in 50 ms, until time 0. Broker 1 leads, at epoch 1.
     pub fn producer(&self, client: &str) -> [Link<'_>; 2] {

@@ -16,6 +16,8 @@ use crate::wire::ErrorCode;
 
 /// Longer than a round trip between continents, and shorter than any wait that is worth explaining.
 pub const PROMPT: Duration = Duration::from_millis(250);
+/// A dial that fails sooner had an answer.
+pub const SYN_RESENT_AFTER: Duration = Duration::from_secs(1);
 /// How often the relay's thread says that it is running.
 pub const BEAT_EVERY: Duration = Duration::from_millis(250);
 const WRITE_EVERY: Duration = Duration::from_millis(500);

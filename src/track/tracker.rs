@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::budget::Budget;
 use super::client::{Client, ConnectionId};
-use super::exchanges::{Outcome, Weight};
+use super::exchanges::{Outcome, SYN_RESENT_AFTER, Weight};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
 use crate::event::{
@@ -23,8 +23,6 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How many queued events are passed on between one client and the next.
 const DRAIN_AT: usize = 1000;
 const IDS_PER_ROLL_CALL: usize = 10_000;
-/// A dial that fails sooner had an answer.
-const SYN_RESENT_AFTER: Duration = Duration::from_secs(1);
 
 pub type SharedClient = Arc<Mutex<Client>>;
 

@@ -239,7 +239,7 @@ impl<'a> Charging<'a> {
             }
             _ if (is_aftermath || fault.kind() == FaultKind::BrokerRestart) && leads_anew => LeaderNotReady,
             // Its broker is back and has caught up, so this may be the start of something else.
-            _ if at.time > fault.span.end + SETTLING_MS && fault.is_all(FaultKind::is_absence) => Unclear,
+            _ if at.time > fault.span.end + SETTLING_MS && fault.is_all(FaultKind::gets_replaced) => Unclear,
             Some(culprit) if Some(culprit) != at.target => FollowerDown,
             _ => SlowAnswer,
         }

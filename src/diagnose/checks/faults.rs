@@ -86,14 +86,16 @@ impl FaultChecks {
                 && (fault.span.is_open() && !last
                     || fault.rests_on(Seen::Leaderless) && !cluster.leaderless.is_empty()
                     || fault.span.length(now.0) > thresholds.transient_within.as_millis() as i64);
+            let wording = || (words::evidence(fault, now), words::next_step(fault));
             if !is_raised && (!(is_proven || last) || is_too_long) {
+                // The trouble does not end while its name is in doubt.
+                known.iter().filter(|_| fault.span.is_open()).for_each(|(old, _)| _ = findings.renew(old, now));
                 self.raised.extend(known.map(|known| (fault.id, known)));
                 continue;
             }
             let since = known.as_ref().map_or(now, |(_, since)| *since);
             known.into_iter().filter(|_| !is_raised).for_each(|(old, since)| findings.withdraw(&old, since));
             let lingers = if kind.is_benign() { thresholds.incident_gap } else { Duration::from_secs(2) };
-            let wording = || (words::evidence(fault, now), words::next_step(fault));
             if !is_raised || fault.span.is_open() || now <= Timestamp(fault.span.end) + lingers {
                 // It had seemed to be over.
                 if is_raised && !kind.is_benign() && !findings.active.contains_key(&subject) {

@@ -113,7 +113,8 @@ fn waits_for_it<'a>(it: &Inquiry<'a>, until: i64) -> Vec<&'a Clue> {
 /// The account of a broker that the cluster had to do without until `back`.
 fn away<'a>(it: &Inquiry<'a>, kind: FaultKind, mut explains: Vec<&'a Clue>, back: Option<i64>) -> Option<Account<'a>> {
     let (start, until) = (it.start() - IN_TRANSIT_MS, back.unwrap_or(Span::OPEN).min(it.next_trouble()));
-    let waits = Vec::from_iter(explains.iter().copied().filter(|clue| clue.seen.is_silence() && clue.span.start <= until));
+    let waits =
+        Vec::from_iter(explains.iter().copied().filter(|clue| clue.seen.is_silence() && clue.span.start <= until));
     explains.retain(|clue| clue.span.start <= until || waits.iter().any(|wait| ends(clue, wait)));
     let changes =
         it.within(start, (until + SETTLING_MS).min(it.next_trouble()), |clue| it.is_own(clue) && is_fencing(clue));
@@ -256,11 +257,12 @@ fn stopped<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     unless(until < start + SPREAD_MS - IN_TRANSIT_MS)?;
     let was_fenced = it.own(&[Deposed, Unlisted, LeftIsr], start + it.scene.soonest_fencing_ms(), until).is_some();
     unless(!was_fenced && it.is_own(it.onset) && led_on(it, until))?;
+    let was_replaced = was_fenced || it.own(&[LostLead], start + it.scene.soonest_fencing_ms(), until).is_some();
     let mut explains = it.within(start - IN_TRANSIT_MS, until - IN_TRANSIT_MS, |clue| {
         // TCP tries again after twice as long each time, and a host that has started afresh says nothing.
         let outlasts_by = if clue.seen.is_unacknowledged() { until - start } else { 0 } + SPREAD_MS;
         let is_silent = clue.seen.is_silence() || clue.seen == WitnessIgnored;
-        let is_rebooted = was_fenced && !matches!(clue.seen, Silence(_, Bytes::Acknowledged));
+        let is_rebooted = was_replaced && !matches!(clue.seen, Silence(_, Bytes::Acknowledged));
         it.is_own(clue) && (is_gone(clue) || (is_silent && (is_rebooted || clue.span.end <= until + outlasts_by)))
     });
     // A host that has started afresh resets its old connections, and a process that thaws finds its writes overdue.

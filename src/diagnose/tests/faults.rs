@@ -424,3 +424,40 @@ fn a_restart_is_no_move_even_if_its_leaders_are_back_within_seconds() {
         [("broker_restart", Some(1))]
     );
 }
+
+#[test]
+fn a_coordinator_whose_commits_got_through_again_was_not_cut_off_when_it_is_fenced_later() {
+    for (commits_again, is_blamed) in [(true, false), (false, true)] {
+        let sim = Sim::new();
+        let [mut coordinator, mut other] = [1, 2].map(|broker| sim.connect("c", broker));
+        other.metadata(&[(1, 1)]);
+        coordinator.commit(0);
+        coordinator.send_commit();
+        sim.at(4000);
+        coordinator.answer_commit(0);
+        sim.at(5000);
+        if commits_again {
+            coordinator.commit(0);
+        }
+        sim.at(40_000);
+        other.metadata_without(1, &[(2, 2)]);
+        let faults = overview(&sim).faults.items;
+        let first = faults.iter().min_by_key(|fault| fault.start).unwrap();
+        assert_eq!(first.basis.iter().any(|fact| fact.contains("no longer listed")), is_blamed, "{:?}", first.basis);
+    }
+}
+
+#[test]
+fn the_health_is_not_calm_while_an_open_fault_changes_its_name() {
+    let sim = Sim::new();
+    let [old, mut new] = sim.producer("c");
+    old.broker_closes();
+    sim.dial(1, false);
+    new.polls_until(9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
+    new.metadata_without(1, &[(2, 2)]);
+    new.succeed(sim.batch(), 0);
+    for _ in 0..15 {
+        sim.wait(100);
+        assert_eq!(sim.overview().summary.health.label(), "trouble", "at {}", sim.ms());
+    }
+}

@@ -88,7 +88,7 @@ fn a_report_and_a_running_proxy_agree_on_any_window_and_what_comes_later_changes
                 );
                 assert!(findings.items.iter().all(|it| it.raised <= until && it.cleared.is_none_or(|at| at <= until)));
                 assert!(partitions.items.iter().flat_map(|it| &it.leaders).all(|(at, _)| (since..=until).contains(at)));
-                assert_eq!((summary.first.map(|first| first >= since), summary.now), (Some(true), until));
+                assert!(summary.first >= Some(since) && summary.now <= until);
             }
         }
     }

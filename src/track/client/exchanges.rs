@@ -23,6 +23,7 @@ const PROBE_EVERY: Duration = Duration::from_millis(200);
 pub struct Conduct {
     answered: Option<RangeInclusive<Time>>,
     replicated: Option<(RangeInclusive<Time>, PartitionKey)>,
+    committed: Option<Time>,
     /// From when the broker could work on the oldest request that is out.
     pub turn_began: Time,
     /// If that request has been found late: when its answer was due, where its bytes sat, and when that was read.
@@ -45,6 +46,13 @@ impl ClientConnection {
         }
     }
 
+    /// A commit of offsets is a write too: its coordinator answers once its followers have it.
+    pub(super) fn note_commit(&mut self, flight: &InFlight, now: Time) {
+        if now.since(flight.sent.at) < PROMPT {
+            self.conduct.committed = Some(now);
+        }
+    }
+
     /// TCP is asked only once a request is late, so calm traffic pays nothing.
     pub(super) fn note_conduct(&mut self, shared: &Shared, now: Time) {
         let (log, endpoint) = (&shared.exchanges, self.endpoint);
@@ -58,6 +66,9 @@ impl ClientConnection {
                 Some(partition),
                 Weight::Background,
             );
+        }
+        if let Some(at) = self.conduct.committed.take() {
+            log.note(Outcome::new(endpoint, Need::Coordinator, Fate::Answered), at..=at, Weight::Background);
         }
         let Some(oldest) = self.in_flight.front() else { return };
         let running = log.while_running(now);

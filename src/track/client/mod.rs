@@ -348,6 +348,9 @@ impl Client {
             written.map(|first| PartitionKey::of(topics, first.topic, first.partition)),
             cx,
         );
+        if ticket.api == Api::OFFSET_COMMIT && !response.error.is_error() {
+            connection.note_commit(&flight, cx.now);
+        }
         // A broker reads no more of a connection for as long as it throttles it.
         let next_turn = cx.now + Duration::from_millis(response.throttle_ms.try_into().unwrap_or(0));
         let turn_began = std::mem::replace(&mut connection.conduct.turn_began, next_turn);

@@ -11,6 +11,7 @@ use super::trouble::Trouble;
 use crate::cluster::{BrokerHistory, Outage, Outages};
 use crate::event::{BlindReason, Body, BrokerChange, BrokerState, Name, OTHER};
 use crate::track::Time;
+use crate::track::exchanges::SYN_RESENT_AFTER;
 use crate::track::outbox::Stamp;
 use crate::wire::{BrokerId, HostPort, Response};
 
@@ -42,6 +43,8 @@ struct Endpoint {
     last_reached: Time,
     /// From the start of the latest dial that got through, to the end of its login.
     connecting: Option<Range<Time>>,
+    /// The latest dials that timed out, one straight after another.
+    dialling_in_vain: Option<Range<Time>>,
     last_drop: Option<Time>,
     liveness: Arc<Liveness>,
     /// Connections that it ended before answering anything: how many in a row, and since when.
@@ -118,6 +121,7 @@ impl Brokers {
                 last_dial: Time::LONG_AGO,
                 last_reached: Time::LONG_AGO,
                 connecting: None,
+                dialling_in_vain: None,
                 last_drop: None,
                 liveness: Arc::default(),
                 mute_closes: (0, Time::LONG_AGO),
@@ -247,6 +251,9 @@ impl Brokers {
             endpoint.connecting = Some(started..stamp.now);
         } else if started < endpoint.last_reached {
             return false;
+        } else if stamp.now.since(started) >= SYN_RESENT_AFTER {
+            let earlier = endpoint.dialling_in_vain.take().filter(|earlier| started <= earlier.end + SYN_RESENT_AFTER);
+            endpoint.dialling_in_vain = Some(earlier.map_or(started, |earlier| earlier.start.min(started))..stamp.now);
         }
         endpoint.last_dial = stamp.now;
         if let Some(broker) =
@@ -272,6 +279,10 @@ impl Brokers {
 
     pub fn last_connecting(&self, id: EndpointId) -> Option<Range<Time>> {
         self.get(id)?.connecting.clone()
+    }
+
+    pub fn dialling_in_vain(&self, id: EndpointId) -> Option<Range<Time>> {
+        self.get(id)?.dialling_in_vain.clone()
     }
 
     /// Whether a broker is listed at that address.

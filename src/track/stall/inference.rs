@@ -1,5 +1,6 @@
 //! Weighs the evidence for a wait that no refusal shows: a batch's age, or a gap in steady use.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::facts::{Facts, UNUSUAL_WAIT};
@@ -163,6 +164,13 @@ pub fn excuse(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> Excuse {
         Some(term) if !brokers.is_usable(term.leader.id, facts.now) => Excuse::Until(forgotten),
         _ => Excuse::None,
     }
+}
+
+/// When the client last had a reason not to send. A dial that hangs is one, and shows only once it has failed.
+pub fn busy_until(stall: &Stall, facts: &Facts<'_>) -> Time {
+    let dialling = stall.from.and_then(|from| facts.cluster.brokers.dialling_in_vain(from));
+    let is_retry = |dials: &Range<Time>| dials.start <= stall.last_excuse + GAVE_UP_AFTER;
+    dialling.filter(is_retry).map_or(stall.last_excuse, |dials| dials.end.max(stall.last_excuse))
 }
 
 /// Whether the client's connection to the leader that it knows is full of overdue requests.

@@ -127,7 +127,8 @@ impl Step<'_> {
             Overdue(stall) | ClientClosed(stall) if repeated => self.given_up_on(stall, Cause::Connection),
             Stalled(stall) if repeated || pipelined || stall.has_request_out() => stall,
             Stalled(mut stall) => {
-                let silence = facts.waited_unusually(attempt).unwrap_or(sent.at).since(stall.last_excuse);
+                let silence =
+                    facts.waited_unusually(attempt).unwrap_or(sent.at).since(inference::busy_until(&stall, facts));
                 if silence > GAVE_UP_AFTER {
                     return self.give_up(&stall, Outcome::Abandoned, stall.last_attempt);
                 }

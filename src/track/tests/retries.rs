@@ -360,3 +360,25 @@ fn waiting_behind_overdue_requests_to_the_new_leader_is_not_the_clients_fault() 
     let stall = sim.stalls().into_iter().find(|stall| stall.head.partition == Some(0)).unwrap();
     assert_eq!(blame(&stall), [0.0, 0.0, 6050.0]);
 }
+
+#[test]
+fn a_client_that_was_dialling_has_not_given_up_even_if_it_stamps_its_batch_anew() {
+    for (dials, told) in
+        [(true, "15550 connection recovered retry lower"), (false, "10000 connection abandoned retry lower")]
+    {
+        let sim = Sim::new();
+        let [mut old, mut new] = sim.producer("c");
+        old.produce(sim.batch());
+        sim.at(10_000);
+        old.client_closes();
+        new.metadata_without(1, &[(2, 2)]);
+        sim.at(15_100);
+        if dials {
+            sim.dial_times_out(1, 10_100);
+        }
+        sim.at(15_500);
+        new.succeed(sim.batch(), 50);
+        sim.wait(7000);
+        assert_eq!(gist(&sim.stalls()[0]), told);
+    }
+}

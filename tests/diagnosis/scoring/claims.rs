@@ -80,7 +80,8 @@ pub fn check_fault(fault: &Value, truth: &Truth, now: i64) -> Option<String> {
     let (kind, start) = (fault["kind"].as_str().unwrap(), micros(&fault["start"]));
     let mut told_of = truth.injected.iter().filter(|injected| grade(fault, injected, now) != Grade::Wrong).peekable();
     if told_of.peek().is_none() {
-        let is_true = |claim: &Value| claim["kind"] == "broker_slow" && was_slow_by_itself(truth, broker_of(claim), start);
+        let is_true =
+            |claim: &Value| claim["kind"] == "broker_slow" && was_slow_by_itself(truth, broker_of(claim), start);
         let is_excused = is_true(fault) || fault["candidates"].as_array().is_some_and(|all| all.iter().any(is_true));
         return (!is_excused).then(|| format!("fault {kind} {}", fault["broker"]));
     }
