@@ -11,6 +11,7 @@ mod support;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use leaderlens::internals::Line;
 use scoring::saved::{self, Run};
 use scoring::tables;
 
@@ -23,7 +24,8 @@ fn main() -> ExitCode {
     if let Some(seed) = option("--show") {
         let (truth, log) = model::run(seed.parse().unwrap());
         eprintln!("{}", serde_json::to_string(&truth).unwrap());
-        log.iter().for_each(|(_, event)| println!("{}", serde_json::to_string(event).unwrap()));
+        log.iter()
+            .for_each(|(origin, event)| println!("{}", serde_json::to_string(&Line::new(origin, event)).unwrap()));
         return ExitCode::SUCCESS;
     }
     let seeds = option("--seeds").unwrap_or("0..1000".to_owned());

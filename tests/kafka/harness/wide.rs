@@ -137,11 +137,13 @@ impl Recording {
         self.report["pauses"]["items"].as_array().unwrap().iter().map(span_of).collect()
     }
 
-    /// A request that was out when the first fault struck began in the calm, and is rightly a wait.
+    /// Those that the app did not feel: one that has just started can have a real backlog. A request that was out when
+    /// the first fault struck began in the calm, and is rightly a wait.
     pub fn waits_in_calm(&self) -> usize {
-        let (_, calm) = &self.faults[0];
-        let starts = self.report["waits"]["items"].as_array().unwrap().iter().map(|wait| span_of(wait).start);
-        starts.filter(|start| (calm.start..calm.end - 250_000).contains(start)).count()
+        let ((_, calm), felt) = (&self.faults[0], self.felt());
+        let waits = self.report["waits"]["items"].as_array().unwrap().iter().map(span_of);
+        let in_calm = waits.filter(|wait| (calm.start..calm.end - 250_000).contains(&wait.start));
+        in_calm.filter(|wait| felt.within(&Spans(vec![wait.clone()])).seconds() == 0.0).count()
     }
 
     /// When a message was waiting in the app, or for it, beyond what is usual.
