@@ -19,6 +19,7 @@ mod event;
 mod export;
 mod fleet;
 mod generated_ids;
+mod histogram;
 mod logging;
 mod pipeline;
 mod proxy;

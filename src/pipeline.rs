@@ -72,7 +72,9 @@ impl Pipeline {
         self.pass_on(events, now, sinks);
         let mut diagnosis = self.diagnosis.lock();
         self.tracker.contain(|| diagnosis.advance(self.tracker.timestamp(now)));
-        self.write(&diagnosis.take_finding_events(), now, sinks);
+        let findings = diagnosis.take_finding_events();
+        drop(diagnosis);
+        self.write(&findings, now, sinks);
     }
 
     /// A panic costs one event or one write, since the caller's thread also answers the health checks.

@@ -5,11 +5,11 @@
 mod advice;
 mod charges;
 mod checks;
+mod counters;
 mod evidence;
 mod faults;
 mod filter;
 mod incidents;
-mod paused_time;
 mod pauses;
 mod query;
 mod recap;
@@ -26,10 +26,12 @@ mod tests;
 use std::time::Duration;
 
 pub use advice::NOTHING as NOTHING_TO_CHANGE;
+pub use counters::PausedTimes;
 pub use evidence::gaps::Gaps;
 pub use faults::FaultKind;
 pub use filter::{Filter, Search};
-pub use paused_time::PausedTimes;
+pub use pauses::counters::PauseCounters;
+pub use pauses::pause::PauseKind;
 pub use pauses::tally::ClientKey;
 use pauses::tally::Tally;
 pub use thresholds::Thresholds;
@@ -94,7 +96,6 @@ pub struct Diagnosis {
     evidence: Evidence,
     faults: Faults,
     fault_checks: FaultChecks,
-    paused_times: PausedTimes,
     findings: Findings,
     adopted: Adopted,
     cluster_checks: ClusterChecks,
@@ -123,7 +124,6 @@ impl Diagnosis {
             evidence: Evidence::default(),
             faults: Faults::default(),
             fault_checks: FaultChecks::default(),
-            paused_times: PausedTimes::default(),
             findings: Findings::default(),
             adopted: Adopted::default(),
             cluster_checks: ClusterChecks::default(),

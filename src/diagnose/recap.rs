@@ -1,54 +1,78 @@
 //! What a reader who joins now must be told, to make sense of the events from here on.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::time::Duration;
 
 use crate::diagnose::Diagnosis;
-use crate::event::{Body, BrokerChange, BrokerState, ClientSeen, Name, Origin, PartitionState, Partitions, Run};
+use crate::diagnose::evidence::Span;
+use crate::event::{Body, BrokerChange, BrokerState, ClientSeen, Origin, PartitionState, Partitions};
 
+/// Of those with a leader, and as many again of those with none.
 const MAX_PARTITIONS: usize = 20_000;
 const PARTITIONS_PER_EVENT: usize = 200;
+/// A client that is connected says who it is every ten minutes.
+const GONE_AFTER: Duration = Duration::from_secs(660);
 
 impl Diagnosis {
+    /// What matters most comes first, since a small file has no room for all.
     pub fn recap(&self, origin: &Origin) -> Vec<Body> {
         let Some(run) = self.history.runs.get(origin) else { return Vec::new() };
-        let mut bodies = vec![Body::RunStarted(Run::of_this_release(run.run.routes.clone()))];
-        for (id, broker) in &self.cluster.brokers {
+        let mut open = Vec::from_iter(run.open.values().map(|open| &open.opened));
+        open.sort_by_key(|opened| (Reverse(opened.state), opened.head.start, opened.head.stall_id));
+        let mut open = open.into_iter().map(|opened| Body::StallOpened(Box::new(opened.clone())));
+        let mut bodies = vec![Body::RunStarted(run.run.clone())];
+        bodies.extend(open.next());
+        bodies.extend(self.broker_states().map(Body::Broker));
+        bodies.extend(run.sightings.values().map(|sighting| Body::Sighting(Box::new(sighting.clone()))));
+        bodies.extend(open);
+        bodies.extend(self.partition_states(|state| state.leader.is_none()));
+        let lately = Span::new((self.now - GONE_AFTER).0, self.now.0);
+        let clients = self.tally.clients.iter().filter(|(_, figures)| figures.was_active(lately));
+        bodies.extend(clients.map(|(client, _)| {
+            let seen = self.client_checks.seen(client).cloned();
+            Body::Client(seen.unwrap_or_else(|| ClientSeen::unknown(client.name.clone())))
+        }));
+        bodies.extend(self.partition_states(|state| state.leader.is_some()));
+        bodies.extend(self.findings.active.values().map(|active| Body::Finding(Box::new(active.finding.clone()))));
+        bodies
+    }
+
+    fn broker_states(&self) -> impl Iterator<Item = BrokerChange> {
+        let known = self.cluster.brokers.iter().flat_map(|(id, broker)| {
             let states = [
-                (true, BrokerState::Listed),
-                (broker.unlisted, BrokerState::Unlisted),
-                (broker.unreachable, BrokerState::Unreachable),
+                Some(BrokerState::Listed),
+                broker.unlisted.then_some(BrokerState::Unlisted),
+                broker.unreachable.then_some(BrokerState::Unreachable),
             ];
-            bodies.extend(states.into_iter().filter(|(applies, _)| *applies).filter_map(|(_, state)| {
-                Some(Body::Broker(BrokerChange { broker: Some(*id), address: broker.address.clone()?, state }))
-            }));
-        }
-        let mut topics: BTreeMap<&Name, Vec<PartitionState>> = BTreeMap::new();
-        for ((topic, index), partition) in self.cluster.partitions.iter().take(MAX_PARTITIONS) {
+            let change = |state| Some(BrokerChange { broker: Some(*id), address: broker.address.clone()?, state });
+            states.into_iter().flatten().filter_map(change)
+        });
+        let nameless = self.cluster.dead_addresses.iter().filter(|address| self.cluster.broker_at(address).is_none());
+        let state = BrokerState::Unreachable;
+        known.chain(nameless.map(move |address| BrokerChange { broker: None, address: address.clone(), state }))
+    }
+
+    fn partition_states(&self, chosen: fn(&PartitionState) -> bool) -> Vec<Body> {
+        let states = self.cluster.partitions.iter().map(|((topic, index), partition)| {
             let known = |brokers: &Vec<_>| (!partition.replicas.is_empty()).then(|| brokers.clone());
-            topics.entry(topic).or_default().push(PartitionState {
+            let state = PartitionState {
                 partition: *index,
                 leader: partition.leader(),
                 epoch: partition.epoch,
                 replicas: known(&partition.replicas),
                 isr: known(&partition.isr),
                 offline: known(&partition.offline),
-            });
-        }
-        for (topic, states) in topics {
-            let events = states.chunks(PARTITIONS_PER_EVENT).map(|states| Partitions {
-                topic: topic.clone(),
-                partitions: states.to_vec(),
-                cluster_id: self.cluster.id.clone(),
-            });
-            bodies.extend(events.map(Body::Partitions));
-        }
-        bodies.extend(self.tally.clients.keys().map(|client| {
-            Body::Client(
-                self.client_checks.seen(client).cloned().unwrap_or_else(|| ClientSeen::unknown(client.name.clone())),
-            )
-        }));
-        bodies.extend(run.open.values().map(|open| Body::StallOpened(Box::new(open.opened.clone()))));
-        bodies.extend(self.findings.active.values().map(|active| Body::Finding(Box::new(active.finding.clone()))));
-        bodies
+            };
+            (topic, state)
+        });
+        let mut states = Vec::from_iter(states.filter(|(_, state)| chosen(state)).take(MAX_PARTITIONS));
+        states.sort_unstable_by_key(|(topic, state)| (*topic, state.partition));
+        let groups = states.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(PARTITIONS_PER_EVENT));
+        let event = |group: &[(&_, PartitionState)]| Partitions {
+            topic: Clone::clone(group[0].0),
+            cluster_id: self.cluster.id.clone(),
+            partitions: group.iter().map(|(_, state)| state.clone()).collect(),
+        };
+        groups.map(event).map(Body::Partitions).collect()
     }
 }

@@ -10,6 +10,7 @@ use crate::event::{
 impl Diagnosis {
     pub(super) fn sighting(&mut self, origin: &Origin, sighting: &Sighting, time: Timestamp) {
         self.witnessed.note(sighting, time);
+        self.history.sighted(origin, sighting);
         self.evidence.sighting(sighting, time);
         match sighting {
             Sighting::Partitions { topic, partitions, unseen_ms, cluster_id } => {

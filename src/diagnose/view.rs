@@ -8,10 +8,11 @@ use crate::diagnose::faults::{Candidate, FaultKind};
 use crate::diagnose::filter::Filter;
 pub use crate::diagnose::pauses::delivery::Delivery;
 use crate::diagnose::pauses::distribution::Percentiles;
+use crate::diagnose::pauses::pause::PauseKind;
 use crate::diagnose::pauses::tally::ClientKey;
 use crate::event::{
-    Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, PauseKind, Reach, Role, Source,
-    Stall, Timestamp, labels,
+    Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, Reach, Role, Source, Stall,
+    Timestamp, labels,
 };
 use crate::wire::BrokerId;
 

@@ -6,7 +6,6 @@ mod delivery;
 mod exchange;
 mod finding;
 mod observation;
-mod pause;
 mod sighting;
 mod stall;
 mod timestamp;
@@ -21,7 +20,6 @@ pub use observation::{
     Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
     Partitions, Sign, SignKind, TopicsForgotten,
 };
-pub use pause::{Pause, PauseKind, Pauses};
 use serde::{Deserialize, Serialize};
 pub use sighting::{Listing, Reach, Sighting, Source};
 pub use stall::{

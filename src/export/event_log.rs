@@ -9,10 +9,9 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::log_file::{EventLogSettings, LogFile, Written};
-use super::recap::Recap;
+use crate::diagnose::Diagnosis;
 use crate::event::{Body, Event, Line, Origin, Timestamp};
-use crate::pipeline::{Loss, Sink};
-use crate::track::Time;
+use crate::pipeline::Loss;
 
 /// Room for every event of 10,000 partitions moving at once.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
@@ -51,7 +50,6 @@ pub struct EventLog {
     shared: Arc<Shared>,
     /// Disconnects when the writer has finished.
     done: Receiver<()>,
-    recap: Recap,
     /// The file's size once all that is queued is written. `None` if it is never rotated.
     size: Option<u64>,
 }
@@ -80,13 +78,14 @@ impl EventLog {
             }
             drop(finished);
         })?;
-        Ok(Self { settings: settings.clone(), batches, shared, done, recap: Recap::default(), size })
+        Ok(Self { settings: settings.clone(), batches, shared, done, size })
     }
 
-    /// The lines that a file begins with, within `room`.
-    fn recap(&mut self, origin: &Origin, time: Timestamp, room: u64) -> Vec<u8> {
+    /// The lines that a file begins with, within `room`. Whoever reads a log works its findings out afresh.
+    fn recap(&self, diagnosis: &Mutex<Diagnosis>, origin: &Origin, time: Timestamp, room: u64) -> Vec<u8> {
         let (mut bytes, room) = (Vec::new(), room.min(self.settings.max_file_bytes / 2).min(MAX_RECAP_BYTES));
-        for body in self.recap.take() {
+        let recap = diagnosis.lock().recap(origin);
+        for body in recap.into_iter().filter(|body| !matches!(body, Body::Finding(_))) {
             let line = line(origin, &Event { time, body: Body::Recap(Box::new(body)) });
             if (bytes.len() + line.len()) as u64 > room {
                 break;
@@ -120,19 +119,18 @@ impl EventLog {
             );
         }
     }
-}
 
-impl Sink for EventLog {
-    fn write(&mut self, origin: &Origin, events: &[Event], _: Time) -> Option<Loss> {
+    /// Returns what has been lost since the last call.
+    pub fn write(&mut self, origin: &Origin, events: &[Event], diagnosis: &Mutex<Diagnosis>) -> Option<Loss> {
         let (mut batch, limit) = (Batch::default(), self.settings.max_file_bytes);
         if let Some(first) = events.first().filter(|_| self.shared.needs_recap.swap(false, Relaxed)) {
-            batch.bytes = self.recap(origin, first.time, limit);
+            batch.bytes = self.recap(diagnosis, origin, first.time, limit);
             self.size = self.size.map(|_| (batch.bytes.len() as u64).max(1) + (BATCH_BYTES as u64).min(limit / 4));
         }
         for event in events {
             let line = line(origin, event);
             if self.size.is_some_and(|size| size > 0 && size + line.len() as u64 > limit) {
-                let bytes = self.recap(origin, event.time, limit.saturating_sub(line.len() as u64));
+                let bytes = self.recap(diagnosis, origin, event.time, limit.saturating_sub(line.len() as u64));
                 self.size = Some(bytes.len() as u64);
                 self.queue(std::mem::replace(&mut batch, Batch { bytes, events: 0, begins_file: true }));
             } else if batch.bytes.len() >= BATCH_BYTES {
@@ -141,9 +139,6 @@ impl Sink for EventLog {
             self.size = self.size.map(|size| size + line.len() as u64);
             batch.bytes.extend(line);
             batch.events += 1;
-            if self.size.is_some() {
-                self.recap.follow(&event.body);
-            }
         }
         self.queue(batch);
         self.shared.lost.lock().take()

@@ -10,8 +10,8 @@ use prometheus_client::registry::Registry;
 use super::Sources;
 use super::conclusions::Conclusions;
 use super::series::{Series, metric};
-use crate::diagnose::{ClientKey, PausedTimes};
-use crate::event::{Blame, Cause, ClientName, Name, OpenState, Role};
+use crate::diagnose::{PauseCounters, PausedTimes};
+use crate::event::{Blame, Cause, ClientName, OpenState, Role};
 use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
 
@@ -35,10 +35,9 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
     let now = sources.now();
     let clients = sources.pipeline.tracker.client_snapshots(now);
     let is_live = |name: &ClientName| clients.binary_search_by(|client| client.name.cmp(name)).is_ok();
-    let paused = sources.pipeline.diagnosis.lock().paused_times(is_live).clone();
+    let paused = sources.pipeline.diagnosis.lock().paused_times(is_live);
     let conclusions = Conclusions::of(&sources.pipeline.diagnosis.lock());
     let scrape = Scrape {
-        instance: sources.pipeline.origin.instance.clone(),
         clients,
         paused,
         conclusions,
@@ -58,7 +57,6 @@ pub fn write(prefix: &str, scrape: impl Collector, format: Format, out: &mut imp
 }
 
 struct Scrape {
-    instance: Name,
     clients: Vec<ClientSnapshot>,
     paused: PausedTimes,
     conclusions: Conclusions,
@@ -115,6 +113,23 @@ impl Scrape {
                 .roles
                 .iter()
                 .try_for_each(|role| series.within(&[("role", role.role.label())], |series| write(series, role)))
+        })
+    }
+
+    fn per_role_paused(
+        &self,
+        out: &mut DescriptorEncoder<'_>,
+        kind: MetricType,
+        name: &str,
+        help: &str,
+        write: impl Fn(&mut Series<'_, '_>, &RoleSnapshot, &PauseCounters) -> fmt::Result,
+    ) -> fmt::Result {
+        let none = PauseCounters::default();
+        self.per_client(out, kind, name, help, |series, client| {
+            client.roles.iter().try_for_each(|role| {
+                let paused = self.paused.get(&(client.name.clone(), role.role)).unwrap_or(&none);
+                series.within(&[("role", role.role.label())], |series| write(series, role, paused))
+            })
         })
     }
 
@@ -176,34 +191,24 @@ impl Scrape {
                     .try_for_each(|(cause, overheads)| series.histogram(&[("cause", cause.label())], overheads))
             },
         )?;
-        self.per_role(
+        self.per_role_paused(
             out,
             Counter,
             "client_stalled_seconds",
             "The union of a client's stalls and waits.",
-            |series, role| series.put(&[], role.figures.stalled.as_micros() as f64 / 1e6),
+            |series, _, paused| series.put(&[], (paused.stalled_nanos / 1000) as f64 / 1e6),
         )?;
-        self.per_client(
+        self.per_role_paused(
             out,
             Counter,
             "client_blamed_seconds",
             "A client's paused time by whose time it was.",
-            |series, client| {
-                client.roles.iter().try_for_each(|role| {
-                    let (key, mut blame) =
-                        ((ClientKey::new(&self.instance, &client.name), role.role), Blame::default());
-                    self.paused
-                        .get(&key)
-                        .iter()
-                        .flat_map(|time| &time.nanos)
-                        .for_each(|(reason, nanos)| blame.add(reason.party(), *nanos));
-                    [("cluster", blame.cluster), ("client", blame.client), ("unknown", blame.unknown)]
-                        .into_iter()
-                        .try_for_each(|(party, millis)| {
-                            series
-                                .put(&[("role", role.role.label()), ("blame", party)], (millis * 1000.0).round() / 1e6)
-                        })
-                })
+            |series, _, paused| {
+                let mut blame = Blame::default();
+                paused.charged_nanos.iter().for_each(|(reason, nanos)| blame.add(reason.party(), *nanos));
+                [("cluster", blame.cluster), ("client", blame.client), ("unknown", blame.unknown)]
+                    .into_iter()
+                    .try_for_each(|(party, millis)| series.put(&[("blame", party)], (millis * 1000.0).round() / 1e6))
             },
         )?;
         self.per_role(
@@ -258,25 +263,24 @@ impl Scrape {
                 })
             },
         )?;
-        self.per_role(
+        self.per_role_paused(
             out,
             Counter,
             "pauses",
             "Finished pauses. Each is a union of overlapping stalls and waits.",
-            |series, role| {
-                role.figures
-                    .pauses
+            |series, _, paused| {
+                paused
+                    .outcomes
                     .iter()
                     .try_for_each(|(outcome, count)| series.count(&[("outcome", outcome.label())], *count))
             },
         )?;
-        self.per_role(
+        self.per_role_paused(
             out,
             MetricType::Histogram,
             "pause_duration_seconds",
             "How long a client was paused.",
-            |series, role| {
-                let durations = &role.figures.pause_durations;
+            |series, role, PauseCounters { durations, .. }| {
                 if role.used || durations.count() > 0 { series.histogram(&[], durations) } else { Ok(()) }
             },
         )?;
@@ -307,11 +311,11 @@ impl Scrape {
             |series| {
                 self.paused.iter().try_for_each(|((client, role), time)| {
                     let scope = [
-                        ("client_id", &*client.name.client_id),
-                        ("client_host", &*client.name.client_host),
+                        ("client_id", &*client.client_id),
+                        ("client_host", &*client.client_host),
                         ("role", role.label()),
                     ];
-                    time.nanos.iter().try_for_each(|(reason, nanos)| {
+                    time.charged_nanos.iter().try_for_each(|(reason, nanos)| {
                         series.put(
                             &[&scope[..], &[("party", reason.party().label()), ("reason", reason.label())]].concat(),
                             (nanos / 1000) as f64 / 1e6,

@@ -12,7 +12,6 @@ mod log_file;
 mod log_lines;
 mod metrics;
 mod packed;
-mod recap;
 mod series;
 mod witness_metrics;
 
@@ -85,7 +84,7 @@ impl Sink for Outputs {
         let tracker = &sources.pipeline.tracker;
         tracker.contain(|| lines.write(origin, events, now));
         tracker.contain(|| (&sources.feed).write(origin, events, now));
-        log.as_mut()?.write(origin, events, now)
+        log.as_mut()?.write(origin, events, &sources.pipeline.diagnosis)
     }
 }
 

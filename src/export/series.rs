@@ -6,8 +6,8 @@ use std::fmt;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
+use crate::histogram::{Histogram, bucket_bounds};
 use crate::text::label_value;
-use crate::track::{Histogram, bucket_bounds};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 

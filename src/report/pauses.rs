@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::wrapped;
+use crate::diagnose::PauseKind;
 use crate::diagnose::view::{Overview, PauseView};
 use crate::diagnose::{NOTHING_TO_CHANGE, moment};
-use crate::event::{Outcome, PauseKind};
+use crate::event::Outcome;
 use crate::text::{counted, span};
 
 const PAUSES_PER_CLIENT: usize = 4;

@@ -12,6 +12,7 @@ pub use calls::{GROUP, TRANSACTION};
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 
+use crate::diagnose::PauseCounters;
 use crate::diagnose::view::Overview;
 use crate::diagnose::{Filter, Thresholds};
 use crate::event::{Body, Event, FindingKind, Origin, Role, Run, Sign, SignKind, Stall};
@@ -161,6 +162,13 @@ impl Sim {
     }
 
     /// Whether a finding of this kind has ever been raised.
+    /// What the metrics hold of the only client's pauses.
+    pub fn paused(&self, role: Role) -> PauseCounters {
+        self.events();
+        let counters = self.pipeline.diagnosis.lock().paused_times(|_| true);
+        counters.into_iter().find(|((_, its), _)| *its == role).map(|(_, counters)| counters).unwrap_or_default()
+    }
+
     pub fn found(&self, kind: FindingKind) -> bool {
         self.pipeline.diagnosis.lock().finding_counts(kind).1 > 0
     }

@@ -1,14 +1,16 @@
 //! Recent stalls and errors, the stalls that are open, and the runs that reported them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::diagnose::tables::HashMap;
 use crate::event::{
     Blame, Body, Bound, Cause, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Role, Run,
-    SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,
+    Sighting, SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,
 };
+use crate::wire::BrokerId;
 
+const MAX_SIGHTINGS: usize = 4096;
 const MAX_RUNS: usize = 10_000;
 /// Above the three budgets of `--max-open-stalls` at its default.
 const MAX_OPEN: usize = 200_000;
@@ -37,6 +39,8 @@ pub struct RunRecord {
     pub first_heard: Timestamp,
     pub last_heard: Timestamp,
     pub open: HashMap<u64, Open>,
+    /// Its witness's latest word on each matter.
+    pub sightings: BTreeMap<(&'static str, Option<BrokerId>), Sighting>,
     /// The id of each pause that is open, and how many open stalls it has.
     pauses: HashMap<(ClientName, Role), (u64, usize)>,
     /// What it had open when it seemed to have been killed.
@@ -235,6 +239,20 @@ impl History {
                 && (sidecar, &wait.head.client, wait.head.role) == (instance, &head.client, head.role)
         };
         self.waits.iter().filter(is_beside).map(|(_, wait)| wait)
+    }
+
+    pub fn sighted(&mut self, origin: &Origin, sighting: &Sighting) {
+        let matter = match sighting {
+            Sighting::Listing { broker, .. } => ("listing", Some(*broker)),
+            Sighting::Reach { broker, .. } => ("reach", Some(*broker)),
+            Sighting::Quorum { .. } => ("quorum's leader", None),
+            Sighting::Unavailable { source, .. } => (source.label(), None),
+            _ => return,
+        };
+        let Some(RunRecord { sightings, .. }) = self.runs.get_mut(origin) else { return };
+        if sightings.len() < MAX_SIGHTINGS || sightings.contains_key(&matter) {
+            sightings.insert(matter, sighting.clone());
+        }
     }
 
     pub fn writes_exchanges(&self, origin: &Origin) -> bool {

@@ -1,8 +1,10 @@
 //! Every client's pauses, up to a limit.
 
+use super::counters::PauseCounters;
+use super::pause::{Pause, Pauses};
 use super::tally::ClientKey;
 use crate::diagnose::tables::HashMap;
-use crate::event::{Blame, Party, Pause, Pauses, Role, Slice, Stall};
+use crate::event::{Blame, Party, Role, Slice, Stall};
 
 /// Twice as many are kept as stalls in the history, within these bounds.
 const FEWEST_KEPT: usize = 2000;
@@ -40,6 +42,7 @@ impl Forgotten {
 #[derive(Debug, Clone)]
 pub struct PauseLog {
     pub by_client: HashMap<(ClientKey, Role), Pauses>,
+    pub counters: HashMap<(ClientKey, Role), PauseCounters>,
     kept: usize,
     pub forgotten: usize,
     /// Past this the older half goes, apart from the longest.
@@ -55,13 +58,15 @@ impl Default for PauseLog {
 impl PauseLog {
     pub fn for_history_of(stalls: usize) -> Self {
         let limit = stalls.saturating_mul(2).clamp(FEWEST_KEPT, MOST_KEPT);
-        Self { by_client: HashMap::default(), kept: 0, forgotten: 0, limit }
+        Self { by_client: HashMap::default(), counters: HashMap::default(), kept: 0, forgotten: 0, limit }
     }
 
     pub fn add(&mut self, client: &ClientKey, id: u64, stall: &Stall, forget: impl FnMut(&ClientKey, &Pause)) {
-        let pauses = self.by_client.entry((client.clone(), stall.head.role)).or_default();
+        let key = (client.clone(), stall.head.role);
+        let (counters, pauses) =
+            (self.counters.entry(key.clone()).or_default(), self.by_client.entry(key).or_default());
         self.kept -= pauses.0.len();
-        pauses.add(Pause::of(id, stall.nanos(), stall));
+        counters.stalled_nanos = counters.stalled_nanos.saturating_add(pauses.add(Pause::of(id, stall.nanos(), stall)));
         self.kept += pauses.0.len();
         if self.kept > self.limit {
             self.forget_older_half(forget);
@@ -79,12 +84,25 @@ impl PauseLog {
         since.any(|pause| pause.id == id && (pause.span.end < span.start || span.end < pause.span.start))
     }
 
+    /// Brings the counters up to the time before which each client's pauses are `settled`.
+    pub fn count(&mut self, now: i64, settled: impl Fn(&(ClientKey, Role)) -> i64) {
+        for (key, pauses) in &mut self.by_client {
+            let Some(counters) = self.counters.get_mut(key) else { continue };
+            let settled = settled(key);
+            for pause in &mut pauses.0 {
+                // One that is still to come is from before the clock was set back.
+                counters.count(pause, if pause.span.start > now { i64::MAX } else { settled });
+            }
+        }
+    }
+
     pub fn total(&self) -> usize {
         self.kept + self.forgotten
     }
 
     pub fn forget_client(&mut self, client: ClientKey) -> Forgotten {
         let mut sums = Forgotten::default();
+        Role::ALL.iter().for_each(|role| drop(self.counters.remove(&(client.clone(), *role))));
         for pause in Role::ALL
             .iter()
             .filter_map(|role| self.by_client.remove(&(client.clone(), *role)))
@@ -104,11 +122,12 @@ impl PauseLog {
         let (end, length) = (|pause: &Pause| pause.span.end, |pause: &Pause| pause.span.end - pause.span.start);
         let (old, short) = (nth(end, self.limit / 2), nth(length, self.limit - self.limit / LONGEST_KEPT));
         let before = std::mem::take(&mut self.kept);
-        self.by_client.retain(|(client, _), pauses| {
-            pauses
-                .0
-                .extract_if(.., |pause| end(pause) <= old && length(pause) <= short)
-                .for_each(|pause| forget(client, &pause));
+        self.by_client.retain(|key, pauses| {
+            let counters = self.counters.entry(key.clone()).or_default();
+            for mut pause in pauses.0.extract_if(.., |pause| end(pause) <= old && length(pause) <= short) {
+                counters.count(&mut pause, i64::MAX);
+                forget(&key.0, &pause);
+            }
             pauses.0.shrink_to_fit();
             self.kept += pauses.0.len();
             !pauses.0.is_empty()

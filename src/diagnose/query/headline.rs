@@ -8,12 +8,13 @@ use crate::diagnose::checks::faults::finding_of;
 use crate::diagnose::faults::Fault;
 use crate::diagnose::filter::Filter;
 use crate::diagnose::incidents::LEADERLESS_MEMORY;
+use crate::diagnose::pauses::pause::{Pause, PauseKind};
 use crate::diagnose::pauses::tally::ClientKey;
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{Health, Summary};
 use crate::diagnose::words;
 use crate::diagnose::words::phrases::{charges_in_words, moment};
-use crate::event::{Finding, FindingKind, Pause, PauseKind, Role};
+use crate::event::{Finding, FindingKind, Role};
 use crate::generated_ids::app_of;
 use crate::text::{counted, span};
 

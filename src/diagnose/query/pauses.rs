@@ -8,11 +8,12 @@ use super::{Query, most, page, tidy};
 use crate::diagnose::advice::{self, Advice, Patient};
 use crate::diagnose::evidence::history::{Open, Recorded, unfinished};
 use crate::diagnose::pauses::log::Forgotten;
+use crate::diagnose::pauses::pause::{Pause, Pauses};
 use crate::diagnose::pauses::tally::{ClientFigures, ClientKey};
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{Page, PauseView, Paused};
 use crate::diagnose::words::phrases::charges_in_words;
-use crate::event::{Blame, Charge, OpenState, Origin, Party, Pause, Pauses, Role, StallHead, Timestamp};
+use crate::event::{Blame, Charge, OpenState, Origin, Party, Role, StallHead, Timestamp};
 use crate::generated_ids::app_of;
 
 /// One client's pauses in one role.

@@ -3,8 +3,9 @@
 
 use kafka_protocol::messages::*;
 
+use crate::diagnose::PauseKind;
 use crate::diagnose::view::{Health, Overview};
-use crate::event::{FindingKind, PauseKind};
+use crate::event::FindingKind;
 use crate::frames::{self, text};
 use crate::sim::{BROKERS, GROUP, Link, Sim, TOPIC, TRANSACTION};
 

@@ -1,8 +1,9 @@
 //! What a pause is called, and how pauses are counted.
 
 use super::overview;
+use crate::diagnose::PauseKind;
 use crate::diagnose::{Diagnosis, Filter, Thresholds};
-use crate::event::{Body, Event, PauseKind, Timestamp};
+use crate::event::{Body, Event, Timestamp};
 use crate::sim::Sim;
 
 #[test]

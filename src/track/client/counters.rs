@@ -7,12 +7,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::connection::Ticket;
 use crate::event::{Activity, Body, ClientName, Errors};
+use crate::histogram::Histogram;
 use crate::track::budget::Budget;
 use crate::track::cluster::Work;
 use crate::track::outbox::Stamp;
 use crate::track::shared::Context;
 use crate::track::topics::{PartitionKey, TopicKey, TopicTable};
-use crate::track::{EndpointId, Histogram, Time};
+use crate::track::{EndpointId, Time};
 use crate::wire::{Api, ErrorCode, Response};
 
 /// Stands for every API but Produce, Fetch and Metadata in the traffic counters.

@@ -6,19 +6,18 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::connection::ConnectionId;
-use crate::event::{Cause, Evidence, Outcome, Pause, Pauses, ResourceKind};
+use crate::event::{Cause, Evidence, Outcome, ResourceKind};
+use crate::histogram::Histogram;
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
 use crate::track::stall::{Ended, Report, StallId};
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::track::{EndpointId, Histogram, Time};
+use crate::track::{EndpointId, Time};
 use crate::wire::Answer;
 
 /// How long after two processes were last seen sharing a client id its figures stay estimates.
 const SHARED_ID_MEMORY: Duration = Duration::from_secs(600);
 const MAX_WAITS: usize = 16;
-/// Kept so that a stall which is reported late is not counted twice.
-const MAX_PAUSES: usize = 128;
 
 #[derive(Debug, Default, Clone)]
 pub struct Figures {
@@ -26,13 +25,9 @@ pub struct Figures {
     pub durations: [Histogram; Cause::ALL.len()],
     pub overheads: [Histogram; Cause::ALL.len()],
     pub counts: BTreeMap<(Cause, Outcome, Evidence), u64>,
-    /// The length of all its pauses.
-    pub stalled: Duration,
     pub records_delayed: u64,
     pub records_unacknowledged: u64,
     pub waits: BTreeMap<(ResourceKind, Cause, Outcome), u64>,
-    pub pauses: BTreeMap<Outcome, u64>,
-    pub pause_durations: Histogram,
 }
 
 impl Figures {
@@ -54,37 +49,14 @@ pub struct RoleState {
     pub(super) uses: HashMap<PartitionKey, PartitionUse>,
     /// The waits on a coordinator or a login that it is in now.
     pub(super) waits: Vec<StallId>,
-    /// The latest, and the end of the last that has been counted.
-    pub(super) pauses: Pauses,
-    counted_until: Option<i64>,
     newest_connections: HashMap<EndpointId, ConnectionId>,
     shared_until: Time,
 }
 
 impl RoleState {
-    pub(super) fn add(&mut self, Report { event, start, end }: &Report) {
+    pub(super) fn add(&mut self, Report { event, .. }: &Report) {
         self.figures.records_delayed += event.records_delayed.unwrap_or(0);
         self.figures.records_unacknowledged += event.records_unacknowledged.unwrap_or(0);
-        if event.is_billed() {
-            let added = self.pauses.add(Pause::of(event.head.stall_id, start.nanos()..end.nanos(), event));
-            self.figures.stalled += Time::from_nanos(added).since(Time::ZERO);
-            if let Some(oldest) = self.pauses.0.first().filter(|_| self.pauses.0.len() > MAX_PAUSES) {
-                self.count_pauses(Time::from_nanos(oldest.span.end + 1));
-                self.pauses.0.remove(0);
-            }
-        }
-    }
-
-    /// Counts the pauses that ended before `settled`.
-    pub(super) fn count_pauses(&mut self, settled: Time) {
-        let first = self.pauses.0.partition_point(|pause| Some(pause.span.start) <= self.counted_until);
-        for pause in self.pauses.0.iter().skip(first).take_while(|pause| pause.span.end < settled.nanos()) {
-            *self.figures.pauses.entry(pause.outcome).or_default() += 1;
-            self.figures
-                .pause_durations
-                .record(Time::from_nanos(pause.span.end).since(Time::from_nanos(pause.span.start)));
-            self.counted_until = Some(pause.span.end);
-        }
     }
 
     /// The wait `before` goes on as `lasting`, if it does.

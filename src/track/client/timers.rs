@@ -14,8 +14,6 @@ use crate::track::stall::{Input, Key, Phase, State, Traffic};
 use crate::track::topics::TopicKey;
 
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(5);
-/// A request that is out this long is overdue, or else it prolongs no pause that ended before.
-const PAUSE_SETTLES_AFTER: Duration = Duration::from_secs(1);
 
 impl Client {
     pub fn tick(&mut self, cx: &mut Context<'_>) {
@@ -38,7 +36,6 @@ impl Client {
         if cx.now >= self.next_cleanup {
             self.next_cleanup = cx.now + CLEANUP_INTERVAL;
             self.check_for_long_wait(cx);
-            self.count_pauses(cx.now - PAUSE_SETTLES_AFTER);
             self.forget_idle_state(cx);
         }
     }
@@ -47,7 +44,6 @@ impl Client {
         self.tick(cx);
         self.feed_all(|_, _| true, Input::Shutdown, cx);
         self.stalls.clear(cx.shared);
-        self.count_pauses(Time::NEVER);
         self.report_holes(Time::NEVER, cx);
         self.counters.report(&self.name, cx, true);
     }
@@ -116,15 +112,6 @@ impl Client {
             if self.stalls.any_shown(Role::Produce) {
                 self.last_trouble = cx.now;
             }
-        }
-    }
-
-    fn count_pauses(&mut self, settled: Time) {
-        for role in [Role::Produce, Role::Fetch] {
-            let unreported =
-                self.stalls.iter().filter(|(key, _, state)| key.role == role && !matches!(state, State::Dormant(_)));
-            let earliest = unreported.filter_map(|(.., state)| state.start()).fold(settled, Time::min);
-            self.role(role).count_pauses(earliest);
         }
     }
 

@@ -78,9 +78,9 @@ proptest! {
         prop_assert_eq!((announced.len(), sim.errors(), reported_errors), (0, errors_sent, errors_sent));
         for role in sim.tracker.client_snapshots(sim.now()).iter().flat_map(|client| &client.roles) {
             let durations = || stalls.iter().filter(|stall| stall.head.role == role.role && stall.is_billed()).map(|stall| stall.duration_ms);
-            prop_assert!((durations().fold(0.0, f64::max)..=durations().sum()).contains(&(role.figures.stalled.as_micros() as f64 / 1000.0)));
+            prop_assert!((durations().fold(0.0, f64::max)..=durations().sum()).contains(&(sim.paused(role.role).stalled_nanos as f64 / 1e6)));
             let pauses: Vec<_> = sim.overview().pauses.items.into_iter().filter(|pause| pause.role == role.role).collect();
-            prop_assert_eq!(pauses.iter().map(|pause| pause.duration_ms).sum::<f64>(), role.figures.stalled.as_micros() as f64 / 1000.0);
+            prop_assert_eq!(pauses.iter().map(|pause| pause.duration_ms).sum::<f64>(), sim.paused(role.role).stalled_nanos as f64 / 1e6);
             for pause in pauses {
                 prop_assert!((pause.charges.iter().map(|charge| charge.ms).sum::<f64>() - pause.duration_ms).abs() < 1e-6, "{pause:#?}");
             }

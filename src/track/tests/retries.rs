@@ -255,7 +255,7 @@ fn one_pause_over_many_partitions_is_billed_once() {
         new.answer(0);
     }
     assert_eq!(sim.stalls().len(), 100);
-    assert_eq!(sim.tracker.client_snapshots(sim.now())[0].roles[0].figures.stalled.as_micros() as f64 / 1000.0, 600.0);
+    assert_eq!(sim.paused(Role::Produce).stalled_nanos, 600_000_000);
 }
 
 #[test]

@@ -104,10 +104,10 @@ fn event_time_gives_only_a_gap_which_stays_out_of_the_totals() {
     let figures = &sim.tracker.client_snapshots(sim.now())[0].roles[0].figures;
     assert_eq!(
         (
-            figures.stalled.as_micros() as f64 / 1000.0,
+            sim.paused(crate::event::Role::Produce).stalled_nanos,
             figures.durations.iter().map(|histogram| histogram.count()).sum::<u64>()
         ),
-        (0.0, 0)
+        (0, 0)
     );
 }
 

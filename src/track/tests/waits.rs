@@ -98,8 +98,8 @@ fn a_transaction_waits_on_a_frozen_coordinator() {
     );
     assert_eq!(charges(&sim)[..2], ["unknown unclear -1 30000", "cluster coordinator 1 5900"]);
     sim.wait(7000);
-    let figures = &sim.tracker.client_snapshots(sim.now())[0].roles[0].figures;
-    assert_eq!((figures.pause_durations.count(), figures.stalled.as_micros() as f64 / 1000.0), (1, 36_000.0));
+    let paused = sim.paused(Role::Produce);
+    assert_eq!((paused.durations.count(), paused.stalled_nanos as f64 / 1e6), (1, 36_000.0));
 }
 
 #[test]

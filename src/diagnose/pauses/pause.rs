@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::charge::{Slice, Slices};
-use super::{Outcome, Stall, labels};
+use self::Counted::{ChargesUntil, Whole};
+use crate::event::{Outcome, Slice, Slices, Stall, labels};
 
 labels!(PauseKind {
     Stop = "stop",
@@ -15,7 +15,7 @@ labels!(PauseKind {
 pub struct Pause {
     /// Of two that turn out to be one, the lower stands.
     pub id: u64,
-    /// In nanoseconds on any one clock.
+    /// In nanoseconds.
     pub span: Range<i64>,
     pub outcome: Outcome,
     pub stalls: u64,
@@ -24,6 +24,15 @@ pub struct Pause {
     pub records_delayed: u64,
     pub records_unacknowledged: u64,
     pub slices: Slices,
+    pub(super) counted: Counted,
+}
+
+/// How much of a pause the metrics hold.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Counted {
+    ChargesUntil(i64),
+    /// The pause itself too, as it was when it ended then.
+    Whole(i64),
 }
 
 impl Pause {
@@ -38,6 +47,7 @@ impl Pause {
             records_delayed: stall.records_delayed.unwrap_or(0),
             records_unacknowledged: stall.records_unacknowledged.unwrap_or(0),
             slices: Slices::default(),
+            counted: ChargesUntil(i64::MIN),
         }
     }
 
@@ -56,6 +66,10 @@ impl Pause {
         self.span = self.span.start.min(later.span.start)..self.span.end.max(later.span.end);
         self.outcome = self.outcome.max(later.outcome);
         self.stalls += later.stalls;
+        self.counted = match (self.counted, later.counted) {
+            (ChargesUntil(one), ChargesUntil(other)) => ChargesUntil(one.max(other)),
+            (ChargesUntil(one) | Whole(one), ChargesUntil(other) | Whole(other)) => Whole(one.max(other)),
+        };
         self.records_delayed = self.records_delayed.saturating_add(later.records_delayed);
         self.records_unacknowledged = self.records_unacknowledged.saturating_add(later.records_unacknowledged);
         self.slices.append(later.slices);

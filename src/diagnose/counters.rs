@@ -1,0 +1,49 @@
+//! The diagnosis's counters, for the metrics.
+
+use std::collections::BTreeMap;
+
+use crate::diagnose::faults::FaultKind;
+use crate::diagnose::pauses::counters::PauseCounters;
+use crate::diagnose::tables::HashMap;
+use crate::diagnose::{CHARGE_AFTER, Diagnosis};
+use crate::event::{ClientName, Role};
+use crate::wire::BrokerId;
+
+pub type PausedTimes = BTreeMap<(ClientName, Role), PauseCounters>;
+
+impl Diagnosis {
+    /// Brings the counters up to date, and forgets those of clients that are not `live`.
+    pub fn paused_times(&mut self, live: impl Fn(&ClientName) -> bool) -> PausedTimes {
+        let mut unsettled: HashMap<(&ClientName, Role), i64> = HashMap::default();
+        for head in self
+            .history
+            .open()
+            .map(|(_, open)| &open.opened.head)
+            .chain(self.history.uncharged().map(|recorded| &recorded.stall.head))
+        {
+            unsettled
+                .entry((&head.client, head.role))
+                .and_modify(|since| *since = head.start.nanos().min(*since))
+                .or_insert(head.start.nanos());
+        }
+        let (pauses, charged_until) = (&mut self.tally.pauses, (self.now - CHARGE_AFTER).nanos());
+        pauses.count(self.now.nanos(), |(client, role)| {
+            unsettled.get(&(&client.name, *role)).map_or(charged_until, |since| charged_until.min(*since))
+        });
+        pauses.counters.retain(|(client, _), _| live(&client.name));
+        pauses
+            .counters
+            .iter()
+            .map(|((client, role), counters)| ((client.name.clone(), *role), counters.clone()))
+            .collect()
+    }
+
+    /// By kind and broker: how many there have been, and how many last now.
+    pub fn fault_counts(&self) -> Vec<(FaultKind, Option<BrokerId>, u64, usize)> {
+        let mut counts = BTreeMap::from_iter(self.faults.counts.iter().map(|(key, count)| (*key, (*count, 0))));
+        for fault in self.faults.recent.iter().map(|recent| &recent.fault).filter(|fault| fault.span.is_open()) {
+            counts.entry((fault.kind(), fault.broker())).or_default().1 += 1;
+        }
+        counts.into_iter().map(|((kind, broker), (ever, now))| (kind, broker, ever, now)).collect()
+    }
+}
