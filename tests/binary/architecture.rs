@@ -56,7 +56,7 @@ fn no_stage_of_the_diagnosis_imports_a_later_one() {
         for path in source.split("crate::diagnose::").skip(1) {
             let used = path.split(|letter: char| !letter.is_alphanumeric() && letter != '_').next().unwrap();
             assert!(
-                ["tables", "thresholds"].iter().chain(&stages[..index]).any(|name| *name == used),
+                ["filter", "tables", "thresholds"].iter().chain(&stages[..index]).any(|name| *name == used),
                 "{stage} uses {used}"
             );
         }

@@ -1,9 +1,8 @@
 //! What a pause is called, and how pauses are counted.
 
 use super::overview;
-use crate::diagnose::PauseKind;
-use crate::diagnose::{Diagnosis, Filter, Thresholds};
-use crate::event::{Body, Event, Timestamp};
+use crate::diagnose::{Diagnosis, Filter, PauseKind, Thresholds};
+use crate::event::{Body, Event, Role, Timestamp};
 use crate::sim::Sim;
 
 #[test]
@@ -73,4 +72,27 @@ fn pauses_that_are_no_longer_listed_still_count() {
     let (client, listed) = (&overview.clients.items[0], overview.pauses.items.len());
     assert_eq!((client.paused.pauses, client.paused.paused_ms, client.stalled_ms), (2500, 250_000.0, 250_000.0));
     assert_eq!((client.paused.charged_ms.values().sum::<f64>(), listed < 2000), (250_000.0, true));
+    diagnosis.advance(Timestamp(diagnosis.now().0 + 7000));
+    for _scrape in 0..2 {
+        let counters = diagnosis.paused_times(|_| true).into_values().next().unwrap();
+        let charged: i64 = counters.charged_nanos.values().sum();
+        assert_eq!((counters.durations.count(), counters.stalled_nanos, charged), (2500, 250e9 as i64, 250e9 as i64));
+    }
+}
+
+#[test]
+fn pauses_are_counted_once_each_when_the_clock_is_set_back() {
+    let sim = Sim::new();
+    let [mut old, mut new] = sim.producer("c");
+    for count in 1..=3 {
+        let batch = sim.batch();
+        old.produce(batch);
+        old.answer(6);
+        new.succeed(batch, 100);
+        sim.wait(8000);
+        let counters = sim.paused(Role::Produce);
+        assert_eq!((counters.durations.count(), counters.stalled_nanos), (count, count as i64 * 100_000_000));
+        sim.step_wall_clock(-86_400_000);
+        sim.wait(1000);
+    }
 }

@@ -131,8 +131,8 @@ impl Client {
                 State::Stalled(stall)
                     if key.role == role && stall.cause != Cause::Slow && !stall.was_blocked && !stall.rebalanced =>
                 {
-                    let (since, phase) = stall.phase();
-                    Some((now.since(since), stall.key?)).filter(|_| phase == Phase::Backoff)
+                    let partition = stall.key.filter(|_| stall.phase() == Phase::Backoff)?;
+                    Some((now.since(stall.history.phase_began()), partition))
                 }
                 _ => None,
             });

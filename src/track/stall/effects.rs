@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::facts::Facts;
+use super::history::Whom;
 use super::hole;
 use super::input::{Attempt, Output, Outputs, Success};
-use super::record::{Stall, Whom};
+use super::record::Stall;
 use super::report::Ending;
 use super::state::State::{self, *};
 use crate::event::{Bound, Cause, Outcome, Role, StepKind};
@@ -90,7 +91,7 @@ impl Step<'_> {
 
     pub fn acknowledge(&mut self, stall: &mut Stall, success: Success, at: Time) {
         let endpoint = success.attempt.sent.endpoint;
-        stall.step(at, StepKind::Acknowledged, Whom::at(endpoint, self.facts.cluster.brokers.id_of(endpoint)), None);
+        stall.step(at, StepKind::Acknowledged, Whom::at(endpoint, self.facts.cluster));
         self.outputs.push(Output::Settled { at, before: success.before });
     }
 

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::facts::{Facts, UNUSUAL_WAIT};
+use super::history::{Phase, Try};
 use super::input::{Attempt, Success, Traffic};
-use super::phases::Phase;
-use super::record::{Excuse, Failure, Stall};
+use super::record::{Excuse, Stall};
 use crate::cluster::BrokerHistory;
 use crate::event::{Bound, Cause, Evidence, Role, SignKind};
 use crate::track::Time;
@@ -175,7 +175,7 @@ pub fn busy_until(stall: &Stall, facts: &Facts<'_>) -> Time {
 
 /// Whether the client's connection to the leader that it knows is full of overdue requests.
 pub fn is_blocked(stall: &Stall, traffic: &Traffic, facts: &Facts<'_>) -> bool {
-    let leader = stall.told.and_then(|(leader, _)| leader.id).filter(|_| stall.phase().1 == Phase::Backoff);
+    let leader = stall.told.and_then(|(leader, _)| leader.id).filter(|_| stall.phase() == Phase::Backoff);
     leader.is_some() && traffic.hung.iter().any(|sent| facts.cluster.brokers.id_of(sent.endpoint) == leader)
 }
 
@@ -187,8 +187,7 @@ pub fn stale_client(
     facts: &Facts<'_>,
 ) -> Option<(SignKind, String)> {
     // A request that was left unanswered for long told the client nothing.
-    let first_refusal =
-        stall.attempts.iter().find(|attempt| matches!(attempt.failure, Some(Failure::Refused | Failure::Fenced)));
+    let first_refusal = stall.history.attempts().into_iter().find(Try::was_refused);
     let waited = sent.since(stall.told.map(|(_, since)| since).or(first_refusal.and_then(|attempt| attempt.ended))?);
     if waited < facts.shared.settings.stale_client_after {
         return None;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::history::Failure;
 use super::hole::Hole;
-use super::record::{Failure, Sent};
+use super::record::Sent;
 use super::report::Report;
 use crate::event::{Bound, Cause, Evidence, Outcome, ResourceKind, SignKind};
 use crate::track::partition_use::PartitionUse;

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::effects::{BACKLOG_WAIT, Step};
 use super::facts::Facts;
+use super::history::{Failure, Phase, Whom};
 use super::inference::{self, GAVE_UP_AFTER, NEARBY};
 use super::input::{
     Attempt, Closer, Disruption, Input, Output, Outputs, Refusal, Standstill, Success, Traffic, Unread,
 };
-use super::phases::Phase;
-use super::record::{Excuse, Failure, Sent, Stall, Whom};
+use super::record::{Excuse, Sent, Stall};
 use super::state::State::{self, *};
 use crate::event::{Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::Time;
@@ -99,7 +99,7 @@ pub fn deadline(state: &State, facts: &Facts<'_>) -> Time {
 
 /// Some libraries keep track of a coordinator that they never call. This one has long known a usable one.
 fn was_only_looked_up(stall: &Stall) -> bool {
-    stall.payload == Some(Payload::Call(Call::Unsent)) && stall.phase().1 == Phase::Backoff
+    stall.payload == Some(Payload::Call(Call::Unsent)) && stall.phase() == Phase::Backoff
 }
 
 impl Step<'_> {
@@ -228,7 +228,7 @@ impl Step<'_> {
             self.confirm(&mut stall, Cause::Connection);
         }
         // A client that sent the request again elsewhere has already been through this failure.
-        if sent.number >= stall.newest_request || stall.from != Some(sent.endpoint) || stall.phase().1 != Phase::Retry {
+        if sent.number >= stall.newest_request || stall.from != Some(sent.endpoint) || stall.phase() != Phase::Retry {
             stall.hold_up(attempt.payload);
             let failure = if closer == Closer::Broker { Failure::Dropped } else { Failure::Ignored };
             stall.failed(sent, failure, None, None, self.facts.cluster, self.facts.now);
@@ -339,7 +339,7 @@ impl Step<'_> {
 
     fn waited_unseen(&mut self, Attempt { sent, payload }: Attempt, start: Time, end: Time) -> State {
         let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
-        stall.backdate(start, Bound::Estimate, Some((StepKind::Omitted, Whom::Named(None))));
+        stall.backdate(start, Bound::Estimate, Some((StepKind::Omitted, Whom::NOBODY)));
         stall.hold_up(payload);
         let report = stall.report(&stall.ending(Outcome::Slow, end, Some(sent.endpoint), self.facts), self.facts);
         self.outputs.extend([Output::Ended(report.ended()), Output::Report(Box::new(report))]);
@@ -349,7 +349,7 @@ impl Step<'_> {
     /// A consumer's stall began no later than its records began to wait.
     fn date_by_records(&self, stall: &mut Stall, Success { unread, before, .. }: Success) {
         let (Some(unread), Some(before)) = (unread, before) else { return };
-        let old = Whom::at(before.endpoint, self.facts.cluster.brokers.id_of(before.endpoint));
+        let old = Whom::at(before.endpoint, self.facts.cluster);
         let (since, least, bound, first) = match unread {
             // Their producer may have been held up too.
             Unread::Elsewhere(since) => {
@@ -395,7 +395,7 @@ impl Step<'_> {
     fn held_by_client(&mut self, Attempt { sent, payload }: Attempt, start: Time, length: Duration) -> State {
         let mut stall = self.begin(Cause::Slow, Some(sent.endpoint), start);
         stall.begin_with(sent, payload, self.facts.cluster);
-        stall.step(start, StepKind::HeldByClient, Whom::Named(None), None);
+        stall.step(start, StepKind::HeldByClient, Whom::NOBODY);
         let report =
             stall.report(&stall.ending(Outcome::Slow, start + length, Some(sent.endpoint), self.facts), self.facts);
         self.outputs.push(Output::Settled { at: report.end, before: self.facts.usage });

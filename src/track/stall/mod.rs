@@ -3,22 +3,22 @@
 mod effects;
 mod facts;
 mod held;
+mod history;
 mod hole;
 mod inference;
 mod input;
 mod machine;
-mod phases;
 mod record;
 mod report;
 mod state;
 mod table;
 
 pub use facts::{Facts, Key};
+pub use history::{Failure, Phase};
 pub use hole::Hole;
 pub use inference::{LONGEST_RECORD_LIFE, STARTING};
 pub use input::{Attempt, Closer, Disruption, Ended, Input, Output, Refusal, Standstill, Success, Traffic, Unread};
-pub use phases::Phase;
-pub use record::{Failure, Sent};
+pub use record::Sent;
 pub use report::Report;
 pub use state::State;
 pub use table::{StallId, StallTable};

@@ -1,30 +1,17 @@
-//! What has been seen of one stall: its requests, what the client was told, and its phases.
+//! What is known of one stall: what it holds up, what the client was told, and what it has tried.
 
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::time::Duration;
 
 use super::held::HeldBatches;
-use super::phases::{Phase, PhaseLog};
+use super::history::{Failure, Happened, History, Phase, Whom};
 use crate::cluster::BrokerHistory;
 use crate::event::{Bound, Cause, Evidence, StepKind};
 use crate::track::Time;
 use crate::track::cluster::{Cluster, EndpointId};
 use crate::track::topics::PartitionKey;
 use crate::wire::{BrokerId, ErrorCode, Leader, Payload};
-
-/// Past each of these, the beginning and the latest are kept.
-const MAX_ATTEMPTS: usize = 32;
-const MAX_STEPS: usize = 24;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Failure {
-    Refused,
-    /// Refused for the client's own old epoch, which says nothing against the broker.
-    Fenced,
-    Dropped,
-    Ignored,
-}
 
 /// For how long a client is known to have a reason not to send, so that no tick has to renew it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,27 +39,6 @@ pub struct Sent {
     pub number: u64,
     pub at: Time,
     pub endpoint: EndpointId,
-}
-
-/// One attempt, and how it went.
-#[derive(Debug, Clone, Copy)]
-pub struct Try {
-    number: u64,
-    pub broker: Option<BrokerId>,
-    pub sent: Time,
-    /// `None` while it is out.
-    pub ended: Option<Time>,
-    pub failure: Option<Failure>,
-    /// Whether its batch had been sent before.
-    is_resend: bool,
-    /// The newest leader epoch known when it failed.
-    epoch: Option<i32>,
-}
-
-impl Try {
-    fn had_ended_by(&self, time: Time) -> bool {
-        self.ended.is_some_and(|ended| ended <= time)
-    }
 }
 
 #[derive(Debug)]
@@ -104,11 +70,7 @@ pub struct Stall {
     /// Whether the client's connection to the leader has been full of overdue requests, so that it could not send.
     pub was_blocked: bool,
     pub failed_attempts: u32,
-    pub phases: PhaseLog,
-    pub attempts: Vec<Try>,
-    pub steps: Vec<(Time, StepKind, Whom, Option<ErrorCode>)>,
-    /// Those that were omitted too.
-    pub steps_taken: u32,
+    pub history: History,
     pub rejected_records: u64,
     pub held: HeldBatches,
     /// Of a backlog.
@@ -138,10 +100,7 @@ impl Stall {
             rebalanced: false,
             was_blocked: false,
             failed_attempts: 0,
-            phases: PhaseLog::new(Phase::Discover, start),
-            attempts: Vec::new(),
-            steps: Vec::new(),
-            steps_taken: 0,
+            history: History::new(Phase::Discover, start),
             rejected_records: 0,
             held: HeldBatches::default(),
             longest_wait: None,
@@ -151,14 +110,13 @@ impl Stall {
 
     /// Makes `sent` the doomed request that the stall begins with.
     pub fn begin_with(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {
-        self.phases = PhaseLog::new(Phase::Detect, self.start);
+        self.history = History::new(Phase::Detect, self.start);
         (self.payload, self.first_request) = (Some(payload), sent.number);
         self.note_attempt(sent, payload, cluster);
     }
 
-    /// The current phase, and since when.
-    pub fn phase(&self) -> (Time, Phase) {
-        self.phases.current()
+    pub fn phase(&self) -> Phase {
+        self.history.phase()
     }
 
     /// Whether it is held up by Metadata that calls its topic unknown.
@@ -176,7 +134,7 @@ impl Stall {
     }
 
     pub fn has_request_out(&self) -> bool {
-        matches!(self.phase().1, Phase::Detect | Phase::Retry)
+        matches!(self.phase(), Phase::Detect | Phase::Retry)
     }
 
     pub fn producer(&self) -> Option<i64> {
@@ -194,13 +152,12 @@ impl Stall {
     }
 
     pub fn first_refusal_by(&self, broker: Option<BrokerId>) -> Option<Time> {
-        let is_refusal = |attempt: &&Try| matches!(attempt.failure, Some(Failure::Refused | Failure::Fenced));
-        self.attempts.iter().filter(is_refusal).find(|attempt| attempt.broker == broker)?.ended
+        self.history.attempts().iter().find(|attempt| attempt.was_refused() && attempt.broker == broker)?.ended
     }
 
     /// Whether the newest request went out only after every earlier one had failed.
     pub fn was_retried_as_other_batch(&self) -> bool {
-        self.attempts.split_last().is_some_and(|(newest, earlier)| {
+        self.history.attempts().split_last().is_some_and(|(newest, earlier)| {
             !earlier.is_empty() && earlier.iter().all(|attempt| attempt.had_ended_by(newest.sent))
         })
     }
@@ -208,14 +165,14 @@ impl Stall {
     /// A request that is sent while the first is still out is pipelined, not a retry.
     pub fn sent(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {
         let pipelined =
-            self.phase().1 == Phase::Detect && self.from == Some(sent.endpoint) && !self.is_repeated_by(payload);
+            self.phase() == Phase::Detect && self.from == Some(sent.endpoint) && !self.is_repeated_by(payload);
         if self.payload.is_none() {
             (self.payload, self.first_request) = (Some(payload), sent.number);
         }
         self.held.any_repeated |= sent.number > self.first_request && self.is_repeated_by(payload);
         self.note_attempt(sent, payload, cluster);
         if !pipelined {
-            self.enter(Phase::Retry, sent.at);
+            self.history.enter(Phase::Retry, sent.at);
         }
     }
 
@@ -230,45 +187,31 @@ impl Stall {
         now: Time,
     ) {
         self.failed_attempts += 1;
-        let broker = self.end_attempt(sent, failure, cluster, now);
-        let step = match failure {
-            Failure::Refused | Failure::Fenced => StepKind::Refused,
-            Failure::Dropped => StepKind::Dropped,
-            Failure::Ignored => StepKind::ClientClosed,
-        };
-        self.step(now, step, Whom::at(sent.endpoint, broker), error);
+        let failed =
+            Happened::Failed { number: sent.number, sent: sent.at, failure, error, epoch: self.epoch(cluster) };
+        self.history.note(now, Whom::at(sent.endpoint, cluster), failed);
         (self.last_attempt, self.last_excuse) = (now, now);
         if let Some(leader) = hint {
             self.remember(leader, now);
         }
         // The refusal of an older, pipelined request does not end a retry that is out.
-        if self.phase().1 != Phase::Retry || sent.number >= self.newest_request {
-            self.enter(self.waiting_phase(cluster, now), now);
+        if self.phase() != Phase::Retry || sent.number >= self.newest_request {
+            self.history.enter(self.waiting_phase(cluster, now), now);
         }
     }
 
     /// The broker let the client down at `since` with no request of this partition involved.
     pub fn disrupted(&mut self, endpoint: EndpointId, failure: Failure, since: Time, cluster: &Cluster) {
-        let ended = (failure != Failure::Ignored).then_some(since);
-        let (broker, epoch) =
-            (cluster.brokers.id_of(endpoint), cluster.leader(self.key).and_then(|leader| leader.epoch));
-        keep_ends(
-            &mut self.attempts,
-            MAX_ATTEMPTS,
-            Try { number: 0, broker, sent: since, ended, failure: Some(failure), is_resend: false, epoch },
-        );
-        if failure == Failure::Dropped {
-            self.step(since, StepKind::Unreachable, Whom::at(endpoint, broker), None);
-        }
+        let disrupted = Happened::Disrupted { failure, epoch: self.epoch(cluster) };
+        self.history.note(since, Whom::at(endpoint, cluster), disrupted);
     }
 
     /// Ends the attempts that were still out when the client gave up on them and sent again.
     pub fn supersede_attempts(&mut self, cluster: &Cluster, now: Time) {
-        let epoch = cluster.leader(self.key).and_then(|leader| leader.epoch);
-        for attempt in self.attempts.iter_mut().filter(|attempt| attempt.ended.is_none()) {
-            self.failed_attempts += u32::from(attempt.failure.is_none());
-            (attempt.ended, attempt.failure, attempt.epoch) = (Some(now), Some(Failure::Ignored), epoch);
-        }
+        let attempts = self.history.attempts();
+        let out = attempts.iter().filter(|attempt| attempt.ended.is_none() && attempt.failure.is_none());
+        self.failed_attempts += out.count() as u32;
+        self.history.note(now, Whom::NOBODY, Happened::Superseded { epoch: self.epoch(cluster) });
     }
 
     /// The client heard who leads, from Metadata or a redirect.
@@ -279,42 +222,33 @@ impl Stall {
 
     /// The request was answered by being sent on to a follower.
     pub fn redirected(&mut self, replica: BrokerId, now: Time) {
-        self.attempts
-            .iter_mut()
-            .filter(|attempt| attempt.ended.is_none())
-            .for_each(|attempt| attempt.ended = Some(now));
+        self.history.note(now, Whom::NOBODY, Happened::Redirected);
         self.remember(Leader { id: Some(replica), epoch: None }, now);
         (self.last_attempt, self.last_excuse) = (now, now);
-        self.enter(Phase::Backoff, now);
+        self.history.enter(Phase::Backoff, now);
     }
 
     /// A broker went or came, which may change whether the leader it was told of is usable.
     pub fn reconsider(&mut self, cluster: &Cluster, now: Time) {
         if !self.has_request_out() {
-            self.enter(self.waiting_phase(cluster, now), now);
+            self.history.enter(self.waiting_phase(cluster, now), now);
         }
     }
 
     /// Records show that it began before anything else did. `first` says what the client was doing.
     pub fn backdate(&mut self, start: Time, bound: Bound, first: Option<(StepKind, Whom)>) {
         (self.start, self.evidence, self.bound) = (start, Evidence::BatchAge, bound);
-        first.into_iter().for_each(|(kind, whom)| self.step(start, kind, whom, None));
+        first.into_iter().for_each(|(kind, whom)| self.step(start, kind, whom));
     }
 
     pub fn rebalancing(&mut self, now: Time) {
         if !std::mem::replace(&mut self.rebalanced, true) {
-            self.step(now, StepKind::Rebalance, Whom::Named(None), None);
+            self.step(now, StepKind::Rebalance, Whom::NOBODY);
         }
     }
 
-    pub fn step(&mut self, at: Time, kind: StepKind, whom: Whom, error: Option<ErrorCode>) {
-        self.steps_taken += 1;
-        if self.steps.len() >= MAX_STEPS {
-            self.steps.remove(MAX_STEPS / 2 + 1);
-            let (at, ..) = self.steps[MAX_STEPS / 2];
-            self.steps[MAX_STEPS / 2] = (at, StepKind::Omitted, Whom::Named(None), None);
-        }
-        self.steps.insert(self.steps.partition_point(|(other, ..)| *other <= at), (at, kind, whom, error));
+    pub fn step(&mut self, at: Time, kind: StepKind, whom: Whom) {
+        self.history.note(at, whom, Happened::Step(kind));
     }
 
     /// Whether its batches are refused with errors that no client retries.
@@ -330,14 +264,15 @@ impl Stall {
 
     /// Whether the request went out only after one had failed, and none from before it is still out.
     pub fn follows_failures(&self, sent: Sent) -> bool {
-        let earlier = || self.attempts.iter().filter(|attempt| attempt.number < sent.number);
+        let attempts = self.history.attempts();
+        let earlier = || attempts.iter().filter(|attempt| attempt.number < sent.number);
         earlier().any(|attempt| attempt.failure.is_some() && attempt.had_ended_by(sent.at))
             && earlier().all(|attempt| attempt.ended.is_some())
     }
 
     /// Whether the request has a new batch, and went out only when every earlier one had failed.
     pub fn moves_on_with(&self, sent: Sent) -> bool {
-        self.attempts.iter().all(|attempt| match attempt.number.cmp(&sent.number) {
+        self.history.attempts().iter().all(|attempt| match attempt.number.cmp(&sent.number) {
             Ordering::Less => attempt.had_ended_by(sent.at),
             Ordering::Equal => !attempt.is_resend,
             Ordering::Greater => true,
@@ -345,43 +280,22 @@ impl Stall {
     }
 
     fn note_attempt(&mut self, sent: Sent, payload: Payload, cluster: &Cluster) {
-        let broker = cluster.brokers.id_of(sent.endpoint);
         let is_resend = matches!(payload, Payload::Batch(batch) if self.held.has(&batch));
-        keep_ends(
-            &mut self.attempts,
-            MAX_ATTEMPTS,
-            Try { number: sent.number, broker, sent: sent.at, ended: None, failure: None, is_resend, epoch: None },
-        );
-        let whom = Whom::at(sent.endpoint, broker);
+        let whom = Whom::at(sent.endpoint, cluster);
         let is_new = |connecting: &Range<Time>| self.last_attempt < connecting.end && connecting.end <= sent.at;
         if let Some(connecting) = cluster.brokers.last_connecting(sent.endpoint).filter(is_new) {
-            self.step(connecting.start, StepKind::Dialled, whom, None);
-            self.step(connecting.end, StepKind::Connected, whom, None);
+            self.step(connecting.start, StepKind::Dialled, whom);
+            self.step(connecting.end, StepKind::Connected, whom);
         }
-        self.step(sent.at, StepKind::Sent, whom, None);
+        self.history.note(sent.at, whom, Happened::Sent { number: sent.number, is_resend });
         self.hold_up(payload);
         self.newest_request = sent.number;
         self.last_attempt = self.last_attempt.max(sent.at);
         self.last_excuse = self.last_excuse.max(sent.at);
     }
 
-    fn end_attempt(&mut self, sent: Sent, failure: Failure, cluster: &Cluster, now: Time) -> Option<BrokerId> {
-        let (broker, epoch) =
-            (cluster.brokers.id_of(sent.endpoint), cluster.leader(self.key).and_then(|leader| leader.epoch));
-        let ended = Try {
-            number: sent.number,
-            broker,
-            sent: sent.at,
-            ended: Some(now),
-            failure: Some(failure),
-            is_resend: false,
-            epoch,
-        };
-        match self.attempts.iter_mut().rfind(|attempt| attempt.number == sent.number) {
-            Some(attempt) => *attempt = ended,
-            None => keep_ends(&mut self.attempts, MAX_ATTEMPTS, ended),
-        }
-        broker
+    fn epoch(&self, cluster: &Cluster) -> Option<i32> {
+        cluster.leader(self.key).and_then(|leader| leader.epoch)
     }
 
     fn remember(&mut self, leader: Leader, now: Time) {
@@ -395,7 +309,6 @@ impl Stall {
                     now,
                     if leader.id.is_some() { StepKind::ToldLeader } else { StepKind::ToldNoLeader },
                     Whom::Named(leader.id),
-                    None,
                 );
             }
         }
@@ -406,47 +319,15 @@ impl Stall {
         if !cluster.brokers.is_usable(told.id, now) {
             return Phase::NoLeader;
         }
-        let refuses =
-            self.attempts.iter().filter(|attempt| attempt.broker == told.id).any(|attempt| match attempt.failure {
+        let refuses = self.history.attempts().iter().filter(|attempt| attempt.broker == told.id).any(|attempt| {
+            match attempt.failure {
                 Some(Failure::Refused | Failure::Ignored) => {
                     told.epoch.zip(attempt.epoch).is_none_or(|(told, failed)| told <= failed)
                 }
                 Some(Failure::Fenced) => cluster.leader(self.key).is_some_and(|newest| newest.id != told.id),
                 Some(Failure::Dropped) | None => false,
-            });
+            }
+        });
         if refuses { Phase::NoLeader } else { Phase::Backoff }
-    }
-
-    fn enter(&mut self, phase: Phase, at: Time) {
-        self.phases.enter(phase, at, self.start..self.last_attempt);
-    }
-}
-
-/// Pushes onto a bounded list that keeps its oldest and its newest entries.
-fn keep_ends<T>(list: &mut Vec<T>, limit: usize, entry: T) {
-    if list.len() >= limit {
-        list.remove(limit / 2);
-    }
-    list.push(entry);
-}
-
-/// The broker that a step is about.
-#[derive(Debug, Clone, Copy)]
-pub enum Whom {
-    Named(Option<BrokerId>),
-    /// No Metadata had said whose address it is. One may have by the time the stall is reported.
-    Unidentified(EndpointId),
-}
-
-impl Whom {
-    pub fn at(endpoint: EndpointId, broker: Option<BrokerId>) -> Self {
-        broker.map_or(Self::Unidentified(endpoint), |_| Self::Named(broker))
-    }
-
-    pub fn id(self, cluster: &Cluster) -> Option<BrokerId> {
-        match self {
-            Self::Named(broker) => broker,
-            Self::Unidentified(endpoint) => cluster.brokers.id_of(endpoint),
-        }
     }
 }

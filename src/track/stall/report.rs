@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use super::facts::Facts;
+use super::history;
 use super::input::Ended;
-use super::record::{Stall, Whom};
+use super::record::Stall;
 use crate::event::{self, Blame, Bound, Cause, Evidence, Outcome, ResourceKind, Role, StallHead, Step};
 use crate::track::cluster::Cluster;
 use crate::track::resource::Resource;
 use crate::track::time::millis;
 use crate::track::{EndpointId, Time};
-use crate::wire::{ErrorCode, Payload};
+use crate::wire::Payload;
 
 #[derive(Debug)]
 pub struct Ending {
@@ -87,13 +88,13 @@ impl Stall {
     }
 
     pub(super) fn wire_steps(&self, cluster: &Cluster) -> Vec<Step> {
-        let step = |&(at, step, whom, error): &(Time, _, Whom, Option<ErrorCode>)| Step {
+        let step = |(at, step, whom, error): history::Step| Step {
             at_ms: millis(at.since(self.start)),
             step,
             broker: whom.id(cluster),
             error: error.map(|code| code.to_string().into()),
         };
-        self.steps.iter().map(step).collect()
+        self.history.steps().into_iter().map(step).collect()
     }
 
     pub(super) fn ending(
@@ -143,7 +144,7 @@ impl Stall {
             longest_wait_ms: self.longest_wait.map(millis),
             baseline_ms: ending.baseline.map(millis),
             overhead_ms: ending.baseline.filter(|_| retried).map(|baseline| millis(duration.saturating_sub(baseline))),
-            phases_ms: self.phases.totals(start, end),
+            phases_ms: self.history.phases(start, end),
             blame_ms: Blame::default(),
             steps: self.wire_steps(facts.cluster),
         };

@@ -262,12 +262,12 @@ impl Entry {
                 stamp.emit(Body::StallDismissed(StallDismissed { stall_id: stall.id }));
             }
             (Some(shown), Some(Announced::As { state, steps_taken, at }))
-                if shown == state && (steps_taken == stall.steps_taken || facts.now < at + spacing) =>
+                if shown == state && (steps_taken == stall.history.steps_taken || facts.now < at + spacing) =>
             {
-                self.due = if steps_taken == stall.steps_taken { self.due } else { self.due.min(at + spacing) };
+                self.due = if steps_taken == stall.history.steps_taken { self.due } else { self.due.min(at + spacing) };
             }
             (Some(state), _) => {
-                self.announced = Some(Announced::As { state, steps_taken: stall.steps_taken, at: facts.now });
+                self.announced = Some(Announced::As { state, steps_taken: stall.history.steps_taken, at: facts.now });
                 stamp.emit(Body::StallOpened(Box::new(StallOpened {
                     head: stall.head(facts),
                     state,
