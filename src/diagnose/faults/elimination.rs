@@ -311,12 +311,13 @@ fn date_election(fault: &mut Fault, scene: &Scene<'_>, clues: &[&Clue]) {
     // Fencing frees every leader at once. A leader that drops a lagging follower, or a client that gives up, does not.
     let is_released = |clue: &Clue| {
         let after = Span::new(clue.span.end - IN_TRANSIT_MS, clue.span.end + SETTLING_MS);
+        // That proof is dated up to half a second early.
         let is_named = scene
             .evidence
             .first(
                 broker,
                 Proof::Leading,
-                clue.span.end - IN_TRANSIT_MS,
+                clue.span.end - SPREAD_MS,
                 seen.unwrap_or(fault.span.end).min(clue.span.end + scene.session_ms()),
             )
             .is_some();

@@ -266,7 +266,9 @@ impl Stall {
     pub fn follows_failures(&self, sent: Sent) -> bool {
         let attempts = self.history.attempts();
         let earlier = || attempts.iter().filter(|attempt| attempt.number < sent.number);
-        earlier().any(|attempt| attempt.failure.is_some() && attempt.had_ended_by(sent.at))
+        // One that the history lacks went out before there was a stall to note it.
+        attempts.iter().any(|attempt| attempt.number == sent.number)
+            && earlier().any(|attempt| attempt.failure.is_some() && attempt.had_ended_by(sent.at))
             && earlier().all(|attempt| attempt.ended.is_some())
     }
 

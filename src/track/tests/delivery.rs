@@ -212,3 +212,19 @@ fn the_weakest_settings_of_the_last_minute_stand_for_a_client() {
     link.succeed(safely(), 1);
     assert_eq!(told(), (Some(-1), Some(true), 0));
 }
+
+#[test]
+fn a_newer_batch_that_went_to_the_new_leader_before_the_refusal_came_gives_nothing_up() {
+    let sim = Sim::new();
+    let [mut old, mut new] = sim.producer("c");
+    new.introduce("apache-kafka-java");
+    old.produce(sim.batch());
+    sim.at(100);
+    new.metadata(&[(2, 2)]);
+    new.produce(sim.batch());
+    old.answer(6);
+    sim.at(200);
+    new.answer(0);
+    sim.wait(1000);
+    assert_eq!(sim.stall().records_unacknowledged, Some(0));
+}
