@@ -17,4 +17,4 @@ pub use file::{Ending, Packet, is_capture, read_files, read_packets};
 pub use flow::{Delivery, End, Loss, Observer};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use segment::Control;
-pub use segment::{Mark, Segment, decode};
+pub use segment::{Mark, Other, Segment, decode};

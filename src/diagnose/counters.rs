@@ -27,7 +27,7 @@ impl Diagnosis {
                 .or_insert(head.start.nanos());
         }
         let (pauses, charged_until) = (&mut self.tally.pauses, (self.now - CHARGE_AFTER).nanos());
-        pauses.count(self.now.nanos(), |(client, role)| {
+        pauses.count(|(client, role)| {
             unsettled.get(&(&client.name, *role)).map_or(charged_until, |since| charged_until.min(*since))
         });
         pauses.counters.retain(|(client, _), _| live(&client.name));

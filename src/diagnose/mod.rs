@@ -54,7 +54,7 @@ use self::witnessed::Witnessed;
 use self::words::next_steps;
 use crate::event::{
     Blame, BlindReason, Body, BrokerChange, ClientName, Errors, Event, FindingKind, FindingState, LeaderChange, Name,
-    Origin, PartitionState, Run, Slices, Stall, StallOpened, Timestamp,
+    Origin, PartitionState, Role, Run, Slices, Stall, StallOpened, Timestamp,
 };
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
@@ -326,6 +326,16 @@ impl Diagnosis {
     /// What is still going on is dated anew, so that it neither ages nor freezes by the step. What
     /// is over keeps the times that the log gave it.
     fn clock_stepped(&mut self, origin: &Origin, millis: i64) {
+        while self.fleet.is_none() && self.history.uncharged().next().is_some() {
+            self.charge_oldest();
+        }
+        let mut open_since = HashMap::default();
+        for head in self.history.open().filter(|(its, _)| *its == origin).map(|(_, open)| &open.opened.head) {
+            let since = open_since.entry((&head.client, head.role)).or_insert(i64::MAX);
+            *since = head.start.nanos().min(*since);
+        }
+        let open_since = |(client, role): &(ClientKey, Role)| open_since.get(&(&client.name, *role)).copied();
+        self.tally.pauses.redate(&origin.instance, millis.saturating_mul(1_000_000), open_since);
         self.history.redate(origin, millis);
         // Among many sidecars' logs, one stepped clock is not everybody's.
         if self.history.runs.keys().any(|other| other.instance != origin.instance) {

@@ -38,7 +38,7 @@ impl Diagnosis {
     }
 
     fn broker_states(&self) -> impl Iterator<Item = BrokerChange> {
-        let known = self.cluster.brokers.iter().flat_map(|(id, broker)| {
+        let known = self.cluster.brokers.iter().filter(|(_, broker)| !broker.has_left()).flat_map(|(id, broker)| {
             let states = [
                 Some(BrokerState::Listed),
                 broker.unlisted.then_some(BrokerState::Unlisted),

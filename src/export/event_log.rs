@@ -52,6 +52,8 @@ pub struct EventLog {
     done: Receiver<()>,
     /// The file's size once all that is queued is written. `None` if it is never rotated.
     size: Option<u64>,
+    /// The next events begin a file, with these lines.
+    next_recap: Option<Vec<u8>>,
 }
 
 impl EventLog {
@@ -78,7 +80,7 @@ impl EventLog {
             }
             drop(finished);
         })?;
-        Ok(Self { settings: settings.clone(), batches, shared, done, size })
+        Ok(Self { settings: settings.clone(), batches, shared, done, size, next_recap: None })
     }
 
     /// The lines that a file begins with, within `room`. Whoever reads a log works its findings out afresh.
@@ -123,7 +125,10 @@ impl EventLog {
     /// Returns what has been lost since the last call.
     pub fn write(&mut self, origin: &Origin, events: &[Event], diagnosis: &Mutex<Diagnosis>) -> Option<Loss> {
         let (mut batch, limit) = (Batch::default(), self.settings.max_file_bytes);
-        if let Some(first) = events.first().filter(|_| self.shared.needs_recap.swap(false, Relaxed)) {
+        if let Some(bytes) = self.next_recap.take_if(|_| !events.is_empty()) {
+            self.size = Some(bytes.len() as u64);
+            batch = Batch { bytes, events: 0, begins_file: true };
+        } else if let Some(first) = events.first().filter(|_| self.shared.needs_recap.swap(false, Relaxed)) {
             batch.bytes = self.recap(diagnosis, origin, first.time, limit);
             self.size = self.size.map(|_| (batch.bytes.len() as u64).max(1) + (BATCH_BYTES as u64).min(limit / 4));
         }
@@ -141,6 +146,10 @@ impl EventLog {
             batch.events += 1;
         }
         self.queue(batch);
+        // The diagnosis has taken in all of these events, so only here does its recap fit the log exactly.
+        if let Some(last) = events.last().filter(|_| self.size.is_some_and(|size| size > limit - limit / 8)) {
+            self.next_recap = Some(self.recap(diagnosis, origin, last.time, limit));
+        }
         self.shared.lost.lock().take()
     }
 }

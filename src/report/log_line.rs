@@ -66,14 +66,17 @@ fn check_figures(body: &Body) -> Result<(), Unreadable> {
         }
         _ => Ok(()),
     };
+    let check_steps = |steps: &[Step]| steps.iter().try_for_each(|step| check("at_ms", step.at_ms, MAX_MILLIS));
     match body {
         Body::Recap(body) => check_figures(body),
-        Body::StallOpened(opened) => check_subject(&opened.head),
+        Body::StallOpened(opened) => check_subject(&opened.head).and_then(|()| check_steps(&opened.steps)),
         Body::Errors(errors) => check("count", errors.count as f64, MAX_COUNT),
         Body::RecordsAtRisk(at_risk) => check("duration_ms", at_risk.duration_ms, MAX_MILLIS),
         Body::Stall(stall) => {
             let blame = stall.blame_ms;
             check_subject(&stall.head)?;
+            check_steps(&stall.steps)?;
+            check("longest_wait_ms", stall.longest_wait_ms.unwrap_or(0.0), MAX_MILLIS)?;
             check("unresolved_ms", stall.unresolved_ms.unwrap_or(0.0), MAX_MILLIS)?;
             check("duration_ms", stall.duration_ms, MAX_MILLIS)?;
             check("overhead_ms", stall.overhead_ms.unwrap_or(0.0), MAX_MILLIS)?;
@@ -161,12 +164,12 @@ mod tests {
         let stall = include_str!("../../tests/fixtures/events-v1.jsonl")
             .lines()
             .find(|line| line.contains(r#""type":"stall""#));
-        let mut line: serde_json::Value = from_str(stall.unwrap()).unwrap();
-        line["duration_ms"] = (-5.0).into();
-        let read = parse_line(&line.to_string(), &mut Origin { instance: "".into(), run_id: "".into() });
-        assert_eq!(
-            read.unwrap_err(),
-            Unreadable::Damaged("its duration_ms of -5.0 is impossible, so the file is damaged".into())
-        );
+        for (place, field) in [("/duration_ms", "duration_ms"), ("/steps/0/at_ms", "at_ms")] {
+            let mut line: serde_json::Value = from_str(stall.unwrap()).unwrap();
+            *line.pointer_mut(place).unwrap() = 1e300.into();
+            let read = parse_line(&line.to_string(), &mut Origin { instance: "".into(), run_id: "".into() });
+            let why = format!("its {field} of 1e300 is impossible, so the file is damaged");
+            assert_eq!(read.unwrap_err(), Unreadable::Damaged(why));
+        }
     }
 }

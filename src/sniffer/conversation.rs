@@ -50,6 +50,8 @@ pub struct Conversation {
     /// A dial that was accepted by a server that was not known to be a broker.
     unreported_dial: Option<Time>,
     requests_compared: u8,
+    /// How many of those there had been at the last answer.
+    compared_when_answered: u8,
     sight: Sight,
     watched: Option<Box<Watched>>,
 }
@@ -63,6 +65,7 @@ impl Conversation {
             heard: [false; 2],
             unreported_dial: None,
             requests_compared: 0,
+            compared_when_answered: 0,
             sight,
             watched: None,
         }
@@ -153,6 +156,9 @@ impl Conversation {
         };
         if Some(from) == self.client {
             return connection.client_sent(0, bytes, now);
+        }
+        if std::mem::replace(&mut self.compared_when_answered, self.requests_compared) < self.requests_compared {
+            listener.originals.answered(self.ends[from.other() as usize], self.ends[from as usize]);
         }
         let found = match self.sight {
             Sight::Both => Responses::Awaited(0),

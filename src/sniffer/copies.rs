@@ -47,7 +47,7 @@ impl SeenRequest {
     }
 }
 
-/// The latest early requests of all connections.
+/// The early requests of all connections that have not been answered.
 #[derive(Default)]
 pub struct Originals(VecDeque<SeenRequest>);
 
@@ -60,5 +60,10 @@ impl Originals {
         self.0.truncate(MAX_KEPT - 1);
         self.0.push_front(request);
         true
+    }
+
+    /// A relay passes a request on before it can answer it. The same bytes after that are the client's own retry.
+    pub fn answered(&mut self, client: SocketAddr, server: SocketAddr) {
+        self.0.retain(|original| (original.client, original.server) != (client, server));
     }
 }

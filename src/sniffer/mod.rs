@@ -2,6 +2,7 @@
 
 mod conversation;
 mod copies;
+mod doubt;
 mod listener;
 mod own_traffic;
 
@@ -12,8 +13,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, bail};
 
+use self::doubt::Doubt;
 use self::listener::Listener;
-use crate::capture::{Census, Connections, Packet, decode};
+use crate::capture::{Census, Connections, Other, Packet, Segment, decode};
 use crate::event::{BlindReason, CAPTURE_ROUTE, Name, Run};
 use crate::pipeline::{Pipeline, Sink};
 use crate::track::Time;
@@ -44,6 +46,7 @@ pub struct Sniffer<S> {
     wall: Duration,
     last_packet: Duration,
     next_tick: Duration,
+    doubt: Option<Doubt>,
 }
 
 impl<S: Sink> Sniffer<S> {
@@ -61,11 +64,43 @@ impl<S: Sink> Sniffer<S> {
             wall: wall.min(LATEST),
             last_packet: Duration::ZERO,
             next_tick: TICK,
+            doubt: None,
         }
     }
 
     pub fn take(&mut self, packet: &Packet<'_>) {
         let (decoded, time) = (decode(packet), packet.time.min(LATEST));
+        let early = decoded.ok().and_then(|segment| Some((segment, self.sent_long_before(&segment, time)?)));
+        if let Some(doubt) = &mut self.doubt {
+            let is_settled = decoded.is_ok_and(|segment| doubt.is_settled_by(&segment));
+            if !is_settled && doubt.can_wait_until(time) {
+                return doubt.hold(packet);
+            } else if is_settled && early.is_some() {
+                // By both ends' clocks, the capture's was set forward.
+                self.wall = doubt.time - doubt.passed;
+                self.tick();
+            }
+            self.end_doubt();
+            return self.take(packet);
+        }
+        match early {
+            Some((segment, passed)) => self.doubt.insert(Doubt::about(&segment, time, passed)).hold(packet),
+            None => self.follow(decoded, time),
+        }
+    }
+
+    /// If its sender's clock says that it is much earlier than `time`: how long after `now` it was sent.
+    fn sent_long_before(&self, segment: &Segment<'_>, time: Duration) -> Option<Duration> {
+        let sent = (self.wall + SILENCE <= time).then(|| self.connections.time_of(segment))??;
+        Some(sent.saturating_sub(self.now)).filter(|passed| self.wall + *passed + SILENCE <= time)
+    }
+
+    fn end_doubt(&mut self) {
+        let Some(doubt) = self.doubt.take() else { return };
+        doubt.packets().for_each(|packet| self.follow(decode(&packet), packet.time.min(LATEST)));
+    }
+
+    fn follow(&mut self, decoded: Result<Segment<'_>, Other>, time: Duration) {
         let has_other_clock = self.census.packets == 0 && time.abs_diff(self.wall) > SAME_CLOCK_WITHIN;
         self.census.count(&decoded);
         let segment = decoded.ok().filter(|segment| self.connections.observer.listens_to(segment));
@@ -73,14 +108,6 @@ impl<S: Sink> Sniffer<S> {
             // Or it was held up on its way here, while time went on without it.
             self.connections.lose_track(self.now);
             self.wall = time;
-            self.tick();
-        }
-        let sent = segment.and_then(|segment| self.connections.time_of(&segment));
-        if let Some(passed) =
-            sent.map(|sent| sent.saturating_sub(self.now)).filter(|it| self.wall + *it + SILENCE <= time)
-        {
-            // The capture's clock was set forward.
-            self.wall = time - passed;
             self.tick();
         }
         let ahead = time.saturating_sub(self.wall);
@@ -96,6 +123,10 @@ impl<S: Sink> Sniffer<S> {
 
     /// Says that no packet has come for so long.
     pub fn wait(&mut self, silence: Duration) {
+        if self.doubt.as_ref().is_some_and(|doubt| doubt.can_wait_until(doubt.time + silence)) {
+            return;
+        }
+        self.end_doubt();
         self.pass((self.last_packet + silence).saturating_sub(self.now));
     }
 
@@ -128,6 +159,7 @@ impl<S: Sink> Sniffer<S> {
 
     /// Ends the run. It is an error if the capture held no Kafka.
     pub fn finish(&mut self) -> Result<()> {
+        self.end_doubt();
         self.connections.flush();
         self.connections.observer.capture_ended = true;
         self.connections.end_all(self.now);

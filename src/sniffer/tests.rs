@@ -362,23 +362,34 @@ fn a_clock_that_is_set_back_makes_no_stall() {
 }
 
 #[test]
-fn a_clock_that_is_set_forward_hangs_no_broker_and_a_silence_does() {
-    for (is_set, stalls) in [(true, vec![]), (false, vec![(3010.0, "slow")])] {
+fn a_clock_that_is_set_forward_hangs_no_broker_and_a_silence_or_a_slow_path_does() {
+    // By how much the clock is set, the broker is late, and its answer is held up on the way.
+    for (set, late, held_up) in [(3000, 0, 0), (0, 3000, 0), (0, 0, 3000)] {
         let mut tap = Tap { has_timestamps: true, ..Tap::default() };
         let mut tcp = tap.dial(Tcp::to_broker(1));
         tap.calm(&mut tcp, 2000);
         tap.produce(&mut tcp, tap.batch());
         let before = tap.packets.len();
-        tap.wait(if is_set { 10 } else { 3010 });
+        tap.wait(10 + late);
         let answer = response(12, tcp.correlation, &produced("orders", &[(0, 0)]));
-        tap.send(&mut tcp, BROKER, &answer);
-        tap.packets
-            .iter_mut()
-            .skip(before)
-            .filter(|_| is_set)
-            .for_each(|it| it.time += std::time::Duration::from_secs(3));
-        assert_eq!(seen(&tap.packets).stalls(), stalls);
+        tap.segment(&mut tcp, BROKER, &answer, |_| {});
+        tap.packets.iter_mut().skip(before).for_each(|it| it.time += std::time::Duration::from_millis(held_up));
+        tap.wait(held_up);
+        tap.ack(&mut tcp, CLIENT);
+        tap.packets.iter_mut().skip(before).for_each(|it| it.time += std::time::Duration::from_millis(set));
+        assert_eq!(seen(&tap.packets).stalls(), Vec::from_iter((set == 0).then_some((3010.0, "slow"))));
     }
+}
+
+#[test]
+fn a_quick_retry_of_the_same_bytes_at_another_broker_is_no_relays_copy() {
+    let mut tap = Tap::default();
+    let ([mut old, mut new], batch) = ([1, 2].map(|id| tap.dial(Tcp::to_broker(id))), tap.batch());
+    tap.write(&mut old, batch, 6);
+    tap.wait(10);
+    tap.write(&mut new, batch, 0);
+    tap.calm(&mut new, 1000);
+    assert!(matches!(seen(&tap.packets).stalls()[..], [(_, "recovered")]));
 }
 
 #[test]

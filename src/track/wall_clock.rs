@@ -10,22 +10,29 @@ use crate::event::Timestamp;
 const NANOS_PER_MILLI: i64 = 1_000_000;
 /// Reading two clocks jitters, so only a real step or drift moves the origin.
 const JITTER_MILLIS: i64 = 2;
+/// A shorter step makes no batch look late.
+const LONG_STEP_MILLIS: i64 = 250;
 
 pub struct WallClock {
     /// What it read at `Time::ZERO`, in nanoseconds since the Unix epoch.
     origin: AtomicI64,
+    /// The middle of the time that it last skipped, and how much that was, in milliseconds.
+    skipped: [AtomicI64; 2],
 }
 
 impl WallClock {
     pub fn new(at_zero: SystemTime) -> Self {
-        Self { origin: AtomicI64::new(unix_nanos(at_zero)) }
+        Self { origin: AtomicI64::new(unix_nanos(at_zero)), skipped: Default::default() }
     }
 
     pub fn timestamp(&self, time: Time) -> Timestamp {
         Timestamp(self.origin.load(Relaxed).saturating_add(time.nanos()).div_euclid(NANOS_PER_MILLI))
     }
 
+    /// A batch that was stamped before the clock was set forward is no older for that.
     pub fn time_of(&self, unix_millis: i64) -> Time {
+        let [middle, length] = self.skipped.each_ref().map(|millis| millis.load(Relaxed));
+        let unix_millis = if unix_millis < middle { unix_millis.saturating_add(length) } else { unix_millis };
         Time::from_nanos(unix_millis.saturating_mul(NANOS_PER_MILLI).saturating_sub(self.origin.load(Relaxed)))
     }
 
@@ -35,6 +42,12 @@ impl WallClock {
         let step = origin.saturating_sub(self.origin.load(Relaxed)) / NANOS_PER_MILLI;
         if step.abs() >= JITTER_MILLIS {
             self.origin.store(origin, Relaxed);
+        }
+        if step >= LONG_STEP_MILLIS {
+            self.skipped[0].store(self.timestamp(now).0 - step / 2, Relaxed);
+            self.skipped[1].store(step, Relaxed);
+        } else if step <= -LONG_STEP_MILLIS {
+            self.skipped[1].store(0, Relaxed);
         }
         step
     }

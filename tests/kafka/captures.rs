@@ -6,8 +6,10 @@ use serde_json::Value;
 
 use crate::harness::cluster::{Cluster, Listener, NODES};
 use crate::harness::driver::{Client, Library, Pace, java};
-use crate::harness::namespace;
+use crate::harness::namespace::{self, Container};
 use crate::harness::tcpdump::Tcpdump;
+use crate::support::frames::{Records, produce, produced, request, response};
+use crate::support::peer::{Broker, Link, Peer};
 use crate::support::process::run;
 use crate::support::proxy::{BINARY, Proxy};
 use crate::support::{free_ports, sleep_ms, unix_micros, wait_until};
@@ -90,5 +92,34 @@ fn a_capture_shows_a_crash_as_the_proxy_does_even_when_it_begins_in_mid_connecti
             relayed.filter_map(|client| client["errors"]["NOT_LEADER_OR_FOLLOWER"].as_u64()).sum::<u64>()
         };
         assert_eq!((errors(&both_sides), lost_brokers(&both_sides).len()), (errors(&in_front), 1), "{both_sides:#}");
+    });
+}
+
+#[test]
+fn a_connection_through_a_published_port_counts_once() {
+    namespace::inside(|| {
+        let (app, kafka) = (Container::behind("docker0", 1), Container::behind("br-4f2a", 2));
+        let publish = "set -e; echo 1 > /proc/sys/net/ipv4/ip_forward
+            iptables -t nat -A PREROUTING -p tcp --dport 29092 -j DNAT --to-destination 10.2.0.2:9092
+            iptables -t nat -A POSTROUTING -s 10.1.0.0/24 -j MASQUERADE";
+        namespace::load(&["sh"], publish);
+        let (broker, mut tcpdump) =
+            (kafka.open(|| Broker::start_at("10.2.0.2:9092")), Tcpdump::on("any", [29092, 9092]));
+        let mut link = Link { client: Peer::new(app.connect("10.1.0.1:29092")), broker: broker.accept() };
+        for (correlation, error) in (1..).zip([0, 6, 6, 0]) {
+            link.exchange(
+                &request(9, correlation, "app", &produce("t", -1, &[(0, Records::default())])),
+                &response(9, correlation, &produced("t", &[(0, error)])),
+            );
+            sleep_ms(200);
+        }
+        let report = tcpdump.finish();
+        let [client] = &report["clients"]["items"].as_array().unwrap()[..] else { panic!("{report:#}") };
+        assert_eq!(client["client_host"], "10.1.0.2");
+        assert_eq!(
+            (&client["stalls"], &client["errors"]["NOT_LEADER_OR_FOLLOWER"]),
+            (&1.into(), &2.into()),
+            "{client:#}"
+        );
     });
 }

@@ -19,7 +19,7 @@ pub struct PauseCounters {
 impl PauseCounters {
     /// Takes in what is new of the pause before `settled`.
     pub(super) fn count(&mut self, pause: &mut Pause, settled: i64) {
-        let (Counted::ChargesUntil(from) | Counted::Whole(from)) = pause.counted;
+        let (Counted::ChargesUntil(from) | Counted::Whole(from)) = pause.counted else { return };
         let until = settled.min(pause.span.end).max(from);
         for slice in pause.slices.iter().filter(|slice| slice.end.min(until) > slice.start.max(from)) {
             *self.charged_nanos.entry(slice.why.reason).or_default() += slice.end.min(until) - slice.start.max(from);
@@ -31,7 +31,7 @@ impl PauseCounters {
                 self.durations.record(Duration::from_nanos(pause.span.end.abs_diff(pause.span.start)));
                 Counted::Whole(until)
             }
-            Counted::Whole(_) => Counted::Whole(until),
+            Counted::Whole(_) | Counted::BeforeClockStep => Counted::Whole(until),
         };
     }
 }

@@ -1,16 +1,18 @@
 //! Every client's pauses, up to a limit.
 
 use super::counters::PauseCounters;
-use super::pause::{Pause, Pauses};
+use super::pause::{Counted, Pause, Pauses};
 use super::tally::ClientKey;
 use crate::diagnose::tables::HashMap;
-use crate::event::{Blame, Party, Role, Slice, Stall};
+use crate::event::{Blame, Name, Party, Role, Slice, Stall};
 
 /// Twice as many are kept as stalls in the history, within these bounds.
 const FEWEST_KEPT: usize = 2000;
 const MOST_KEPT: usize = 20_000;
 /// One in this many is kept for its length, however old.
 const LONGEST_KEPT: usize = 20;
+/// Each scrape forgets the counters of clients that have gone. This is for when none comes.
+const MAX_COUNTERS: usize = 40_000;
 
 /// The sums of a client's pauses that are no longer kept.
 #[derive(Debug, Default, Clone, Copy)]
@@ -61,12 +63,21 @@ impl PauseLog {
         Self { by_client: HashMap::default(), counters: HashMap::default(), kept: 0, forgotten: 0, limit }
     }
 
-    pub fn add(&mut self, client: &ClientKey, id: u64, stall: &Stall, forget: impl FnMut(&ClientKey, &Pause)) {
-        let key = (client.clone(), stall.head.role);
+    pub fn add(&mut self, client: &ClientKey, id: u64, stall: &Stall, mut forget: impl FnMut(&ClientKey, &Pause)) {
+        let (key, span) = ((client.clone(), stall.head.role), stall.nanos());
+        if self.counters.len() >= MAX_COUNTERS {
+            self.counters.retain(|key, _| self.by_client.contains_key(key));
+        }
         let (counters, pauses) =
             (self.counters.entry(key.clone()).or_default(), self.by_client.entry(key).or_default());
         self.kept -= pauses.0.len();
-        counters.stalled_nanos = counters.stalled_nanos.saturating_add(pauses.add(Pause::of(id, stall.nanos(), stall)));
+        let first = pauses.0.partition_point(|pause| pause.span.end < span.start);
+        let last = pauses.0.partition_point(|pause| pause.span.start <= span.end).max(first);
+        for in_the_way in pauses.0.extract_if(first..last, |pause| matches!(pause.counted, Counted::BeforeClockStep)) {
+            forget(client, &in_the_way);
+            self.forgotten += 1;
+        }
+        counters.stalled_nanos = counters.stalled_nanos.saturating_add(pauses.add(Pause::of(id, span, stall)));
         self.kept += pauses.0.len();
         if self.kept > self.limit {
             self.forget_older_half(forget);
@@ -85,14 +96,29 @@ impl PauseLog {
     }
 
     /// Brings the counters up to the time before which each client's pauses are `settled`.
-    pub fn count(&mut self, now: i64, settled: impl Fn(&(ClientKey, Role)) -> i64) {
+    pub fn count(&mut self, settled: impl Fn(&(ClientKey, Role)) -> i64) {
         for (key, pauses) in &mut self.by_client {
             let Some(counters) = self.counters.get_mut(key) else { continue };
             let settled = settled(key);
-            for pause in &mut pauses.0 {
-                // One that is still to come is from before the clock was set back.
-                counters.count(pause, if pause.span.start > now { i64::MAX } else { settled });
+            pauses.0.iter_mut().for_each(|pause| counters.count(pause, settled));
+        }
+    }
+
+    /// The instance's clock was set by `nanos`. A pause that an open stall will join moves with that stall, which began
+    /// at `open_since` by the old clock. The others are over.
+    pub fn redate(&mut self, instance: &Name, nanos: i64, open_since: impl Fn(&(ClientKey, Role)) -> Option<i64>) {
+        for (key, pauses) in self.by_client.iter_mut().filter(|((client, _), _)| client.instance == *instance) {
+            let (counters, since) = (self.counters.entry(key.clone()).or_default(), open_since(key));
+            let goes_on = |pause: &mut Pause| {
+                !matches!(pause.counted, Counted::BeforeClockStep) && since.is_some_and(|since| since <= pause.span.end)
+            };
+            let going_on = Vec::from_iter(pauses.0.extract_if(.., goes_on).map(|pause| pause.redated(nanos)));
+            for pause in pauses.0.iter_mut().filter(|_| nanos < 0) {
+                counters.count(pause, i64::MAX);
+                pause.counted = Counted::BeforeClockStep;
             }
+            pauses.0.extend(going_on);
+            pauses.0.sort_by_key(|pause| pause.span.start);
         }
     }
 
@@ -102,14 +128,12 @@ impl PauseLog {
 
     pub fn forget_client(&mut self, client: ClientKey) -> Forgotten {
         let mut sums = Forgotten::default();
-        Role::ALL.iter().for_each(|role| drop(self.counters.remove(&(client.clone(), *role))));
-        for pause in Role::ALL
-            .iter()
-            .filter_map(|role| self.by_client.remove(&(client.clone(), *role)))
-            .flat_map(|pauses| pauses.0)
-        {
-            sums.add(&pause);
-            (self.kept, self.forgotten) = (self.kept - 1, self.forgotten + 1);
+        for key in Role::ALL.iter().map(|role| (client.clone(), *role)) {
+            for mut pause in self.by_client.remove(&key).into_iter().flat_map(|pauses| pauses.0) {
+                self.counters.get_mut(&key).into_iter().for_each(|counters| counters.count(&mut pause, i64::MAX));
+                sums.add(&pause);
+                (self.kept, self.forgotten) = (self.kept - 1, self.forgotten + 1);
+            }
         }
         sums
     }

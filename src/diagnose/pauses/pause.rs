@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use self::Counted::{ChargesUntil, Whole};
+use self::Counted::{BeforeClockStep, ChargesUntil, Whole};
 use crate::event::{Outcome, Slice, Slices, Stall, labels};
 
 labels!(PauseKind {
@@ -33,6 +33,8 @@ pub(super) enum Counted {
     ChargesUntil(i64),
     /// The pause itself too, as it was when it ended then.
     Whole(i64),
+    /// All of it, and the clock has been set back since, so a stall at the same time is no part of it.
+    BeforeClockStep,
 }
 
 impl Pause {
@@ -59,6 +61,17 @@ impl Pause {
         if self.longest_stop_ms * 2.0 < self.millis() { PauseKind::Slowdown } else { PauseKind::Stop }
     }
 
+    pub(super) fn redated(mut self, nanos: i64) -> Self {
+        let later = |time: i64| time.saturating_add(nanos);
+        for slice in std::mem::take(&mut self.slices).iter() {
+            self.slices.push(Slice { start: later(slice.start), end: later(slice.end), ..*slice });
+        }
+        if let ChargesUntil(until) | Whole(until) = &mut self.counted {
+            *until = later(*until);
+        }
+        Self { span: later(self.span.start)..later(self.span.end), ..self }
+    }
+
     fn absorb(&mut self, later: Self) {
         self.id = self.id.min(later.id);
         self.longest_wait_ms = self.longest_wait_ms.max(later.longest_wait_ms);
@@ -69,6 +82,7 @@ impl Pause {
         self.counted = match (self.counted, later.counted) {
             (ChargesUntil(one), ChargesUntil(other)) => ChargesUntil(one.max(other)),
             (ChargesUntil(one) | Whole(one), ChargesUntil(other) | Whole(other)) => Whole(one.max(other)),
+            (BeforeClockStep, _) | (_, BeforeClockStep) => BeforeClockStep,
         };
         self.records_delayed = self.records_delayed.saturating_add(later.records_delayed);
         self.records_unacknowledged = self.records_unacknowledged.saturating_add(later.records_unacknowledged);

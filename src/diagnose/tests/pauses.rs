@@ -92,7 +92,29 @@ fn pauses_are_counted_once_each_when_the_clock_is_set_back() {
         sim.wait(8000);
         let counters = sim.paused(Role::Produce);
         assert_eq!((counters.durations.count(), counters.stalled_nanos), (count, count as i64 * 100_000_000));
-        sim.step_wall_clock(-86_400_000);
+        // The next one falls on the same time of day.
+        sim.step_wall_clock(-9100);
         sim.wait(1000);
+    }
+}
+
+#[test]
+fn a_pause_across_a_step_of_the_clock_is_one() {
+    for step in [60_000, -60_000] {
+        let sim = Sim::new();
+        let [mut old, mut new] = sim.producer("c");
+        let batches = [(0, sim.batch()), (1, sim.batch())];
+        old.produce_to(&batches);
+        old.answer(6);
+        for (ms, batch) in [(3000, &batches[..1]), (5000, &batches[1..])] {
+            sim.at(ms);
+            new.produce_to(batch);
+            new.answer(0);
+            sim.wait(1000);
+            sim.step_wall_clock(if ms == 3000 { step } else { 0 });
+        }
+        sim.wait(8000);
+        let counters = sim.paused(Role::Produce);
+        assert_eq!((counters.durations.count(), (counters.stalled_nanos + 500_000) / 1_000_000), (1, 5000), "{step}");
     }
 }

@@ -90,10 +90,15 @@ impl Container {
     }
 
     pub fn connect(&self, address: &str) -> TcpStream {
-        let dial = || {
+        self.open(|| TcpStream::connect(address).unwrap())
+    }
+
+    /// A socket stays in the namespace in which it was made.
+    pub fn open<Socket: Send>(&self, make: impl FnOnce() -> Socket + Send) -> Socket {
+        let inside = || {
             move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
-            TcpStream::connect(address).unwrap()
+            make()
         };
-        std::thread::scope(|scope| scope.spawn(dial).join().unwrap())
+        std::thread::scope(|scope| scope.spawn(inside).join().unwrap())
     }
 }

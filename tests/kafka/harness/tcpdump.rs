@@ -1,4 +1,4 @@
-//! Debian's `tcpdump` on loopback, and what leaderlens makes of its file. It needs a namespace.
+//! Debian's `tcpdump`, and what leaderlens makes of its file. It needs a namespace.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -27,10 +27,14 @@ pub struct Tcpdump {
 
 impl Tcpdump {
     pub fn start(ports: impl IntoIterator<Item = u16>) -> Self {
+        Self::on("lo", ports)
+    }
+
+    pub fn on(interface: &str, ports: impl IntoIterator<Item = u16>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let filter = ports.into_iter().map(|port| format!("tcp port {port}")).collect::<Vec<_>>().join(" or ");
         let mut command = Command::new("tcpdump");
-        command.args(["-i", "lo", "-B", "65536", "--immediate-mode", "-Z", "root", "-w"]);
+        command.args(["-i", interface, "-B", "65536", "--immediate-mode", "-Z", "root", "-w"]);
         command.arg(folder.path().join("kafka.pcap")).arg(filter);
         let process = Process::spawn(&mut command, &folder.path().join("tcpdump"));
         wait_until("tcpdump to listen", || process.stderr().contains("listening on"));
