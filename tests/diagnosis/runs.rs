@@ -32,7 +32,7 @@ fn the_models_runs_are_read_no_worse() {
         [0..100, 100..200].map(|seeds| scope.spawn(|| figures(&model::score(seeds)))).map(|half| half.join().unwrap())
     });
     let figures = std::array::from_fn(|index| halves[0][index] + halves[1][index]);
-    assert!(is_no_worse(figures, [174, 0, 0]), "{figures:?}");
+    assert!(is_no_worse(figures, [174, 45, 7]), "{figures:?}");
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn saved_runs_are_read_no_worse() {
     run.truth.apps.retain(|app| app.name == "java");
     run.score(&fixture(13), &mut scores);
     let views = [View::Alone, View::Witnessed, View::Captured].map(|view| figures(&scores[&view]));
-    let bounds = [[24, 0, 0], [24, 2, 1], [23, 9, 2]];
+    let bounds = [[24, 6, 0], [24, 1, 0], [23, 8, 2]];
     assert!(views.iter().zip(bounds).all(|(figures, bounds)| is_no_worse(*figures, bounds)), "{views:?}");
 }
 

@@ -309,8 +309,17 @@ fn date_election(fault: &mut Fault, scene: &Scene<'_>, clues: &[&Clue]) {
             clue.seen.is_held() && !scene.is_brief(clue) && clue.span.start < seen.unwrap_or(Span::OPEN)
         }));
     // Fencing frees every leader at once. A leader that drops a lagging follower, or a client that gives up, does not.
+    let wrote_after = |clue: &Clue, until: i64| {
+        let until = until.min(clue.span.end + SETTLING_MS);
+        scene.evidence.first(clue.broker, Proof::Wrote, clue.span.end - IN_TRANSIT_MS, until).is_some()
+    };
     let is_released = |clue: &Clue| {
-        let after = Span::new(clue.span.end - IN_TRANSIT_MS, clue.span.end + SETTLING_MS);
+        let is_apart = |other: &Clue| {
+            let was_freed_before = other.span.end >= start + scene.soonest_fencing_ms()
+                && other.broker != clue.broker
+                && wrote_after(other, clue.span.end - SPREAD_MS);
+            other.broker != broker && (other.span.end > clue.span.end + SPREAD_MS || was_freed_before)
+        };
         // That proof is dated up to half a second early.
         let is_named = scene
             .evidence
@@ -321,8 +330,8 @@ fn date_election(fault: &mut Fault, scene: &Scene<'_>, clues: &[&Clue]) {
                 seen.unwrap_or(fault.span.end).min(clue.span.end + scene.session_ms()),
             )
             .is_some();
-        scene.evidence.first(clue.broker, Proof::Wrote, after.start, after.end).is_some()
-            && !waits.iter().any(|next| next.broker != broker && next.span.end > clue.span.end + SPREAD_MS)
+        wrote_after(clue, Span::OPEN)
+            && !waits.iter().any(|other| is_apart(other))
             && !is_named
             && clue.span.end < start + scene.latest_fencing_ms()
     };
