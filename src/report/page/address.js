@@ -44,7 +44,7 @@ function overlap(a, b) {
   return a.from <= b.to && b.from <= a.to;
 }
 
-/** Whether what is shown ends now. @type {(summary: Summary) => boolean} */
+/** Whether what is shown ends now. If it ends earlier, so does its `now`. @type {(summary: Summary) => boolean} */
 function isPresent({ filter, now }) {
-  return embedded === null && (filter.until === null || Date.parse(filter.until) >= Date.parse(now));
+  return embedded === null && (filter.until === null || Date.parse(filter.until) > Date.parse(now));
 }
