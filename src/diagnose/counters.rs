@@ -6,26 +6,26 @@ use crate::diagnose::faults::FaultKind;
 use crate::diagnose::pauses::counters::PauseCounters;
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::{CHARGE_AFTER, Diagnosis};
-use crate::event::{ClientName, Role};
+use crate::event::{ClientName, Role, StallHead};
 use crate::wire::BrokerId;
 
 pub type PausedTimes = BTreeMap<(ClientName, Role), PauseCounters>;
 
+/// For each client and role, in nanoseconds.
+pub(super) fn earliest_starts<'a>(heads: impl Iterator<Item = &'a StallHead>) -> HashMap<(&'a ClientName, Role), i64> {
+    let mut starts = HashMap::default();
+    for head in heads {
+        let earliest = starts.entry((&head.client, head.role)).or_insert(i64::MAX);
+        *earliest = head.start.nanos().min(*earliest);
+    }
+    starts
+}
+
 impl Diagnosis {
     /// Brings the counters up to date, and forgets those of clients that are not `live`.
     pub fn paused_times(&mut self, live: impl Fn(&ClientName) -> bool) -> PausedTimes {
-        let mut unsettled: HashMap<(&ClientName, Role), i64> = HashMap::default();
-        for head in self
-            .history
-            .open()
-            .map(|(_, open)| &open.opened.head)
-            .chain(self.history.uncharged().map(|recorded| &recorded.stall.head))
-        {
-            unsettled
-                .entry((&head.client, head.role))
-                .and_modify(|since| *since = head.start.nanos().min(*since))
-                .or_insert(head.start.nanos());
-        }
+        let open = self.history.open().map(|(_, open)| &open.opened.head);
+        let unsettled = earliest_starts(open.chain(self.history.uncharged().map(|recorded| &recorded.stall.head)));
         let (pauses, charged_until) = (&mut self.tally.pauses, (self.now - CHARGE_AFTER).nanos());
         pauses.count(|(client, role)| {
             unsettled.get(&(&client.name, *role)).map_or(charged_until, |since| charged_until.min(*since))

@@ -329,11 +329,8 @@ impl Diagnosis {
         while self.fleet.is_none() && self.history.uncharged().next().is_some() {
             self.charge_oldest();
         }
-        let mut open_since = HashMap::default();
-        for head in self.history.open().filter(|(its, _)| *its == origin).map(|(_, open)| &open.opened.head) {
-            let since = open_since.entry((&head.client, head.role)).or_insert(i64::MAX);
-            *since = head.start.nanos().min(*since);
-        }
+        let its_own = self.history.open().filter(|(its, _)| *its == origin);
+        let open_since = counters::earliest_starts(its_own.map(|(_, open)| &open.opened.head));
         let open_since = |(client, role): &(ClientKey, Role)| open_since.get(&(&client.name, *role)).copied();
         self.tally.pauses.redate(&origin.instance, millis.saturating_mul(1_000_000), open_since);
         self.history.redate(origin, millis);

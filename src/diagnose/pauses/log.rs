@@ -71,9 +71,8 @@ impl PauseLog {
         let (counters, pauses) =
             (self.counters.entry(key.clone()).or_default(), self.by_client.entry(key).or_default());
         self.kept -= pauses.0.len();
-        let first = pauses.0.partition_point(|pause| pause.span.end < span.start);
-        let last = pauses.0.partition_point(|pause| pause.span.start <= span.end).max(first);
-        for in_the_way in pauses.0.extract_if(first..last, |pause| matches!(pause.counted, Counted::BeforeClockStep)) {
+        let touching = pauses.touching(&span);
+        for in_the_way in pauses.0.extract_if(touching, |pause| matches!(pause.counted, Counted::BeforeClockStep)) {
             forget(client, &in_the_way);
             self.forgotten += 1;
         }

@@ -95,10 +95,15 @@ impl Pause {
 pub struct Pauses(pub Vec<Pause>);
 
 impl Pauses {
+    /// The indices of those that overlap or touch it.
+    pub(super) fn touching(&self, span: &Range<i64>) -> Range<usize> {
+        let first = self.0.partition_point(|pause| pause.span.end < span.start);
+        first..self.0.partition_point(|pause| pause.span.start <= span.end).max(first)
+    }
+
     /// Returns by how many nanoseconds that made them longer.
     pub fn add(&mut self, mut new: Pause) -> i64 {
-        let first = self.0.partition_point(|pause| pause.span.end < new.span.start);
-        let last = self.0.partition_point(|pause| pause.span.start <= new.span.end).max(first);
+        let Range { start: first, end: last } = self.touching(&new.span);
         let before: i64 = self.0[first..last].iter().map(|pause| pause.span.end - pause.span.start).sum();
         let own_slices = std::mem::take(&mut new.slices);
         self.0.drain(first..last).for_each(|pause| new.absorb(pause));
