@@ -125,7 +125,9 @@ impl EventLog {
     /// Returns what has been lost since the last call.
     pub fn write(&mut self, origin: &Origin, events: &[Event], diagnosis: &Mutex<Diagnosis>) -> Option<Loss> {
         let (mut batch, limit) = (Batch::default(), self.settings.max_file_bytes);
-        if let Some(bytes) = self.next_recap.take_if(|_| !events.is_empty()) {
+        // A run's last words are not worth a file of their own.
+        let goes_on = || events.iter().any(|event| !matches!(event.body, Body::RunStopped(_) | Body::Finding(_)));
+        if let Some(bytes) = self.next_recap.take_if(|_| goes_on()) {
             self.size = Some(bytes.len() as u64);
             batch = Batch { bytes, events: 0, begins_file: true };
         } else if let Some(first) = events.first().filter(|_| self.shared.needs_recap.swap(false, Relaxed)) {
@@ -147,8 +149,9 @@ impl EventLog {
         }
         self.queue(batch);
         // The diagnosis has taken in all of these events, so only here does its recap fit the log exactly.
-        if let Some(last) = events.last().filter(|_| self.size.is_some_and(|size| size > limit - limit / 8)) {
-            self.next_recap = Some(self.recap(diagnosis, origin, last.time, limit));
+        if let Some(last) = events.last() {
+            let is_nearly_full = self.size.is_some_and(|size| size > limit - limit / 8);
+            self.next_recap = is_nearly_full.then(|| self.recap(diagnosis, origin, last.time, limit));
         }
         self.shared.lost.lock().take()
     }
