@@ -8,7 +8,7 @@ mod support;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use support::frames::{Records, metadata, produce, produced, request, response, with_hint};
+use support::frames::{Records, large_cluster, metadata, produce, produced, request, response, with_hint};
 use support::peer::{Broker, Link};
 use support::proxy::{Fleet, Proxy};
 use support::{free_ports, sleep_ms, wait_until};
@@ -17,7 +17,7 @@ const SIDECARS: usize = 200;
 const PARTITIONS: i32 = 100;
 const MOVES: i32 = 3;
 const MAX_BEHIND_SECONDS: f64 = 2.0;
-const MAX_MB: u64 = 256;
+const MAX_MB: u64 = 128;
 
 /// A real proxy, whose client has a connection to each of two scripted brokers.
 struct Pod {
@@ -30,7 +30,35 @@ fn write(link: &mut Link, crc: u32, answer: &kafka_protocol::messages::ProduceRe
     link.exchange(&request(12, 1, "payments", &produce("orders", -1, &batches)), &response(12, 1, answer));
 }
 
+/// Each sidecar knows 20,000 partitions by the time that the fleet starts.
+fn start_over_a_large_cluster() -> bool {
+    let (broker, known) = (Broker::start(), response(12, 1, &large_cluster(20_000, 0, 0)));
+    let start = |number: usize| {
+        let port = free_ports(1);
+        let proxy =
+            Proxy::start(&format!("--forward {port}={} --instance pod{number} --bypass-check=false", broker.address));
+        broker
+            .link(port)
+            .exchange(&request(12, 1, "payments", &kafka_protocol::messages::MetadataRequest::default()), &known);
+        proxy
+    };
+    let proxies: Vec<Proxy> = (0..SIDECARS).map(start).collect();
+    sleep_ms(1000);
+    let (began, fleet) =
+        (Instant::now(), Fleet::start(&proxies.iter().map(|it| it.admin.as_str()).collect::<Vec<_>>().join(",")));
+    wait_until("every sidecar to be followed", || fleet.api("summary")["clients"] == SIDECARS);
+    let seconds = began.elapsed().as_secs_f64();
+    sleep_ms(2000);
+    assert_eq!(fleet.api("partitions")["total"], 20_000);
+    let peak = fleet.process.memory_kib("VmHWM") * 1024 / 1_000_000;
+    println!(
+        "Starting over {SIDECARS} sidecars that each know 20,000 partitions: {seconds:.1} s, {peak} MB (target {MAX_MB})\n"
+    );
+    peak <= MAX_MB
+}
+
 fn main() -> ExitCode {
+    let mut met = start_over_a_large_cluster();
     let brokers = [Broker::start(), Broker::start()];
     let listed = [(1, "127.0.0.1", brokers[0].port()), (2, "127.0.0.1", brokers[1].port())];
     let answer =
@@ -51,7 +79,6 @@ fn main() -> ExitCode {
     println!(
         "| Move | Stalls so far | Faults | Seconds behind (target {MAX_BEHIND_SECONDS}) | Peak MB (target {MAX_MB}) |\n|--:|--:|--:|--:|--:|"
     );
-    let mut met = true;
     for round in 1..=MOVES {
         sleep_ms(12_000);
         let refusal = with_hint(answer(6), 1 + round % 2, round + 1, None);

@@ -1,5 +1,5 @@
 //! How long `leaderlens report` takes over a million events and over a long outage, and in how much memory:
-//! `cargo bench --bench report`.
+//! `cargo bench --bench report`. With `-- --beside PATH`, another build reads the million events too.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../tests/support/mod.rs"]
@@ -12,6 +12,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 use support::process::Process;
+use support::proxy::BINARY;
 
 const EVENTS: usize = 1_000_000;
 const DEMO_LOG: &str = include_str!("../tests/fixtures/events-v1.jsonl");
@@ -74,11 +75,11 @@ fn write_outage(path: &Path, polled: usize) {
     }
 }
 
-/// Prints a row, and returns the report.
-fn measure(name: &str, log: &Path) -> Value {
+/// Prints a row, and returns the report and the seconds that it took.
+fn measure(name: &str, binary: &str, log: &Path) -> (Value, f64) {
     let (began, mut peak_kib) = (Instant::now(), 0);
     let mut report = Process::spawn(
-        Command::new(support::proxy::BINARY).args(["report", "--format", "json"]).arg(log),
+        Command::new(binary).args(["report", "--format", "json"]).arg(log),
         &log.with_file_name("report"),
     );
     while report.exited().is_none() {
@@ -87,7 +88,7 @@ fn measure(name: &str, log: &Path) -> Value {
     }
     let (seconds, size) = (began.elapsed().as_secs_f64(), log.metadata().unwrap().len());
     println!("| {name} | {} | {seconds:.2} | {} |", size / 1_000_000, peak_kib * 1024 / 1_000_000);
-    serde_json::from_str(&report.stdout()).unwrap()
+    (serde_json::from_str(&report.stdout()).unwrap(), seconds)
 }
 
 fn main() {
@@ -99,13 +100,18 @@ fn main() {
     for (name, polled) in [("seen once", 0), ("100 of them seen every 30 s", 1), ("all seen every 30 s", 20)] {
         write_outage(&log, polled);
         assert_eq!(
-            measure(name, &log)["summary"]["errors"]["LEADER_NOT_AVAILABLE"].as_u64().unwrap_or(0),
+            measure(name, BINARY, &log).0["summary"]["errors"]["LEADER_NOT_AVAILABLE"].as_u64().unwrap_or(0),
             polled as u64 * 144_000
         );
     }
-    println!("\n| A million events | File, MB | Seconds (target 5) | Peak MB (target 200) |\n|---|--:|--:|--:|");
+    println!("\n| A million events | File, MB | Seconds | Peak MB (target 200) |\n|---|--:|--:|--:|");
     for (name, only) in [("the demo's mix", None), ("all stalls", Some("stall"))] {
         let stalls = write_log(&log, only);
-        assert_eq!(measure(name, &log)["summary"]["stalls"], stalls);
+        let (report, seconds) = measure(name, BINARY, &log);
+        assert_eq!(report["summary"]["stalls"], stalls);
+        if let Some(other) = std::env::args().skip_while(|argument| argument != "--beside").nth(1) {
+            let theirs = measure("the same, by the other build", &other, &log).1;
+            println!("| ratio (target 0.6) | | {:.2} | |", seconds / theirs);
+        }
     }
 }

@@ -21,6 +21,7 @@ mod fleet;
 mod generated_ids;
 mod histogram;
 mod logging;
+mod memory;
 mod pipeline;
 mod proxy;
 mod relay;

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::diagnose::{Diagnosis, Filter, Thresholds};
 use crate::event::{Body, Event, Origin, Run};
+use crate::memory;
 use crate::track::{Time, Tracker};
 
 /// Events that a sink could not keep.
@@ -49,8 +50,20 @@ impl Pipeline {
 
     /// Call about ten times a second.
     pub fn tick(&self, now: Time, wall: SystemTime, sinks: Sinks<'_, '_>) {
-        self.tracker.tick_draining(now, wall, || self.pass_on(self.tracker.take_events(), now, sinks));
+        self.tracker.tick_draining(now, wall, || {
+            self.pass_on(self.tracker.take_events(), now, sinks);
+            self.make_room();
+        });
         self.flush(now, sinks);
+        self.make_room();
+    }
+
+    fn make_room(&self) {
+        let memory = self.tracker.memory();
+        if self.tracker.contain(|| self.diagnosis.lock().age(memory.pressure())) == Some(true) {
+            memory::give_back();
+            memory.measure();
+        }
     }
 
     /// Passes on what the tracker has found since the last tick.
@@ -83,7 +96,7 @@ impl Pipeline {
         for event in &mut events {
             self.tracker.contain(|| {
                 if let Body::Stall(stall) = &mut event.body {
-                    stall.blame_ms = diagnosis.blame_so_far(&self.origin, stall);
+                    stall.blame_ms = diagnosis.blame_for_next(&self.origin, stall);
                 }
                 diagnosis.feed(&self.origin, event);
             });

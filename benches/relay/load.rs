@@ -77,11 +77,16 @@ impl Load {
     pub fn drive(&self, workload: &Workload, streams: Vec<TcpStream>, time: Duration) -> Samples {
         let until = Instant::now() + time;
         self.runtime.block_on(async {
-            let drivers: JoinSet<_> = streams
-                .into_iter()
-                .enumerate()
-                .map(|(index, stream)| drive(stream, workload.clone(), index, until))
-                .collect();
+            let mut drivers = JoinSet::new();
+            for (index, stream) in streams.into_iter().enumerate() {
+                let workload = workload.clone();
+                if workload.blocking {
+                    let stream = stream.into_std().unwrap();
+                    drivers.spawn_blocking(move || drive_blocking(stream, &workload, until));
+                } else {
+                    drivers.spawn(drive(stream, workload, index, until));
+                }
+            }
             Samples(drivers.join_all().await.concat())
         })
     }
@@ -106,6 +111,21 @@ async fn drive(mut stream: TcpStream, workload: Workload, index: usize, until: I
         }
         let Some((sent, size)) = out.pop_front() else { return round_trips };
         discard(&mut reader, size).await.unwrap();
+        round_trips.push(sent.elapsed().as_secs_f64() * 1e6);
+    }
+}
+
+fn drive_blocking(mut stream: std::net::TcpStream, workload: &Workload, until: Instant) -> Vec<f64> {
+    use std::io::{Read, Write};
+    stream.set_nonblocking(false).unwrap();
+    let ((request, response), mut out, mut round_trips) = (&workload.exchanges[0], VecDeque::new(), Vec::new());
+    loop {
+        while out.len() < workload.in_flight && Instant::now() < until {
+            out.push_back(Instant::now());
+            stream.write_all(request).unwrap();
+        }
+        let Some(sent) = out.pop_front() else { return round_trips };
+        stream.read_exact(&mut vec![0; response.len()]).unwrap();
         round_trips.push(sent.elapsed().as_secs_f64() * 1e6);
     }
 }

@@ -10,6 +10,7 @@ mod harness;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod budget;
 mod contender;
 mod counting;
 mod frames;
@@ -24,7 +25,7 @@ mod workload;
 /// Takes the number of rounds.
 type Section = fn(usize);
 
-const SECTIONS: [(&str, Section); 10] = [
+const SECTIONS: [(&str, Section); 11] = [
     ("kafka", real_kafka::producer_performance),
     ("workloads", side_by_side::plaintext),
     ("tls", side_by_side::tls),
@@ -32,6 +33,7 @@ const SECTIONS: [(&str, Section); 10] = [
     ("storm", storms::bystander),
     ("figures", storms::figures),
     ("memory", scale::memory),
+    ("budget", budget::peaks),
     ("growth", scale::growth),
     ("frames", frames::longest_turns),
     ("counts", counting::per_request),

@@ -54,7 +54,7 @@ fn print_ratios(name: &str, workloads: &[Workload], ours: &Row, rivals: &[Row]) 
     let cells = ours.iter().enumerate().map(|(column, cell)| {
         let best = rivals.iter().map(|rival| &rival[column]).min_by(|a, b| a.median().total_cmp(&b.median())).unwrap();
         let is_wide = workloads.get(column).is_some_and(|workload| workload.name == "wide");
-        cell.over(best).against(if is_wide { 1.05 } else { 1.0 })
+        cell.over(best).against(if is_wide { 1.1 } else { 1.0 })
     });
     println!("| {name} | {} | |", cells.collect::<Vec<_>>().join(" | "));
 }

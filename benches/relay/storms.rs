@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::contender::Contender;
 use crate::load::{Load, ROUND, exchange};
-use crate::statistics::Samples;
+use crate::statistics::{Samples, at_most};
 use crate::support::process::run;
 use crate::support::proxy::BINARY;
 use crate::support::{sleep_ms, wait_until};
@@ -47,7 +47,7 @@ pub fn bystander(rounds: usize) {
         contender.proxy().metric("stalls_total", &[("cause", "leadership_error"), ("outcome", "recovered")]),
         10_000.0 * storms as f64
     );
-    println!("A bystander's p99, µs: {} in calm, {} in a storm: {}", p99[0], p99[1], p99[1].over(&p99[0]).against(1.5));
+    println!("A bystander's p99, µs: {} in calm, {} in a storm: {}", p99[0], p99[1], p99[1].over(&p99[0]).against(1.3));
 }
 
 /// 25 clients have 2,000 partitions each refused, and 3 s later acknowledged, during scrapes and page refreshes.
@@ -56,11 +56,13 @@ pub fn figures(_: usize) {
     let load = Load::start(None);
     let mut contender = Contender::forwarding(&load, "");
     contender.poll("/api/v1/overview?limit=500", Duration::from_millis(500));
-    for error in [6, 0] {
+    let (idle, mut calm, mut _links) = (contender.megabytes("VmRSS"), 0.0, Vec::new());
+    for (round, error) in [0, 6, 0].into_iter().enumerate() {
         let exchanges = (0..CLIENTS).map(|index| producing(index, &format!("client-{index}"), 0..2000, 100, error));
-        let _links = load
+        _links = load
             .connect(&Workload { pinned: true, ..Workload::new("", CLIENTS, 1, exchanges.collect()) }, contender.port);
         sleep_ms(3000);
+        calm = if round == 0 { contender.megabytes("VmRSS") } else { calm };
     }
     let figures = |summary: &Value| ["stalls", "open_stalls"].map(|name| summary[name].as_f64().unwrap());
     let proxy = contender.proxy();
@@ -69,6 +71,8 @@ pub fn figures(_: usize) {
         [figures(&proxy.api("overview")["summary"]), metrics()] == [[50_000.0, 0.0]; 2]
     });
     let (dropped, peak) = (proxy.metric("dropped_events_total", &[]), contender.megabytes("VmHWM"));
+    sleep_ms(60_000);
+    let after = contender.megabytes("VmRSS");
     contender.stop_polling();
     contender.proxy().stop();
     let logs = std::fs::read_dir(contender.proxy().folder.path()).unwrap().map(|file| file.unwrap().path());
@@ -77,6 +81,11 @@ pub fn figures(_: usize) {
         serde_json::from_str(&run(Command::new(BINARY).args(["report", "--format=json"]).args(logs))).unwrap();
     assert_eq!(figures(&report["summary"]), [50_000.0, 0.0]);
     println!(
-        "The page, the metrics and the report have 50,000 stalls and none open. Events dropped: {dropped}. Peak MB: {peak:.0}"
+        "The page, the metrics and the report have 50,000 stalls and none open. Events dropped: {dropped}. Peak MB: {}",
+        at_most(peak, 96.0)
+    );
+    println!(
+        "MB with no client: {idle:.1}; in calm: {calm:.1}; a minute after: {}",
+        at_most(after, (calm * 20.0).round() / 10.0)
     );
 }

@@ -19,6 +19,8 @@ pub struct Workload {
     /// what to answer. Each connection goes through them in turn, or keeps to one if it is `pinned`.
     pub exchanges: Arc<Vec<(Vec<u8>, Vec<u8>)>>,
     pub pinned: bool,
+    /// Each connection has a thread, which writes each request in one blocking call.
+    pub blocking: bool,
 }
 
 pub fn producing(
@@ -38,7 +40,7 @@ pub fn producing(
 
 impl Workload {
     pub fn new(name: &'static str, connections: usize, in_flight: usize, exchanges: Vec<(Vec<u8>, Vec<u8>)>) -> Self {
-        Self { name, connections, in_flight, exchanges: exchanges.into(), pinned: false }
+        Self { name, connections, in_flight, exchanges: exchanges.into(), pinned: false, blocking: false }
     }
 
     pub fn ping() -> Self {
@@ -82,8 +84,20 @@ impl Workload {
     /// Those that the command line asks for.
     pub fn chosen() -> Vec<Self> {
         let wide = Self::new("wide", 8, 5, vec![producing(0, "bench", 0..200, 256, 0)]);
-        let all = [Self::ping(), Self::typical(), wide, Self::bulk(), Self::fetch(8, 512 << 10), Self::transactional()];
-        all.into_iter().filter(|workload| crate::option("--only").is_none_or(|only| only == workload.name)).collect()
+        let all = [
+            Self::ping(),
+            Self::typical(),
+            wide,
+            Self::bulk(),
+            Self { name: "blocking", blocking: true, ..Self::bulk() },
+            Self::fetch(8, 512 << 10),
+            Self::transactional(),
+        ];
+        all.into_iter()
+            .filter(|workload| {
+                crate::option("--only").is_none_or(|only| only.split(',').any(|name| name == workload.name))
+            })
+            .collect()
     }
 }
 

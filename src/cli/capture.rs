@@ -62,7 +62,13 @@ pub fn run(path: &Path, flags: &RunFlags) -> Result<()> {
     let shared = Arc::new(Mutex::new(Some((sniffer, Instant::now()))));
     admin.warn_if_unguarded();
     tracing::info!("reading packets from {name}; admin on http://{}", listener.local_addr()?);
-    runtime.spawn(export::serve(tokio::net::TcpListener::from_std(listener)?, admin, export::all_routes(sources)));
+    runtime.spawn(export::serve(
+        tokio::net::TcpListener::from_std(listener)?,
+        admin,
+        export::all_routes(sources),
+        Arc::clone(pipeline.tracker.memory()),
+    ));
+    runtime.spawn(export::keep_giving_back());
 
     let ended = read_in_background(path, Arc::clone(&shared))?;
     let ending = runtime.block_on(async {

@@ -12,6 +12,7 @@ use super::run_flags::DEFAULT_ADMIN;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List, joined};
 use crate::logging::{self, LogFormat};
+use crate::memory::Memory;
 use crate::wire::HostPort;
 use crate::{export, fleet, relay};
 
@@ -57,7 +58,13 @@ pub fn run(Flags { sidecars, admin, admin_token, cluster, log_format, thresholds
         let routes = export::fleet_routes(fleet::start(settings)?);
         admin.warn_if_unguarded();
         tracing::info!("following the fleet; admin on http://{}", listener.local_addr()?);
-        tokio::spawn(export::serve(tokio::net::TcpListener::from_std(listener)?, admin, routes));
+        tokio::spawn(export::serve(
+            tokio::net::TcpListener::from_std(listener)?,
+            admin,
+            routes,
+            Memory::of_this_process(usize::MAX).into(),
+        ));
+        tokio::spawn(export::keep_giving_back());
         tell_systemd_of_readiness();
         stopped.await;
         Ok(())

@@ -9,6 +9,7 @@ use super::run_flags::{RouteFlags, RunFlags, TlsFlags};
 use super::secured::Brokers;
 use super::values::joined;
 use crate::export::AdminSettings;
+use crate::memory::Memory;
 use crate::relay::{self, DEFAULT_MARK, Rewrite, Transparent};
 use crate::security::TlsFiles;
 use crate::wire::HostPort;
@@ -23,6 +24,7 @@ pub fn track_settings(RunFlags { labels, tuning, limits, .. }: &RunFlags) -> tra
         stall_expiry: tuning.stall_expiry,
         stale_client_after: tuning.stale_client_after,
         idle_expiry: tuning.idle_expiry,
+        memory: Memory::of_this_process(limits.max_memory).into(),
         max_clients: limits.max_clients,
         max_topics: limits.max_topics,
         max_partitions: limits.max_partitions,

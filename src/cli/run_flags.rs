@@ -237,6 +237,9 @@ pub struct TuningFlags {
 
 #[derive(Args)]
 pub struct LimitFlags {
+    /// The process stays under this. Near it, history goes first and then detail; traffic and error totals never do
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = values::memory)]
+    pub max_memory: usize,
     /// Further connections are reset
     #[arg(long, value_name = "COUNT", default_value_t = 10_000, value_parser = values::count)]
     pub max_connections: usize,

@@ -180,6 +180,11 @@ pub fn size(text: &str) -> Result<usize, String> {
     if (1024..=1 << 40).contains(&bytes) { Ok(bytes as usize) } else { Err("it must be from 1KiB to 1TiB".to_owned()) }
 }
 
+pub fn memory(text: &str) -> Result<usize, String> {
+    let too_small = || "it must be at least 48MiB, since the program itself takes a third of that".to_owned();
+    size(text).and_then(|bytes| (bytes >= 48 << 20).then_some(bytes).ok_or_else(too_small))
+}
+
 pub fn count(text: &str) -> Result<usize, String> {
     text.trim()
         .parse::<u32>()

@@ -171,9 +171,9 @@ fn metadata(response: &Response) -> Metadata {
             partition: answer.partition,
             leader: leader.id,
             epoch: leader.epoch,
-            replicas: Some(replicas),
-            isr: Some(isr),
-            offline: Some(offline),
+            replicas: Some(replicas.into()),
+            isr: Some(isr.into()),
+            offline: Some(offline.into()),
         });
     }
     topics.iter_mut().for_each(|topic| topic.partitions.sort_by_key(|state| state.partition));

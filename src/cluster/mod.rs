@@ -2,9 +2,11 @@
 //! when, and what follows from the two. `T` is a moment on either one's clock.
 
 mod outages;
+mod slots;
 mod terms;
 
 pub use outages::{Outage, Outages};
+pub use slots::Slots;
 pub use terms::{LeaderTerm, Terms};
 
 use crate::wire::BrokerId;

@@ -37,6 +37,13 @@ impl<T: Copy> Outages<T> {
         true
     }
 
+    pub fn forget_before(&mut self, horizon: T)
+    where
+        T: Ord,
+    {
+        self.0.retain(|outage| outage.back.is_none_or(|back| back >= horizon));
+    }
+
     pub fn times_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.iter_mut().flat_map(|Outage { went, back }| [went].into_iter().chain(back))
     }

@@ -31,6 +31,28 @@ impl<T: Copy> Terms<T> {
         self.0.reserve_exact(1);
         self.0.push(LeaderTerm { leader, first_seen: at, last_seen: at, counted });
     }
+
+    /// Forgets the terms that had ended by then.
+    pub fn forget_before(&mut self, horizon: T)
+    where
+        T: Ord,
+    {
+        self.forget_oldest(self.iter().skip(1).take_while(|next| next.first_seen <= horizon).count());
+    }
+
+    /// Keeps the present term, and if that has no leader, the last that had one.
+    pub fn forget_history(&mut self) {
+        self.forget_oldest(usize::MAX);
+    }
+
+    fn forget_oldest(&mut self, count: usize) {
+        let last_led = self.iter().rposition(|term| term.leader.id.is_some());
+        let count = count.min(last_led.unwrap_or(self.len().saturating_sub(1)));
+        if count > 0 {
+            self.0.drain(..count);
+            self.0.shrink_to_fit();
+        }
+    }
 }
 
 impl<T> std::ops::Deref for Terms<T> {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use crate::diagnose::checks::findings::{Findings, Subject};
 use crate::diagnose::evidence::Span;
-use crate::diagnose::evidence::cluster_state::{ClusterState, News};
+use crate::diagnose::evidence::cluster_state::ClusterState;
 use crate::diagnose::evidence::history::History;
+use crate::diagnose::evidence::partition::News;
 use crate::diagnose::faults::{Fault, FaultKind};
 use crate::diagnose::pauses::incident::Incident;
 use crate::diagnose::pauses::tally::ClientKey;
@@ -84,8 +85,8 @@ impl Incidents {
 
     pub fn partition_changed(&mut self, news: &News, time: Timestamp, cluster: &ClusterState) {
         let topic = &news.place.0;
-        let just_made = cluster.partitions.get(&news.place).is_some_and(|partition| partition.epoch <= Some(0))
-            || cluster.topics.get(topic) == Some(&time);
+        let just_made = cluster.get(&news.place).is_some_and(|partition| partition.epoch <= Some(0))
+            || cluster.first_led(topic) == Some(time);
         if let Some((since, client)) = (news.is_new && just_made)
             .then(|| self.missing.remove(topic))
             .flatten()
@@ -119,8 +120,7 @@ impl Incidents {
             errors.places().for_each(|place| cluster.still_leaderless(&place, time));
         }
         let Some(topic) = errors.topic.as_ref().filter(|_| code.is_leadership()) else { return };
-        let (client, first_led) =
-            (ClientKey::new(&origin.instance, &errors.client), cluster.topics.get(topic).copied());
+        let (client, first_led) = (ClientKey::new(&origin.instance, &errors.client), cluster.first_led(topic));
         let count = |incident: &mut Incident| {
             let figures = incident.client(client.clone()).map(|client| &mut client.figures);
             figures.into_iter().for_each(|figures| figures.count_errors(&errors.error, errors.count_per_row()));
@@ -138,7 +138,7 @@ impl Incidents {
             return;
         }
         for place in errors.places() {
-            if may_be_unmade && cluster.partitions.get(&place).is_none_or(|partition| partition.epoch <= Some(0)) {
+            if may_be_unmade && cluster.get(&place).is_none_or(|partition| partition.epoch <= Some(0)) {
                 is_missing = true;
             } else if !from_metadata {
                 let incident = self.about(Some((topic, Some(place.1))), time, time, true);
@@ -182,6 +182,11 @@ impl Incidents {
         incident.id
     }
 
+    pub fn forget_before(&mut self, horizon: Timestamp) {
+        self.all.retain(|incident| !incident.closed || incident.end >= horizon);
+        self.missing.retain(|_, (since, _)| *since >= horizon);
+    }
+
     pub fn redate(&mut self, millis: i64) {
         let open = self.all.iter_mut().filter(|incident| !incident.closed);
         open.flat_map(|Incident { start, end, moving, .. }| {
@@ -202,7 +207,7 @@ impl Incidents {
                         .any(|(place, _)| incident.partitions.contains(place)));
             incident.end_unseen = !unresolved
                 && incident.went_leaderless
-                && cluster.leaderless.iter().any(|place| incident.partitions.contains(place));
+                && cluster.leaderless.iter().any(|place| incident.partitions.contains(&place));
             incident.unresolved = unresolved;
             if let Some(topic) = &incident.created_topic {
                 let subject = Subject { topic: Some(topic.clone()), ..Subject::of(FindingKind::TopicCreation) };
@@ -232,7 +237,7 @@ impl Incidents {
                     && subject
                         .topic
                         .as_ref()
-                        .is_some_and(|topic| incident.partitions.iter().any(|(name, _)| name == topic))
+                        .is_some_and(|topic| incident.partitions.topics().any(|name| name == topic))
             };
             if let Some(index) = self
                 .find(about_topic)

@@ -3,9 +3,11 @@
 //! Its clock is the events' own. [`Diagnosis::advance`] moves it when there are none.
 
 mod advice;
+mod ageing;
 mod charges;
 mod checks;
 mod counters;
+mod earlier;
 mod evidence;
 mod faults;
 mod filter;
@@ -38,6 +40,7 @@ pub use thresholds::Thresholds;
 pub use words::phrases::moment;
 pub use words::story::stalls_and_waits;
 
+use self::ageing::Ageing;
 use self::checks::adopted::Adopted;
 use self::checks::clients::ClientChecks;
 use self::checks::cluster::ClusterChecks;
@@ -54,7 +57,7 @@ use self::witnessed::Witnessed;
 use self::words::next_steps;
 use crate::event::{
     Blame, BlindReason, Body, BrokerChange, ClientName, Errors, Event, FindingKind, FindingState, LeaderChange, Name,
-    Origin, PartitionState, Role, Run, Slices, Stall, StallOpened, Timestamp,
+    Origin, PartitionState, Partitions, Role, Run, Slices, Stall, StallOpened, Timestamp,
 };
 
 /// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
@@ -86,6 +89,7 @@ pub struct Diagnosis {
     scope: Filter,
     first: Option<Timestamp>,
     last: Timestamp,
+    last_client: Timestamp,
     /// When each run was first heard of after the scope's end.
     heard_later: HashMap<Origin, Timestamp>,
     now: Timestamp,
@@ -101,7 +105,10 @@ pub struct Diagnosis {
     cluster_checks: ClusterChecks,
     client_checks: ClientChecks,
     witnessed: Witnessed,
-    thresholds: Thresholds,
+    pub thresholds: Thresholds,
+    ageing: Ageing,
+    /// The last event of the earlier runs whose log it began with.
+    recalled_until: Option<Timestamp>,
 }
 
 impl Diagnosis {
@@ -114,6 +121,7 @@ impl Diagnosis {
             gaps: Gaps::default(),
             first: None,
             last: Timestamp::default(),
+            last_client: Timestamp::default(),
             heard_later: HashMap::default(),
             now: Timestamp::default(),
             next_judgement: Timestamp::default(),
@@ -130,6 +138,8 @@ impl Diagnosis {
             client_checks: ClientChecks::default(),
             witnessed: Witnessed::default(),
             thresholds,
+            ageing: Ageing::default(),
+            recalled_until: None,
         }
     }
 
@@ -162,6 +172,7 @@ impl Diagnosis {
             }
             Body::StallOpened(opened) => {
                 self.client_seen(origin, &opened.head.client, time);
+                opened.head.topic.iter().for_each(|topic| self.cluster.note_use(topic, time));
                 self.evidence.stall(&opened.head, &opened.steps);
                 let incident = self.incidents.stall_opened(origin, opened, time);
                 self.history.opened(origin, StallOpened::clone(opened), incident, time);
@@ -171,7 +182,8 @@ impl Diagnosis {
             Body::LeaderChange(change) => self.leader_change(change, time),
             Body::Partitions(partitions) => {
                 self.cluster.identified(partitions.cluster_id.as_ref());
-                partitions.partitions.iter().for_each(|state| self.partition(origin, &partitions.topic, state, time));
+                let Partitions { topic, partitions, unused, .. } = partitions;
+                partitions.iter().for_each(|state| self.partition(origin, topic, state, time, !unused));
             }
             Body::TopicsForgotten(forgotten) => self.cluster.forget(&forgotten.topics),
             Body::Broker(change) => self.broker(origin, change, time),
@@ -181,7 +193,7 @@ impl Diagnosis {
             Body::Sighting(sighting) => self.sighting(origin, sighting, time),
             Body::Client(seen) => {
                 self.client_seen(origin, &seen.client, time);
-                self.client_checks.introduce(ClientKey::new(&origin.instance, &seen.client), seen.clone());
+                self.client_checks.introduce(ClientKey::new(&origin.instance, &seen.client), *seen.clone());
             }
             Body::Activity(activity) => {
                 self.evidence.activity(activity, time);
@@ -196,7 +208,7 @@ impl Diagnosis {
                 checks::waits::at_risk(origin, at_risk, time, &mut self.findings);
                 if self.scope.admits_risk(at_risk, time) {
                     self.tally.add_risk(&origin.instance, at_risk);
-                    self.history.at_risk(origin, at_risk.clone(), time);
+                    self.history.at_risk(origin, *at_risk.clone(), time);
                 }
             }
             Body::Sign(sign) => {
@@ -233,6 +245,7 @@ impl Diagnosis {
     }
 
     fn client_seen(&mut self, origin: &Origin, client: &ClientName, time: Timestamp) {
+        self.last_client = time;
         if self.scope.admits_client(client) && self.scope.admits_span(time, Timestamp(time.0 + ACTIVE_FOR_MS)) {
             self.tally.client(ClientKey::new(&origin.instance, client)).note_active(time);
         }
@@ -258,6 +271,18 @@ impl Diagnosis {
     /// A stall's charges by party, as far as its fault is known now.
     pub fn blame_so_far(&self, origin: &Origin, stall: &Stall) -> Blame {
         Blame::of(&stall.nanos(), &self.slices(origin, stall))
+    }
+
+    /// The same for a stall that is about to be fed. One that shares the fate of the stall before has its blame.
+    pub fn blame_for_next(&self, origin: &Origin, stall: &Stall) -> Blame {
+        let is_twin = |it: &&Recorded| {
+            (&it.origin, it.arrived) == (origin, self.now) && charges::are_alike(&it.stall, stall, &self.cluster)
+        };
+        self.history
+            .stalls
+            .back()
+            .filter(is_twin)
+            .map_or_else(|| self.blame_so_far(origin, stall), |it| it.stall.blame_ms)
     }
 
     fn slices(&self, origin: &Origin, stall: &Stall) -> Slices {
@@ -370,11 +395,16 @@ impl Diagnosis {
         }
     }
 
-    fn partition(&mut self, origin: &Origin, topic: &Name, state: &PartitionState, time: Timestamp) {
-        let Some(news) = self.cluster.partition(origin, topic, state, time) else { return };
+    fn partition(&mut self, origin: &Origin, topic: &Name, state: &PartitionState, time: Timestamp, is_used: bool) {
+        let news = self.cluster.partition(origin, topic, state, time);
+        if is_used {
+            self.cluster.note_use(topic, time);
+        }
+        let Some(news) = news else { return };
         self.evidence.partition_changed(&news, time, &self.cluster);
         self.incidents.partition_changed(&news, time, &self.cluster);
         self.cluster_checks.partition_changed(&news, time, &self.thresholds, &mut self.findings);
+        self.cluster.forget_leaders_of(topic, state.partition);
     }
 
     fn broker(&mut self, origin: &Origin, change: &BrokerChange, time: Timestamp) {
@@ -386,7 +416,7 @@ impl Diagnosis {
         self.incidents.errors(origin, errors, time, &mut self.cluster);
         self.client_checks.errors(origin, errors, time, &self.cluster, &self.thresholds, &mut self.findings);
         if self.scope.admits_errors(errors, time) {
-            self.tally.add_errors(&origin.instance, errors);
+            self.tally.add_errors(&origin.instance, errors, time);
             self.history.errors(origin, errors.clone(), time);
         }
     }
@@ -399,6 +429,7 @@ impl Diagnosis {
         let pause_id = pause_id.unwrap_or_else(|| self.history.new_pause_id(now));
         let incident =
             (!stall.is_self_inflicted()).then(|| self.incidents.stall(origin, &stall, announced_in.flatten()));
+        stall.head.topic.iter().for_each(|topic| self.cluster.note_use(topic, now));
         self.evidence.stall(&stall.head, &stall.steps);
         if !self.history.writes_exchanges(origin) {
             self.evidence.stored_stall(&origin.instance, &stall, &self.cluster);
@@ -419,8 +450,13 @@ impl Diagnosis {
     fn charge_oldest(&mut self) {
         let index = self.history.stalls.len().saturating_sub(self.history.uncharged);
         let Some(Recorded { origin, stall, incident, arrived, .. }) = self.history.stalls.get(index) else { return };
-        let (client, slices) = (ClientKey::new(&origin.instance, &stall.head.client), self.slices(origin, stall));
-        if stall.is_billed() {
+        let twin = index.checked_sub(1).and_then(|before| self.history.stalls.get(before)).filter(|before| {
+            (&before.origin, before.arrived) == (origin, *arrived)
+                && charges::are_alike(&before.stall, stall, &self.cluster)
+        });
+        let client = ClientKey::new(&origin.instance, &stall.head.client);
+        let slices = twin.map_or_else(|| self.slices(origin, stall), |twin| twin.slices.clone());
+        if stall.is_billed() && twin.is_none() {
             let raised =
                 self.client_checks.charged(&client, stall, &slices, *arrived, &self.thresholds, &mut self.findings);
             raised.iter().zip(incident).for_each(|(subject, incident)| self.findings.place(subject, *incident));
@@ -450,6 +486,9 @@ impl Diagnosis {
         }
         self.witnessed.gone_since(now).into_iter().for_each(|heard| self.evidence.witness_went(heard));
         self.cluster.forget_old_reports(now);
+        if now.0 % 30_000 == 0 {
+            self.client_checks.forget_broken_streaks(now);
+        }
         match self.cluster.seen_leaderless(now, ASKS_WITHIN).map(|(_, term)| (term.last_seen, term.first_seen)).max() {
             Some((until, since)) => self.evidence.still_leaderless(since, until),
             None => self.evidence.none_offline(now - ASKS_WITHIN),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::diagnose::Diagnosis;
 use crate::diagnose::evidence::Span;
+use crate::diagnose::evidence::partition::Partition;
 use crate::event::{Body, BrokerChange, BrokerState, ClientSeen, Origin, PartitionState, Partitions};
 
 /// Of those with a leader, and as many again of those with none.
@@ -25,14 +26,18 @@ impl Diagnosis {
         bodies.extend(self.broker_states().map(Body::Broker));
         bodies.extend(run.sightings.values().map(|sighting| Body::Sighting(Box::new(sighting.clone()))));
         bodies.extend(open);
-        bodies.extend(self.partition_states(|state| state.leader.is_none()));
+        bodies.extend(self.partition_states(|partition| partition.leader().is_none()));
         let lately = Span::new((self.now - GONE_AFTER).0, self.now.0);
-        let clients = self.tally.clients.iter().filter(|(_, figures)| figures.was_active(lately));
+        let clients = self
+            .tally
+            .clients
+            .iter()
+            .filter(|(client, figures)| client.instance == origin.instance && figures.was_active(lately));
         bodies.extend(clients.map(|(client, _)| {
             let seen = self.client_checks.seen(client).cloned();
-            Body::Client(seen.unwrap_or_else(|| ClientSeen::unknown(client.name.clone())))
+            Body::Client(seen.unwrap_or_else(|| ClientSeen::unknown(client.name.clone())).into())
         }));
-        bodies.extend(self.partition_states(|state| state.leader.is_some()));
+        bodies.extend(self.partition_states(|partition| partition.leader().is_some()));
         bodies.extend(self.findings.active.values().map(|active| Body::Finding(Box::new(active.finding.clone()))));
         bodies
     }
@@ -47,29 +52,23 @@ impl Diagnosis {
             let change = |state| Some(BrokerChange { broker: Some(*id), address: broker.address.clone()?, state });
             states.into_iter().flatten().filter_map(change)
         });
-        let nameless = self.cluster.dead_addresses.iter().filter(|address| self.cluster.broker_at(address).is_none());
+        let nameless = self.cluster.dead_addresses.keys().filter(|address| self.cluster.broker_at(address).is_none());
         let state = BrokerState::Unreachable;
         known.chain(nameless.map(move |address| BrokerChange { broker: None, address: address.clone(), state }))
     }
 
-    fn partition_states(&self, chosen: fn(&PartitionState) -> bool) -> Vec<Body> {
-        let states = self.cluster.partitions.iter().map(|((topic, index), partition)| {
-            let known = |brokers: &Vec<_>| (!partition.replicas.is_empty()).then(|| brokers.clone());
-            let state = PartitionState {
-                partition: *index,
-                leader: partition.leader(),
-                epoch: partition.epoch,
-                replicas: known(&partition.replicas),
-                isr: known(&partition.isr),
-                offline: known(&partition.offline),
-            };
-            (topic, state)
-        });
-        let mut states = Vec::from_iter(states.filter(|(_, state)| chosen(state)).take(MAX_PARTITIONS));
+    /// Those in use come first. What only an earlier run has seen is left out.
+    fn partition_states(&self, chosen: fn(&Partition) -> bool) -> Vec<Body> {
+        let current =
+            || self.cluster.partitions().filter(|(.., it)| chosen(it) && self.recalled_until < Some(it.reported));
+        let of = |is_used| current().filter(move |(topic, ..)| self.cluster.is_used(topic) == is_used);
+        let states = of(true).chain(of(false)).take(MAX_PARTITIONS);
+        let mut states = Vec::from_iter(states.map(|(topic, number, partition)| (topic, partition.state(number))));
         states.sort_unstable_by_key(|(topic, state)| (*topic, state.partition));
         let groups = states.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(PARTITIONS_PER_EVENT));
         let event = |group: &[(&_, PartitionState)]| Partitions {
             topic: Clone::clone(group[0].0),
+            unused: !self.cluster.is_used(group[0].0),
             cluster_id: self.cluster.id.clone(),
             partitions: group.iter().map(|(_, state)| state.clone()).collect(),
         };

@@ -1,7 +1,7 @@
 //! Adds what a witness saw to the cluster's history.
 
 use crate::diagnose::Diagnosis;
-use crate::diagnose::evidence::cluster_state::Readiness;
+use crate::diagnose::evidence::partition::Readiness;
 use crate::diagnose::witnessed::before;
 use crate::event::{
     BrokerChange, BrokerState, LeaderChange, Listing, Name, Origin, PartitionState, Sighting, Timestamp,
@@ -21,7 +21,7 @@ impl Diagnosis {
                     if let Some(unseen_ms) = *unseen_ms {
                         self.succession(topic, state, unseen_ms, time);
                     }
-                    self.partition(&origin, topic, state, time);
+                    self.partition(&origin, topic, state, time, true);
                 }
                 self.cluster.sample_leaders(time);
             }
@@ -30,9 +30,9 @@ impl Diagnosis {
                 let readiness = Readiness { refused: refused_ms.map(|millis| before(time, millis)), ready: time };
                 for index in partitions {
                     self.cluster
-                        .partitions
-                        .entry((topic.clone(), *index))
-                        .and_modify(|partition| partition.readiness = Some(readiness));
+                        .get_mut(topic, *index)
+                        .into_iter()
+                        .for_each(|it| it.readiness = Some(readiness.into()));
                 }
             }
             Sighting::Listing { broker, address, state } => {
@@ -50,7 +50,7 @@ impl Diagnosis {
 
     /// The term before a change is now known to have lasted until just before it.
     fn succession(&mut self, topic: &Name, state: &PartitionState, unseen_ms: u32, time: Timestamp) {
-        let Some(partition) = self.cluster.partitions.get_mut(&(topic.clone(), state.partition)) else { return };
+        let Some(partition) = self.cluster.get_mut(topic, state.partition) else { return };
         if state.epoch.is_some() && state.epoch < partition.epoch {
             return;
         }

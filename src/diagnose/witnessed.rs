@@ -43,6 +43,13 @@ impl Witnessed {
         self.last_heard.iter_mut().for_each(|heard| heard.redate(millis));
     }
 
+    pub fn forget_before(&mut self, horizon: Timestamp) {
+        self.forgotten += self.elections.drain(..self.elections.partition_point(|it| it.named < horizon)).count();
+        self.brokers.retain(|_, it| {
+            it.listing == Some(Listing::Listed) || it.listing_since.max(it.reach_since) >= Some(horizon)
+        });
+    }
+
     pub fn note(&mut self, sighting: &Sighting, time: Timestamp) {
         self.last_heard = self.last_heard.max(Some(time));
         match sighting {

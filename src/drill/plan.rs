@@ -123,7 +123,8 @@ impl Choice {
 }
 
 fn plan_one(topic: &Topic, state: &PartitionState, reassigning: &BTreeSet<Place>) -> Result<Move, String> {
-    let [replicas, isr] = [&state.replicas, &state.isr].map(|brokers| brokers.as_deref().unwrap_or_default());
+    let [replicas, isr] =
+        [&state.replicas, &state.isr].map(|brokers| brokers.as_deref().map_or(&[][..], Vec::as_slice));
     let leader = state.leader.ok_or("has no leader")?;
     if reassigning.contains(&(topic.name.clone(), state.partition)) {
         return Err("is being reassigned".into());
@@ -159,7 +160,7 @@ mod tests {
     use super::*;
 
     fn topic(name: &str, partitions: &[(i32, &[i32], &[i32])]) -> Topic {
-        let ids = |ids: &[i32]| Some(ids.iter().copied().map(BrokerId).collect());
+        let ids = |ids: &[i32]| Some(Vec::from_iter(ids.iter().copied().map(BrokerId)).into());
         let partitions = partitions.iter().zip(0..).map(|((leader, replicas, isr), partition)| PartitionState {
             partition,
             leader: BrokerId::from_wire(*leader),

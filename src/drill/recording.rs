@@ -158,7 +158,7 @@ impl Follower {
 
     fn poll(&mut self, recording: &Mutex<Recording>) -> Result<()> {
         let asked = Instant::now();
-        let (page, mut recording) = (self.sidecar.events(self.cursor.as_deref())?, recording.lock());
+        let (page, mut recording) = (self.sidecar.events(self.cursor.as_deref(), drop)?, recording.lock());
         if page.missed || self.cursor.as_ref().is_some_and(|cursor| !cursor.starts_with(page.run_id())) {
             recording.gap = Some(format!(
                 "the proxy at {} restarted, or had more events than could be fetched",

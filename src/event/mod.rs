@@ -17,8 +17,8 @@ pub use delivery::{RecordsAtRisk, Risk, SHORTEST_RECORD_LIFE, WireSettings};
 pub use exchange::{Exchange, Exchanges, Fate, Need};
 pub use finding::{Finding, FindingKind, FindingState};
 pub use observation::{
-    Activity, BlindReason, BrokerChange, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange, PartitionState,
-    Partitions, Sign, SignKind, TopicsForgotten,
+    Activity, BlindReason, BrokerChange, BrokerList, BrokerState, ClientSeen, Errors, ForgetReason, LeaderChange,
+    PartitionState, Partitions, Sign, SignKind, TopicsForgotten,
 };
 use serde::{Deserialize, Serialize};
 pub use sighting::{Listing, Reach, Sighting, Source};
@@ -78,9 +78,8 @@ impl Event {
         match &mut self.body {
             Body::Stall(stall) => stall.head.topic.iter_mut().collect(),
             Body::StallOpened(opened) => opened.head.topic.iter_mut().collect(),
-            Body::LeaderChange(LeaderChange { topic, .. })
-            | Body::Partitions(Partitions { topic, .. })
-            | Body::RecordsAtRisk(RecordsAtRisk { topic, .. }) => vec![topic],
+            Body::LeaderChange(LeaderChange { topic, .. }) | Body::Partitions(Partitions { topic, .. }) => vec![topic],
+            Body::RecordsAtRisk(at_risk) => vec![&mut at_risk.topic],
             Body::Errors(errors) => errors.topic.iter_mut().collect(),
             Body::Sign(sign) => sign.topic.iter_mut().collect(),
             Body::Exchanges(logged) => {
@@ -118,11 +117,11 @@ pub enum Body {
     Partitions(Partitions),
     TopicsForgotten(TopicsForgotten),
     Broker(BrokerChange),
-    Client(ClientSeen),
-    Activity(Activity),
-    Errors(Errors),
+    Client(Box<ClientSeen>),
+    Activity(Box<Activity>),
+    Errors(Box<Errors>),
     Exchanges(Exchanges),
-    RecordsAtRisk(RecordsAtRisk),
+    RecordsAtRisk(Box<RecordsAtRisk>),
     Sign(Box<Sign>),
     Sighting(Box<Sighting>),
     Finding(Box<Finding>),

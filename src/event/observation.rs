@@ -1,5 +1,6 @@
 //! Events about the cluster and its clients, from which the live view can be rebuilt.
 
+use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
 use super::{ClientName, Name, Place, WireSettings, labels};
@@ -23,7 +24,13 @@ pub struct Partitions {
     pub topic: Name,
     pub partitions: Vec<PartitionState>,
     pub cluster_id: Option<Name>,
+    /// No client of this proxy has lately written to the topic or read from it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unused: bool,
 }
+
+/// A cluster has few distinct lists of replicas, however many partitions it has, so equal ones are shared.
+pub type BrokerList = ArcIntern<Vec<BrokerId>>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,9 +39,9 @@ pub struct PartitionState {
     pub leader: Option<BrokerId>,
     pub epoch: Option<i32>,
     /// Null, like the next two, when the news came from a hint, which names only the leader.
-    pub replicas: Option<Vec<BrokerId>>,
-    pub isr: Option<Vec<BrokerId>>,
-    pub offline: Option<Vec<BrokerId>>,
+    pub replicas: Option<BrokerList>,
+    pub isr: Option<BrokerList>,
+    pub offline: Option<BrokerList>,
 }
 
 labels!(ForgetReason { Deleted = "deleted", Unused = "unused", });
@@ -150,6 +157,7 @@ labels!(
         Fault = "fault",
         Bypass = "bypass",
         Limit = "limit",
+        Memory = "memory",
         DroppedEvents = "dropped_events",
         Filtered = "filtered",
         Sidecar = "sidecar",

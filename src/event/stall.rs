@@ -1,6 +1,7 @@
 //! Events about stalls.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -130,7 +131,7 @@ stall_schema! {
         #[serde(default)]
         blame_ms: Blame,
         #[serde(default)]
-        steps: Vec<Step>,
+        steps: Arc<[Step]>,
     }
 }
 
@@ -150,6 +151,28 @@ impl StallHead {
     pub fn is_denied(&self) -> bool {
         self.cause == Cause::NoLeader
             && self.error.as_deref().and_then(ErrorCode::named) == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+
+    /// Lets go of each of its texts that `other` has too, and shares that one's.
+    pub fn share_text_with(&mut self, other: &Self) {
+        fn share<T: PartialEq + Clone>(own: &mut T, other: &T) {
+            if own == other {
+                own.clone_from(other);
+            }
+        }
+        share(&mut self.client, &other.client);
+        share(&mut self.cluster_id, &other.cluster_id);
+        share(&mut self.topic, &other.topic);
+        share(&mut self.from_address, &other.from_address);
+        share(&mut self.error, &other.error);
+    }
+
+    /// Whether the two differ only in their partitions.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        let Self { client, start, role, resource, name, from_broker, from_address, cause, error, .. } = self;
+        (start, role, resource, from_broker, cause)
+            == (&other.start, &other.role, &other.resource, &other.from_broker, &other.cause)
+            && (client, name, from_address, error) == (&other.client, &other.name, &other.from_address, &other.error)
     }
 
     pub fn place(&self) -> Option<(Name, i32)> {
@@ -178,6 +201,23 @@ impl StallHead {
 }
 
 impl Stall {
+    /// Whether the same happened to both, at the same times. The partitions of one request mostly share their fate.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        let ending = |it: &Self| {
+            (
+                it.duration_ms,
+                it.unresolved_ms,
+                it.to_broker,
+                it.outcome,
+                it.evidence,
+                it.bound,
+                it.failed_attempts,
+                it.phases_ms,
+            )
+        };
+        ending(self) == ending(other) && self.head.is_twin_of(&other.head) && self.steps == other.steps
+    }
+
     /// The last broker that let the client down.
     pub fn failing_broker(&self) -> Option<BrokerId> {
         let failed = |step: &&Step| {
@@ -228,7 +268,7 @@ pub struct StallOpened {
     pub busy: bool,
     /// So far.
     #[serde(default)]
-    pub steps: Vec<Step>,
+    pub steps: Arc<[Step]>,
 }
 
 /// A suspicion that was announced and came to nothing.

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::log_file::{EventLogSettings, LogFile, Written};
 use crate::diagnose::Diagnosis;
 use crate::event::{Body, Event, Line, Origin, Timestamp};
+use crate::memory::Pressure;
 use crate::pipeline::Loss;
 
 /// Room for every event of 10,000 partitions moving at once.
@@ -45,7 +46,8 @@ impl Shared {
 }
 
 pub struct EventLog {
-    settings: EventLogSettings,
+    pub(super) settings: EventLogSettings,
+    max_queued_bytes: usize,
     batches: Sender<Batch>,
     shared: Arc<Shared>,
     /// Disconnects when the writer has finished.
@@ -80,7 +82,15 @@ impl EventLog {
             }
             drop(finished);
         })?;
-        Ok(Self { settings: settings.clone(), batches, shared, done, size, next_recap: None })
+        Ok(Self {
+            settings: settings.clone(),
+            max_queued_bytes: MAX_QUEUED_BYTES,
+            batches,
+            shared,
+            done,
+            size,
+            next_recap: None,
+        })
     }
 
     /// The lines that a file begins with, within `room`. Whoever reads a log works its findings out afresh.
@@ -100,7 +110,7 @@ impl EventLog {
     fn queue(&self, batch: Batch) {
         let (size, count) = (batch.bytes.len(), batch.events);
         if size > 0
-            && (self.shared.queued_bytes.fetch_add(size, Relaxed) > MAX_QUEUED_BYTES
+            && (self.shared.queued_bytes.fetch_add(size, Relaxed) > self.max_queued_bytes
                 || self.batches.send(batch).is_err())
         {
             self.shared.queued_bytes.fetch_sub(size, Relaxed);
@@ -123,7 +133,14 @@ impl EventLog {
     }
 
     /// Returns what has been lost since the last call.
-    pub fn write(&mut self, origin: &Origin, events: &[Event], diagnosis: &Mutex<Diagnosis>) -> Option<Loss> {
+    pub fn write(
+        &mut self,
+        origin: &Origin,
+        events: &[Event],
+        diagnosis: &Mutex<Diagnosis>,
+        pressure: Pressure,
+    ) -> Option<Loss> {
+        self.max_queued_bytes = if pressure < Pressure::Critical { MAX_QUEUED_BYTES } else { MAX_QUEUED_BYTES / 16 };
         let (mut batch, limit) = (Batch::default(), self.settings.max_file_bytes);
         // A run's last words are not worth a file of their own.
         let goes_on = || events.iter().any(|event| !matches!(event.body, Body::RunStopped(_) | Body::Finding(_)));

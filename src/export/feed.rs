@@ -9,13 +9,12 @@ use std::time::Duration;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
-use parking_lot::Mutex;
 
 use super::api::refusal;
 use super::event_log::line;
 use super::{Sources, packed};
 use crate::event::{Body, CURSOR_HEADER, Event, MISSED_HEADER, Origin, TIME_HEADER};
-use crate::pipeline::{Loss, Sink};
+use crate::memory::Pressure;
 use crate::track::Time;
 
 const KEPT_FOR: Duration = Duration::from_secs(300);
@@ -34,26 +33,25 @@ pub struct Feed {
     last_read: Option<Time>,
 }
 
-impl Sink for &Mutex<Feed> {
-    fn write(&mut self, origin: &Origin, events: &[Event], now: Time) -> Option<Loss> {
-        let feed = &mut *self.lock();
-        let is_wanted =
-            feed.last_read.is_some() || (feed.passed == 0 && feed.bytes <= MAX_BYTES_UNREAD && events.len() <= 1000);
-        if !is_wanted || now.since(feed.last_read.unwrap_or(Time::ZERO)) > KEPT_FOR {
-            *feed = Feed { passed: feed.passed + (feed.lines.len() + events.len()) as u64, ..Feed::default() };
-            return None;
+impl Feed {
+    pub fn add(&mut self, origin: &Origin, events: &[Event], now: Time, pressure: Pressure) {
+        let max_bytes =
+            if pressure == Pressure::None && self.last_read.is_some() { MAX_BYTES } else { MAX_BYTES_UNREAD };
+        let is_wanted = self.last_read.is_some() || (self.passed == 0 && events.len() <= 1000);
+        if !is_wanted || now.since(self.last_read.unwrap_or(Time::ZERO)) > KEPT_FOR {
+            *self = Feed { passed: self.passed + (self.lines.len() + events.len()) as u64, ..Feed::default() };
+            return;
         }
         for line in events.iter().map(|event| line(origin, event)) {
-            feed.bytes += line.len();
-            feed.lines.push_back((now, line.as_slice().into()));
-            while let Some((written, oldest)) = feed.lines.front()
-                && (feed.bytes > MAX_BYTES || now.since(*written) > KEPT_FOR)
+            self.bytes += line.len();
+            self.lines.push_back((now, line.as_slice().into()));
+            while let Some((written, oldest)) = self.lines.front()
+                && (self.bytes > max_bytes || now.since(*written) > KEPT_FOR)
             {
-                (feed.bytes, feed.passed) = (feed.bytes - oldest.len(), feed.passed + 1);
-                feed.lines.pop_front();
+                (self.bytes, self.passed) = (self.bytes - oldest.len(), self.passed + 1);
+                self.lines.pop_front();
             }
         }
-        None
     }
 }
 

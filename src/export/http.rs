@@ -22,6 +22,7 @@ use super::guard::{self, Guard};
 use super::metrics::Format;
 use super::{Sources, api, feed, fleet_metrics, metrics, packed};
 use crate::diagnose::Diagnosis;
+use crate::memory::{Memory, Pressure};
 
 /// Each connection serves one request, which has this long.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
@@ -69,7 +70,7 @@ pub fn all_routes(sources: Arc<Sources>) -> Router {
     own.with_state(sources).merge(views)
 }
 
-pub async fn serve(listener: TcpListener, settings: AdminSettings, routes: Router) {
+pub async fn serve(listener: TcpListener, settings: AdminSettings, routes: Router, memory: Arc<Memory>) {
     let guard = Guard { on_loopback: settings.address.ip().is_loopback(), token: settings.token };
     let router = routes.layer(from_fn_with_state(Arc::new(guard), guard::check));
     let (mut connections, mut by_age) = (JoinSet::new(), std::collections::VecDeque::<tokio::task::AbortHandle>::new());
@@ -81,7 +82,9 @@ pub async fn serve(listener: TcpListener, settings: AdminSettings, routes: Route
         };
         while connections.try_join_next().is_some() {}
         by_age.retain(|connection| !connection.is_finished());
-        by_age.drain(..by_age.len().saturating_sub(settings.max_requests - 1)).for_each(|oldest| oldest.abort());
+        // Each may hold an answer that its reader does not take.
+        let limit = settings.max_requests.min(if memory.measure() < Pressure::OnDetail { usize::MAX } else { 4 });
+        by_age.drain(..by_age.len().saturating_sub(limit - 1)).for_each(|oldest| oldest.abort());
         let service = TowerToHyperService::new(router.clone());
         let connection = hyper::server::conn::http1::Builder::new()
             .keep_alive(false)

@@ -17,6 +17,12 @@ pub struct EventLogSettings {
     pub keep: u32,
 }
 
+impl EventLogSettings {
+    pub(super) fn rotated(&self, age: u32) -> PathBuf {
+        PathBuf::from([self.path.as_os_str(), format!(".{age}").as_ref()].join("".as_ref()))
+    }
+}
+
 pub struct LogFile {
     pub settings: EventLogSettings,
     file: Option<File>,
@@ -70,7 +76,7 @@ impl LogFile {
 
     fn rotate(&self) -> io::Result<()> {
         let path = &self.settings.path;
-        let numbered = |age: u32| PathBuf::from([path.as_os_str(), format!(".{age}").as_ref()].join("".as_ref()));
+        let numbered = |age: u32| self.settings.rotated(age);
         for age in (1..self.settings.keep).rev().filter(|age| numbered(*age).exists()) {
             fs::rename(numbered(age), numbered(age + 1))?;
         }

@@ -141,10 +141,8 @@ impl Scrape {
             "Partition entries that a response gave an error.",
             |series, client| {
                 client.partition_errors.iter().try_for_each(|row| {
-                    let partition = row.partition.as_deref().map(|partition| ("partition", partition));
-                    let labels =
-                        [&[("topic", &*row.topic)], partition.as_slice(), &[("api", &row.api), ("error", &row.error)]];
-                    series.count(&labels.concat(), row.count)
+                    let labels = row.labels_as_text();
+                    series.count(&Vec::from_iter(labels.iter().map(|(name, value)| (*name, &**value))), row.count)
                 })
             },
         )?;

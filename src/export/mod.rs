@@ -12,6 +12,7 @@ mod log_file;
 mod log_lines;
 mod metrics;
 mod packed;
+mod recall;
 mod series;
 mod witness_metrics;
 
@@ -36,6 +37,14 @@ use crate::stats::RelayStats;
 use crate::track::Time;
 
 pub const TICK: Duration = Duration::from_millis(100);
+
+/// Returns to the kernel what a storm has left free.
+pub async fn keep_giving_back() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        crate::memory::give_back();
+    }
+}
 
 /// What the admin port reads.
 pub struct Sources {
@@ -83,8 +92,9 @@ impl Sink for Outputs {
         *sources.ticked.lock() = now;
         let tracker = &sources.pipeline.tracker;
         tracker.contain(|| lines.write(origin, events, now));
-        tracker.contain(|| (&sources.feed).write(origin, events, now));
-        log.as_mut()?.write(origin, events, &sources.pipeline.diagnosis)
+        let pressure = tracker.memory().taking(events.len() * 1000);
+        tracker.contain(|| sources.feed.lock().add(origin, events, now, pressure));
+        log.as_mut()?.write(origin, events, &sources.pipeline.diagnosis, pressure)
     }
 }
 
@@ -105,20 +115,29 @@ impl Exporter {
             .enable_all()
             .build()
             .context("cannot start the export runtime")?;
+        runtime.spawn(keep_giving_back());
         if let Some((listener, settings)) = admin {
             let _inside = runtime.enter();
             runtime.spawn(serve(
                 tokio::net::TcpListener::from_std(listener)?,
                 settings,
                 all_routes(Arc::clone(&sources)),
+                Arc::clone(sources.pipeline.tracker.memory()),
             ));
         }
         let (stop, mut stopped) = oneshot::channel();
         let work = async move {
-            let (pipeline, mut outputs) = (&sources.pipeline, Outputs::new(Arc::clone(&sources), log));
+            let (pipeline, started) = (&sources.pipeline, sources.now());
+            if let Some(log) = &log {
+                let (thresholds, memory) =
+                    (pipeline.diagnosis.lock().thresholds.clone(), Arc::clone(pipeline.tracker.memory()));
+                let earlier = recall::earlier_runs(&log.settings, thresholds, memory).await;
+                earlier.into_iter().for_each(|earlier| *pipeline.diagnosis.lock() = earlier);
+            }
+            let mut outputs = Outputs::new(Arc::clone(&sources), log);
             let mut sinks: Vec<&mut dyn Sink> = vec![&mut outputs];
             sinks.extend(alarm.as_mut().map(|alarm| alarm as &mut dyn Sink));
-            pipeline.start(run.clone(), sources.now(), &mut sinks);
+            pipeline.start(run.clone(), started, &mut sinks);
             while tokio::time::timeout(TICK, &mut stopped).await.is_err() {
                 pipeline.tick(sources.now(), SystemTime::now(), &mut sinks);
             }

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, SyncSender};
 use std::time::Duration;
 
+use super::allowance::{Allowance, Share};
 use super::follower;
 use super::merge::News;
 use crate::sidecar::Sidecar;
@@ -17,17 +19,19 @@ pub struct Discovery {
     /// With the addresses that each last had.
     names: Vec<(HostPort, BTreeSet<SocketAddr>)>,
     token: Option<String>,
-    news: SyncSender<News>,
+    news: SyncSender<(News, Option<Share>)>,
+    allowance: Arc<Allowance>,
     /// Dropping one stops its follower.
     followers: BTreeMap<SocketAddr, Sender<()>>,
 }
 
 impl Discovery {
-    pub fn new(names: Vec<HostPort>, token: Option<String>, news: SyncSender<News>) -> Self {
+    pub fn new(names: Vec<HostPort>, token: Option<String>, news: SyncSender<(News, Option<Share>)>) -> Self {
         Self {
             names: names.into_iter().map(|name| (name, BTreeSet::new())).collect(),
             token,
             news,
+            allowance: Arc::default(),
             followers: BTreeMap::new(),
         }
     }
@@ -35,7 +39,7 @@ impl Discovery {
     pub fn run(mut self) {
         loop {
             let problems = self.look_up();
-            if self.news.send(News::LookedUp(problems)).is_err() {
+            if self.news.send((News::LookedUp(problems), None)).is_err() {
                 return;
             }
             std::thread::sleep(LOOK_UP_EVERY);
@@ -63,7 +67,11 @@ impl Discovery {
         self.followers.retain(|admin, _| wanted.contains(admin));
         for admin in wanted {
             if self.followers.len() < MAX_SIDECARS && !self.followers.contains_key(&admin) {
-                match follower::start(Sidecar { admin, token: self.token.clone() }, self.news.clone()) {
+                match follower::start(
+                    Sidecar { admin, token: self.token.clone() },
+                    self.news.clone(),
+                    Arc::clone(&self.allowance),
+                ) {
                     Ok(running) => drop(self.followers.insert(admin, running)),
                     Err(error) => problems.push(format!("{admin} cannot be followed: {error}")),
                 }

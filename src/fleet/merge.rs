@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use crate::diagnose::Diagnosis;
 use crate::diagnose::view::{ClockSkew, FleetView};
-use crate::event::{Body, Event, Name, Origin, Run, Timestamp};
+use crate::event::{Body, Event, Name, Origin, PartitionState, Run, Timestamp};
+use crate::memory::Pressure;
 use crate::sidecar::Page;
 use crate::text::{counted, span};
 
 /// Events wait this long for earlier ones from the other sidecars.
 const HELD_FOR: Duration = Duration::from_millis(700);
-/// Past this many, events no longer wait.
-const MAX_HELD: usize = 100_000;
+/// Past about this many bytes, events no longer wait.
+const MAX_HELD_BYTES: usize = 24 << 20;
 const MISSING_AFTER: Duration = Duration::from_secs(3);
 const LOSS_SHOWN_FOR: Duration = Duration::from_secs(30);
 /// A clock that is off by less is left alone.
@@ -39,6 +40,18 @@ enum Step {
     Discard,
 }
 
+impl Step {
+    /// Roughly.
+    fn bytes(&self) -> usize {
+        let Self::Feed(Event { body, .. }) = self else { return 0 };
+        match if let Body::Recap(body) = body { body } else { body } {
+            Body::Partitions(listed) => 300 + listed.partitions.capacity() * size_of::<PartitionState>(),
+            Body::LeaderChange(_) => 300,
+            _ => 1000,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Followed {
     run: Option<Origin>,
@@ -61,6 +74,7 @@ pub struct Merge {
     cluster: Option<Name>,
     lookups: Vec<String>,
     held: BTreeMap<(Timestamp, u64), (Origin, Step)>,
+    held_bytes: usize,
     queued: u64,
     missed_events: u64,
     started: Timestamp,
@@ -74,6 +88,7 @@ impl Merge {
             cluster: cluster.map(Name::from),
             lookups: Vec::new(),
             held,
+            held_bytes: 0,
             queued: 0,
             missed_events: 0,
             started: now,
@@ -98,6 +113,10 @@ impl Merge {
         }
     }
 
+    pub fn is_full(&self) -> bool {
+        self.held_bytes > MAX_HELD_BYTES
+    }
+
     pub fn tick(&mut self, diagnosis: &mut Diagnosis, now: Timestamp) {
         let mut sidecars = std::mem::take(&mut self.sidecars);
         for sidecar in sidecars.values_mut().filter(|sidecar| now.since(sidecar.answered) >= MISSING_AFTER) {
@@ -108,11 +127,12 @@ impl Merge {
         self.sidecars = sidecars;
         diagnosis.fleet.get_or_insert_default();
         // At first each sidecar sends what it has kept, which may go back minutes.
-        if now.since(self.started) >= HELD_FOR {
+        if now.since(self.started) >= HELD_FOR || self.is_full() {
             self.release(diagnosis, now - HELD_FOR);
         }
         self.tell_of_sidecars(diagnosis, now);
         diagnosis.take_finding_events();
+        diagnosis.age(Pressure::None);
     }
 
     fn take(&mut self, sidecar: &mut Followed, page: Page, now: Timestamp) {
@@ -173,14 +193,15 @@ impl Merge {
         if let Step::Feed(event) = &step {
             sidecar.latest = sidecar.latest.max(event.time.min(sidecar.answered));
         }
-        self.queued += 1;
+        (self.queued, self.held_bytes) = (self.queued + 1, self.held_bytes + step.bytes());
         self.held.insert((sidecar.latest, self.queued), (origin, step));
     }
 
     fn release(&mut self, diagnosis: &mut Diagnosis, until: Timestamp) {
-        while self.held.first_key_value().is_some_and(|((time, _), _)| *time <= until || self.held.len() > MAX_HELD)
+        while self.held.first_key_value().is_some_and(|((time, _), _)| *time <= until || self.is_full())
             && let Some((_, (origin, step))) = self.held.pop_first()
         {
+            self.held_bytes -= step.bytes();
             match step {
                 Step::Feed(event) => diagnosis.feed(&origin, &event),
                 Step::SetAside => diagnosis.set_aside(&origin),

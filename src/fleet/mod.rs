@@ -1,5 +1,6 @@
 //! One diagnosis over many sidecars, whose events it follows through their admin ports. It stores nothing.
 
+mod allowance;
 mod discovery;
 mod follower;
 mod merge;
@@ -41,10 +42,13 @@ pub fn start(Settings { sidecars, token, cluster, thresholds }: Settings) -> Res
     std::thread::Builder::new().name("merge".into()).spawn(move || {
         loop {
             let due = Instant::now() + TICK;
-            while let Some(news) =
+            while let Some((news, _share)) =
                 due.checked_duration_since(Instant::now()).and_then(|left| heard.recv_timeout(left).ok())
             {
                 merge.hear(news, SystemTime::now().into());
+                if merge.is_full() {
+                    break;
+                }
             }
             merge.tick(&mut shared.lock(), SystemTime::now().into());
         }

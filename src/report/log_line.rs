@@ -150,7 +150,8 @@ fn completed(mut stall: Box<Stall>) -> Box<Stall> {
     // A log with no `held_by_client` steps says the same through its blame.
     let is_all_its_own = stall.outcome == Outcome::Slow && stall.blame_ms.client >= stall.duration_ms;
     if is_all_its_own && stall.blame_ms.client > 0.0 && !stall.is_self_inflicted() && stall.steps.len() <= 1 {
-        stall.steps.push(Step { at_ms: 0.0, step: StepKind::HeldByClient, broker: None, error: None });
+        let held = Step { at_ms: 0.0, step: StepKind::HeldByClient, broker: None, error: None };
+        stall.steps = stall.steps.iter().cloned().chain([held]).collect();
     }
     stall
 }

@@ -13,7 +13,7 @@ use crate::event::{Event, Origin};
 use crate::text::{self, counted};
 
 /// Some forty times the longest line that the proxy writes.
-const MAX_LINE_BYTES: u64 = 4 << 20;
+pub const MAX_LINE_BYTES: u64 = 4 << 20;
 const READ_BYTES: usize = 64 << 10;
 
 pub struct LogReader {

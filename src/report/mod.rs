@@ -26,6 +26,7 @@ pub use html::{content_security_policy, page};
 pub use log_line::parse_line;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use log_reader::LogReader;
+pub use log_reader::MAX_LINE_BYTES;
 pub use log_writer::LogWriter;
 pub use pauses::pauses_by_client;
 pub use replay::{Merging, replay};

@@ -46,7 +46,7 @@ impl Tracker {
 }
 
 fn leader_when_served(cluster: &Cluster, key: PartitionKey, usage: &PartitionUse) -> Option<BrokerId> {
-    let (partition, terms) = (cluster.partitions.get(&key)?, cluster.terms(key));
+    let (partition, terms) = (cluster.partition(key)?, cluster.terms(key));
     let term = terms.last()?;
     // With every replica in sync, no failover can have come between the success and that Metadata.
     let led_already =

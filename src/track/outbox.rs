@@ -1,6 +1,7 @@
 //! The bounded queue through which events leave the tracker.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
@@ -8,11 +9,13 @@ use parking_lot::Mutex;
 
 use super::Time;
 use super::wall_clock::WallClock;
-use crate::event::{BlindReason, Body, ClientName, ClockStep, Event, Sign, SignKind};
+use crate::event::{BlindReason, Body, ClientName, ClockStep, Event, PartitionState, Sign, SignKind};
+use crate::memory::{Memory, Pressure};
 use crate::wire::BrokerId;
 
 /// Room for every event of 20,000 partitions moving at once.
 const MAX_QUEUED_EVENTS: usize = 100_000;
+const MAX_QUEUED_WHEN_CRITICAL: usize = 2000;
 const MAX_DISTINCT_SIGNS: usize = 1000;
 /// A smaller step changes no finding, since those are judged once a second.
 const REPORTED_STEP_MILLIS: i64 = 1000;
@@ -25,6 +28,7 @@ type SignKey = (SignKind, Option<BlindReason>, Option<ClientName>, Option<Broker
 pub struct Outbox {
     /// Moved and read for events only under their lock, so that none is dated by the wrong side of a step.
     pub wall: WallClock,
+    memory: Arc<Memory>,
     events: Mutex<Vec<Event>>,
     signs: Mutex<(BTreeMap<SignKey, Sign>, Time)>,
     dropped: AtomicU64,
@@ -33,9 +37,10 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(wall: SystemTime) -> Self {
+    pub fn new(wall: SystemTime, memory: Arc<Memory>) -> Self {
         Self {
             wall: WallClock::new(wall),
+            memory,
             events: Mutex::default(),
             signs: Mutex::default(),
             dropped: AtomicU64::new(0),
@@ -107,12 +112,15 @@ impl Stamp<'_> {
     }
 
     pub fn emit_at(self, time: Time, body: Body) {
+        let rows = if let Body::Partitions(listed) = &body { listed.partitions.len() } else { 0 };
+        let is_critical = self.outbox.memory.taking(500 + rows * size_of::<PartitionState>()) == Pressure::Critical;
+        let limit = if is_critical { MAX_QUEUED_WHEN_CRITICAL / (1 + rows / 10) } else { MAX_QUEUED_EVENTS };
         let mut events = self.outbox.events.lock();
-        if events.len() < MAX_QUEUED_EVENTS {
+        if events.len() < limit {
             return events.push(Event { time: self.outbox.wall.timestamp(time), body });
         }
         drop(events);
-        self.outbox.lost(1, format!("over {MAX_QUEUED_EVENTS} events were waiting; metrics are unaffected"), self);
+        self.outbox.lost(1, format!("over {limit} events were waiting; metrics are unaffected"), self);
     }
 
     /// `describe` runs only for the first sign of its kind in an interval.
@@ -132,6 +140,33 @@ impl Stamp<'_> {
 
     pub fn limit_reached(self, setting: &str, limit: usize) {
         self.blind(BlindReason::Limit, None, || format!("the limit of {limit} set by {setting} is reached; errors past it still count toward the totals, without detail"));
+    }
+
+    /// Whether about that many more bytes may be spent on detail. It reports it if not.
+    #[inline]
+    pub fn has_room_for(self, bytes: usize) -> bool {
+        let pressure = self.outbox.memory.taking(bytes);
+        if pressure >= Pressure::OnDetail {
+            self.short_of_memory(pressure);
+        }
+        pressure < Pressure::OnDetail
+    }
+
+    #[cold]
+    pub fn short_of_memory(self, pressure: Pressure) {
+        self.blind(BlindReason::Memory, None, || {
+            let (limit, given_up) = (
+                bytesize::ByteSize(self.outbox.memory.limit() as u64),
+                if pressure > Pressure::OnHistory {
+                    "some stalls are not measured"
+                } else {
+                    "older history is forgotten"
+                },
+            );
+            format!(
+                "memory is near the {limit} set by --max-memory, so {given_up}; errors still count toward the totals"
+            )
+        });
     }
 
     pub fn still_blind(self, reason: BlindReason, broker: Option<BrokerId>, detail: String) {

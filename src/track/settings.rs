@@ -1,8 +1,10 @@
 //! The tracker's thresholds, limits and labels.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{IdFolding, TopicFilter};
+use crate::memory::Memory;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -14,6 +16,7 @@ pub struct Settings {
     pub stale_client_after: Duration,
     /// Clients, series and a client's partitions are forgotten after this long unused.
     pub idle_expiry: Duration,
+    pub memory: Arc<Memory>,
     pub max_clients: usize,
     pub max_topics: usize,
     /// Partitions in the cluster view, and apart from that, pairs of client and partition.
@@ -35,6 +38,7 @@ impl Default for Settings {
             stall_expiry: Duration::from_secs(60),
             stale_client_after: Duration::from_secs(5),
             idle_expiry: Duration::from_secs(3600),
+            memory: Arc::default(),
             max_clients: 1000,
             max_topics: 50_000,
             max_partitions: 250_000,

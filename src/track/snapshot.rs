@@ -8,18 +8,37 @@ use super::{Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name, OTHER, OpenState, Role};
 use crate::wire::{Api, BrokerId, ErrorCode};
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PartitionLabel {
+    WholeTopic,
+    Number(i32),
+    Folded,
+}
+
+/// There can be 50,000 of them, so their labels become text only as each is written.
 pub struct PartitionErrors {
     pub topic: Name,
-    /// A number, empty for a topic-level error, or `__other__`. `None` if the label is dropped.
-    pub partition: Option<String>,
-    pub api: String,
-    pub error: String,
+    /// `None` if the label is dropped.
+    pub partition: Option<PartitionLabel>,
+    pub api: Api,
+    pub error: ErrorCode,
     pub count: u64,
 }
 
 impl PartitionErrors {
     fn labels(&self) -> impl Ord {
-        (&self.topic, &self.partition, &self.api, &self.error)
+        (&self.topic, self.partition, self.api.0, self.error)
+    }
+
+    pub fn labels_as_text(&self) -> Vec<(&'static str, String)> {
+        let partition = self.partition.map(|partition| match partition {
+            PartitionLabel::WholeTopic => String::new(),
+            PartitionLabel::Number(number) => number.to_string(),
+            PartitionLabel::Folded => OTHER.to_owned(),
+        });
+        let (topic, kind) =
+            (("topic", self.topic.to_string()), [("api", api_label(self.api)), ("error", error_label(self.error))]);
+        [topic].into_iter().chain(partition.map(|text| ("partition", text))).chain(kind).collect()
     }
 }
 
@@ -129,15 +148,15 @@ impl Tracker {
     fn partition_errors(&self, (scope, api, error): (Scope, Api, ErrorCode), count: u64) -> Option<PartitionErrors> {
         let (topic, partition) = match scope {
             Scope::Response => return None,
-            Scope::Topic(topic) => (self.shared.topics.name(topic), String::new()),
-            Scope::Partition(key) => (self.shared.topics.name(key.topic), key.partition.to_string()),
-            Scope::Folded => (OTHER.into(), OTHER.to_owned()),
+            Scope::Topic(topic) => (self.shared.topics.name(topic), PartitionLabel::WholeTopic),
+            Scope::Partition(key) => (self.shared.topics.name(key.topic), PartitionLabel::Number(key.partition)),
+            Scope::Folded => (OTHER.into(), PartitionLabel::Folded),
         };
         Some(PartitionErrors {
             topic,
             partition: self.shared.settings.partition_label.then_some(partition),
-            api: api_label(api),
-            error: error_label(error),
+            api,
+            error,
             count,
         })
     }
@@ -145,7 +164,7 @@ impl Tracker {
     pub fn cluster_snapshot(&self, now: Time) -> ClusterSnapshot {
         let cluster = self.shared.cluster.lock();
         let (mut leads, mut under_replicated) = (foldhash::HashMap::<Option<BrokerId>, u64>::default(), 0);
-        for partition in cluster.partitions.values() {
+        for (_, partition) in cluster.topics.values().flat_map(|topic| topic.partitions.iter()) {
             *leads.entry(partition.leader().id).or_default() += 1;
             under_replicated += u64::from(partition.is_under_replicated());
         }
@@ -155,8 +174,13 @@ impl Tracker {
             .states(now)
             .map(|(id, usable, bypassed)| BrokerSnapshot { id, usable, bypassed, leads: led_by(Some(id)) })
             .collect();
-        let topics: Vec<_> = cluster.topics.iter().map(|(key, topic)| (*key, topic.leader_changes)).collect();
-        let partitions = cluster.partitions.len() as u64;
+        let topics: Vec<_> = cluster
+            .topics
+            .iter()
+            .filter(|(_, topic)| topic.is_listed())
+            .map(|(key, topic)| (*key, topic.leader_changes))
+            .collect();
+        let partitions = leads.values().sum();
         drop(cluster);
         ClusterSnapshot {
             brokers,
@@ -177,5 +201,5 @@ fn api_label(api: Api) -> String {
 }
 
 fn error_label(error: ErrorCode) -> String {
-    if error == OTHER_ERROR { OTHER.to_owned() } else { error.to_string() }
+    if error == OTHER_ERROR { OTHER.to_owned() } else { error.name().to_string() }
 }

@@ -161,6 +161,7 @@ impl TopicTable {
         }
         let key = match named.or(unnamed) {
             Some(key) => key,
+            None if !stamp.has_room_for(500) => return TopicKey::OTHER,
             None if names.by_key.len() < self.limit => {
                 names.newest = names.newest.wrapping_add(1).max(1);
                 TopicKey(names.newest)

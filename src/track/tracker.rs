@@ -16,10 +16,12 @@ use super::{EndpointId, Settings, Time};
 use crate::event::{
     BlindReason, Body, ClientName, Event, Fate, Name, Need, OTHER, Sighting, SignKind, StillOpen, Timestamp,
 };
+use crate::memory::{KEPT_FOR, Memory, Pressure};
 use crate::wire::{BrokerId, HostPort};
 
 /// How often a table of topics that is nearly full is searched for dead ones.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+const AGEING_INTERVAL: Duration = Duration::from_secs(3600);
 /// How many queued events are passed on between one client and the next.
 const DRAIN_AT: usize = 1000;
 const IDS_PER_ROLL_CALL: usize = 10_000;
@@ -33,7 +35,7 @@ pub struct Tracker {
     pub(super) overflow_client: SharedClient,
     client_budget: Budget,
     next_connection_id: AtomicU64,
-    next_sweep: Mutex<Time>,
+    swept: Mutex<Time>,
 }
 
 impl Tracker {
@@ -43,9 +45,9 @@ impl Tracker {
         Self {
             clients: DashMap::new(),
             overflow_client: Arc::new(Mutex::new(Client::counting_only(other))),
-            client_budget: Budget::new("--max-clients", settings.max_clients),
+            client_budget: Budget::new("--max-clients", settings.max_clients, size_of::<Client>() * 2),
             next_connection_id: AtomicU64::new(1),
-            next_sweep: Mutex::default(),
+            swept: Mutex::new(Time::ZERO - SWEEP_INTERVAL),
             shared: Shared::new(settings, wall),
         }
     }
@@ -138,6 +140,10 @@ impl Tracker {
         if self.shared.outbox.take_roll_call(now, false) {
             self.call_the_roll(now);
         }
+        let pressure = self.memory().measure();
+        if pressure > Pressure::None {
+            self.shared.stamp(now).short_of_memory(pressure);
+        }
         self.for_each_client_draining(now, Client::tick, drain);
         self.contain(|| self.shared.exchanges.write_if_due(&self.shared, now, false));
         self.contain(|| self.retire_idle_clients(now));
@@ -158,6 +164,10 @@ impl Tracker {
         }
         self.contain(|| self.shared.topics.remind_if_all_are_filtered(self.shared.stamp(now)));
         self.shared.outbox.flush_signs(now, true);
+    }
+
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.shared.settings.memory
     }
 
     pub fn take_events(&self) -> Vec<Event> {
@@ -241,10 +251,14 @@ impl Tracker {
 
     fn forget_topics(&self, now: Time) {
         let Shared { cluster, topics, .. } = &self.shared;
-        let sweeping = topics.is_nearly_full() && now >= *self.next_sweep.lock();
+        let (is_full, stamp) = (topics.is_nearly_full(), self.shared.stamp(now));
+        let sweeping = now.since(*self.swept.lock()) >= if is_full { SWEEP_INTERVAL } else { AGEING_INTERVAL };
         if sweeping {
-            *self.next_sweep.lock() = now + SWEEP_INTERVAL;
-            cluster.lock().make_room(topics, self.shared.stamp(now));
+            *self.swept.lock() = now;
+            cluster.lock().forget_before(now - KEPT_FOR, topics, stamp);
+        }
+        if sweeping && is_full {
+            cluster.lock().make_room(topics, stamp);
         }
         let forgotten = std::mem::take(&mut cluster.lock().forgotten);
         if !forgotten.is_empty() {
@@ -265,6 +279,9 @@ impl Tracker {
             self.client_budget.release(expired.into());
             !expired
         });
+        if self.clients.capacity() > 4 * self.clients.len() + 256 {
+            self.clients.shrink_to_fit();
+        }
     }
 
     fn remind_of_blind_spots(&self, now: Time) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use kafka_protocol::ResponseError::{self, *};
 
@@ -21,6 +21,14 @@ impl ErrorCode {
     pub const DUPLICATE_SEQUENCE_NUMBER: Self = Self(46);
     pub const CONCURRENT_TRANSACTIONS: Self = Self(51);
     pub const FENCED_LEADER_EPOCH: Self = Self(74);
+
+    /// Kafka's spelling. A storm names one error thousands of times, so the text is shared.
+    pub fn name(self) -> Arc<str> {
+        static NAMES: LazyLock<Vec<Arc<str>>> =
+            LazyLock::new(|| (0..256).map(|code| ErrorCode(code).to_string().into()).collect());
+        let known = usize::try_from(self.0).ok().and_then(|code| NAMES.get(code));
+        known.map_or_else(|| self.to_string().into(), Arc::clone)
+    }
 
     /// By its code, or by its name in any case, including the names that Kafka has since changed.
     pub fn named(text: &str) -> Option<Self> {

@@ -6,7 +6,7 @@ use super::reader::{Parse, Reader};
 use super::{Api, Response};
 
 /// The lists of a response with more entries than this are freed rather than kept for the next.
-const KEPT_ANSWERS: usize = 4096;
+const KEPT_ANSWERS: usize = 1024;
 
 /// A response does not say what it answers. On [`Progress::Correlation`], call
 /// [`expect`](Self::expect) to have the body scanned; otherwise it is passed over.

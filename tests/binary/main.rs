@@ -21,6 +21,7 @@ mod old_outages;
 mod ports;
 mod relaying;
 mod reporting;
+mod restarting;
 mod rewriting;
 mod shutdown;
 mod stores;

@@ -222,3 +222,22 @@ pub fn metadata(brokers: &[(i32, &str, u16)], topic: &str, leaders: &[(i32, i32)
         .with_brokers(brokers.collect())
         .with_topics(vec![topic])
 }
+
+/// Topics of 20 partitions on brokers 1, 2 and 3. The broker that is `away` is not listed, leads nothing and is not in
+/// sync. Epochs 1 and 2 are for the partitions that prefer broker 1, 3 and 4 for broker 2's, and so on in turn.
+pub fn large_cluster(partitions: usize, away: i32, epoch: i32) -> MetadataResponse {
+    let brokers = Vec::from_iter((1..=3).filter(|id| *id != away).map(|id| (id, "kafka", 9090 + id as u16)));
+    let partition = |index: i32| {
+        let replicas = [0, 1, 2].map(|rank| (index + rank) % 3 + 1);
+        let epoch = (0..=epoch).rfind(|it| ((it + 1) / 2 + 2) % 3 + 1 == replicas[0]).unwrap_or(0);
+        MetadataResponsePartition::default()
+            .with_partition_index(index)
+            .with_leader_id(replicas[usize::from(replicas[0] == away)].into())
+            .with_leader_epoch(epoch)
+            .with_replica_nodes(replicas.map(Into::into).into())
+            .with_isr_nodes(replicas.into_iter().filter(|id| *id != away).map(Into::into).collect())
+    };
+    let topic = MetadataResponseTopic::default().with_partitions((0..20).map(partition).collect());
+    let named = |name: String| topic.clone().with_name(Some(topic_name(&name))).with_topic_id(topic_id(&name));
+    metadata(&brokers, "", &[]).with_topics((0..partitions / 20).map(|index| named(format!("topic-{index}"))).collect())
+}

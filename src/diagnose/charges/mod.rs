@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use self::moment::{Doing, Moment, has_error, is_failure};
 use crate::cluster::LeaderTerm;
 use crate::diagnose::evidence::Span;
-use crate::diagnose::evidence::cluster_state::{ClusterState, Readiness};
+use crate::diagnose::evidence::cluster_state::ClusterState;
+use crate::diagnose::evidence::partition::Readiness;
 use crate::diagnose::faults::{Fault, FaultKind, Faults, SETTLING_MS, SPREAD_MS};
 use crate::event::Reason::{self, *};
 use crate::event::{Cause, Name, Outcome, Party, ResourceKind, Slice, Slices, Stall, Step, StepKind, Timestamp, Why};
@@ -43,6 +44,22 @@ pub fn slices<'a>(
     slices
 }
 
+/// Whether two stalls of one run are sure to get the same slices, so that those need be worked out only once.
+pub fn are_alike(one: &Stall, other: &Stall, cluster: &ClusterState) -> bool {
+    let known = |stall: &Stall| stall.head.place().and_then(|place| cluster.get(&place));
+    one.is_twin_of(other)
+        && match (known(one), known(other)) {
+            (Some(one), Some(other)) => {
+                let course = |term: &LeaderTerm<Timestamp>| {
+                    (term.leader.id, term.first_seen, term.last_seen, term.leader.epoch == Some(0))
+                };
+                (&one.readiness, one.isr().len()) == (&other.readiness, other.isr().len())
+                    && one.terms.iter().map(course).eq(other.terms.iter().map(course))
+            }
+            (one, other) => one.is_none() && other.is_none(),
+        }
+}
+
 fn own_slices(observer: Observer<'_>, stall: &Stall, cluster: &ClusterState, faults: &Faults) -> Slices {
     let (span, start) = (stall.nanos(), stall.head.start.0);
     let around = Span::new(start, stall.end().0).widened(SETTLING_MS, SETTLING_MS);
@@ -51,13 +68,13 @@ fn own_slices(observer: Observer<'_>, stall: &Stall, cluster: &ClusterState, fau
         let is_felt = fault.span.overlaps(around) || fault.felt.iter().any(|(_, felt)| felt.overlaps(around));
         is_felt && (!is_local || fault.instance.as_ref().is_none_or(|only| only == observer.instance))
     };
-    let partition = stall.head.place().and_then(|place| cluster.partitions.get(&place));
+    let partition = stall.head.place().and_then(|place| cluster.get(&place));
     let charging = Charging {
         stall,
         is_captured: observer.is_capture,
         terms: partition.map_or(&[], |partition| &partition.terms),
-        readiness: partition.and_then(|partition| partition.readiness),
-        has_successor: partition.is_none_or(|partition| partition.isr.len() != 1),
+        readiness: partition.and_then(|partition| partition.readiness.as_deref().copied()),
+        has_successor: partition.is_none_or(|partition| partition.isr().len() != 1),
         faults: faults.since(start).filter(concerns).collect(),
     };
     let terms = charging.terms.iter().flat_map(|term| [term.first_seen.0, term.last_seen.0]);

@@ -40,7 +40,8 @@ struct Client {
 #[derive(Default)]
 pub struct ClientChecks {
     clients: HashMap<ClientKey, Client>,
-    refusals: Streaks<(ClientKey, Place)>,
+    /// By client and partition.
+    refusals: Streaks,
     /// Those whose `slow_retry` finding may no longer say what their pauses do.
     pub to_advise: BTreeSet<ClientKey>,
 }
@@ -170,7 +171,7 @@ impl ClientChecks {
             let ambiguous = errors.transactional
                 && code == ErrorCode::NOT_ENOUGH_REPLICAS
                 && !cluster.under_replicated.contains(&place);
-            if ambiguous && self.refusals.extend((client.clone(), place.clone()), time) < thresholds.settle_time {
+            if ambiguous && self.refusals.extend((&client, &place), time) < thresholds.settle_time {
                 return;
             }
             let evidence = format!("Client {client_id} was refused on {topic}/{partition} with {}.", errors.error);
@@ -185,14 +186,14 @@ impl ClientChecks {
         if cluster.leaderless.contains(&place) {
             return;
         }
-        let lasted = self.refusals.extend((client.clone(), place.clone()), time);
+        let lasted = self.refusals.extend((&client, &place), time);
         if lasted <= thresholds.metadata_lag_after
             || self.clients.get(&client).is_none_or(|client| time.since(client.last_refresh) > LINGER)
         {
             return;
         }
         if !findings.active.contains_key(&Subject { client: Some(client), ..Subject::of(FindingKind::StaleClient) }) {
-            let leader = cluster.partitions.get(&place).and_then(|partition| partition.leader());
+            let leader = cluster.get(&place).and_then(|partition| partition.leader());
             let named = leader.map_or(String::new(), |leader| format!(", which names broker {leader}"));
             let evidence = format!(
                 "Client {client_id} has got {} on {topic}/{partition} for {}, though it keeps refreshing Metadata{named}.",
@@ -244,6 +245,15 @@ impl ClientChecks {
             time + linger,
             (evidence, next_steps::next_step(kind)),
         );
+    }
+
+    pub fn keep_only(&mut self, is_known: impl Fn(&ClientKey) -> bool) {
+        self.clients.retain(|client, _| is_known(client));
+        self.clients.shrink_to(2 * self.clients.len());
+    }
+
+    pub fn forget_broken_streaks(&mut self, now: Timestamp) {
+        self.refusals.forget_broken(now);
     }
 
     pub fn redate(&mut self, millis: i64) {

@@ -7,7 +7,8 @@ use super::clients::{LINGER, LINGER_AFTER_LOSS};
 use super::findings::{Findings, Subject};
 use super::offline::OfflineTopics;
 use super::rate::Rate;
-use crate::diagnose::evidence::cluster_state::{ClusterState, News};
+use crate::diagnose::evidence::cluster_state::ClusterState;
+use crate::diagnose::evidence::partition::News;
 use crate::diagnose::faults::{FaultKind, Faults};
 use crate::diagnose::thresholds::Thresholds;
 use crate::diagnose::words::next_steps::{next_step, to_regain_sight};
@@ -17,7 +18,8 @@ use crate::event::{BlindReason, Place, Sign, SignKind, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
 
-const MAX_DEPOSED: usize = 20_000;
+/// For each broker. One that flaps loses the same partitions each time, so a sample of them shows it.
+const MAX_DEPOSED: usize = 100;
 
 #[derive(Default)]
 pub struct ClusterChecks {
@@ -25,7 +27,7 @@ pub struct ClusterChecks {
     shrinks: Rate,
     offline: OfflineTopics,
     /// When each broker was deposed as a partition's leader.
-    depositions: BTreeMap<(BrokerId, Place), Vec<Timestamp>>,
+    depositions: BTreeMap<BrokerId, BTreeMap<Place, Vec<Timestamp>>>,
     /// Each flapping broker's evidence, and until when it counts.
     flapping: BTreeMap<BrokerId, (String, Timestamp)>,
     under_replicated_since: Option<Timestamp>,
@@ -35,10 +37,11 @@ pub struct ClusterChecks {
 impl ClusterChecks {
     fn leader_deposed(&mut self, loser: BrokerId, place: &Place, time: Timestamp, thresholds: &Thresholds) {
         self.elections.add(time, loser);
-        if self.depositions.len() >= MAX_DEPOSED {
+        let lost = self.depositions.entry(loser).or_default();
+        if lost.len() >= MAX_DEPOSED && !lost.contains_key(place) {
             return;
         }
-        let losses = self.depositions.entry((loser, place.clone())).or_default();
+        let losses = lost.entry(place.clone()).or_default();
         losses.retain(|lost| time.since(*lost) <= thresholds.flap_window);
         losses.push(time);
         if losses.len() >= thresholds.flap_count {
@@ -78,13 +81,17 @@ impl ClusterChecks {
         }
     }
 
+    pub fn keep_only(&mut self, cluster: &ClusterState) {
+        self.displaced_since.retain(|broker, _| cluster.brokers.contains_key(broker));
+    }
+
     pub fn redate(&mut self, millis: i64) {
         self.elections.redate(millis);
         self.shrinks.redate(millis);
         self.flapping
             .values_mut()
             .map(|(_, until)| until)
-            .chain(self.depositions.values_mut().flatten())
+            .chain(self.depositions.values_mut().flat_map(BTreeMap::values_mut).flatten())
             .chain(&mut self.under_replicated_since)
             .chain(self.displaced_since.values_mut())
             .for_each(|time| time.redate(millis));
@@ -149,13 +156,12 @@ impl ClusterChecks {
                 ),
             );
         } else if self.under_replicated_since.is_some_and(|since| now.since(since) >= thresholds.settle_time) {
-            let example =
-                cluster.under_replicated.iter().min().and_then(|place| Some((place, cluster.partitions.get(place)?)));
-            let example = example.map_or(String::new(), |((topic, index), partition)| {
+            let example = cluster.under_replicated.iter().next().and_then(|place| Some((cluster.get(&place)?, place)));
+            let example = example.map_or(String::new(), |(partition, (topic, index))| {
                 format!(
                     ", such as {topic}/{index} with ISR {} of replicas {}",
-                    ids(&partition.isr),
-                    ids(&partition.replicas)
+                    ids(partition.isr()),
+                    ids(partition.replicas())
                 )
             });
             raise(
@@ -203,8 +209,10 @@ impl ClusterChecks {
         thresholds: &Thresholds,
         raise: &mut impl FnMut(Subject, String),
     ) {
-        self.depositions
-            .retain(|_, losses| losses.last().is_some_and(|last| now.since(*last) <= thresholds.flap_window));
+        self.depositions.retain(|_, lost| {
+            lost.retain(|_, losses| losses.last().is_some_and(|last| now.since(*last) <= thresholds.flap_window));
+            !lost.is_empty()
+        });
         self.flapping.retain(|_, (_, until)| *until >= now);
         let (since, mut absences) = ((now - thresholds.flap_window).0, BTreeMap::<BrokerId, usize>::new());
         let gone =

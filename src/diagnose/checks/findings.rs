@@ -46,6 +46,8 @@ pub struct Findings {
     cleared: VecDeque<(Finding, Timestamp)>,
     /// How many of each kind are raised, and how many ever were.
     counts: BTreeMap<FindingKind, (usize, u64)>,
+    /// How many of those were raised by earlier runs.
+    inherited: BTreeMap<FindingKind, u64>,
     /// Raised since the last judgement, and not yet announced or placed in an incident.
     fresh: Vec<Subject>,
     events: Vec<Event>,
@@ -159,8 +161,8 @@ impl Findings {
             if is_withdrawn {
                 continue;
             }
-            let (active, ever) = self.counts(finding.kind);
-            if ever - active as u64 > MAX_CLEARED_PER_KIND as u64
+            if self.cleared.len() >= MAX_CLEARED_PER_KIND
+                && self.cleared.iter().filter(|(other, _)| other.kind == finding.kind).count() >= MAX_CLEARED_PER_KIND
                 && let Some(oldest) = self.cleared.iter().position(|(other, _)| other.kind == finding.kind)
             {
                 self.cleared.remove(oldest);
@@ -182,7 +184,18 @@ impl Findings {
     }
 
     pub fn counts(&self, kind: FindingKind) -> (usize, u64) {
-        self.counts.get(&kind).copied().unwrap_or_default()
+        let (active, ever) = self.counts.get(&kind).copied().unwrap_or_default();
+        (active, ever - self.inherited.get(&kind).unwrap_or(&0))
+    }
+
+    /// What has been raised so far was counted and announced by another run.
+    pub fn count_afresh(&mut self) {
+        self.inherited = self.counts.iter().map(|(kind, (_, ever))| (*kind, *ever)).collect();
+        self.events.clear();
+    }
+
+    pub fn forget_before(&mut self, horizon: Timestamp) {
+        self.cleared.retain(|(finding, _)| finding.cleared >= Some(horizon));
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {

@@ -40,7 +40,7 @@ impl OfflineTopics {
             }
         }
         for (topic, (count, (seen_for, Reverse(place)))) in by_topic {
-            let Some(partition) = cluster.partitions.get(place) else { continue };
+            let Some(partition) = cluster.get(place) else { continue };
             let others = if count > 1 {
                 format!(" So have {} of the topic.", counted(count - 1, "more partition"))
             } else {
@@ -50,8 +50,8 @@ impl OfflineTopics {
                 "{topic}/{} has had no leader for {}; ISR {}, offline replicas {}.{others}",
                 place.1,
                 span(seen_for.as_millis() as f64),
-                ids(&partition.isr),
-                ids(&partition.offline)
+                ids(partition.isr()),
+                ids(partition.offline())
             );
             let subject = Subject { topic: Some(topic.clone()), ..Subject::of(OfflinePartition) };
             findings.raise(subject.clone(), now, now, (evidence, next_step(OfflinePartition)));

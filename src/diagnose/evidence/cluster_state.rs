@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Terms};
-use crate::diagnose::tables::{HashMap, HashSet};
+use super::partition::{News, Partition, Past, Report};
+use super::places::Places;
+use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Slots};
+use crate::diagnose::tables::HashMap;
 pub use crate::event::Place;
 use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Need, Origin, PartitionState, Timestamp};
-use crate::wire::{BrokerId, Leader};
+use crate::wire::BrokerId;
 
 const MAX_PARTITIONS: usize = 250_000;
 const MAX_BROKERS: usize = 4096;
@@ -15,48 +17,20 @@ const MAX_ADDRESSES: usize = 3;
 pub const MAX_NEEDED: usize = 256;
 const MAX_SAMPLES: usize = 1000;
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
-/// Within this time, an older epoch from another sidecar is a late report, not a topic made anew.
-const REPORTS_CROSS_WITHIN: Duration = Duration::from_secs(60);
-/// One that names a leader and an epoch that we know may also come from a clock that is off.
-const KNOWN_TERM_WITHIN: Duration = Duration::from_secs(3600);
+const MAX_MOVES: usize = 10_000;
 /// Even an idle client refreshes Metadata within this time, by default.
 pub const IDLE_REFRESH: Duration = Duration::from_secs(360);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Default)]
-pub struct Partition {
-    /// A new epoch under the same broker begins no term here.
-    pub terms: Terms<Timestamp>,
-    pub epoch: Option<i32>,
-    pub replicas: Vec<BrokerId>,
-    pub isr: Vec<BrokerId>,
-    pub offline: Vec<BrokerId>,
-    pub leader_changes: u64,
-    /// Of its latest leader, if a witness has seen that ready.
-    pub readiness: Option<Readiness>,
-    /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
-    last_isr: (Vec<BrokerId>, Timestamp),
-    /// Who led when `isr` was reported. A hint names a leader alone.
-    leader_with_isr: Option<BrokerId>,
-    reported: (Option<Name>, Timestamp),
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Readiness {
-    /// When it last refused the witness, if it did.
-    pub refused: Option<Timestamp>,
-    pub ready: Timestamp,
-}
-
-impl Partition {
-    pub fn leader(&self) -> Option<BrokerId> {
-        self.terms.leader()?.id
-    }
-
-    /// When its epoch, replicas and ISR were last reported.
-    pub fn reported(&self) -> Timestamp {
-        self.reported.1
-    }
+#[derive(Default)]
+struct Topic {
+    partitions: Slots<Partition>,
+    /// When it was first seen with a leader.
+    first_led: Option<Timestamp>,
+    /// When a client was last known to use it.
+    used: Option<Timestamp>,
+    /// The run that last reported it.
+    reporter: Name,
 }
 
 #[derive(Debug, Default)]
@@ -87,39 +61,24 @@ impl Broker {
     }
 }
 
-/// What one partition's new state amounts to.
-pub struct News {
-    pub place: Place,
-    pub lost_leader: bool,
-    pub regained_leader: bool,
-    /// It is seen with a leader for the first time, or starts again at epoch 0.
-    pub is_new: bool,
-    pub left_isr: Vec<BrokerId>,
-    /// The last leader that was seen in sync, if it has lost the lead and its place in the ISR. One that hands over on
-    /// request, as in a drill, stays in sync.
-    pub deposed: Option<BrokerId>,
-    /// That leader, if it has stayed in sync.
-    pub relieved: Option<BrokerId>,
-    /// A leader from outside the last known ISR, and that ISR.
-    pub unclean: Option<(BrokerId, Vec<BrokerId>)>,
-}
-
 #[derive(Default)]
 pub struct ClusterState {
-    pub partitions: HashMap<Place, Partition>,
+    topics: HashMap<Name, Topic>,
+    /// Of all topics together.
+    slots: usize,
     pub brokers: BTreeMap<BrokerId, Broker>,
-    pub leaderless: HashSet<Place>,
+    pub leaderless: Places,
     /// The term of each that an answer showed so within `IDLE_REFRESH`, so that the others cost nothing as time passes.
     lately_leaderless: HashMap<Place, LeaderTerm<Timestamp>>,
     swept: Timestamp,
     /// Rises whenever an answer shows a partition with no leader, also one that had none before.
     pub leaderless_reports: u64,
-    pub under_replicated: HashSet<Place>,
-    /// Unreachable addresses whose broker id is not known.
-    pub dead_addresses: HashSet<Name>,
-    /// When each topic was first seen with a leader.
-    pub topics: HashMap<Name, Timestamp>,
+    pub under_replicated: Places,
+    /// Unreachable addresses whose broker id is not known, and since when.
+    pub dead_addresses: BTreeMap<Name, Timestamp>,
     pub leader_changes: u64,
+    /// How many of those came at each time, since partitions that no client uses keep no history.
+    pub moves: VecDeque<(Timestamp, u64)>,
     /// Earlier leader changes are in no count.
     counts_from: Timestamp,
     /// How many partitions each broker led, whenever that changed. One that is away and leads none is left out.
@@ -158,43 +117,64 @@ impl ClusterState {
         there.next().filter(|_| there.next().is_none())
     }
 
+    pub fn get(&self, (topic, number): &Place) -> Option<&Partition> {
+        self.topics.get(topic)?.partitions.get(*number)
+    }
+
+    pub fn get_mut(&mut self, topic: &Name, number: i32) -> Option<&mut Partition> {
+        self.topics.get_mut(topic)?.partitions.get_mut(number)
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = (&Name, i32, &Partition)> {
+        self.topics.iter().flat_map(|(name, topic)| topic.partitions.iter().map(move |(number, it)| (name, number, it)))
+    }
+
+    pub fn has_topic(&self, topic: &str) -> bool {
+        self.topics.get(topic).is_some_and(|topic| topic.partitions.count() > 0)
+    }
+
+    pub fn first_led(&self, topic: &Name) -> Option<Timestamp> {
+        self.topics.get(topic)?.first_led
+    }
+
+    pub fn is_used(&self, topic: &Name) -> bool {
+        self.topics.get(topic).is_some_and(|topic| topic.used.is_some())
+    }
+
+    pub fn note_use(&mut self, topic: &Name, time: Timestamp) {
+        self.topics.get_mut(topic).into_iter().for_each(|topic| topic.used = topic.used.max(Some(time)));
+    }
+
+    /// One log may outlive a cluster, whose partitions say nothing of the next one's.
     pub fn identified(&mut self, cluster_id: Option<&Name>) {
-        self.id = cluster_id.cloned().or(self.id.take());
-        self.ignores_preference = cluster_id.map_or(self.ignores_preference, |id| id.starts_with("redpanda."));
+        let Some(id) = cluster_id.filter(|id| self.id.as_ref() != Some(id)) else { return };
+        if self.id.replace(id.clone()).is_some() {
+            self.forget(&Vec::from_iter(self.topics.keys().cloned()));
+        }
+        self.ignores_preference = id.starts_with("redpanda.");
     }
 
     /// Returns false for a change that another sidecar has already reported.
     pub fn leader_changed(&mut self, change: &LeaderChange, time: Timestamp) -> bool {
-        let (place, leader) =
-            ((change.topic.clone(), change.partition), Leader { id: Some(change.to_broker), epoch: change.epoch });
         self.identified(change.cluster_id.as_ref());
-        let counted = u64::from(time >= self.counts_from);
-        let is_news = self.change(&place, |partition| {
-            // A sidecar that looks late may see the same leader at an epoch that has risen since.
-            let newest = partition.terms.len().checked_sub(1);
-            let is_same = |(index, term): &(usize, &mut LeaderTerm<Timestamp>)| {
-                term.leader.id == leader.id
-                    && ((leader.epoch.is_some() && term.leader.epoch == leader.epoch)
-                        || (Some(*index) == newest && leader.epoch <= partition.epoch))
-            };
-            if let Some((_, term)) = partition.terms.iter_mut().enumerate().rfind(is_same) {
-                if std::mem::replace(&mut term.counted, true) {
-                    return false;
-                }
-            } else {
-                if partition.terms.is_empty() {
-                    partition.terms.begin(Leader { id: change.from_broker, epoch: None }, Timestamp::default(), false);
-                }
-                partition.terms.begin(leader, time, true);
+        let is_counted = time >= self.counts_from;
+        let is_news = self.change(&(change.topic.clone(), change.partition), |partition, past| {
+            let is_news = partition.take_change(change, time, past);
+            partition.leader_changes = partition.leader_changes.saturating_add((is_counted && is_news).into());
+            is_news
+        }) != Some(false);
+        if is_counted && is_news {
+            self.leader_changes += 1;
+            match self.moves.back_mut().filter(|(last, _)| *last == time) {
+                Some((_, count)) => *count += 1,
+                None => self.moves.push_back((time, 1)),
             }
-            partition.leader_changes += counted;
-            true
-        });
-        self.leader_changes += counted * u64::from(is_news != Some(false));
-        is_news != Some(false)
+            self.moves.drain(..self.moves.len().saturating_sub(MAX_MOVES));
+        }
+        is_news
     }
 
-    /// `None` if it is out of date or past the limit.
+    /// `None` if it is nothing new, out of date or past the limit.
     pub fn partition(
         &mut self,
         origin: &Origin,
@@ -202,95 +182,90 @@ impl ClusterState {
         state: &PartitionState,
         time: Timestamp,
     ) -> Option<News> {
-        let place = (topic.clone(), state.partition);
-        let came_back = state.leader.and_then(|leader| self.brokers.get(&leader)?.outages.last()?.back);
-        let news = self.change(&place.clone(), |partition| {
-            let older = state.epoch.is_some() && state.epoch < partition.epoch;
-            let is_known_term =
-                partition.terms.iter().any(|term| term.leader == Leader { id: state.leader, epoch: state.epoch });
-            if older
-                && partition.reported.0.as_ref() != Some(&origin.run_id)
-                && time.since(partition.reported.1)
-                    < if is_known_term { KNOWN_TERM_WITHIN } else { REPORTS_CROSS_WITHIN }
-            {
+        if let Some(known) = self.topics.get_mut(topic) {
+            known.reporter.clone_from(&origin.run_id);
+            if let Some(same) = known.partitions.get_mut(state.partition).filter(|it| it.is_in(state)) {
+                same.confirm(&origin.run_id, time);
                 return None;
             }
-            if older {
-                partition.terms.iter_mut().for_each(|term| term.leader.epoch = None);
-                partition.last_isr.0.clear();
-            }
-            let (never_led, was_led) =
-                (partition.terms.iter().all(|term| term.leader.id.is_none()), partition.leader().is_some());
-            let is_new = state.leader.is_some() && (never_led || older);
-            let mut news = News {
-                place,
-                lost_leader: state.leader.is_none()
-                    && (was_led || (partition.terms.is_empty() && state.epoch > Some(0))),
-                regained_leader: !was_led && state.leader.is_some() && !partition.terms.is_empty(),
-                is_new,
-                left_isr: Vec::new(),
-                deposed: None,
-                relieved: None,
-                unclean: None,
-            };
-            if partition.terms.is_empty() || partition.leader() != state.leader {
-                partition.terms.begin(Leader { id: state.leader, epoch: state.epoch }, time, false);
-            }
-            let same_epoch = state.epoch.is_some()
-                && state.epoch == partition.epoch
-                && was_led
-                && !partition.terms.last().is_some_and(|term| term.counted);
-            (partition.epoch, partition.reported) = (state.epoch, (Some(origin.run_id.clone()), time));
-            if let (Some(replicas), Some(isr)) = (state.replicas.clone(), state.isr.clone()) {
-                news.left_isr = partition
-                    .isr
-                    .iter()
-                    .copied()
-                    .filter(|member| replicas.contains(member) && !isr.contains(member))
-                    .collect();
-                let leader_before = std::mem::replace(&mut partition.leader_with_isr, state.leader);
-                news.deposed = leader_before.filter(|old| Some(*old) != state.leader && news.left_isr.contains(old));
-                news.relieved = leader_before
-                    .filter(|old| Some(*old) != state.leader && isr.contains(old) && replicas.contains(old));
-                // With no new epoch there was no election, whoever is named.
-                news.unclean = unclean_leader(partition, &replicas, &isr, came_back).filter(|_| !same_epoch);
-                if !isr.is_empty() {
-                    partition.last_isr = (isr.clone(), time);
-                }
-                (partition.replicas, partition.isr, partition.offline) =
-                    (replicas, isr, state.offline.clone().unwrap_or_default());
-            }
-            Some(news)
-        })??;
-        self.still_leaderless(&news.place, time);
-        if news.is_new {
-            self.topics.entry(topic.clone()).or_insert(time);
+        }
+        let place = (topic.clone(), state.partition);
+        let came_back = state.leader.and_then(|leader| self.brokers.get(&leader)?.outages.last()?.back);
+        let report = Report { run_id: &origin.run_id, place: place.clone(), state, time, came_back };
+        let news = self.change(&place, |partition, past| partition.take(report, past))??;
+        if state.leader.is_none() {
+            self.still_leaderless(&place, time);
+        }
+        if let Some(known) = self.topics.get_mut(topic).filter(|known| known.first_led.is_none()) {
+            (known.first_led, known.reporter) = (news.is_new.then_some(time), origin.run_id.clone());
         }
         Some(news)
     }
 
+    /// Call once its latest change has been looked at.
+    pub fn forget_leaders_of(&mut self, topic: &Name, number: i32) {
+        let unused = self.topics.get_mut(topic).filter(|topic| topic.used.is_none());
+        unused.and_then(|topic| topic.partitions.get_mut(number)).into_iter().for_each(|it| it.terms.forget_history());
+    }
+
     pub fn forget(&mut self, topics: &[Name]) {
-        let topics = HashSet::from_iter(topics);
-        for (place, partition) in self.partitions.extract_if(|(topic, _), _| topics.contains(topic)) {
-            count(&mut self.brokers, &partition, -1);
-            self.leaderless.remove(&place);
-            self.lately_leaderless.remove(&place);
-            self.under_replicated.remove(&place);
+        for topic in topics.iter().filter_map(|name| self.topics.remove(name)) {
+            topic.partitions.iter().for_each(|(_, partition)| count(&mut self.brokers, partition, -1));
+            self.slots -= topic.partitions.count();
         }
-        self.topics.retain(|topic, _| !topics.contains(topic));
+        for topic in topics {
+            self.leaderless.remove_topic(topic);
+            self.under_replicated.remove_topic(topic);
+        }
+        self.lately_leaderless.retain(|place, _| self.leaderless.contains(place));
+        self.version += 1;
+    }
+
+    pub fn forget_leaders_before(&mut self, horizon: Timestamp) {
+        for topic in self.topics.values_mut().filter(|topic| topic.used.is_some()) {
+            topic.partitions.values_mut().for_each(|partition| partition.terms.forget_before(horizon));
+        }
+    }
+
+    /// Forgets the brokers that had left by then, and the topics whose reporter `is_remembered` no more.
+    pub fn forget_before(&mut self, horizon: Timestamp, is_remembered: impl Fn(&Name) -> bool) {
+        let mut verdicts = HashMap::default();
+        let is_orphan =
+            |(_, topic): &(_, &Topic)| !*verdicts.entry(topic.reporter.clone()).or_insert_with_key(&is_remembered);
+        let orphans = Vec::from_iter(self.topics.iter().filter(is_orphan).map(|(name, _)| name.clone()));
+        self.forget(&orphans);
+        self.topics.shrink_to(2 * self.topics.len());
+        self.topics.values_mut().for_each(|topic| _ = topic.used.take_if(|used| *used < horizon));
+        self.brokers.retain(|_, broker| {
+            broker.outages.forget_before(horizon);
+            !broker.has_left() || broker.outages.away_since() >= Some(horizon)
+        });
+        self.dead_addresses.retain(|_, since| *since >= horizon);
+        self.moves.drain(..self.moves.partition_point(|(time, _)| *time < horizon));
+        self.samples.drain(..self.samples.partition_point(|(time, _)| *time < horizon).saturating_sub(1));
+    }
+
+    pub fn forget_replicas(&mut self) {
+        for partition in self.topics.values_mut().flat_map(|topic| topic.partitions.values_mut()) {
+            count(&mut self.brokers, partition, -1);
+            partition.forget_replicas();
+            count(&mut self.brokers, partition, 1);
+        }
+        (self.under_replicated, self.dead_addresses) = Default::default();
         self.version += 1;
     }
 
     /// Metadata has again shown no leader for the partition.
     pub fn still_leaderless(&mut self, place: &Place, time: Timestamp) {
-        if let Some(term) = self.partitions.get_mut(place).and_then(|partition| partition.terms.last_mut())
+        if let Some(term) =
+            self.topics.get_mut(&place.0).and_then(|it| it.partitions.get_mut(place.1)?.terms.last_mut())
             && term.leader.id.is_none()
         {
             term.last_seen = term.last_seen.max(time);
             self.leaderless_reports += 1;
             match self.lately_leaderless.get_mut(place) {
                 Some(known) => *known = *term,
-                None => self.lately_leaderless.extend(self.leaderless.get(place).map(|place| (place.clone(), *term))),
+                None => self.lately_leaderless.extend(self.leaderless.contains(place).then(|| (place.clone(), *term))),
             }
         }
     }
@@ -314,9 +289,9 @@ impl ClusterState {
 
     /// A topic that no longer exists has no offline or under-replicated partitions.
     pub fn topic_is_unknown(&mut self, topic: &Name) {
-        self.leaderless.retain(|(name, _)| name != topic);
+        self.leaderless.remove_topic(topic);
         self.lately_leaderless.retain(|(name, _), _| name != topic);
-        self.under_replicated.retain(|(name, _)| name != topic);
+        self.under_replicated.remove_topic(topic);
         self.version += 1;
     }
 
@@ -327,7 +302,7 @@ impl ClusterState {
             && change.broker.is_none()
             && self.dead_addresses.len() < MAX_BROKERS
         {
-            self.dead_addresses.insert(change.address.clone());
+            self.dead_addresses.insert(change.address.clone(), time);
         }
         if self.brokers.len() >= MAX_BROKERS {
             self.brokers.retain(|_, broker| !broker.has_left());
@@ -352,14 +327,14 @@ impl ClusterState {
 
     /// All of it, history too: a timeline must stay in order.
     pub fn redate(&mut self, millis: i64) {
-        let partitions = self.partitions.values_mut().flat_map(|Partition { terms, last_isr, reported, .. }| {
-            let times = terms.iter_mut().flat_map(|term| [&mut term.first_seen, &mut term.last_seen]);
-            times.filter(|time| **time != Timestamp::default()).chain([&mut last_isr.1, &mut reported.1])
+        let topics = self.topics.values_mut().flat_map(|Topic { partitions, first_led, used, .. }| {
+            partitions.values_mut().flat_map(Partition::times_mut).chain(first_led).chain(used)
         });
-        partitions
+        topics
             .chain(self.brokers.values_mut().flat_map(|broker| broker.outages.times_mut()))
             .chain(self.lately_leaderless.values_mut().flat_map(|term| [&mut term.first_seen, &mut term.last_seen]))
-            .chain(self.topics.values_mut())
+            .chain(self.dead_addresses.values_mut())
+            .chain(self.moves.iter_mut().map(|(time, _)| time))
             .chain(self.samples.iter_mut().map(|(time, _)| time))
             .chain([&mut self.swept])
             .for_each(|time| time.redate(millis));
@@ -381,44 +356,32 @@ impl ClusterState {
     }
 
     /// Changes a partition, and keeps everything that is derived from it in step.
-    fn change<T>(&mut self, place: &Place, change: impl FnOnce(&mut Partition) -> T) -> Option<T> {
-        if self.partitions.len() >= MAX_PARTITIONS && !self.partitions.contains_key(place) {
+    fn change<T>(&mut self, place: &Place, change: impl FnOnce(&mut Partition, Past) -> T) -> Option<T> {
+        let lacking = self.topics.get(&place.0).map_or(&Slots::default(), |it| &it.partitions).lacking_for(place.1);
+        if lacking > MAX_PARTITIONS - self.slots {
             return None;
         }
-        let partition = self.partitions.entry(place.clone()).or_default();
+        self.slots += lacking;
+        let topic = self.topics.entry(place.0.clone()).or_default();
+        let past = if topic.used.is_some() { Past::Kept } else { Past::Forgotten };
+        let partition = topic.partitions.get_or_add(place.1)?;
         count(&mut self.brokers, partition, -1);
-        let result = change(partition);
+        let result = change(partition, past);
         count(&mut self.brokers, partition, 1);
-        if partition.terms.last().is_some_and(|term| term.leader.id.is_none()) {
-            self.leaderless.insert(place.clone());
-        } else if self.leaderless.remove(place) {
+        if partition.is_leaderless() {
+            self.leaderless.insert(place);
+        } else if self.leaderless.contains(place) {
+            self.leaderless.remove(place);
             self.lately_leaderless.remove(place);
         }
-        if partition.leader().is_some() && partition.isr.len() < partition.replicas.len() {
-            self.under_replicated.insert(place.clone())
+        if partition.is_under_replicated() {
+            self.under_replicated.insert(place);
         } else {
-            self.under_replicated.remove(place)
-        };
+            self.under_replicated.remove(place);
+        }
         self.version += 1;
         Some(result)
     }
-}
-
-/// The ISR grows unseen between two Metadata responses, so a leader from outside it is not enough.
-/// After an unclean election nobody from the old ISR is in the new one; and a broker that came back
-/// while the partition still had a leader has had the chance to catch up.
-fn unclean_leader(
-    partition: &Partition,
-    replicas: &[BrokerId],
-    isr: &[BrokerId],
-    came_back: Option<Timestamp>,
-) -> Option<(BrokerId, Vec<BrokerId>)> {
-    let ((old_isr, seen), leader) = (&partition.last_isr, partition.leader()?);
-    let was_offline = partition.terms.iter().any(|term| term.leader.id.is_none() && term.first_seen >= *seen)
-        || partition.terms.iter().rev().nth(1).is_some_and(|term| term.leader.id.is_none());
-    let reassigned = !old_isr.iter().any(|member| replicas.contains(member));
-    let replaced = !old_isr.contains(&leader) && !old_isr.iter().any(|member| isr.contains(member));
-    (replaced && !reassigned && (was_offline || came_back < Some(*seen))).then(|| (leader, old_isr.clone()))
 }
 
 fn entry(brokers: &mut BTreeMap<BrokerId, Broker>, id: BrokerId) -> Option<&mut Broker> {
@@ -430,12 +393,12 @@ fn count(brokers: &mut BTreeMap<BrokerId, Broker>, partition: &Partition, weight
     let leader = partition.leader();
     if let Some(broker) = leader.and_then(|leader| entry(brokers, leader)) {
         broker.leads += weight;
-        for replica in partition.replicas.iter().take(MAX_BROKERS) {
+        for replica in partition.replicas().iter().take(MAX_BROKERS) {
             *broker.followers.entry(*replica).or_default() += weight;
         }
         broker.followers.retain(|_, partitions| *partitions > 0);
     }
-    for (rank, id) in partition.replicas.iter().enumerate() {
+    for (rank, id) in partition.replicas().iter().enumerate() {
         let Some(broker) = entry(brokers, *id) else { continue };
         broker.replicas += weight;
         if rank == 0 {

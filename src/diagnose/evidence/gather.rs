@@ -1,6 +1,7 @@
 //! Takes clues and proofs out of events.
 
-use super::cluster_state::{ClusterState, MAX_NEEDED, News};
+use super::cluster_state::{ClusterState, MAX_NEEDED};
+use super::partition::News;
 use super::{Bytes, Clue, Evidence, Proof, REPEATS_WITHIN_MS, SAME_RUN_MS, Seen, Span, alias};
 use crate::cluster::BrokerHistory;
 use crate::event::{
@@ -23,8 +24,8 @@ impl Evidence {
             (Need::Dial, _) => Seen::Undialled,
             (Need::Process, Fate::Answered) => return self.answered(instance, broker, span),
             (_, Fate::Answered) => {
-                let partition = exchange.of.as_ref().and_then(|place| cluster.partitions.get(place));
-                for follower in partition.iter().flat_map(|partition| &partition.isr).filter(|id| Some(**id) != broker)
+                let partition = exchange.of.as_ref().and_then(|place| cluster.get(place));
+                for follower in partition.iter().flat_map(|partition| partition.isr()).filter(|id| Some(**id) != broker)
                 {
                     self.prove(Some(*follower), Proof::Replicated, span);
                 }
@@ -118,17 +119,17 @@ impl Evidence {
         let now = Span::at(time);
         news.left_isr.iter().for_each(|broker| self.note(Clue::new(Seen::LeftIsr, Some(*broker), now)));
         news.deposed.into_iter().for_each(|broker| self.note(Clue::new(Seen::Deposed, Some(broker), now)));
-        let Some(partition) = cluster.partitions.get(&news.place).filter(|_| !news.is_new) else { return };
+        let Some(partition) = cluster.get(&news.place).filter(|_| !news.is_new) else { return };
         if let Some(old) = news.relieved {
             self.prove(Some(old), Proof::StayedInSync, now);
             let is_it = |clue: &&mut Clue| (clue.seen, clue.broker) == (Seen::LostLead, Some(old));
-            let is_preferred = partition.replicas.first().copied() == partition.leader();
+            let is_preferred = partition.replicas().first().copied() == partition.leader();
             self.clues.iter_mut().rfind(is_it).into_iter().for_each(|clue| clue.preferred += u64::from(is_preferred));
         }
         let gap = partition.terms.iter().rev().nth(news.regained_leader.into());
         let Some(gap) = gap.filter(|term| term.leader.id.is_none() && term.leader.epoch != Some(0)) else { return };
-        let could_lead = |broker: &_| cluster.is_usable(Some(*broker), time) && !partition.offline.contains(broker);
-        match (news.regained_leader, partition.isr.iter().any(could_lead)) {
+        let could_lead = |broker: &_| cluster.is_usable(Some(*broker), time) && !partition.offline().contains(broker);
+        match (news.regained_leader, partition.isr().iter().any(could_lead)) {
             (false, true) => self.note(Clue::new(Seen::Leaderless, None, Span::new(gap.first_seen.0, time.0))),
             (false, false) => self.note(Clue::new(Seen::Offline, None, Span::new(gap.first_seen.0, Span::OPEN))),
             (true, _) if cluster.leaderless.is_empty() => self.none_offline(time),

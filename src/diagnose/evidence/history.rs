@@ -1,12 +1,13 @@
 //! Recent stalls and errors, the stalls that are open, and the runs that reported them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::diagnose::tables::HashMap;
 use crate::event::{
     Blame, Body, Bound, Cause, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Role, Run,
-    Sighting, SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,
+    Sighting, SignKind, Slices, Stall, StallOpened, Step, StillOpen, Timestamp,
 };
 use crate::wire::BrokerId;
 
@@ -38,7 +39,7 @@ pub struct RunRecord {
     pub run: Run,
     pub first_heard: Timestamp,
     pub last_heard: Timestamp,
-    pub open: HashMap<u64, Open>,
+    pub open: BTreeMap<u64, Box<Open>>,
     /// Its witness's latest word on each matter.
     pub sightings: BTreeMap<(&'static str, Option<BrokerId>), Sighting>,
     /// The id of each pause that is open, and how many open stalls it has.
@@ -184,12 +185,16 @@ impl History {
         self.insert(origin, Open { opened, incident, pause_id });
     }
 
-    fn insert(&mut self, origin: &Origin, open: Open) {
+    fn insert(&mut self, origin: &Origin, mut open: Open) {
         if let Some(run) = self.runs.get_mut(origin).filter(|_| self.open_count < MAX_OPEN) {
+            if let Some((_, before)) = run.open.range(..open.opened.head.stall_id).next_back() {
+                open.opened.head.share_text_with(&before.opened.head);
+                share(&mut open.opened.steps, &before.opened.steps);
+            }
             let head = &open.opened.head;
             run.pauses.entry((head.client.clone(), head.role)).or_insert((open.pause_id, 0)).1 += 1;
             open.incident.into_iter().for_each(|incident| *self.open_in.entry(incident).or_default() += 1);
-            run.open.insert(head.stall_id, open);
+            run.open.insert(head.stall_id, Box::new(open));
             self.open_count += 1;
         }
     }
@@ -211,7 +216,7 @@ impl History {
                 count.remove();
             }
         }
-        Some(open)
+        Some(*open)
     }
 
     /// The others have ended, and the events that said so were lost.
@@ -288,10 +293,17 @@ impl History {
     }
 
     pub fn open(&self) -> impl Iterator<Item = (&Origin, &Open)> {
-        self.runs.iter().flat_map(|(origin, run)| run.open.values().map(move |open| (origin, open)))
+        self.runs.iter().flat_map(|(origin, run)| run.open.values().map(move |open| (origin, &**open)))
     }
 
-    pub fn stall(&mut self, origin: &Origin, stall: Stall, incident: Option<u64>, pause_id: u64, arrived: Timestamp) {
+    pub fn stall(
+        &mut self,
+        origin: &Origin,
+        mut stall: Stall,
+        incident: Option<u64>,
+        pause_id: u64,
+        arrived: Timestamp,
+    ) {
         if stall.outcome == Outcome::Open
             && !stall.spans_rebalance()
             && let Some(run) = self.runs.get_mut(origin).filter(|run| run.left_open.len() < MAX_OPEN)
@@ -301,6 +313,12 @@ impl History {
         }
         if self.stalls.len() >= self.limit {
             self.forgotten_until = self.forgotten_until.max(self.stalls.pop_front().map(|oldest| oldest.stall.end()));
+            // A ring goes round all its room, and so would keep the spare part resident too.
+            self.stalls.shrink_to(self.limit);
+        }
+        if let Some(before) = self.stalls.back() {
+            stall.head.share_text_with(&before.stall.head);
+            share(&mut stall.steps, &before.stall.steps);
         }
         if stall.head.is_wait() {
             self.waits.drain(..(self.waits.len() + 1).saturating_sub(MAX_WAITS));
@@ -315,6 +333,27 @@ impl History {
             slices: Slices::default(),
         });
         self.uncharged += 1;
+    }
+
+    pub fn forget_before(&mut self, horizon: Timestamp) {
+        let charged = self.stalls.len() - self.uncharged.min(self.stalls.len());
+        let old = self.stalls.iter().take(charged).take_while(|recorded| recorded.arrived < horizon).count();
+        let stalls = self.stalls.drain(..old).map(|recorded| recorded.stall.end()).max();
+        let errors = self.errors.drain(..self.errors.partition_point(|(.., time)| *time < horizon));
+        let errors =
+            errors.inspect(|(_, errors, _)| self.error_rows -= errors.rows().count()).map(|(.., time)| time).max();
+        let risks =
+            self.risks.drain(..self.risks.partition_point(|(.., time)| *time < horizon)).map(|(.., time)| time).max();
+        self.forgotten_until = self.forgotten_until.max(stalls).max(errors).max(risks);
+        self.waits.retain(|(_, wait)| wait.end() >= horizon || self.uncharged > 0);
+        self.stalls.shrink_to(self.stalls.len() + self.stalls.len() / 8);
+        self.errors.shrink_to(self.errors.len() + self.errors.len() / 8);
+    }
+
+    /// The newest stays, since a proxy with no client says nothing.
+    pub fn forget_runs_before(&mut self, horizon: Timestamp) {
+        let newest = self.runs.values().map(|run| run.first_heard).max();
+        self.runs.retain(|_, run| run.last_heard >= horizon || !run.open.is_empty() || Some(run.first_heard) == newest);
     }
 
     pub fn at_risk(&mut self, origin: &Origin, at_risk: RecordsAtRisk, time: Timestamp) {
@@ -333,6 +372,13 @@ impl History {
             self.forgotten_until = self.forgotten_until.max(Some(time));
         }
         self.errors.push_back((origin.instance.clone(), errors, time));
+    }
+}
+
+/// The stalls of one request mostly have the same steps.
+fn share(steps: &mut Arc<[Step]>, other: &Arc<[Step]>) {
+    if steps == other {
+        steps.clone_from(other);
     }
 }
 

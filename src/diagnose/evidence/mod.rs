@@ -5,6 +5,8 @@ pub mod cluster_state;
 pub mod gaps;
 mod gather;
 pub mod history;
+pub mod partition;
+pub mod places;
 mod span;
 mod stored;
 
@@ -179,6 +181,15 @@ impl Evidence {
             spans.drain(..spans.partition_point(|span| span.end < horizon));
             !spans.is_empty()
         });
+    }
+
+    /// Only while no clue or proof is about one.
+    pub fn forget_aliases(&mut self) {
+        let is_alias = |broker: &BrokerId| broker.0 < 0;
+        let clued = self.clues.iter().flat_map(|clue| clue.broker.iter().chain(&clue.followers));
+        if !clued.chain(self.proofs.keys().flat_map(|(broker, _)| broker)).any(is_alias) {
+            self.aliases = IndexSet::new();
+        }
     }
 
     pub fn redate(&mut self, millis: i64) {

@@ -11,8 +11,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 pub use fault::{Candidate, Fact, Fault, FaultKind};
 pub use inquiry::{SETTLING_MS, SPREAD_MS, Scene};
 
-use crate::diagnose::evidence::cluster_state::IDLE_REFRESH;
+use crate::diagnose::evidence::cluster_state::{ClusterState, IDLE_REFRESH};
 use crate::diagnose::evidence::{Evidence, MAX_CLUES};
+use crate::event::Timestamp;
 use crate::wire::BrokerId;
 
 /// A sure fault that has been over for this long is final. A move is a restart if its broker goes before then.
@@ -80,6 +81,17 @@ impl Faults {
             }
         }
         is_live || !self.recent.is_empty()
+    }
+
+    pub fn forget_before(&mut self, horizon: Timestamp, cluster: &ClusterState) {
+        let kept = self.past.len();
+        self.past.retain(|fault| fault.span.end >= horizon.0);
+        self.forgotten += kept - self.past.len();
+        let oldest = self.all().map(|fault| fault.id).min().unwrap_or(u64::MAX);
+        self.merged.retain(|_, heir| *heir >= oldest);
+        let is_known =
+            |id: BrokerId| cluster.brokers.contains_key(&id) || self.past.iter().any(|it| it.broker() == Some(id));
+        self.counts.retain(|(_, broker), _| broker.is_none_or(is_known) || !self.recent.is_empty());
     }
 
     pub fn redate(&mut self, millis: i64) {

@@ -2,6 +2,7 @@
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 /// Up to this many values are kept as they are: that is exact, and smaller than a histogram.
 const EXACT_VALUES: usize = 128;
@@ -19,7 +20,7 @@ pub struct Percentiles {
 /// Of milliseconds.
 #[derive(Debug, Default, Clone)]
 pub struct Distribution {
-    few: Vec<f64>,
+    few: SmallVec<[f64; 2]>,
     many: Option<Box<Histogram<u32>>>,
     max: f64,
 }

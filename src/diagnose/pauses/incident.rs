@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::tally::{ClientFigures, ClientKey};
 use crate::diagnose::evidence::cluster_state::Place;
-use crate::diagnose::tables::{HashMap, HashSet};
+use crate::diagnose::evidence::places::Places;
+use crate::diagnose::tables::HashMap;
 use crate::event::{Cause, Name, Outcome, Stall, Timestamp};
 use crate::wire::BrokerId;
 
@@ -28,7 +29,7 @@ pub struct Incident {
     pub awaited_topic: Option<Name>,
     pub created_topic: Option<Name>,
     pub brokers: BTreeSet<BrokerId>,
-    pub partitions: HashSet<Place>,
+    pub partitions: Places,
     pub partition_count: usize,
     pub clients: HashMap<ClientKey, ClientFigures>,
     pub leader_changes: u64,
@@ -50,7 +51,7 @@ impl Incident {
     pub fn involve(&mut self, place: impl Into<Option<Place>>, brokers: [Option<BrokerId>; 2]) {
         self.brokers.extend(brokers.into_iter().flatten());
         if let Some(place) = place.into().filter(|_| !self.closed && self.partitions.len() < MAX_PARTITIONS) {
-            self.partitions.insert(place);
+            self.partitions.insert(&place);
             self.partition_count = self.partitions.len();
         }
     }
@@ -78,12 +79,7 @@ impl Incident {
     }
 
     pub fn close(&mut self) {
-        let mut kept: Vec<Place> = self.partitions.drain().collect();
-        kept.sort_unstable();
-        // One of each topic first, so that a filter by topic still finds the incident.
-        let mut previous = None;
-        let (firsts, rest): (Vec<Place>, Vec<Place>) =
-            kept.into_iter().partition(|(topic, _)| previous.replace(topic.clone()).as_ref() != Some(topic));
-        (self.partitions, self.closed) = (firsts.into_iter().chain(rest).take(KEPT_PARTITIONS).collect(), true);
+        self.partitions.keep_sample(KEPT_PARTITIONS);
+        self.closed = true;
     }
 }

@@ -137,17 +137,21 @@ impl PauseLog {
         sums
     }
 
-    fn forget_older_half(&mut self, mut forget: impl FnMut(&ClientKey, &Pause)) {
+    fn forget_older_half(&mut self, forget: impl FnMut(&ClientKey, &Pause)) {
         let nth = |figure: fn(&Pause) -> i64, rank: usize| {
             let mut figures: Vec<i64> = self.by_client.values().flat_map(|pauses| &pauses.0).map(figure).collect();
             *figures.select_nth_unstable(rank).1
         };
         let (end, length) = (|pause: &Pause| pause.span.end, |pause: &Pause| pause.span.end - pause.span.start);
         let (old, short) = (nth(end, self.limit / 2), nth(length, self.limit - self.limit / LONGEST_KEPT));
+        self.forget(|pause| end(pause) <= old && length(pause) <= short, forget);
+    }
+
+    pub fn forget(&mut self, chosen: impl Fn(&Pause) -> bool, mut forget: impl FnMut(&ClientKey, &Pause)) {
         let before = std::mem::take(&mut self.kept);
         self.by_client.retain(|key, pauses| {
             let counters = self.counters.entry(key.clone()).or_default();
-            for mut pause in pauses.0.extract_if(.., |pause| end(pause) <= old && length(pause) <= short) {
+            for mut pause in pauses.0.extract_if(.., |pause| chosen(pause)) {
                 counters.count(&mut pause, i64::MAX);
                 forget(&key.0, &pause);
             }
@@ -155,6 +159,7 @@ impl PauseLog {
             self.kept += pauses.0.len();
             !pauses.0.is_empty()
         });
+        self.by_client.shrink_to(2 * self.by_client.len());
         self.forgotten += before - self.kept;
     }
 }

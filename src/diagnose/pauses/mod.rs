@@ -6,4 +6,5 @@ pub mod distribution;
 pub mod incident;
 pub mod log;
 pub mod pause;
+pub mod rows;
 pub mod tally;

@@ -1,4 +1,4 @@
-//! Totals per client, and per client and partition.
+//! Totals, for all and per client.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::delivery::Risks;
 use super::distribution::Distribution;
 use super::log::{Forgotten, PauseLog};
+use super::rows::{MAX_ERROR_NAMES, Rows};
 use crate::diagnose::evidence::Span;
 use crate::diagnose::tables::HashMap;
-use crate::event::{ClientName, Errors, Name, OTHER, RecordsAtRisk, Stall, Timestamp};
+use crate::event::{ClientName, Errors, Name, OTHER, RecordsAtRisk, Role, Stall, Timestamp};
 
 const MAX_CLIENTS: usize = 10_000;
-const MAX_ROWS: usize = 50_000;
 /// A full table folds one part in this many.
 const FOLDED_AT_ONCE: usize = 10;
-const MAX_ERROR_NAMES: usize = 64;
 /// A sidecar says this often that a client is at work.
 pub const ACTIVE_FOR_MS: i64 = 10_000;
 /// Past this many, the oldest two are joined.
@@ -35,7 +34,7 @@ impl ClientKey {
         Self { name: name.clone(), instance: instance.clone() }
     }
 
-    fn other() -> Self {
+    pub(super) fn other() -> Self {
         Self { name: ClientName { client_id: OTHER.into(), client_host: OTHER.into() }, instance: OTHER.into() }
     }
 }
@@ -138,22 +137,12 @@ impl ClientFigures {
     }
 }
 
-#[derive(Debug, Default, Clone)]
-pub struct RowFigures {
-    pub figures: Figures,
-    pub stalled_ms: f64,
-    last_used: u64,
-}
-
-/// A client, a topic, and a partition unless the errors were the topic's own.
-pub type RowKey = (ClientKey, Name, Option<i32>);
-
 /// At its limits it folds the oldest entries into `__other__`, so that the totals stay true.
 #[derive(Debug, Default, Clone)]
 pub struct Tally {
     pub total: Figures,
     pub clients: HashMap<ClientKey, ClientFigures>,
-    pub rows: HashMap<RowKey, RowFigures>,
+    pub rows: Rows,
     pub pauses: PauseLog,
     uses: u64,
 }
@@ -200,53 +189,32 @@ impl Tally {
                 self.clients.get_mut(client).into_iter().for_each(|client| client.forgotten.add(pause));
             });
         }
-        let Some((topic, partition)) = stall.head.place() else { return };
-        self.update_row(&(key, topic, Some(partition)), |row| {
-            row.figures.add_stall(stall);
-            row.stalled_ms += if stall.is_billed() { stall.duration_ms } else { 0.0 };
-        });
+        self.rows.add_stall(key, stall);
     }
 
     pub fn add_risk(&mut self, instance: &Name, at_risk: &RecordsAtRisk) {
         self.client(ClientKey::new(instance, &at_risk.client)).risks.add(at_risk);
     }
 
-    pub fn add_errors(&mut self, instance: &Name, errors: &Errors) {
+    pub fn add_errors(&mut self, instance: &Name, errors: &Errors, time: Timestamp) {
         let key = ClientKey::new(instance, &errors.client);
         self.total.count_errors(&errors.error, errors.count);
         self.client(key.clone()).figures.count_errors(&errors.error, errors.count);
-        let Some(topic) = errors.topic.clone() else { return };
-        let (mut key, count) = ((key, topic, None), errors.count_per_row());
-        for partition in errors.rows() {
-            key.2 = partition;
-            self.update_row(&key, |row| row.figures.count_errors(&errors.error, count));
-        }
+        self.rows.add_errors(key, errors, time);
     }
 
-    fn update_row(&mut self, key: &RowKey, update: impl FnOnce(&mut RowFigures)) {
-        self.uses += 1;
-        let last_used = self.uses;
-        let update = |row: &mut RowFigures| {
-            row.last_used = last_used;
-            update(row);
+    /// Forgets the pauses that were over by then, and the clients that had gone.
+    pub fn forget_before(&mut self, horizon: Timestamp) {
+        self.pauses.forget(
+            |pause| pause.span.end < horizon.nanos(),
+            |client, pause| self.clients.get_mut(client).into_iter().for_each(|client| client.forgotten.add(pause)),
+        );
+        let has_pauses = |client: &ClientKey| {
+            Role::ALL.iter().any(|role| self.pauses.by_client.contains_key(&(client.clone(), *role)))
         };
-        if let Some(row) = self.rows.get_mut(key) {
-            return update(row);
-        }
-        if self.rows.len() >= MAX_ROWS {
-            self.fold_oldest_rows();
-        }
-        update(self.rows.entry(key.clone()).or_default());
-    }
-
-    fn fold_oldest_rows(&mut self) {
-        let mut ages: Vec<_> = self.rows.values().map(|row| row.last_used).collect();
-        let (_, &mut cut, _) = ages.select_nth_unstable(MAX_ROWS / FOLDED_AT_ONCE);
-        let folded: Vec<_> = self.rows.extract_if(|_, row| row.last_used <= cut).collect();
-        let other = self.rows.entry((ClientKey::other(), OTHER.into(), None)).or_default();
-        for (_, row) in folded {
-            other.figures.absorb(row.figures);
-            other.stalled_ms += row.stalled_ms;
-        }
+        self.clients.retain(|key, client| client.was_active(Span::new(horizon.0, Span::OPEN)) || has_pauses(key));
+        self.clients.shrink_to(2 * self.clients.len());
+        self.pauses.counters.retain(|(client, _), _| self.clients.contains_key(client));
+        self.pauses.counters.shrink_to(2 * self.pauses.counters.len());
     }
 }

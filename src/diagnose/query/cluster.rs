@@ -1,138 +1,154 @@
 //! The views of partitions and of brokers.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use super::{MAX_INNER, Query, most, page, tidy};
 use crate::cluster::LeaderTerm;
-use crate::diagnose::evidence::cluster_state::Partition;
-use crate::diagnose::pauses::tally::{ClientKey, RowFigures};
+use crate::diagnose::evidence::partition::Partition;
+use crate::diagnose::pauses::rows::Row;
+use crate::diagnose::pauses::tally::ClientKey;
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{BrokerView, Page, PartitionClient, PartitionView};
 use crate::event::{Name, Timestamp};
 use crate::wire::BrokerId;
 
+/// A topic, and a partition unless it stands for the topic's own errors.
+type Lane<'a> = (&'a Name, Option<i32>);
+
+#[derive(Default, Clone, Copy)]
+struct Trouble {
+    open: usize,
+    stalled_ms: f64,
+    errors: u64,
+}
+
+#[derive(Default)]
+struct Detail<'a> {
+    rows: Vec<(&'a ClientKey, &'a Row)>,
+    error_times: Vec<(Timestamp, Name, u64)>,
+    stall_times: Vec<(Timestamp, f64)>,
+}
+
 impl Query<'_> {
     /// Worst first: open stalls and no leader, then stalled time, errors and leader changes.
     pub fn partitions(&self) -> Page<PartitionView> {
-        #[derive(Default)]
-        struct Trouble<'a> {
-            rows: Vec<(&'a ClientKey, &'a RowFigures)>,
-            open: usize,
-            error_times: Vec<(Timestamp, Name, u64)>,
-            stall_times: Vec<(Timestamp, f64)>,
+        let (cluster, mut troubles) = (&self.diagnosis.cluster, HashMap::<Lane<'_>, Trouble>::default());
+        for (_, topic, partition, row) in self.tally.rows.iter() {
+            let Trouble { stalled_ms, errors, .. } = troubles.entry((topic, partition)).or_default();
+            (*stalled_ms, *errors) = (*stalled_ms + row.stalled_ms, errors.saturating_add(row.error_count()));
         }
-        let cluster = &self.diagnosis.cluster;
-        let mut troubles: HashMap<(&Name, Option<i32>), Trouble<'_>> = HashMap::default();
-        self.tally.rows.iter().for_each(|((client, topic, partition), row)| {
-            troubles.entry((topic, *partition)).or_default().rows.push((client, row))
-        });
         for head in self.open().map(|(_, open)| &open.opened.head) {
-            let Some(trouble) = head.topic.as_ref().map(|topic| troubles.entry((topic, head.partition)).or_default())
-            else {
-                continue;
-            };
-            trouble.open += 1;
-            trouble.stall_times.extend(
-                (trouble.open <= MAX_INNER).then(|| (head.start, self.at().since(head.start).as_millis() as f64)),
-            );
+            head.topic.iter().for_each(|topic| troubles.entry((topic, head.partition)).or_default().open += 1);
         }
-        let stalls = self.diagnosis.history.stalls.iter().rev().map(|recorded| &recorded.stall);
-        for stall in stalls.filter(|stall| stall.is_billed() && self.filter.admits_ended(stall)) {
-            let trouble = stall.head.topic.as_ref().and_then(|topic| troubles.get_mut(&(topic, stall.head.partition)));
-            let room = trouble.map(|trouble| &mut trouble.stall_times).filter(|times| times.len() < MAX_INNER);
-            room.into_iter().for_each(|times| times.push((stall.head.start, stall.duration_ms)));
-        }
-        for (_, errors, time) in self
-            .diagnosis
-            .history
-            .errors
-            .iter()
-            .rev()
-            .filter(|(_, errors, time)| self.filter.admits_errors(errors, *time))
-        {
-            let Some(topic) = &errors.topic else { continue };
-            for partition in errors.rows() {
-                let times = troubles.get_mut(&(topic, partition)).map(|trouble| &mut trouble.error_times);
-                let room = times.filter(|times| times.len() < MAX_INNER);
-                room.into_iter().for_each(|times| times.push((*time, errors.error.clone(), errors.count_per_row())));
-            }
-        }
+        let known = |(topic, number): Lane<'_>| cluster.get(&(topic.clone(), number?));
         // The log does not say which healthy partitions a client uses, so its filter leaves them out.
         let everything = self.filter.client.is_none() && self.filter.error.is_none();
-        let calm = cluster
-            .partitions
-            .iter()
-            .filter(|((topic, _), known)| {
-                everything && self.filter.admits_topic(topic) && !self.terms(known).is_empty()
-            })
-            .map(|((topic, partition), _)| (topic, Some(*partition)));
-        let mut places: Vec<_> =
-            calm.filter(|place| !troubles.contains_key(place)).chain(troubles.keys().copied()).collect();
-        places.retain(|(topic, partition)| self.search.finds(topic, *partition));
-
-        let none = Trouble::default();
-        let facts = |(topic, index)| {
-            let trouble = troubles.get(&(topic, index)).unwrap_or(&none);
-            let topic: &Name = topic;
-            let stalled: f64 = trouble.rows.iter().map(|(_, row)| row.stalled_ms).sum();
-            let errors: u64 = trouble
-                .rows
-                .iter()
-                .flat_map(|(_, row)| row.figures.errors.values())
-                .fold(0, |sum, count| sum.saturating_add(*count));
-            (index.and_then(|index| cluster.partitions.get(&(topic.clone(), index))), trouble, tidy(stalled), errors)
-        };
-        places.sort_by_cached_key(|place| {
-            let (known, trouble, stalled, errors) = facts(*place);
-            (
-                trouble.open == 0
-                    && known.and_then(|known| self.terms(known).last()).is_none_or(|term| term.leader.id.is_some()),
-                most(stalled),
-                Reverse(errors),
-                Reverse(known.map_or(0, |known| self.leader_changes(known))),
-                *place,
-            )
+        let calm = cluster.partitions().filter(|(topic, number, known)| {
+            everything
+                && self.filter.admits_topic(topic)
+                && !self.terms(known).is_empty()
+                && !troubles.contains_key(&(topic, Some(*number)))
         });
-        let skipped = places.drain(..self.search.offset.min(places.len())).count();
-        let listed = page(places, self.limit, |place| {
-            let (known, trouble, stalled_ms, errors) = facts(place);
-            let mut rows = trouble.rows.clone();
-            rows.sort_by_key(|(client, row)| (most(row.stalled_ms), *client));
-            let mut stall_times = trouble.stall_times.clone();
-            stall_times.sort_by_key(|(start, millis)| (*start, most(*millis)));
-            let longest = rows
-                .iter()
-                .filter_map(|(_, row)| row.figures.longest_ms)
-                .chain(stall_times.iter().map(|(_, millis)| *millis));
-            let client = |(key, row): (&ClientKey, &RowFigures)| PartitionClient {
-                key: key.clone(),
-                stalled_ms: tidy(row.stalled_ms),
-                stalls: row.figures.stalls,
-                overhead_ms: row.figures.overheads.percentiles(),
-                errors: row.figures.errors.clone(),
-            };
-            let terms = known.map_or(&[][..], |known| self.terms(known));
-            let unchanged = known.filter(|known| self.filter.until.is_none_or(|until| known.reported() <= until));
-            PartitionView {
-                topic: place.0.clone(),
-                partition: place.1,
-                leader: terms.last().and_then(|term| term.leader.id),
-                epoch: unchanged.map_or(terms.last().and_then(|term| term.leader.epoch), |known| known.epoch),
-                replicas: unchanged.map_or(Vec::new(), |known| known.replicas.clone()),
-                isr: unchanged.map_or(Vec::new(), |known| known.isr.clone()),
-                leader_changes: known.map_or(0, |known| self.leader_changes(known)),
-                stalled_ms,
-                longest_stall_ms: longest.reduce(f64::max),
-                stall_times,
-                stalls: rows.iter().map(|(_, row)| row.figures.stalls).sum(),
-                open_stalls: trouble.open,
-                errors,
-                clients: rows.into_iter().take(MAX_INNER).map(client).collect(),
-                leaders: self.changes(terms.iter().map(|term| (term.first_seen, term.leader.id))),
-                error_times: trouble.error_times.iter().rev().cloned().collect(),
+        let calm = calm.map(|(topic, number, known)| ((topic, Some(number)), Some(known), Trouble::default()));
+        let lanes = calm.chain(troubles.iter().map(|(lane, trouble)| (*lane, known(*lane), *trouble)));
+        // A large cluster is not sorted whole.
+        let (mut total, mut worst) = (0, BinaryHeap::new());
+        for (lane, known, trouble) in lanes.filter(|((topic, number), ..)| self.search.finds(topic, *number)) {
+            let is_led = known.and_then(|known| self.terms(known).last()).is_none_or(|term| term.leader.id.is_some());
+            let changes = known.map_or(0, |known| self.leader_changes(known));
+            worst.push((
+                trouble.open == 0 && is_led,
+                most(tidy(trouble.stalled_ms)),
+                Reverse(trouble.errors),
+                Reverse(changes),
+                lane,
+            ));
+            if worst.len() > self.search.offset.saturating_add(self.limit) {
+                worst.pop();
             }
-        });
-        Page { total: listed.total + skipped, ..listed }
+            total += 1;
+        }
+        let listed =
+            Vec::from_iter(worst.into_sorted_vec().into_iter().skip(self.search.offset).map(|(.., lane)| lane));
+        let mut details = self.details(&listed);
+        let view = |lane| {
+            self.lane(
+                lane,
+                known(lane),
+                troubles.get(&lane).copied().unwrap_or_default(),
+                details.remove(&lane).unwrap_or_default(),
+            )
+        };
+        Page { total, items: listed.iter().copied().map(view).collect() }
+    }
+
+    fn details<'a>(&'a self, lanes: &[Lane<'a>]) -> HashMap<Lane<'a>, Detail<'a>> {
+        let (history, mut details) =
+            (&self.diagnosis.history, HashMap::from_iter(lanes.iter().map(|lane| (*lane, Detail::default()))));
+        for (client, topic, partition, row) in self.tally.rows.iter() {
+            details.entry((topic, partition)).and_modify(|detail| detail.rows.push((client, row)));
+        }
+        let open =
+            self.open().map(|(_, it)| (&it.opened.head, self.at().since(it.opened.head.start).as_millis() as f64));
+        let ended =
+            history.stalls.iter().map(|it| &it.stall).filter(|it| it.is_billed() && self.filter.admits_ended(it));
+        for (head, millis) in open.chain(ended.map(|stall| (&stall.head, stall.duration_ms))) {
+            let detail = head.topic.as_ref().and_then(|topic| details.get_mut(&(topic, head.partition)));
+            detail.into_iter().for_each(|detail| detail.stall_times.push((head.start, millis)));
+        }
+        for (_, errors, time) in
+            history.errors.iter().filter(|(_, errors, time)| self.filter.admits_errors(errors, *time))
+        {
+            for lane in errors.topic.iter().flat_map(|topic| errors.rows().map(move |partition| (topic, partition))) {
+                details
+                    .entry(lane)
+                    .and_modify(|it| it.error_times.push((*time, errors.error.clone(), errors.count_per_row())));
+            }
+        }
+        details
+    }
+
+    fn lane(
+        &self,
+        (topic, partition): Lane<'_>,
+        known: Option<&Partition>,
+        trouble: Trouble,
+        detail: Detail<'_>,
+    ) -> PartitionView {
+        let Detail { mut rows, mut error_times, mut stall_times } = detail;
+        rows.sort_by_key(|(client, row)| (most(row.stalled_ms), *client));
+        stall_times.sort_by_key(|(start, millis)| (*start, most(*millis)));
+        stall_times.drain(..stall_times.len().saturating_sub(MAX_INNER));
+        error_times.drain(..error_times.len().saturating_sub(MAX_INNER));
+        let longest = rows.iter().map(|(_, row)| row.longest_ms).filter(|millis| *millis > 0.0);
+        let client = |(key, row): &(&ClientKey, &Row)| PartitionClient {
+            key: ClientKey::clone(key),
+            stalled_ms: tidy(row.stalled_ms),
+            stalls: row.stalls,
+            overhead_ms: row.overheads.percentiles(),
+            errors: row.errors.iter().cloned().collect(),
+        };
+        let terms = known.map_or(&[][..], |known| self.terms(known));
+        let unchanged = known.filter(|known| self.filter.until.is_none_or(|until| known.reported <= until));
+        PartitionView {
+            topic: topic.clone(),
+            partition,
+            leader: terms.last().and_then(|term| term.leader.id),
+            epoch: unchanged.map_or(terms.last().and_then(|term| term.leader.epoch), |known| known.epoch),
+            replicas: unchanged.map_or(Vec::new(), |known| known.replicas().to_vec()),
+            isr: unchanged.map_or(Vec::new(), |known| known.isr().to_vec()),
+            leader_changes: known.map_or(0, |known| self.leader_changes(known)),
+            stalled_ms: tidy(trouble.stalled_ms),
+            longest_stall_ms: longest.chain(stall_times.iter().map(|(_, millis)| *millis)).reduce(f64::max),
+            stall_times,
+            stalls: rows.iter().map(|(_, row)| row.stalls).sum(),
+            open_stalls: trouble.open,
+            errors: trouble.errors,
+            clients: rows.iter().take(MAX_INNER).map(client).collect(),
+            leaders: self.changes(terms.iter().map(|term| (term.first_seen, term.leader.id))),
+            error_times,
+        }
     }
 
     pub fn brokers(&self) -> Page<BrokerView> {
@@ -173,8 +189,12 @@ impl Query<'_> {
     }
 
     fn displaced(&self, broker: BrokerId) -> i64 {
-        let preferred =
-            self.diagnosis.cluster.partitions.values().filter(|known| known.replicas.first() == Some(&broker));
+        let preferred = self
+            .diagnosis
+            .cluster
+            .partitions()
+            .map(|(.., known)| known)
+            .filter(|known| known.replicas().first() == Some(&broker));
         preferred.filter_map(|known| self.terms(known).last()?.leader.id).filter(|leader| *leader != broker).count()
             as i64
     }

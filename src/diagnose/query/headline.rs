@@ -95,13 +95,16 @@ impl Query<'_> {
             _ if summary.clients == 0 && *self.filter != Filter::default() => {
                 Headline::of(Health::Waiting, "Nothing matches these filters.")
             }
-            _ if summary.clients == 0 => match cluster.dead_addresses.iter().filter(|_| at == now).min() {
+            _ if summary.clients == 0 => match cluster.dead_addresses.keys().next().filter(|_| at == now) {
                 Some(address) => Headline::of(
                     Health::Trouble,
                     format!("A client connected, but the broker at {address} cannot be reached."),
                 ),
                 None => Headline::of(Health::Waiting, "No Kafka client has been seen yet."),
             },
+            _ if at == now && self.diagnosis.awaits_first_client() => {
+                Headline::of(Health::Waiting, "No Kafka client has been seen since the proxy started.")
+            }
             _ => self.in_calm(summary, past),
         }
     }

@@ -24,7 +24,7 @@ use crate::diagnose::pauses::tally::{ClientKey, Tally};
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::*;
 use crate::diagnose::words::story;
-use crate::event::{Blame, BlindReason, Finding, FindingKind, Origin, Stall, StallHead, Timestamp};
+use crate::event::{Blame, BlindReason, Finding, FindingKind, Origin, Slice, Stall, StallHead, Timestamp};
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
@@ -74,10 +74,8 @@ impl Diagnosis {
             return Some(format!("Since ({since}) is after Until ({until}), so nothing can match; swap them."));
         }
         let first = self.first?;
-        let has_topic = |topic: &str| {
-            self.cluster.partitions.keys().any(|(name, _)| **name == *topic)
-                || self.tally.rows.keys().any(|(_, name, _)| **name == *topic)
-        };
+        let has_topic =
+            |topic: &str| self.cluster.has_topic(topic) || self.tally.rows.iter().any(|(_, name, ..)| **name == *topic);
         let last = self.last.max(self.now);
         if !filter.admits_span(first, last) {
             return Some(format!("The events run from {first} to {last}, outside the time asked for."));
@@ -91,7 +89,7 @@ impl Diagnosis {
 
     /// Whether the run's topic filters left it nothing to measure.
     pub fn followed_no_topic(&self) -> bool {
-        self.cluster.partitions.is_empty()
+        self.cluster.partitions().next().is_none()
             && self.findings.active.keys().any(|subject| subject.reason == Some(BlindReason::Filtered))
     }
 
@@ -147,8 +145,16 @@ impl Query<'_> {
         let active: Vec<&Finding> = self.all_findings().filter(|finding| finding.cleared.is_none()).collect();
         let (filtered, total) = (*self.filter != Filter::default(), &self.tally.total);
         let changes_in_view = || {
-            let partitions = cluster.partitions.iter().filter(|((topic, _), _)| self.filter.admits_topic(topic));
-            partitions.map(|(_, partition)| self.leader_changes(partition)).sum()
+            if self.filter.topic.is_none() && self.filter.has_times() && *self.filter != self.diagnosis.scope {
+                return cluster
+                    .moves
+                    .iter()
+                    .filter(|(time, _)| self.window.contains(time.0))
+                    .map(|(_, count)| count)
+                    .sum();
+            }
+            let partitions = cluster.partitions().filter(|(topic, ..)| self.filter.admits_topic(topic));
+            partitions.map(|(.., partition)| self.leader_changes(partition)).sum()
         };
         let mut summary = Summary {
             health: Health::Calm,
@@ -223,39 +229,30 @@ impl Query<'_> {
             chosen(head)
                 && self.search.finds(head.topic.as_deref().or(head.name.as_deref()).unwrap_or_default(), head.partition)
         };
-        let open = self.open().filter(|(_, open)| chosen(&open.opened.head)).map(|(origin, open)| {
-            (origin, open.incident, Some(open.opened.state), Cow::Owned(unfinished(&open.opened, self.at())), None)
-        });
-        let ended = history
-            .stalls
-            .iter()
-            .filter(|recorded| chosen(&recorded.stall.head))
-            .filter(|recorded| self.filter.admits_ended(&recorded.stall));
-        let mut stalls: Vec<_> = open
-            .chain(ended.map(|recorded| {
-                (
-                    &recorded.origin,
-                    recorded.incident,
-                    None,
-                    Cow::Borrowed(&recorded.stall),
-                    Some(&recorded.slices).filter(|slices| !slices.is_empty()),
-                )
-            }))
-            .collect();
-        stalls.sort_by_key(|(_, _, state, stall, _)| (state.is_none(), most(stall.duration_ms), stall.head.stall_id));
-        page(stalls, self.limit, |(origin, incident_id, state, stall, slices)| StallView {
+        let mut open = Vec::from_iter(self.open().filter(|(_, open)| chosen(&open.opened.head)));
+        let mut ended = Vec::from_iter(
+            history.stalls.iter().filter(|it| chosen(&it.stall.head) && self.filter.admits_ended(&it.stall)),
+        );
+        open.sort_by_key(|(_, open)| (open.opened.head.start, open.opened.head.stall_id));
+        ended.sort_by_key(|it| (most(it.stall.duration_ms), it.stall.head.stall_id));
+        let view = |origin: &Origin, incident_id, state, stall: Stall, slices: &[Slice]| StallView {
             instance: origin.instance.clone(),
             run_id: origin.run_id.clone(),
             incident_id,
             state,
             stall: Stall {
-                blame_ms: slices.map_or_else(
-                    || self.diagnosis.blame_so_far(origin, &stall),
-                    |slices| Blame::of(&stall.nanos(), slices),
-                ),
-                ..stall.into_owned()
+                blame_ms: match slices {
+                    [] => self.diagnosis.blame_so_far(origin, &stall),
+                    _ => Blame::of(&stall.nanos(), slices),
+                },
+                ..stall
             },
-        })
+        };
+        let first = open.iter().map(|(origin, Open { opened, incident, .. })| {
+            view(origin, *incident, Some(opened.state), unfinished(opened, self.at()), &[])
+        });
+        let then = ended.iter().map(|it| view(&it.origin, it.incident, None, it.stall.clone(), &it.slices));
+        Page { total: open.len() + ended.len(), items: first.chain(then).take(self.limit).collect() }
     }
 
     /// Each with its part in the window, if that is not all of it.
@@ -270,8 +267,7 @@ impl Query<'_> {
                 && (filter.topic.is_none()
                     || incident
                         .partitions
-                        .iter()
-                        .map(|(topic, _)| topic)
+                        .topics()
                         .chain(&incident.created_topic)
                         .any(|topic| filter.admits_topic(topic)))
                 && filter
@@ -317,8 +313,6 @@ impl Query<'_> {
         let kinds = BTreeSet::from_iter(
             findings.map(|finding| finding.kind).chain(of_faults.into_iter().filter(|kind| kind.is_benign())),
         );
-        let mut partitions: Vec<_> = incident.partitions.iter().collect();
-        partitions.sort_unstable();
         let open_stalls = open.len();
         IncidentView {
             incident_id: incident.id,
@@ -334,7 +328,10 @@ impl Query<'_> {
             brokers: incident.brokers.iter().copied().collect(),
             leader_changes: incident.leader_changes,
             stalls: incident.stalls,
-            partitions: Page { total: incident.partition_count, ..page(partitions, MAX_INNER, Clone::clone) },
+            partitions: Page {
+                total: incident.partition_count,
+                items: incident.partitions.iter().take(MAX_INNER).collect(),
+            },
             clients,
         }
     }

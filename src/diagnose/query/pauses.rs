@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::{Query, most, page, tidy};
 use crate::diagnose::advice::{self, Advice, Patient};
+use crate::diagnose::charges::are_alike;
 use crate::diagnose::evidence::history::{Open, Recorded, unfinished};
 use crate::diagnose::pauses::log::Forgotten;
 use crate::diagnose::pauses::pause::{Pause, Pauses};
@@ -13,7 +14,7 @@ use crate::diagnose::pauses::tally::{ClientFigures, ClientKey};
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{Page, PauseView, Paused};
 use crate::diagnose::words::phrases::charges_in_words;
-use crate::event::{Blame, Charge, OpenState, Origin, Party, Role, StallHead, Timestamp};
+use crate::event::{Blame, Charge, OpenState, Origin, Party, Role, Stall, StallHead, Timestamp};
 use crate::generated_ids::app_of;
 
 /// One client's pauses in one role.
@@ -187,12 +188,16 @@ impl<'a> Query<'a> {
             }
             let mut open = Vec::from_iter(self.open().filter(|(_, open)| is_wanted(&open.opened.head)));
             open.sort_unstable_by_key(|(_, open)| open.opened.head.stall_id);
+            let mut before: Option<(&Origin, Stall)> = None;
             for (origin, Open { opened, pause_id, .. }) in open {
                 let (stall, charged) =
                     (unfinished(opened, self.at()), all.entry(key(origin, &opened.head)).or_default());
                 let (pauses, state) = charged.open.get_or_insert_with(|| (Pauses::clone(&charged.ended), opened.state));
                 let mut pause = Pause::of(*pause_id, stall.nanos(), &stall);
-                pause.slices = diagnosis.slices(origin, &stall);
+                if !before.is_some_and(|(run, it)| run == origin && are_alike(&it, &stall, &diagnosis.cluster)) {
+                    pause.slices = diagnosis.slices(origin, &stall);
+                }
+                before = Some((origin, stall));
                 pauses.add(pause);
                 *state = opened.state.max(*state);
             }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::Query;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::evidence::Span;
-use crate::diagnose::evidence::cluster_state::Partition;
 use crate::diagnose::evidence::history::{Open, Recorded, RunRecord};
+use crate::diagnose::evidence::partition::Partition;
 use crate::diagnose::faults::Fault;
 use crate::diagnose::filter::Filter;
 use crate::diagnose::pauses::incident::Incident;
@@ -39,7 +39,7 @@ impl Diagnosis {
             tally.add_stall(&origin.instance, *pause_id, stall);
         }
         let errors = history.errors.iter().filter(|(_, errors, time)| filter.admits_errors(errors, *time));
-        errors.for_each(|(instance, errors, _)| tally.add_errors(instance, errors));
+        errors.for_each(|(instance, errors, time)| tally.add_errors(instance, errors, *time));
         let risks = history.risks.iter().filter(|(_, at_risk, time)| filter.admits_risk(at_risk, *time));
         risks.for_each(|(instance, at_risk, _)| tally.add_risk(instance, at_risk));
         tally
@@ -50,7 +50,7 @@ impl Diagnosis {
         let was_open = |it: &&Recorded| it.stall.head.start + ANNOUNCED_AFTER <= until && until < it.stall.end();
         let as_open = |Recorded { origin, stall, incident, pause_id, .. }: &Recorded| {
             let Stall { head, evidence, steps, .. } = stall.clone();
-            let steps = steps.into_iter().filter(|step| head.start.0 + step.at_ms as i64 <= until.0).collect();
+            let steps = steps.iter().filter(|step| head.start.0 + step.at_ms as i64 <= until.0).cloned().collect();
             let opened = StallOpened { head, state: OpenState::Confirmed, evidence: Some(evidence), busy: true, steps };
             (origin.clone(), Open { opened, incident: *incident, pause_id: *pause_id })
         };
@@ -121,7 +121,7 @@ impl<'a> Query<'a> {
     pub(super) fn leader_changes(&self, partition: &Partition) -> u64 {
         let scope = &self.diagnosis.scope;
         if (self.filter.since, self.filter.until) == (scope.since, scope.until) {
-            return partition.leader_changes;
+            return partition.leader_changes.into();
         }
         partition.terms.iter().filter(|term| term.counted && self.window.contains(term.first_seen.0)).count() as u64
     }
@@ -147,12 +147,12 @@ impl<'a> Query<'a> {
             part.client(ClientKey::new(&origin.instance, &opened.head.client));
             part.unresolved = true;
         }
-        for (place, partition) in &cluster.partitions {
+        for (topic, number, partition) in cluster.partitions() {
             for (before, term) in partition.terms.iter().zip(partition.terms.iter().skip(1)) {
                 let successor = term.leader.id.filter(|_| term.counted && span.contains(term.first_seen.0));
                 successor
                     .into_iter()
-                    .for_each(|to| part.add_move(place.clone(), before.leader.id, to, term.first_seen));
+                    .for_each(|to| part.add_move((topic.clone(), number), before.leader.id, to, term.first_seen));
             }
         }
         Some(part)

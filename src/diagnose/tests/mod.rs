@@ -4,6 +4,7 @@ mod faults;
 mod field_cases;
 mod kinds;
 mod logs;
+mod memory;
 mod pauses;
 mod storms;
 mod windows;

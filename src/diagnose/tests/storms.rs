@@ -129,8 +129,8 @@ fn one_line_for_many_partitions_reads_like_a_line_for_each() {
     storm.clients[1][0].polls_until(40_000, &frames::metadata(&BROKERS, TOPIC, &[(-1, 3); 300]));
     let line_for_each = |event: &Event| match &event.body {
         Body::Errors(errors) => Vec::from_iter(errors.rows().map(|partition| {
-            let errors = Errors { partition, partitions: Vec::new(), count: errors.count_per_row(), ..errors.clone() };
-            Event { time: event.time, body: Body::Errors(errors) }
+            let errors = Errors { partition, partitions: Vec::new(), count: errors.count_per_row(), ..*errors.clone() };
+            Event { time: event.time, body: Body::Errors(errors.into()) }
         })),
         _ => vec![event.clone()],
     };

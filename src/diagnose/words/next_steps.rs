@@ -70,6 +70,9 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
         Encrypted => {
             "A capture cannot see inside TLS. Put the proxy in the path, with --bootstrap and --command-config. If that is not Kafka, give --kafka-ports."
         }
+        Memory => {
+            "Raise --max-memory, and the pod's limit with it; or follow less, with --topics or --fold-client-ids."
+        }
         Limit => "Raise that limit.",
         Filtered => "Check those patterns: each matches a whole name, and * stands for any text.",
         DroppedEvents => "Give the event log a disk with room and speed. Metrics are unaffected.",

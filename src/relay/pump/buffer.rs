@@ -4,11 +4,15 @@ use std::cell::RefCell;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::memory::{Memory, Pressure};
+
 /// Large enough that a wake-up's worth of ordinary requests takes one read and one write.
 const LARGE_BYTES: usize = 256 * 1024;
 /// When this many large buffers wait on slow peers, further reads use small ones.
 const MAX_LARGE_LENT: usize = 32;
 const SMALL_BYTES: usize = 16 * 1024;
+/// For when memory is short: 10,000 connections that are all held up both ways then take 20 MB.
+const TINY_BYTES: usize = 1024;
 const MAX_POOLED: usize = 8;
 
 static LARGE_LENT: AtomicUsize = AtomicUsize::new(0);
@@ -24,12 +28,12 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    pub fn take() -> Self {
+    pub fn take(memory: &Memory) -> Self {
         let storage = if LARGE_LENT.load(Relaxed) < MAX_LARGE_LENT {
             LARGE_LENT.fetch_add(1, Relaxed);
             POOL.with_borrow_mut(Vec::pop).unwrap_or_else(|| vec![0; LARGE_BYTES].into())
         } else {
-            vec![0; SMALL_BYTES].into()
+            vec![0; if memory.taking(SMALL_BYTES) < Pressure::OnDetail { SMALL_BYTES } else { TINY_BYTES }].into()
         };
         Self { storage, filled: 0 }
     }

@@ -83,7 +83,7 @@ impl<'a, 'r> Flow<'a, 'r> {
     async fn copy_once(&mut self, limit: usize) -> Result<usize, End> {
         let Self { side, reader, writer, state, .. } = self;
         let mut is_metadata = false;
-        let reading = reader.read(|| {
+        let reading = reader.read(state.memory(), || {
             is_metadata = *side == Side::Broker && state.awaits_metadata();
             if is_metadata { METADATA_TURN_BYTES } else { limit }
         });

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::Side;
 use super::flow::End;
+use crate::memory::Memory;
 use crate::relay::Relay;
 use crate::relay::rewrite::Patcher;
 use crate::security::Peer;
@@ -207,6 +208,10 @@ impl<'r> SessionState<'r> {
     #[cfg(target_os = "linux")]
     pub(super) fn may_splice(&self) -> bool {
         self.relay.settings.splice
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        self.relay.tracker.memory()
     }
 
     pub(super) fn stats(&self) -> &RelayStats {

@@ -11,6 +11,7 @@ use tokio::net::{TcpStream, tcp};
 use tokio_rustls::TlsStream;
 
 use super::buffer::Chunk;
+use crate::memory::Memory;
 use crate::relay::socket::{self, PeerState};
 
 /// Both directions use it from one task, so the lock is never contended.
@@ -51,12 +52,16 @@ pub enum Reader<'a> {
 
 impl Reader<'_> {
     /// An empty chunk is the end of the stream. No buffer is held while waiting, and `limit` is asked after the wait.
-    pub fn read(&mut self, mut limit: impl FnMut() -> usize) -> impl Future<Output = io::Result<Chunk>> {
+    pub fn read(
+        &mut self,
+        memory: &Memory,
+        mut limit: impl FnMut() -> usize,
+    ) -> impl Future<Output = io::Result<Chunk>> {
         poll_fn(move |cx| {
             if let Self::Plain(socket) = self {
                 ready!(socket.as_ref().poll_read_ready(cx))?;
             }
-            let mut chunk = Chunk::take();
+            let mut chunk = Chunk::take(memory);
             let mut space = ReadBuf::new(chunk.space(limit()));
             let result = match self {
                 Self::Plain(socket) => ready!(Pin::new(socket).poll_read(cx, &mut space)),

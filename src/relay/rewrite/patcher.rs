@@ -81,7 +81,12 @@ impl<'r> Patcher<'r> {
     /// Returns what to send for `bytes`, and how many of the broker's next bytes need not be seen.
     pub fn broker_sent<'a>(&mut self, skipped: usize, bytes: &'a [u8]) -> Result<(Cow<'a, [u8]>, usize), String> {
         let patched = self.rewriter.broker_sent(skipped, bytes, &mut self.book).map_err(|error| error.to_string())?;
+        let grown = self.rewriter.held_bytes().saturating_sub(self.charged);
         self.charge(self.rewriter.held_bytes());
+        // Patching copies it once. The only other way out is that the kernel ends every connection.
+        if grown > 0 && self.charged > OWN_ALLOWANCE && !self.book.relay.tracker.memory().fits(2 * self.charged) {
+            return Err("a response that is being patched does not fit in memory; raise --max-memory".to_owned());
+        }
         let limit = self.book.ports.settings.max_held_bytes;
         if self.charged > OWN_ALLOWANCE && self.book.relay.stats.bytes_held.get() > limit as u64 {
             return Err(format!("responses that are being patched take over {limit} bytes; raise --max-held-bytes"));

@@ -18,6 +18,8 @@ use crate::wire::{Api, Call, Part, Payload, Request};
 
 /// Lists kept for reuse per client: more than a busy producer has in flight.
 const MAX_SPARES: usize = 256;
+/// Beside working through a wider request, allocating its list costs nothing.
+const MAX_SPARE_PARTS: usize = 1024;
 const MAX_PARKED_SESSIONS: usize = 256;
 /// Longer than a client waits before it dials again.
 const PARKED_FOR: Duration = Duration::from_secs(60);
@@ -272,8 +274,14 @@ impl InFlight {
 pub struct Spares(Vec<(Vec<TopicKey>, Vec<Part>)>);
 
 impl Spares {
+    /// Whether following it takes no more memory.
+    #[inline]
+    pub fn has_room_for(&self, request: &Request) -> bool {
+        self.0.last().is_some_and(|(_, parts)| parts.capacity() >= request.parts.len())
+    }
+
     pub fn keep(&mut self, mut flight: InFlight) {
-        if self.0.len() < MAX_SPARES {
+        if self.0.len() < MAX_SPARES && flight.parts.capacity() <= MAX_SPARE_PARTS {
             flight.topics.clear();
             flight.parts.clear();
             self.0.push((flight.topics, flight.parts));

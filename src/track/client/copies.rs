@@ -17,7 +17,7 @@ const RESENT_WITHIN: Duration = Duration::from_secs(330);
 const MAX_PARTITIONS: usize = 50_000;
 
 #[derive(Clone, Copy)]
-struct InDoubt {
+pub(super) struct InDoubt {
     records: u64,
     first_sent: Time,
     newest_timestamp: i64,
@@ -26,7 +26,7 @@ struct InDoubt {
 
 #[derive(Default)]
 pub struct Copies {
-    in_doubt: HashMap<PartitionKey, InDoubt>,
+    pub(super) in_doubt: HashMap<PartitionKey, InDoubt>,
     /// Not yet reported, with the first partition of each topic.
     resent: HashMap<TopicKey, (PartitionKey, InDoubt)>,
 }
@@ -64,6 +64,7 @@ impl Copies {
 
     pub fn expire(&mut self, now: Time) {
         self.in_doubt.retain(|_, doubt| now.since(doubt.first_sent) < RESENT_WITHIN);
+        self.in_doubt.shrink_to(2 * self.in_doubt.len());
     }
 }
 

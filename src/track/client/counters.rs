@@ -153,7 +153,9 @@ impl Counters {
         let has_series = !unnamed
             && (self.errors.contains_key(&(labelled, api, error)) || cx.shared.series_budget.claim(cx.stamp()));
         let series = if has_series { labelled } else { Scope::Folded };
-        let event = if !unnamed && self.unreported.len() < settings.max_partitions { scope } else { Scope::Folded };
+        let has_room = || self.unreported.len() < settings.max_partitions && cx.stamp().has_room_for(100);
+        let is_named = !unnamed && (self.unreported.contains_key(&(scope, api, error)) || has_room());
+        let event = if is_named { scope } else { Scope::Folded };
         self.count([series, event], api, error, cx.now);
     }
 
@@ -164,6 +166,9 @@ impl Counters {
             self.next_errors_report = stamp.now + ERRORS_INTERVAL;
             self.report_errors(client, topics, stamp, force);
             self.denied.clear();
+            self.unreported.shrink_to(2 * self.unreported.len());
+        } else if stamp.now >= self.repeats_due {
+            self.reported = HashSet::default();
         }
         let (before, since) = self.reported_activity;
         if force || stamp.now.since(since) >= ACTIVITY_INTERVAL {
@@ -179,7 +184,7 @@ impl Counters {
             let [requests, metadata_requests, retries] = std::array::from_fn(|index| totals[index] - before[index]);
             if requests > 0 {
                 let interval_ms = stamp.now.since(since).as_millis() as u64;
-                stamp.emit(Body::Activity(Activity {
+                stamp.emit(Body::Activity(Box::new(Activity {
                     client: client.clone(),
                     interval_ms,
                     requests,
@@ -187,7 +192,7 @@ impl Counters {
                     retries,
                     writes_served_by: cx.cluster().brokers.serving(Work::Write, stamp.now - SERVED_LATELY),
                     reads_served_by: cx.cluster().brokers.serving(Work::Other, stamp.now - SERVED_LATELY),
-                }));
+                })));
             }
         }
     }
@@ -196,6 +201,16 @@ impl Counters {
     pub fn expire(&mut self, idle_since: Time, series: &Budget) {
         let expired = self.errors.extract_if(|(scope, ..), count| is_budgeted(*scope) && count.last < idle_since);
         series.release(expired.count());
+        self.errors.shrink_to(2 * self.errors.len());
+    }
+
+    pub fn forget_endpoints(&mut self, gone: impl Fn(EndpointId) -> bool, series: &Budget) {
+        for ((_, api), traffic) in self.traffic.extract_if(|(endpoint, _), _| gone(*endpoint)) {
+            let [all, metadata, _] = &mut self.reported_activity.0;
+            *all = all.saturating_sub(traffic.requests);
+            *metadata = metadata.saturating_sub(if api == Api::METADATA { traffic.requests } else { 0 });
+            series.release(1);
+        }
     }
 
     pub fn topics(&self) -> impl Iterator<Item = TopicKey> {
@@ -248,18 +263,18 @@ impl Counters {
         for group in alike.flat_map(|group| group.chunks(MAX_PARTITIONS_PER_EVENT)) {
             let ((topic, api, error, count), partition) = group[0];
             let several = group.iter().filter_map(|(_, partition)| *partition).filter(|_| group.len() > 1);
-            stamp.emit(Body::Errors(Errors {
+            stamp.emit(Body::Errors(Box::new(Errors {
                 client: client.clone(),
                 topic: topic.map(|topic| topics.name(topic)),
                 partition: partition.filter(|_| group.len() == 1),
                 partitions: several.collect(),
                 api: api.to_string().into(),
-                error: error.to_string().into(),
+                error: error.name(),
                 code: error.0,
                 count: count * group.len() as u64,
                 transactional: self.transactional,
                 topic_in_use: partition.is_none() && topic.is_some_and(|topic| self.denied.contains(&topic)),
-            }));
+            })));
         }
     }
 }

@@ -74,7 +74,7 @@ impl Client {
             let waiting = connection
                 .session
                 .iter()
-                .filter(|(key, _)| !self.roles[role as usize].uses.get(key).is_some_and(moved_on));
+                .filter(|(key, _)| !self.roles[role as usize].uses.get(*key).is_some_and(moved_on));
             parts = waiting.map(|(key, offset)| (*key, Payload::FetchFrom(*offset))).collect();
             parts.sort_unstable_by_key(|(key, _)| *key);
         }

@@ -1,7 +1,7 @@
 //! What a Fetch request and its response mean for a client's stalls.
 
 use super::Client;
-use super::connection::{ConnectionId, InFlight};
+use super::connection::{ConnectionId, InFlight, Session};
 use super::turns::FrameWork;
 use crate::event::{Bound, Role};
 use crate::track::Time;
@@ -106,11 +106,13 @@ impl Client {
         if !flight.incremental {
             session.clear();
         }
+        let limit = cx.shared.settings.max_partitions;
+        let may_grow = |session: &Session| session.len() < limit && cx.stamp().has_room_for(session.len() * 40);
         for (partition, payload) in flight.parts() {
             advanced |= watching
                 && matches!(payload, Payload::FetchFrom(offset) if earlier.as_ref().unwrap_or(session).get(&partition).is_some_and(|before| offset > *before));
             match payload {
-                Payload::FetchFrom(offset) if session.len() < cx.shared.settings.max_partitions => {
+                Payload::FetchFrom(offset) if session.len() < session.capacity().min(limit) || may_grow(session) => {
                     session.insert(partition, offset)
                 }
                 _ => session.remove(&partition),

@@ -119,7 +119,7 @@ impl Client {
         records: Option<u64>,
         cx: &Context<'_>,
     ) {
-        cx.stamp().emit(Body::RecordsAtRisk(RecordsAtRisk {
+        cx.stamp().emit(Body::RecordsAtRisk(Box::new(RecordsAtRisk {
             client: self.name.clone(),
             risk,
             topic: cx.shared.topics.name(key.topic),
@@ -127,6 +127,6 @@ impl Client {
             start: cx.shared.outbox.wall.timestamp(made.start),
             duration_ms: millis(made.end.since(made.start)),
             records,
-        }));
+        })));
     }
 }

@@ -15,7 +15,11 @@ impl Client {
         let renamed = |key: &PartitionKey| Some(PartitionKey { topic: *merged.get(&key.topic)?, ..*key });
         self.stalls.rename(renamed);
         for role in &mut self.roles {
-            cx.shared.use_budget.release(rename(&mut role.uses, renamed));
+            let before = role.uses.len();
+            let moved = Vec::from_iter(role.uses.iter().filter_map(|(key, usage)| Some((renamed(key)?, *usage))));
+            role.forget_uses(|key, _| renamed(key).is_some());
+            role.uses.extend(moved);
+            cx.shared.use_budget.release(before - role.uses.len());
         }
         rename(&mut self.positions.readings, renamed);
         for connection in self.connections.values_mut() {
@@ -27,8 +31,7 @@ impl Client {
     }
 }
 
-/// Returns how many entries took the place of another.
-fn rename<K: Hash + Eq, V>(map: &mut HashMap<K, V>, renamed: impl Fn(&K) -> Option<K>) -> usize {
+fn rename<K: Hash + Eq, V>(map: &mut HashMap<K, V>, renamed: impl Fn(&K) -> Option<K>) {
     let moved: Vec<(K, V)> = map.extract_if(|key, _| renamed(key).is_some()).collect();
-    moved.into_iter().filter_map(|(key, value)| map.insert(renamed(&key)?, value)).count()
+    map.extend(moved.into_iter().filter_map(|(key, value)| Some((renamed(&key)?, value))));
 }

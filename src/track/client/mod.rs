@@ -178,6 +178,11 @@ impl Client {
         if cx.now >= self.next_introduction || (request.software.is_some() && self.software.is_none()) {
             self.introduce(request.software.take(), cx);
         }
+        let bytes = size_of::<InFlight>() * 2 + size_of_val(request.parts.as_slice());
+        if !self.spares.has_room_for(request) && !cx.stamp().has_room_for(bytes) {
+            self.pass_over(request, cx);
+            return ticket;
+        }
         let role = match request.api {
             Api::PRODUCE => Role::Produce,
             Api::FETCH => Role::Fetch,
@@ -190,6 +195,7 @@ impl Client {
         self.follow_cluster(cx);
         let mut flight = InFlight::take_from(request, role, Purpose::Records, sent, &mut self.spares, cx);
         flight.paused = paused;
+        self.note_topics(&flight, cx);
         match role {
             Role::Produce => {
                 flight.max_wait = self.held_by_those_ahead(connection, sent.at);
@@ -327,10 +333,18 @@ impl Client {
         Some(self.connections.get(&connection)?.in_flight.front()?.sent.number)
     }
 
-    fn launch(&mut self, id: ConnectionId, mut flight: InFlight) {
-        for topic in flight.topics.iter().filter(|_| flight.purpose == Purpose::Records) {
-            self.refreshed.entry(*topic).or_insert(Time::LONG_AGO);
+    #[inline]
+    fn note_topics(&mut self, flight: &InFlight, cx: &mut Context<'_>) {
+        for topic in &flight.topics {
+            self.refreshed.entry(*topic).or_insert_with(|| {
+                let now = cx.now;
+                cx.cluster().keep([*topic].into_iter(), now);
+                Time::LONG_AGO
+            });
         }
+    }
+
+    fn launch(&mut self, id: ConnectionId, mut flight: InFlight) {
         if let Some(connection) = self.connections.get_mut(&id) {
             flight.unread_before = connection.unread.total(flight.sent.at);
             connection.in_flight.push_back(flight);
@@ -398,12 +412,12 @@ impl Client {
 
     fn announce(&self, cx: &Context<'_>) {
         let ((software_name, software_version), settings) = (self.software.clone().unzip(), self.told_settings.clone());
-        cx.stamp().emit(Body::Client(ClientSeen {
+        cx.stamp().emit(Body::Client(Box::new(ClientSeen {
             client: self.name.clone(),
             software_name,
             software_version,
             settings,
-        }));
+        })));
     }
 
     fn asker(&self) -> Asker {

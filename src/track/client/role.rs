@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use indexmap::IndexMap;
 
 use super::connection::ConnectionId;
 use crate::event::{Cause, Evidence, Outcome, ResourceKind};
@@ -46,7 +47,8 @@ impl Figures {
 #[derive(Default)]
 pub struct RoleState {
     pub figures: Figures,
-    pub(super) uses: HashMap<PartitionKey, PartitionUse>,
+    /// In the order in which they were first served, which is how a response will most likely list them again.
+    pub(super) uses: IndexMap<PartitionKey, PartitionUse, foldhash::fast::RandomState>,
     /// The waits on a coordinator or a login that it is in now.
     pub(super) waits: Vec<StallId>,
     newest_connections: HashMap<EndpointId, ConnectionId>,
@@ -78,6 +80,10 @@ impl RoleState {
         self.newest_connections.contains_key(&endpoint)
     }
 
+    pub(super) fn forget_endpoints(&mut self, gone: impl Fn(EndpointId) -> bool) {
+        self.newest_connections.retain(|endpoint, _| !gone(*endpoint));
+    }
+
     pub(super) fn is_shared(&self, now: Time) -> bool {
         now < self.shared_until
     }
@@ -91,6 +97,14 @@ impl RoleState {
             self.shared_until = now + SHARED_ID_MEMORY;
         }
         *newest = connection.max(*newest);
+    }
+
+    /// Forgets its use of the partitions that are `chosen`, and returns how many those were.
+    pub(super) fn forget_uses(&mut self, chosen: impl Fn(&PartitionKey, &PartitionUse) -> bool) -> usize {
+        let before = self.uses.len();
+        self.uses.retain(|key, usage| !chosen(key, usage));
+        self.uses.shrink_to(2 * self.uses.len());
+        before - self.uses.len()
     }
 
     /// Notes a success, and returns the partition's use as it was before.
@@ -123,8 +137,13 @@ impl RoleState {
         endpoint: EndpointId,
         now: Time,
     ) -> &'a [Answer] {
+        let mut next = 0;
         let plain = answers.iter().take_while(|answer| {
-            let usage = self.uses.get_mut(&PartitionKey::of(topics, answer.topic, answer.partition));
+            let key = PartitionKey::of(topics, answer.topic, answer.partition);
+            let is_next = self.uses.get_index(next).is_some_and(|(there, _)| *there == key);
+            let Some(index) = (if is_next { Some(next) } else { self.uses.get_index_of(&key) }) else { return false };
+            next = index + 1;
+            let usage = self.uses.get_index_mut(index).map(|(_, usage)| usage);
             let usage = usage.filter(|usage| {
                 !answer.error.is_error() && answer.base_offset >= usage.offset && usage.endpoint == endpoint
             });

@@ -8,6 +8,7 @@ use super::Client;
 use super::connection::Spares;
 use super::inferred::RECENTLY_USED;
 use crate::event::{Body, Cause, ForgetReason, Role, SignKind, StallDismissed};
+use crate::memory::Pressure;
 use crate::track::Time;
 use crate::track::shared::{Context, Shared};
 use crate::track::stall::{Input, Key, Phase, State, Traffic};
@@ -17,6 +18,9 @@ const CLEANUP_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Client {
     pub fn tick(&mut self, cx: &mut Context<'_>) {
+        if cx.shared.settings.memory.pressure() == Pressure::Critical {
+            self.let_go(cx);
+        }
         self.follow_cluster(cx);
         self.notice_overdue(cx);
         self.look_at_connections(cx);
@@ -75,7 +79,7 @@ impl Client {
             cx,
         );
         for role in &mut self.roles {
-            cx.shared.use_budget.release(role.uses.extract_if(|key, _| forgotten.contains_key(&key.topic)).count());
+            cx.shared.use_budget.release(role.forget_uses(|key, _| forgotten.contains_key(&key.topic)));
         }
         self.refreshed.retain(|topic, _| !forgotten.contains_key(topic));
     }
@@ -152,7 +156,7 @@ impl Client {
         let (mut known, mut in_use) =
             (HashSet::default(), HashSet::from_iter(self.stalls.iter().filter_map(|(key, ..)| key.resource.topic())));
         for role in &mut self.roles {
-            use_budget.release(role.uses.extract_if(|_, usage| now.since(usage.last_success) > kept_for).count());
+            use_budget.release(role.forget_uses(|_, usage| now.since(usage.last_success) > kept_for));
             in_use.extend(
                 role.uses
                     .iter()
@@ -162,7 +166,10 @@ impl Client {
         }
         self.mark_topics(&mut known);
         self.refreshed.retain(|topic, _| known.contains(topic));
-        cx.cluster().keep(in_use.into_iter());
+        cx.cluster().keep(in_use.into_iter(), now);
+        let brokers = &cx.cluster().brokers;
+        self.counters.forget_endpoints(|endpoint| brokers.has_forgotten(endpoint), series_budget);
+        self.roles.iter_mut().for_each(|role| role.forget_endpoints(|endpoint| brokers.has_forgotten(endpoint)));
         self.offsets.keep_only(|partition| self.roles[Role::Produce as usize].uses.contains_key(partition));
         let awaited = |resource| {
             let mut out = self.connections.values().flat_map(|connection| &connection.in_flight);
@@ -175,6 +182,7 @@ impl Client {
         self.losses.expire(now);
         if cx.now.since(self.last_seen) >= CLEANUP_INTERVAL {
             self.spares = Spares::default();
+            self.connections.values_mut().for_each(|connection| connection.in_flight.shrink_to_fit());
         }
     }
 }

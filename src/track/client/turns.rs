@@ -5,7 +5,7 @@ use super::Client;
 use crate::track::shared::Context;
 
 /// A step of the stall machine takes a microsecond or two.
-const STEPS_PER_TURN: usize = 16;
+const STEPS_PER_TURN: usize = 4;
 
 /// Whether a turn has seen its work out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

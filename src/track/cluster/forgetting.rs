@@ -1,9 +1,8 @@
-//! Takes topics out of the cluster view: those that were deleted, and unused ones when it is full.
-
-use foldhash::HashSet;
+//! Takes topics out of the cluster view: those that were deleted, and unused ones when it is full or they are old.
 
 use super::{Asker, Cluster, Source, Topic};
 use crate::event::{Body, ForgetReason, TopicsForgotten};
+use crate::track::Time;
 use crate::track::outbox::Stamp;
 use crate::track::topics::{TopicKey, TopicTable};
 
@@ -16,7 +15,7 @@ const ROOM_DIVISOR: usize = 8;
 const MAX_PER_EVENT: usize = 1000;
 
 impl Topic {
-    pub(super) fn shown(&mut self, asker: Asker, answer: u64) {
+    pub(super) fn shown(&mut self, asker: Asker, answer: (u64, Time)) {
         self.last_wanted = answer;
         if !self.shown_to.contains(&asker) {
             self.shown_to.truncate(MAX_SHOWN_TO - 1);
@@ -27,17 +26,25 @@ impl Topic {
 
 impl Cluster {
     /// Clients can go on using a topic for minutes without asking about it.
-    pub fn keep(&mut self, in_use: impl Iterator<Item = TopicKey>) {
-        for key in in_use {
-            self.topics.entry(key).and_modify(|topic| topic.last_wanted = self.metadata_answers);
+    pub fn keep(&mut self, in_use: impl Iterator<Item = TopicKey>, now: Time) {
+        for key in in_use.filter(|key| *key != TopicKey::OTHER) {
+            let topic = self.topics.entry(key).or_default();
+            (topic.last_wanted, topic.last_used) = ((self.metadata_answers, now), Some(now));
         }
+    }
+
+    /// Forgets the topics and the brokers that nothing has shown since then.
+    pub fn forget_before(&mut self, horizon: Time, names: &TopicTable, stamp: Stamp<'_>) {
+        let old = self.topics.iter().filter(|(_, topic)| topic.last_wanted.1 < horizon);
+        self.forget(old.map(|(key, _)| *key).collect(), ForgetReason::Unused, names, stamp);
+        self.brokers.forget_before(horizon);
     }
 
     /// After the `answer` that lists all topics. ACLs hide topics, so a missing one proves something
     /// only to a client that was shown it before.
     pub(super) fn forget_deleted(&mut self, asker: Asker, answer: u64, source: Source<'_>) {
         let omitted =
-            self.topics.iter().filter(|(_, topic)| topic.last_wanted < answer && topic.shown_to.contains(&asker));
+            self.topics.iter().filter(|(_, topic)| topic.last_wanted.0 < answer && topic.shown_to.contains(&asker));
         self.forget(omitted.map(|(key, _)| *key).collect(), ForgetReason::Deleted, source.topics, source.stamp);
     }
 
@@ -46,12 +53,13 @@ impl Cluster {
         if self.metadata_answers < self.full_until {
             return false;
         }
-        let dead = self.topics.iter().filter(|(_, topic)| topic.last_wanted + RECENT_ANSWERS <= self.metadata_answers);
-        let mut dead: Vec<_> = dead.map(|(key, topic)| (topic.last_wanted, *key, topic.partitions)).collect();
+        let dead =
+            self.topics.iter().filter(|(_, topic)| topic.last_wanted.0 + RECENT_ANSWERS <= self.metadata_answers);
+        let mut dead: Vec<_> = dead.map(|(key, topic)| (topic.last_wanted.0, *key, topic.partitions.count())).collect();
         dead.sort_unstable();
         let (mut chosen, mut partitions) = (Vec::new(), 0);
         for (_, key, count) in dead {
-            if partitions > self.partitions.len() / ROOM_DIVISOR && chosen.len() > self.topics.len() / ROOM_DIVISOR {
+            if partitions > self.slots / ROOM_DIVISOR && chosen.len() > self.topics.len() / ROOM_DIVISOR {
                 break;
             }
             chosen.push(key);
@@ -73,9 +81,8 @@ impl Cluster {
                 reason,
             }));
         }
-        let keys = HashSet::from_iter(keys);
-        self.topics.retain(|key, _| !keys.contains(key));
-        self.partitions.retain(|key, _| !keys.contains(&key.topic));
+        self.slots -=
+            keys.iter().filter_map(|key| self.topics.remove(key)).map(|it| it.partitions.count()).sum::<usize>();
         self.forgotten.extend(keys.into_iter().map(|key| (key, reason)));
         self.trouble.view_changed();
     }

@@ -1,13 +1,17 @@
 //! Takes Metadata responses into the cluster view. A large one comes in instalments.
 
-use super::{Asker, Cluster, EndpointId, Partition, Source};
+use super::{Asker, Cluster, EndpointId, Partition, Source, Topic};
 use crate::event::{BlindReason, SignKind};
+use crate::track::Time;
 use crate::track::outbox::Stamp;
 use crate::track::topics::{PartitionKey, TopicKey};
-use crate::wire::{ErrorCode, Response};
+use crate::wire::{BrokerId, ErrorCode, Leader, Response};
 
-/// What one with three replicas takes in a response, less a margin.
-const BYTES_PER_PARTITION: usize = 40;
+/// Keeps a line of the event log to about 100 KB.
+const MAX_PER_EVENT: usize = 1000;
+
+/// A partition's number, its leader, and its replicas, ISR and offline replicas.
+type Entry<'a> = (i32, Leader, [&'a [BrokerId]; 3]);
 
 /// How far the view has got with one response.
 #[derive(Debug, Default)]
@@ -16,8 +20,6 @@ pub struct Intake {
     number: Option<u64>,
     topics_taken: usize,
     has_topic_ids: bool,
-    /// Where in the view its next partition is likely to be.
-    next_partition: usize,
 }
 
 impl Cluster {
@@ -40,16 +42,13 @@ impl Cluster {
             self.brokers.list(response, true, stamp);
             self.brokers.identify_the_lost(response, stamp);
             self.metadata_answers += 1;
-            // Growing later would move all that is there in one go.
-            let likely = (response.bytes / BYTES_PER_PARTITION).min(self.max_partitions);
-            self.partitions.reserve(likely.saturating_sub(self.partitions.len()));
         }
         let number = *intake.number.get_or_insert(self.metadata_answers);
         self.take_topics(source, asker, response, topics, intake);
         if lists_all && !response.error.is_error() && !response.brokers.is_empty() {
             self.forget_deleted(asker, number, source);
         }
-        self.take_partitions(source, response, topics, intake);
+        self.take_partitions(source, response, topics, intake.has_topic_ids);
         // A broker that has just thawed still names itself.
         let speaker = self.brokers.id_of(source.endpoint);
         for broker in self.brokers.suspect(stamp.now).filter(|broker| Some(*broker) != speaker) {
@@ -82,43 +81,54 @@ impl Cluster {
                 known.recreated = Some(source.stamp.now);
             }
             known.id = topic.id.or(known.id);
-            known.shown(asker, self.metadata_answers);
+            known.shown(asker, (self.metadata_answers, source.stamp.now));
             self.forgotten.remove(key);
         }
     }
 
-    fn take_partitions(&mut self, source: Source<'_>, response: &Response, topics: &[TopicKey], intake: &mut Intake) {
-        let (now, mut changes) = (source.stamp.now, self.changes(None));
-        let mut topic = (TopicKey::OTHER, None);
-        for (index, answer) in response.answers.iter().enumerate() {
-            let key = PartitionKey::of(topics, answer.topic, answer.partition);
-            let Some(leader) = answer.leader else { continue };
-            if topic.0 != key.topic {
-                topic = (key.topic, self.topics.get(&key.topic).and_then(|topic| topic.recreated));
-            }
-            let replicas = response.replicas(index);
-            if let Some(known) = self.partition_near(key, &mut intake.next_partition) {
-                if known.confirm(leader, replicas, topic.1, now) {
-                    continue;
+    fn take_partitions(&mut self, source: Source<'_>, response: &Response, topics: &[TopicKey], has_topic_ids: bool) {
+        let (mut answers, mut changes) = (response.answers.iter().enumerate().peekable(), None);
+        while let Some((_, first)) = answers.peek() {
+            let (entry, topic) = (first.topic, PartitionKey::of(topics, first.topic, 0).topic);
+            let mut of_topic = std::iter::from_fn(|| answers.next_if(|(_, answer)| answer.topic == entry))
+                .filter_map(|(index, answer)| Some((answer.partition, answer.leader?, response.replicas(index))));
+            while let Some((partition, leader, replicas)) = self.next_news(topic, &mut of_topic, source.stamp.now) {
+                let key = PartitionKey { topic, partition };
+                if !has_topic_ids {
+                    self.notice_new_start(key, leader, source);
                 }
-                if !intake.has_topic_ids && known.starts_again_at(leader.epoch, source.endpoint, now) {
-                    *known = Partition::default();
-                    topic.1 = Some(now);
-                    self.topics.entry(key.topic).or_default().recreated = topic.1;
+                let Some(state) = self.told(source, key, leader, Some(replicas)) else { continue };
+                let (_, states) = changes.get_or_insert((topic, Vec::new()));
+                states.push(state);
+                if states.len() >= MAX_PER_EVENT {
+                    self.report(changes.take(), source);
                 }
             }
-            changes.push(key.topic, self.told(source, key, leader, Some(replicas)), source);
+            self.report(changes.take(), source);
         }
-        changes.flush(source);
     }
 
-    /// Looks at `next` first. In a large view, a lookup by key is a cache miss.
+    /// Passes over the partitions that are as they were, which is nearly all the work on a large response.
     #[inline]
-    fn partition_near(&mut self, key: PartitionKey, next: &mut usize) -> Option<&mut Partition> {
-        let is_next = self.partitions.get_index(*next).is_some_and(|(there, _)| *there == key);
-        let index = if is_next { *next } else { self.partitions.get_index_of(&key)? };
-        *next = index + 1;
-        self.partitions.get_index_mut(index).map(|(_, partition)| partition)
+    fn next_news<'a>(
+        &mut self,
+        topic: TopicKey,
+        entries: &mut impl Iterator<Item = Entry<'a>>,
+        now: Time,
+    ) -> Option<Entry<'a>> {
+        let Some(Topic { partitions, recreated, .. }) = self.topics.get_mut(&topic) else { return entries.next() };
+        entries.find(|(number, leader, replicas)| {
+            !partitions.get_mut(*number).is_some_and(|known| known.confirm(*leader, *replicas, *recreated, now))
+        })
+    }
+
+    fn notice_new_start(&mut self, key: PartitionKey, leader: Leader, source: Source<'_>) {
+        let (now, Some(topic)) = (source.stamp.now, self.topics.get_mut(&key.topic)) else { return };
+        if let Some(known) = topic.partitions.get_mut(key.partition)
+            && known.starts_again_at(leader.epoch, source.endpoint, now)
+        {
+            (*known, topic.recreated) = (Partition::default(), Some(now));
+        }
     }
 
     fn accept_cluster_id(&mut self, from: EndpointId, response: &Response, stamp: Stamp<'_>) -> bool {
@@ -132,10 +142,10 @@ impl Cluster {
                 return false;
             }
             Some(_) => {
-                self.partitions.clear();
-                self.topics
-                    .values_mut()
-                    .for_each(|topic| (topic.id, topic.recreated, topic.partitions) = (None, Some(stamp.now), 0));
+                self.slots = 0;
+                self.topics.values_mut().for_each(|topic| {
+                    (topic.id, topic.recreated, topic.partitions) = (None, Some(stamp.now), Default::default())
+                });
             }
             None => {}
         }

@@ -8,10 +8,10 @@ mod partition;
 mod trouble;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use brokers::{Brokers, EndpointId};
 use foldhash::HashMap;
-use indexmap::IndexMap;
 pub use liveness::{Liveness, Work};
 pub use metadata::Intake;
 pub use partition::Partition;
@@ -22,9 +22,12 @@ use self::partition::News;
 use super::Time;
 use super::outbox::Stamp;
 use super::topics::{PartitionKey, TopicKey, TopicTable};
-use crate::cluster::{BrokerHistory, LeaderTerm};
-use crate::event::{Body, ForgetReason, LeaderChange, Name, PartitionState, Partitions, SignKind};
+use crate::cluster::{BrokerHistory, LeaderTerm, Slots};
+use crate::event::{Body, BrokerList, ForgetReason, LeaderChange, Name, PartitionState, Partitions, SignKind};
 use crate::wire::{BrokerId, Leader};
+
+/// A topic is in use for this long after a client was last seen to use it, and so long are its leaders remembered.
+const USED_FOR: Duration = Duration::from_secs(3600);
 
 /// A hash of a client's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,25 +41,37 @@ pub struct Source<'a> {
     pub stamp: Stamp<'a>,
 }
 
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default)]
 pub struct Topic {
     id: Option<[u8; 16]>,
     pub leader_changes: u64,
     /// When its epochs and offsets last started afresh.
     pub recreated: Option<Time>,
-    partitions: usize,
-    /// The number of the last Metadata answer that named it, or before which a client used it.
-    last_wanted: u64,
+    pub partitions: Slots<Partition>,
+    /// The number of the last Metadata answer that named it, or before which a client used it; and when that was.
+    last_wanted: (u64, Time),
+    last_used: Option<Time>,
     /// The latest clients that Metadata has shown it to.
     shown_to: SmallVec<[Asker; 2]>,
+}
+
+impl Topic {
+    fn is_used(&self, now: Time) -> bool {
+        self.last_used.is_some_and(|used| now.since(used) < USED_FOR)
+    }
+
+    /// False while only a request has named it.
+    pub fn is_listed(&self) -> bool {
+        !self.shown_to.is_empty() || self.partitions.count() > 0
+    }
 }
 
 pub struct Cluster {
     pub id: Option<Name>,
     pub brokers: Brokers,
     pub topics: HashMap<TopicKey, Topic>,
-    /// In the order in which Metadata first listed them, which is how it will most likely list them again.
-    pub partitions: IndexMap<PartitionKey, Partition, foldhash::fast::RandomState>,
+    /// Of all topics together.
+    slots: usize,
     /// Topics that have left the view, until the next tick passes that on to the clients.
     pub forgotten: HashMap<TopicKey, ForgetReason>,
     metadata_answers: u64,
@@ -72,7 +87,7 @@ impl Cluster {
             id: None,
             brokers: Brokers::new(Arc::clone(&trouble)),
             topics: HashMap::default(),
-            partitions: IndexMap::default(),
+            slots: 0,
             forgotten: HashMap::default(),
             metadata_answers: 0,
             full_until: 0,
@@ -81,9 +96,42 @@ impl Cluster {
         }
     }
 
+    #[inline]
+    pub fn partition(&self, key: PartitionKey) -> Option<&Partition> {
+        self.topics.get(&key.topic)?.partitions.get(key.partition)
+    }
+
+    fn partition_mut(&mut self, key: PartitionKey) -> Option<&mut Partition> {
+        self.topics.get_mut(&key.topic)?.partitions.get_mut(key.partition)
+    }
+
+    /// Makes it a slot if it has none. Returns false if there is no room for that.
+    fn admit(&mut self, source: Source<'_>, key: PartitionKey) -> bool {
+        let lacking = |this: &Self| {
+            this.topics.get(&key.topic).map_or(&Slots::default(), |it| &it.partitions).lacking_for(key.partition)
+        };
+        let fits = |this: &Self| lacking(this) <= this.max_partitions.saturating_sub(this.slots);
+        if key.topic == TopicKey::OTHER || lacking(self) == 0 {
+            return key.topic != TopicKey::OTHER;
+        }
+        if !fits(self)
+            && !(lacking(self) <= self.max_partitions && self.make_room(source.topics, source.stamp) && fits(self))
+        {
+            source.stamp.limit_reached("--max-partitions", self.max_partitions);
+            return false;
+        }
+        // The diagnosis takes about as much again.
+        let has_room = source.stamp.has_room_for(lacking(self) * size_of::<Partition>() * 3);
+        if has_room {
+            self.slots += lacking(self);
+            self.topics.entry(key.topic).or_default().partitions.get_or_add(key.partition);
+        }
+        has_room
+    }
+
     /// What any client was told of who leads it.
     pub fn terms(&self, key: impl Into<Option<PartitionKey>>) -> &[LeaderTerm<Time>] {
-        key.into().and_then(|key| self.partitions.get(&key)).map_or(&[], |partition| &partition.terms)
+        key.into().and_then(|key| self.partition(key)).map_or(&[], |partition| &partition.terms)
     }
 
     pub fn leader(&self, key: impl Into<Option<PartitionKey>>) -> Option<Leader> {
@@ -91,14 +139,14 @@ impl Cluster {
     }
 
     pub fn has_partitions_of(&self, topic: TopicKey) -> bool {
-        self.topics.get(&topic).is_some_and(|topic| topic.partitions > 0)
+        self.topics.get(&topic).is_some_and(|topic| topic.partitions.count() > 0)
     }
 
     /// Some brokers name different leaders under one epoch. Then whoever takes a write leads.
     pub fn took_write(&mut self, source: Source<'_>, key: PartitionKey) {
         let broker = self.brokers.id_of(source.endpoint);
         if let Some(leader) =
-            self.partitions.get_mut(&key).and_then(|partition| partition.settle_contest(broker?, source.stamp.now))
+            self.partition_mut(key).and_then(|partition| partition.settle_contest(broker?, source.stamp.now))
         {
             self.trouble.view_changed();
             let state = PartitionState {
@@ -107,26 +155,26 @@ impl Cluster {
                 epoch: leader.epoch,
                 ..PartitionState::default()
             };
-            self.changes(Some((key.topic, vec![state]))).flush(source);
+            self.report(Some((key.topic, vec![state])), source);
         }
     }
 
     /// The broker that had been serving it says that it does not lead. A run that began in mid-connection has
     /// nothing else to tell the first leader that it hears of from the one before.
     pub fn stopped_leading(&mut self, source: Source<'_>, key: PartitionKey) {
-        if self.terms(key).is_empty() && self.partitions.len() < self.max_partitions {
-            let partition = self.partitions.entry(key).or_insert_with(|| {
-                self.topics.entry(key.topic).or_default().partitions += 1;
-                Partition::default()
-            });
-            partition.deposed = Some(source.endpoint);
+        if self.terms(key).is_empty()
+            && self.admit(source, key)
+            && let Some(partition) =
+                self.topics.get_mut(&key.topic).and_then(|it| it.partitions.get_or_add(key.partition))
+        {
+            partition.heard_from = Some(source.endpoint);
         }
     }
 
     /// Takes in a KIP-951 hint.
     pub fn hint(&mut self, source: Source<'_>, key: PartitionKey, leader: Leader) {
         let news = self.told(source, key, leader, None).map(|state| (key.topic, vec![state]));
-        self.changes(news).flush(source);
+        self.report(news, source);
     }
 
     /// Returns the partition's new state if it changed.
@@ -138,26 +186,18 @@ impl Cluster {
         replicas: Option<[&[BrokerId]; 3]>,
     ) -> Option<PartitionState> {
         let (stamp, now) = (source.stamp, source.stamp.now);
-        if key.topic == TopicKey::OTHER {
+        if !self.admit(source, key) {
             return None;
         }
-        if self.partitions.len() >= self.max_partitions
-            && !self.partitions.contains_key(&key)
-            && !self.make_room(source.topics, stamp)
-        {
-            stamp.limit_reached("--max-partitions", self.max_partitions);
-            return None;
-        }
-        let topic = self.topics.entry(key.topic).or_default();
-        let partition = self.partitions.entry(key).or_insert_with(|| {
-            topic.partitions += 1;
-            Partition::default()
-        });
+        let topic = self.topics.get_mut(&key.topic)?;
+        let is_used = topic.is_used(now);
+        let partition = topic.partitions.get_or_add(key.partition)?;
         partition.forget_if_older_than(topic.recreated);
         let had_leader = partition.leader().id.is_some();
-        let confirmed = partition.terms.iter().rfind(|term| term.leader.id.is_some()).map(|term| term.last_seen);
+        let confirmed = partition.last_led().map(|term| term.last_seen);
+        let deposed = partition.heard_from.filter(|_| confirmed.is_none());
         let news = match (partition.told(leader, replicas, now), leader.id) {
-            (News::Changed, Some(to)) => match partition.deposed.take().map(|old| self.brokers.id_of(old)) {
+            (News::Changed, Some(to)) => match deposed.map(|old| self.brokers.id_of(old)) {
                 Some(from) if from != Some(to) => News::Moved { from, to },
                 _ => News::Changed,
             },
@@ -189,15 +229,20 @@ impl Cluster {
             }
             News::Changed | News::StillLeaderless => {}
         }
-        if partition.terms.last().is_some_and(|term| term.first_seen == now) {
-            partition.told_by = Some(source.endpoint);
+        if leader.id.is_some() && partition.terms.last().is_some_and(|term| term.first_seen == now) {
+            partition.heard_from = Some(source.endpoint);
+        }
+        if is_used {
+            partition.terms.forget_before(now - USED_FOR)
+        } else {
+            partition.terms.forget_history()
         }
         self.trouble.view_changed();
         if had_leader != leader.id.is_some() || (had_leader && !self.brokers.is_usable(leader.id, now)) {
             self.trouble.raise();
         }
         let [replicas, isr, offline] =
-            replicas.map_or([None, None, None], |lists| lists.map(|list| Some(list.to_vec())));
+            replicas.map_or([None, None, None], |lists| lists.map(|list| Some(BrokerList::from_ref(list))));
         Some(PartitionState {
             partition: key.partition,
             leader: leader.id,
@@ -208,45 +253,20 @@ impl Cluster {
         })
     }
 
-    fn changes(&self, pending: Option<(TopicKey, Vec<PartitionState>)>) -> Changes {
-        Changes { pending, cluster_id: self.id.clone() }
+    /// Emits one topic's changed partitions as one event.
+    fn report(&self, changes: Option<(TopicKey, Vec<PartitionState>)>, source: Source<'_>) {
+        let Some((topic, mut partitions)) = changes else { return };
+        partitions.shrink_to_fit();
+        source.stamp.emit(Body::Partitions(Partitions {
+            topic: source.topics.name(topic),
+            partitions,
+            cluster_id: self.id.clone(),
+            unused: !self.topics.get(&topic).is_some_and(|topic| topic.is_used(source.stamp.now)),
+        }));
     }
 }
 
 fn describe(leader: Leader) -> String {
     let who = leader.id.map_or_else(|| "no leader".to_owned(), |id| format!("broker {id}"));
     leader.epoch.map_or(who.clone(), |epoch| format!("{who} at epoch {epoch}"))
-}
-
-/// Gathers one topic's changed partitions into one event.
-struct Changes {
-    pending: Option<(TopicKey, Vec<PartitionState>)>,
-    cluster_id: Option<Name>,
-}
-
-impl Changes {
-    /// Keeps a line of the event log to about 100 KB.
-    const MAX_PER_EVENT: usize = 1000;
-
-    fn push(&mut self, topic: TopicKey, state: Option<PartitionState>, source: Source<'_>) {
-        let Some(state) = state else { return };
-        if self
-            .pending
-            .as_ref()
-            .is_some_and(|(current, states)| *current != topic || states.len() >= Self::MAX_PER_EVENT)
-        {
-            self.flush(source);
-        }
-        self.pending.get_or_insert((topic, Vec::new())).1.push(state);
-    }
-
-    fn flush(&mut self, source: Source<'_>) {
-        if let Some((topic, partitions)) = self.pending.take() {
-            source.stamp.emit(Body::Partitions(Partitions {
-                topic: source.topics.name(topic),
-                partitions,
-                cluster_id: self.cluster_id.clone(),
-            }));
-        }
-    }
 }

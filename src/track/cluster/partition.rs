@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::time::Duration;
 
 use super::EndpointId;
-use crate::cluster::Terms;
+use crate::cluster::{LeaderTerm, Terms};
 use crate::track::Time;
 use crate::wire::{BrokerId, Leader};
 
@@ -29,29 +29,45 @@ pub enum News {
     },
 }
 
-#[derive(Debug, Default)]
+/// Enough to tell what has changed and whom a client should have believed. The diagnosis has the rest.
+#[derive(Debug)]
 pub struct Partition {
     pub terms: Terms<Time>,
-    /// The last broker that led, which outlives a spell with no leader.
-    last_led: Option<Leader>,
     /// Of the replicas and the ISR. Events carry the lists, and here only a change matters: following
     /// pointers to them would be most of the cost of a large Metadata response.
-    replicas_fingerprint: u64,
+    replicas_fingerprint: u32,
     under_replicated: bool,
     /// Whether answers have named different leaders under the current epoch.
     contested: bool,
     reported: Time,
-    /// It served the partition and then refused it, before any answer had named a leader.
-    pub(super) deposed: Option<EndpointId>,
-    /// Who first gave the current term.
-    pub(super) told_by: Option<EndpointId>,
+    /// Who first gave the current term. Before any, who served the partition and then refused it.
+    pub(super) heard_from: Option<EndpointId>,
     /// When the leader or the ISR last changed; not when it was first seen.
-    pub disturbed: Option<Time>,
+    pub disturbed: Time,
+}
+
+impl Default for Partition {
+    fn default() -> Self {
+        Self {
+            terms: Terms::default(),
+            replicas_fingerprint: 0,
+            under_replicated: false,
+            contested: false,
+            reported: Time::ZERO,
+            heard_from: None,
+            disturbed: Time::LONG_AGO,
+        }
+    }
 }
 
 impl Partition {
     pub fn leader(&self) -> Leader {
         self.terms.leader().unwrap_or(Leader { id: None, epoch: None })
+    }
+
+    /// The last term that had a leader, which outlives a spell with none.
+    pub(super) fn last_led(&self) -> Option<&LeaderTerm<Time>> {
+        self.terms.iter().rfind(|term| term.leader.id.is_some())
     }
 
     pub fn is_under_replicated(&self) -> bool {
@@ -69,7 +85,7 @@ impl Partition {
         let Some((told, known)) = epoch.zip(self.leader().epoch).filter(|(told, known)| told < known) else {
             return false;
         };
-        let went_back = self.told_by == Some(from)
+        let went_back = self.heard_from == Some(from)
             && self.terms.last().is_some_and(|term| now.since(term.first_seen) > OVERTAKEN_WITHIN);
         (told < known / 2 && known - told >= IMPLAUSIBLE_LAG) || (told == 0 && went_back)
     }
@@ -104,7 +120,7 @@ impl Partition {
             }
             self.contested &= told == known;
         }
-        let seen_before = !self.terms.is_empty();
+        let (seen_before, before) = (!self.terms.is_empty(), self.last_led().map(|term| term.leader));
         let new_term = self.extend_terms(leader, now);
         let new_replicas = replicas.is_some_and(|[replicas, isr, _]| self.set_replicas(replicas, isr));
         if !new_term && !new_replicas {
@@ -116,9 +132,8 @@ impl Partition {
             return News::StillLeaderless;
         }
         self.reported = now;
-        self.disturbed = seen_before.then_some(now);
+        self.disturbed = if seen_before { now } else { Time::LONG_AGO };
         let Some(to) = leader.id else { return News::Changed };
-        let before = self.last_led.replace(leader);
         let newer = |before: &Leader| leader.epoch.zip(before.epoch).is_none_or(|(now, then)| now > then);
         match before.filter(newer).and_then(|before| before.id) {
             Some(from) if from != to => News::Moved { from: Some(from), to },
@@ -131,7 +146,6 @@ impl Partition {
         let leader = Leader { id: Some(broker), ..self.leader() };
         (self.contested && leader != self.leader()).then(|| {
             self.terms.begin(leader, now, false);
-            self.last_led = Some(leader);
             leader
         })
     }
@@ -158,6 +172,6 @@ impl Partition {
 }
 
 #[inline]
-fn fingerprint(replicas: &[BrokerId], isr: &[BrokerId]) -> u64 {
-    foldhash::quality::FixedState::default().hash_one((replicas, isr))
+fn fingerprint(replicas: &[BrokerId], isr: &[BrokerId]) -> u32 {
+    foldhash::quality::FixedState::default().hash_one((replicas, isr)) as u32
 }

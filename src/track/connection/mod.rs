@@ -20,10 +20,14 @@ use super::tracker::SharedClient;
 use super::unread::Unread;
 use super::{EndpointId, Time, Tracker};
 use crate::event::{BlindReason, ClientName, Name};
+use crate::memory::Pressure;
 use crate::wire::{Api, Flaw, RequestKind, RequestScanner, Response, ResponseScanner};
 
 /// How often a client that was past the limit is given another chance.
 const RETRY_LOOKUP_EVERY: Duration = Duration::from_secs(1);
+/// More than a Java client has out on one connection.
+const ALWAYS_QUEUED: usize = 8;
+const KEPT_QUEUED: usize = 256;
 const QUEUE_LOOKED_AT: usize = 16;
 /// A Metadata response is taken in before its end once this many partitions wait. So a large one is
 /// never held whole, and other connections get their turn in between.
@@ -241,6 +245,8 @@ impl Connection {
             if self.pending.len() >= limit {
                 forget(self.pending.pop_front());
                 self.tracker.shared.stamp(now).limit_reached("--max-pending-requests", limit);
+            } else if self.pending.len() == self.pending.capacity() && !self.may_queue_more(now) {
+                forget(self.pending.pop_front());
             }
             self.pending.push_back(Pending { correlation, version, owner });
         }
@@ -248,6 +254,18 @@ impl Connection {
         if let Some(closer) = self.closed_by {
             self.leave_clients(closer, now);
         }
+    }
+
+    /// Errors are counted for as long as responses can be paired, so this queue is the last thing to stop growing.
+    #[cold]
+    fn may_queue_more(&self, now: Time) -> bool {
+        let (shared, count) = (&self.tracker.shared, self.pending.len());
+        let may =
+            count < ALWAYS_QUEUED || shared.settings.memory.taking(count * size_of::<Pending>()) < Pressure::Critical;
+        if !may {
+            shared.stamp(now).short_of_memory(Pressure::Critical);
+        }
+        may
     }
 
     fn observe_request(&mut self, now: Time) -> (SharedClient, Ticket) {
@@ -302,6 +320,9 @@ impl Connection {
         // Brokers answer in order. What came before was of an unknown kind that gets no answer.
         self.pending.drain(..index).for_each(|pending| forget(Some(pending)));
         self.answering = self.pending.pop_front();
+        if self.pending.is_empty() {
+            self.pending.shrink_to(KEPT_QUEUED);
+        }
         self.response_topics.clear();
         self.intake = Intake::default();
         if let Some(Pending { version, owner: Some((_, ticket)), .. }) = &self.answering

@@ -31,6 +31,7 @@ impl HeldBatches {
         if self.batches.len() >= MAX_BATCHES {
             self.batches.remove(MAX_BATCHES / 2);
         }
+        self.batches.reserve_exact(1);
         self.batches.push(batch);
     }
 

@@ -152,7 +152,10 @@ pub struct History {
 
 impl History {
     pub fn new(phase: Phase, at: Time) -> Self {
-        Self { entries: vec![Entry { at, whom: Whom::NOBODY, happened: Happened::Nothing, phase }], steps_taken: 0 }
+        // Room for a request and its refusal, which is all that most of a storm's stalls have.
+        let mut entries = Vec::with_capacity(3);
+        entries.push(Entry { at, whom: Whom::NOBODY, happened: Happened::Nothing, phase });
+        Self { entries, steps_taken: 0 }
     }
 
     pub fn note(&mut self, at: Time, whom: Whom, happened: Happened) {

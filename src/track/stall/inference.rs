@@ -134,7 +134,7 @@ pub fn delay(success: Success, facts: &Facts<'_>) -> Option<Onset> {
 
 /// A short delay is ordinary jitter, unless there is trouble around it.
 pub fn has_trouble_nearby(start: Time, end: Time, facts: &Facts<'_>) -> bool {
-    let disturbed = facts.key.resource.partition().and_then(|key| facts.cluster.partitions.get(&key)?.disturbed);
+    let disturbed = facts.key.resource.partition().and_then(|key| Some(facts.cluster.partition(key)?.disturbed));
     disturbed.into_iter().chain([facts.last_trouble]).any(|at| (start - NEARBY..end + JUST_AFTER).contains(&at))
         || facts.shared.trouble.last_broker_change() >= start - NEARBY
 }

@@ -321,7 +321,7 @@ impl Step<'_> {
             return self.end(&stall, Outcome::Recovered, at, served_by);
         }
         let ending = stall.ending(Outcome::Recovered, at, served_by, self.facts);
-        if at.since(stall.start) >= BEYOND_ROUTINE { BrieflyLate(stall, ending) } else { Idle }
+        if at.since(stall.start) >= BEYOND_ROUTINE { BrieflyLate(stall, ending.into()) } else { Idle }
     }
 
     fn stood_still(&mut self, state: State, Standstill { cause, attempt, since, waited }: Standstill) -> State {
@@ -389,7 +389,7 @@ impl Step<'_> {
             return self.end(&stall, Outcome::Slow, facts.now, Some(sent.endpoint));
         }
         let ending = stall.ending(Outcome::Slow, facts.now, Some(sent.endpoint), facts);
-        BrieflyLate(stall, ending)
+        BrieflyLate(stall, ending.into())
     }
 
     fn held_by_client(&mut self, Attempt { sent, payload }: Attempt, start: Time, length: Duration) -> State {

@@ -1,5 +1,6 @@
 //! Writes a stall up as an event.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::facts::Facts;
@@ -11,7 +12,7 @@ use crate::track::cluster::Cluster;
 use crate::track::resource::Resource;
 use crate::track::time::millis;
 use crate::track::{EndpointId, Time};
-use crate::wire::Payload;
+use crate::wire::{ErrorCode, Payload};
 
 #[derive(Debug)]
 pub struct Ending {
@@ -83,16 +84,16 @@ impl Stall {
             from_broker: self.from.and_then(|endpoint| cluster.brokers.id_of(endpoint)),
             from_address: from.map(|endpoint| cluster.brokers.address_of(endpoint)),
             cause: self.cause,
-            error: self.error.map(|code| code.to_string().into()),
+            error: self.error.map(ErrorCode::name),
         }
     }
 
-    pub(super) fn wire_steps(&self, cluster: &Cluster) -> Vec<Step> {
+    pub(super) fn wire_steps(&self, cluster: &Cluster) -> Arc<[Step]> {
         let step = |(at, step, whom, error): history::Step| Step {
             at_ms: millis(at.since(self.start)),
             step,
             broker: whom.id(cluster),
-            error: error.map(|code| code.to_string().into()),
+            error: error.map(ErrorCode::name),
         };
         self.history.steps().into_iter().map(step).collect()
     }

@@ -23,7 +23,7 @@ pub enum State {
     /// No request fails, and yet the client gets nowhere, or falls behind.
     Stuck(Box<Stall>),
     /// A request was answered a little late. That counts only if trouble turns up near it.
-    BrieflyLate(Box<Stall>, Ending),
+    BrieflyLate(Box<Stall>, Box<Ending>),
     /// It is over, and batches that queued up behind it are still arriving.
     CountingBacklog(Box<Report>),
 }

@@ -15,6 +15,7 @@ use super::record::Excuse;
 use super::state::State;
 use crate::event::{Body, OpenState, Role, StallDismissed, StallOpened};
 use crate::track::Time;
+use crate::track::budget::Budget;
 use crate::track::shared::Shared;
 use crate::track::topics::PartitionKey;
 use crate::wire::Payload;
@@ -130,7 +131,8 @@ impl StallTable {
         if reported || state.id() == Some(facts.new_id) {
             self.next_id = None;
         }
-        if state.budget().is_some_and(|budget| !budgets[budget].claim(stamp)) {
+        let has_room = |budget: &Budget| if state.id() == id { budget.reclaim(stamp) } else { budget.claim(stamp) };
+        if state.budget().is_some_and(|budget| !has_room(&budgets[budget])) {
             state = State::Idle;
         }
         if let Some(stall_id) = id.filter(|id| state.id() != Some(*id)) {

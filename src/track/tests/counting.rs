@@ -9,15 +9,10 @@ fn series(sim: &Sim) -> Vec<String> {
     let clients = sim.tracker.client_snapshots(sim.now());
     let rows = clients.iter().flat_map(|client| {
         client.partition_errors.iter().map(|row| {
-            format!(
-                "{} {}/{} {} {} {}",
-                client.name.client_id,
-                row.topic,
-                row.partition.as_deref().unwrap_or("-"),
-                row.api,
-                row.error,
-                row.count
-            )
+            let labels = std::collections::HashMap::<_, _>::from_iter(row.labels_as_text());
+            let [topic, partition, api, error] =
+                ["topic", "partition", "api", "error"].map(|it| labels.get(it).map_or("-", |it| it));
+            format!("{} {topic}/{partition} {api} {error} {}", client.name.client_id, row.count)
         })
     });
     let mut rows: Vec<String> = rows.collect();

@@ -49,7 +49,7 @@ pub fn ids(ids: &[i32]) -> Vec<BrokerId> {
 impl Cluster {
     /// Broker 1 leads `orders/0` and the quorum. The witness has been watching for a minute, until time 0.
     pub fn new(polling: Polling, brokers: i32) -> Self {
-        let replicas = Some(ids(&[1, 2, 3]));
+        let replicas = Some(ids(&[1, 2, 3]).into());
         let state = PartitionState {
             partition: 0,
             leader: Some(BrokerId(1)),

@@ -147,7 +147,7 @@ fn a_broker_whose_metadata_stays_behind_is_named_with_how_far() {
 fn a_change_without_an_epoch_is_told_once_and_a_leader_named_at_random_never() {
     let mut cluster = Cluster::new(STEADY, 3);
     cluster.brokers.insert(3, Broker::Stale(cluster.metadata.clone()));
-    cluster.partition().isr = Some(ids(&[1, 2]));
+    cluster.partition().isr = Some(ids(&[1, 2]).into());
     for turn in 1..100 {
         cluster.until(turn * 200 + 1000);
         cluster.partition().leader = Some(BrokerId(turn as i32 % 3 + 1));
