@@ -17,7 +17,7 @@ impl Gaps {
         use BlindReason::*;
         match (sign.sign, sign.reason) {
             (SignKind::ProxyRefused | SignKind::TlsFailed, _)
-            | (SignKind::Blind, Some(DroppedEvents | Fault))
+            | (SignKind::Blind, Some(DroppedEvents | Fault | Memory))
             | (SignKind::Blind, Some(LostPackets | SnapLength | OneDirection | OneBroker | Encrypted)) => {
                 self.hiding_stalls.get_or_insert_with(|| sign.detail.clone());
             }

@@ -47,7 +47,7 @@ fn assert_all_recovered(sim: &Sim) {
 }
 
 #[test]
-fn a_turn_opens_sixteen_stalls_and_time_between_turns_is_in_no_figure() {
+fn a_turn_opens_four_stalls_and_time_between_turns_is_in_no_figure() {
     let sim = Sim::new();
     let (mut link, batches) = producer(&sim);
     let (refusal, mut open) = (refusal(), Vec::new());
@@ -56,7 +56,7 @@ fn a_turn_opens_sixteen_stalls_and_time_between_turns_is_in_no_figure() {
         open.push(sim.open(Role::Produce)[1]);
         sim.wait(30);
     }
-    assert_eq!(open, [16, 32, 48, 64, 80, 96, 100]);
+    assert_eq!(open, Vec::from_iter((4..=100).step_by(4).chain([100])));
     retry(&sim, &batches);
     assert_all_recovered(&sim);
 }
