@@ -33,8 +33,9 @@ fn write(link: &mut Link, crc: u32, answer: &kafka_protocol::messages::ProduceRe
 /// Each sidecar knows 20,000 partitions by the time that the fleet starts.
 fn start_over_a_large_cluster() -> bool {
     let (broker, known) = (Broker::start(), response(12, 1, &large_cluster(20_000, 0, 0)));
+    let blocks = Vec::from_iter((0..SIDECARS / 20).map(|_| free_ports(20)));
     let start = |number: usize| {
-        let port = free_ports(1);
+        let port = blocks[number / 20] + number as u16 % 20;
         let proxy =
             Proxy::start(&format!("--forward {port}={} --instance pod{number} --bypass-check=false", broker.address));
         broker

@@ -50,12 +50,18 @@ fn main() {
         rustix::process::Rlimit { current: files, maximum: files },
     )
     .unwrap();
-    let pacing = std::fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control").unwrap();
-    println!("TCP congestion control: {}", pacing.trim());
+    println!("TCP congestion control: {}", congestion_control());
     for (name, section) in SECTIONS.into_iter().filter(|(name, _)| named(name) || by_default(name)) {
         println!("\n## {name}\n");
         section(rounds);
     }
+}
+
+/// A route can choose another than the system's, so a connection is asked.
+fn congestion_control() -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let connection = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    rustix::net::sockopt::tcp_congestion(connection).unwrap()
 }
 
 fn option(name: &str) -> Option<String> {

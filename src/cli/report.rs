@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -11,7 +12,7 @@ use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List, joined};
 use super::verdict::{Against, Baseline, FormatFlags, GateFlags};
 use super::warn;
-use crate::diagnose::{Diagnosis, Filter};
+use crate::diagnose::{Calendar, Diagnosis, Filter};
 use crate::report::compare::{compare, worse_than};
 use crate::report::{LogWriter, Logs, Merging, Sniffing, replay};
 use crate::track;
@@ -58,15 +59,14 @@ pub struct Flags {
 pub fn run(flags: Flags) -> Result<ExitCode> {
     let Flags { files, baseline, no_worse_than, cluster, trust_clocks, format, filter, gates, thresholds, .. } = flags;
     crate::relay::raise_file_limit();
-    let (filter, thresholds, mut missing) = (filter.filter(), thresholds.thresholds(), None);
+    let (thresholds, mut missing) = (thresholds.thresholds(), None);
     let track = track::Settings { max_clients: flags.max_clients, ..track::Settings::default() };
     let sniffing = Sniffing { ports: joined(&flags.kafka_ports), track, thresholds: thresholds.clone() };
     if let Some(events) = flags.events.as_ref().and_then(|events| events.canonicalize().ok()) {
         let is_read = files.iter().chain(&baseline).any(|file| file.canonicalize().is_ok_and(|file| file == events));
         ensure!(!is_read, "--events {} is one of the files to read; choose a new name", events.display());
     }
-    let mut read = |files: &[PathBuf], filter: &Filter, cluster, events: Option<&PathBuf>| -> Result<Diagnosis> {
-        let mut logs = Logs::of(files, &sniffing)?;
+    let mut read = |mut logs: Logs, filter: &Filter, cluster, events: Option<&PathBuf>| -> Result<Diagnosis> {
         let mut copy = events.map(|path| LogWriter::create(path)).transpose()?;
         let mut diagnosis = Diagnosis::new(thresholds.clone(), filter.clone());
         let replayed = replay(&mut logs, &Merging { cluster, trust_clocks }, &mut diagnosis, copy.as_mut())?;
@@ -77,10 +77,14 @@ pub fn run(flags: Flags) -> Result<ExitCode> {
             .or(logs.skipped_packets.then_some(SKIPPED_PACKETS));
         Ok(diagnosis)
     };
-    let diagnosis = read(&files, &filter, cluster, flags.events.as_ref())?;
+    let (mut logs, now) = (Logs::of(&files, &sniffing)?, SystemTime::now().into());
+    let days = if filter.window().needs_the_events_days() { logs.first_and_last()? } else { None };
+    let (first, last) = days.unwrap_or((now, now));
     // The run before was at another time, and may have been on another cluster.
-    let timeless = Filter { since: None, until: None, ..filter.clone() };
-    let baseline = (!baseline.is_empty()).then(|| read(&baseline, &timeless, None, None)).transpose()?.map(|before| {
+    let (timeless, filter) = (filter.without_times(), filter.filter(Calendar { now, first, last }));
+    let diagnosis = read(logs, &filter, cluster, flags.events.as_ref())?;
+    let before = (!baseline.is_empty()).then(|| read(Logs::of(&baseline, &sniffing)?, &timeless, None, None));
+    let baseline = before.transpose()?.map(|before| {
         let comparison =
             compare(&before.view(&timeless, usize::MAX).overview(), &diagnosis.view(&filter, usize::MAX).overview());
         Baseline { diagnosis: before, filter: timeless, comparison }

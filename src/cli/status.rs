@@ -9,9 +9,8 @@ use clap::{Args, ValueEnum};
 
 use super::filter_flags::FilterFlags;
 use super::run_flags::DEFAULT_ADMIN;
-use super::verdict::grouping;
+use super::verdict::TableFlags;
 use super::{print, values};
-use crate::diagnose::Filter;
 use crate::diagnose::view::Overview;
 use crate::logging::wants_colour;
 use crate::report::{Screen, wrapped};
@@ -39,19 +38,18 @@ pub struct Flags {
     /// JSON is /api/v1/overview, on one line
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
-    /// List each client id, and not one row for each app
-    #[arg(long)]
-    each_client: bool,
+    #[command(flatten)]
+    tables: TableFlags,
     #[command(flatten, next_help_heading = "Filters")]
     filter: FilterFlags,
 }
 
-pub fn run(Flags { admin, admin_token, watch, format, each_client, filter }: Flags) -> Result<()> {
-    let (sidecar, filter, stdout) = (Sidecar { admin, token: admin_token }, filter.filter(), std::io::stdout());
-    let screen =
-        Screen { paragraphs: 2, rows: if each_client { 20 } else { 4 }, live: true, grouping: grouping(each_client) };
+pub fn run(Flags { admin, admin_token, watch, format, tables, filter }: Flags) -> Result<()> {
+    let (sidecar, stdout) = (Sidecar { admin, token: admin_token }, std::io::stdout());
+    let screen = Screen { rows: if tables.each_client { 20 } else { 4 }, live: true, grouping: tables.grouping() };
+    let query = Vec::from_iter(filter.query().chain([("sort", tables.sort.to_string())]));
     loop {
-        let text = fetch(&sidecar, &filter).map(|(json, overview)| {
+        let text = fetch(&sidecar, &query).map(|(json, overview)| {
             if format == Format::Json { json + "\n" } else { screen.text(&overview, wants_colour(&stdout)) }
         });
         if !watch {
@@ -70,13 +68,8 @@ pub fn run(Flags { admin, admin_token, watch, format, each_client, filter }: Fla
     }
 }
 
-fn fetch(sidecar: &Sidecar, filter: &Filter) -> Result<(String, Overview)> {
-    let times = [("since", filter.since), ("until", filter.until)]
-        .map(|(name, time)| (name, time.map(|time| time.to_string())));
-    let query = [("client", filter.client.clone()), ("topic", filter.topic.clone()), ("error", filter.error.clone())]
-        .into_iter()
-        .chain(times);
-    let answer = sidecar.get("overview", query.filter_map(|(name, value)| Some((name, value?))))?;
+fn fetch(sidecar: &Sidecar, query: &[(&'static str, String)]) -> Result<(String, Overview)> {
+    let answer = sidecar.get("overview", query.iter().cloned())?;
     let overview = serde_json::from_str(answer.body()).map_err(|_| sidecar.is_foreign(&answer))?;
     Ok((answer.into_body(), overview))
 }

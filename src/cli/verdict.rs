@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 
 use super::{THRESHOLD_EXCEEDED, print, values, warn};
 use crate::diagnose::view::{Comparison, Overview};
-use crate::diagnose::{Diagnosis, Filter};
+use crate::diagnose::{Diagnosis, Filter, Order, Search};
 use crate::event::FindingKind;
 use crate::logging::wants_colour;
 use crate::report::compare::MIN_FAULTS;
@@ -32,13 +32,24 @@ pub struct FormatFlags {
     /// The most entries of each list [default: 20 in text and Markdown, otherwise 10000]
     #[arg(long, value_name = "COUNT", value_parser = values::count)]
     limit: Option<usize>,
-    /// List each client id, and not one row for each app
-    #[arg(long)]
-    each_client: bool,
+    #[command(flatten)]
+    tables: TableFlags,
 }
 
-pub fn grouping(each_client: bool) -> Grouping {
-    if each_client { Grouping::ByClient } else { Grouping::ByApp }
+#[derive(Args)]
+pub struct TableFlags {
+    /// List each client id, and not one row for each app
+    #[arg(long)]
+    pub each_client: bool,
+    /// Order the errors by client and partition by: errors, not_leader, leader_not_available, other_errors, overhead, client or partition
+    #[arg(long, value_name = "COLUMN", default_value_t)]
+    pub sort: Order,
+}
+
+impl TableFlags {
+    pub fn grouping(&self) -> Grouping {
+        if self.each_client { Grouping::ByClient } else { Grouping::ByApp }
+    }
 }
 
 /// Another run's diagnosis and filter, and how this run compares.
@@ -89,9 +100,10 @@ impl FormatFlags {
         lead: fn(&Overview, usize) -> String,
     ) -> Result<()> {
         let comparison = baseline.map(|baseline| baseline.comparison.clone());
-        let overview = |limit: usize| Overview { comparison, ..diagnosis.view(filter, limit).overview() };
+        let view = |limit| diagnosis.view(filter, limit).searching(Search::ordered(self.tables.sort));
+        let overview = |limit: usize| Overview { comparison, ..view(limit).overview() };
         let (rows, entries) = (self.limit.unwrap_or(20), self.limit.unwrap_or(10_000));
-        let screen = Screen { paragraphs: rows, rows, live: false, grouping: grouping(self.each_client) };
+        let screen = Screen { rows, live: false, grouping: self.tables.grouping() };
         Ok(print(&match self.format {
             Format::Text => {
                 let overview = overview(rows.max(2000));

@@ -44,6 +44,7 @@ impl Diagnosis {
 
     fn forget_outline_before(&mut self, horizon: Timestamp) {
         self.tally.forget_before(horizon);
+        self.answers.forget_before(horizon);
         self.client_checks.keep_only(|client| self.tally.clients.contains_key(client));
         self.history.forget_runs_before(horizon);
         // Only the run that reported a topic would say that it has gone.

@@ -19,6 +19,7 @@ mod sightings;
 mod tables;
 mod thresholds;
 pub mod view;
+mod when;
 mod witnessed;
 mod words;
 
@@ -31,14 +32,14 @@ pub use advice::NOTHING as NOTHING_TO_CHANGE;
 pub use counters::PausedTimes;
 pub use evidence::gaps::Gaps;
 pub use faults::FaultKind;
-pub use filter::{Filter, Search};
+pub use filter::{Filter, Order, Search};
 pub use pauses::counters::PauseCounters;
 pub use pauses::pause::PauseKind;
 pub use pauses::tally::ClientKey;
 use pauses::tally::Tally;
 pub use thresholds::Thresholds;
+pub use when::{Calendar, When, Window};
 pub use words::phrases::moment;
-pub use words::story::stalls_and_waits;
 
 use self::ageing::Ageing;
 use self::checks::adopted::Adopted;
@@ -51,6 +52,7 @@ use self::evidence::cluster_state::ClusterState;
 use self::evidence::history::{History, Open, Recorded, unfinished};
 use self::faults::{Faults, Scene};
 use self::incidents::Incidents;
+use self::pauses::answers::Answers;
 use self::pauses::tally::ACTIVE_FOR_MS;
 use self::tables::HashMap;
 use self::witnessed::Witnessed;
@@ -96,6 +98,7 @@ pub struct Diagnosis {
     next_judgement: Timestamp,
     cluster: ClusterState,
     history: History,
+    answers: Answers,
     incidents: Incidents,
     evidence: Evidence,
     faults: Faults,
@@ -128,6 +131,7 @@ impl Diagnosis {
             cluster: ClusterState::counting_from(scope.since.unwrap_or_default()),
             scope,
             history: History::new(thresholds.history),
+            answers: Answers::default(),
             incidents: Incidents::new(thresholds.incident_gap),
             evidence: Evidence::default(),
             faults: Faults::default(),
@@ -197,6 +201,7 @@ impl Diagnosis {
             }
             Body::Activity(activity) => {
                 self.evidence.activity(activity, time);
+                self.answers.note(&origin.instance, activity, time);
                 if !self.history.writes_exchanges(origin) {
                     self.evidence.stored_activity(activity, time);
                 }
@@ -240,6 +245,9 @@ impl Diagnosis {
         let resumed = *self.heard_later.entry(origin.clone()).or_insert(event.time);
         match &event.body {
             Body::Sign(sign) if event.time.since(resumed) <= JUDGE_EVERY => self.gaps.note(sign),
+            Body::Activity(activity) if event.time - Duration::from_millis(activity.interval_ms) <= until => {
+                self.answers.note(&origin.instance, activity, event.time);
+            }
             _ => {}
         }
     }
@@ -314,6 +322,16 @@ impl Diagnosis {
 
     pub fn now(&self) -> Timestamp {
         self.now
+    }
+
+    pub fn calendar(&self) -> Calendar {
+        Calendar { now: self.now, first: self.first.unwrap_or(self.now), last: self.now }
+    }
+
+    /// A proxy with no client says nothing, so only a live diagnosis knows this, and only of the newest run.
+    fn is_running(&self, origin: &Origin) -> bool {
+        let newest = self.history.runs.iter().max_by_key(|(_, run)| run.first_heard);
+        self.progress == Progress::Live && self.fleet.is_none() && newest.is_some_and(|(newest, _)| newest == origin)
     }
 
     /// Stops waiting for a run's open stalls to end, until it is `resumed` or heard of.
@@ -415,9 +433,9 @@ impl Diagnosis {
     fn errors(&mut self, origin: &Origin, errors: &Errors, time: Timestamp) {
         self.incidents.errors(origin, errors, time, &mut self.cluster);
         self.client_checks.errors(origin, errors, time, &self.cluster, &self.thresholds, &mut self.findings);
-        if self.scope.admits_errors(errors, time) {
-            self.tally.add_errors(&origin.instance, errors, time);
-            self.history.errors(origin, errors.clone(), time);
+        if let Some(errors) = self.scope.admitted(errors, time) {
+            self.tally.add_errors(&origin.instance, &errors, time);
+            self.history.errors(origin, errors.into_owned(), time);
         }
     }
 

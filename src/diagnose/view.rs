@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnose::faults::{Candidate, FaultKind};
 use crate::diagnose::filter::Filter;
 pub use crate::diagnose::pauses::delivery::Delivery;
-use crate::diagnose::pauses::distribution::Percentiles;
+pub use crate::diagnose::pauses::distribution::Percentiles;
 use crate::diagnose::pauses::pause::PauseKind;
 use crate::diagnose::pauses::tally::ClientKey;
 use crate::event::{
@@ -31,6 +31,7 @@ pub struct Overview {
     pub pauses: Page<PauseView>,
     pub faults: Page<FaultView>,
     pub apps: Page<AppView>,
+    pub errors: Page<ErrorsView>,
     /// Null where there is none.
     pub witness: Option<WitnessView>,
     /// With `--baseline`.
@@ -50,10 +51,15 @@ pub struct Page<T> {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Summary {
     pub health: Health,
-    /// What happened and who felt it.
+    /// Who paused, for how long and why.
     pub verdict: String,
+    /// The records that were or may have been lost.
+    pub loss: Option<String>,
+    /// What the verdict rests on.
+    pub basis: Option<String>,
     /// What to do.
     pub next_step: Option<String>,
+    pub notes: Vec<Note>,
     pub first: Option<Timestamp>,
     pub now: Timestamp,
     pub filter: Filter,
@@ -83,6 +89,40 @@ pub struct Summary {
     pub fleet: Option<FleetView>,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Note {
+    pub label: String,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ErrorCounts {
+    pub not_leader: u64,
+    pub leader_not_available: u64,
+    pub other_errors: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Retries {
+    #[serde(flatten)]
+    pub counts: ErrorCounts,
+    /// Of an undisturbed write. An app's is that of its slowest client.
+    pub usual_latency_ms: Option<f64>,
+    pub overhead_ms: Option<Percentiles>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ErrorsView {
+    #[serde(flatten)]
+    pub key: ClientKey,
+    pub topic: Name,
+    /// Null for errors that were the topic's own.
+    pub partition: Option<i32>,
+    #[serde(flatten)]
+    pub counts: ErrorCounts,
+    pub overhead_ms: Option<Percentiles>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClockSkew {
     pub instance: Name,
@@ -107,6 +147,9 @@ pub struct AppView {
     pub app: String,
     pub clients: usize,
     pub paused_now: usize,
+    /// Of all its clients.
+    #[serde(flatten)]
+    pub retries: Retries,
     /// The one that is paused now, or was paused longest.
     pub worst: ClientView,
 }
@@ -165,7 +208,8 @@ pub struct ClientView {
     /// Its longest stall with only `gap` evidence, which no other figure includes.
     pub longest_gap_ms: Option<f64>,
     pub baseline_ms: Option<f64>,
-    pub overhead_ms: Option<Percentiles>,
+    #[serde(flatten)]
+    pub retries: Retries,
     pub records_delayed: u64,
     pub records_unacknowledged: u64,
     pub waits: u64,
@@ -188,7 +232,7 @@ pub struct PartitionView {
     pub stalled_ms: f64,
     /// Of any one client.
     pub longest_stall_ms: Option<f64>,
-    /// When the most recent ones began, and how long each lasted.
+    /// When they began, and how long each lasted. Of many that are close together, only the longest is here.
     pub stall_times: Vec<(Timestamp, f64)>,
     pub stalls: u64,
     pub open_stalls: usize,
@@ -196,9 +240,11 @@ pub struct PartitionView {
     pub clients: Vec<PartitionClient>,
     /// Who led from when. Null is no leader.
     pub leaders: Vec<(Timestamp, Option<BrokerId>)>,
-    /// The most recent: when, which, and how many.
-    pub error_times: Vec<(Timestamp, Name, u64)>,
+    pub error_times: Vec<ErrorTime>,
 }
+
+/// When, which, and how many. Many that are close together are added up under the time of the first.
+pub type ErrorTime = (Timestamp, Name, u64);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PartitionClient {
@@ -208,6 +254,7 @@ pub struct PartitionClient {
     pub stalls: u64,
     pub overhead_ms: Option<Percentiles>,
     pub errors: BTreeMap<Name, u64>,
+    pub error_times: Vec<ErrorTime>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -282,6 +329,8 @@ pub struct FaultView {
     pub end: Option<Timestamp>,
     pub incident_id: Option<u64>,
     pub error: Option<Name>,
+    /// A clause, such as "broker 2 crashed".
+    pub cause: String,
     pub evidence: String,
     pub next_step: String,
     /// The time of all pauses that is charged to it, and the most that one client has of that.
@@ -289,6 +338,15 @@ pub struct FaultView {
     pub worst_client_ms: f64,
     /// The id of the first of the restarts that it is one of, if brokers restarted in turn.
     pub rolling_restart: Option<u64>,
+    /// The costliest first.
+    pub apps: Vec<AppCost>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AppCost {
+    pub app: String,
+    /// What its worst client has of the fault's cost.
+    pub paused_ms: f64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -97,6 +97,10 @@ pub struct Activity {
     pub writes_served_by: Vec<BrokerId>,
     #[serde(default)]
     pub reads_served_by: Vec<BrokerId>,
+    /// The longest that a request waited beyond any long poll, or has waited so far.
+    pub slowest_ms: Option<f64>,
+    /// The median latency of its recent undisturbed writes.
+    pub usual_ms: Option<f64>,
 }
 
 /// How often one error was returned since it was last reported.

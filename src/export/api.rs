@@ -9,8 +9,7 @@ use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 
 use super::packed;
-use crate::diagnose::{Diagnosis, Filter, Search};
-use crate::event::Timestamp;
+use crate::diagnose::{Calendar, Diagnosis, Filter, Search, Window};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
@@ -26,7 +25,7 @@ pub async fn answer(
     request: HeaderMap,
 ) -> Response {
     let diagnosis = diagnosis.lock();
-    let (filter, search, limit) = match read_query(query, diagnosis.now()) {
+    let (filter, search, limit) = match read_query(query, diagnosis.calendar()) {
         Ok(read) => read,
         Err(error) => return refusal(StatusCode::BAD_REQUEST, error),
     };
@@ -36,6 +35,7 @@ pub async fn answer(
         "summary" => json(&request, &view.summary()),
         "apps" => json(&request, &view.apps()),
         "clients" => json(&request, &view.clients()),
+        "errors" => json(&request, &view.errors()),
         "partitions" => json(&request, &view.partitions()),
         "brokers" => json(&request, &view.brokers()),
         "stalls" => json(&request, &view.stalls()),
@@ -48,7 +48,7 @@ pub async fn answer(
         _ => refusal(
             StatusCode::NOT_FOUND,
             format!(
-                "there is no '{name}'; try overview, summary, apps, clients, partitions, brokers, stalls, waits, pauses, faults, incidents, findings, witness or events"
+                "there is no '{name}'; try overview, summary, apps, clients, errors, partitions, brokers, stalls, waits, pauses, faults, incidents, findings, witness or events"
             ),
         ),
     }
@@ -59,15 +59,19 @@ fn json(request: &HeaderMap, value: &impl serde::Serialize) -> Response {
 }
 
 /// A misspelt filter is refused: ignoring it would show everything as if it had matched.
-fn read_query(query: Vec<(String, String)>, now: Timestamp) -> Result<(Filter, Search, usize), String> {
+fn read_query(query: Vec<(String, String)>, calendar: Calendar) -> Result<(Filter, Search, usize), String> {
     let (mut filter, mut search, mut limit) = (Filter::default(), Search::default(), DEFAULT_LIMIT);
+    let mut window = Window::default();
     for (name, value) in query {
         match name.as_str() {
             "client" | "client_id" => filter.client = Some(value),
             "topic" => filter.topic = Some(value),
             "error" => filter.error = Some(Filter::parse_error(&value)?),
-            "since" => filter.since = Some(Filter::parse_time(&value, now)?),
-            "until" => filter.until = Some(Filter::parse_time(&value, now)?),
+            "partition" => (filter.topic, filter.partition) = Some(Filter::parse_partition(&value)?).unzip(),
+            "since" => window.since = Some(value.parse()?),
+            "until" => window.until = Some(value.parse()?),
+            "around" => window.around = Some(value.parse()?),
+            "sort" => search.order = value.parse()?,
             "find" => search.find(&value),
             "offset" => search.offset = value.parse().map_err(|_| format!("the offset '{value}' is not a number"))?,
             "limit" => {
@@ -78,10 +82,11 @@ fn read_query(query: Vec<(String, String)>, now: Timestamp) -> Result<(Filter, S
             }
             _ => {
                 return Err(format!(
-                    "there is no filter '{name}'; use client, topic, error, since, until, find, offset or limit"
+                    "there is no filter '{name}'; use client, topic, partition, error, since, until, around, find, sort, offset or limit"
                 ));
             }
         }
     }
+    (filter.since, filter.until) = window.ends(calendar);
     Ok((filter, search, limit))
 }

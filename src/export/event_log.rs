@@ -20,6 +20,8 @@ const MAX_QUEUED_BYTES: usize = 32 << 20;
 const BATCH_BYTES: usize = 16 << 10;
 /// A recap takes at most this, and at most half of a file.
 const MAX_RECAP_BYTES: u64 = 8 << 20;
+/// Past this, it leaves out the topics that no client uses.
+const MAX_RECAP_BYTES_FOR_UNUSED: usize = 1 << 20;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Whole lines.
@@ -98,6 +100,9 @@ impl EventLog {
         let (mut bytes, room) = (Vec::new(), room.min(self.settings.max_file_bytes / 2).min(MAX_RECAP_BYTES));
         let recap = diagnosis.lock().recap(origin);
         for body in recap.into_iter().filter(|body| !matches!(body, Body::Finding(_))) {
+            if bytes.len() > MAX_RECAP_BYTES_FOR_UNUSED && matches!(&body, Body::Partitions(listed) if listed.unused) {
+                continue;
+            }
             let line = line(origin, &Event { time, body: Body::Recap(Box::new(body)) });
             if (bytes.len() + line.len()) as u64 > room {
                 break;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::cli::values;
 use crate::diagnose::view::Overview;
-use crate::diagnose::{Diagnosis, Filter, Thresholds};
+use crate::diagnose::{Calendar, Diagnosis, Filter, Thresholds, Window};
 use crate::event::Timestamp;
 use crate::relay::PortMap;
 use crate::report::{Gates, Grouping, LogReader, Screen, exit_summary, page};
@@ -29,7 +29,7 @@ pub fn report(log: Vec<u8>) -> Option<usize> {
     diagnosis.view(&Filter { since: Some(Timestamp(0)), ..Filter::default() }, 100).summary();
     Gates { max_stall: Some(Duration::ZERO), max_errors: Some(0), ..Gates::default() }.exceeded(&overview);
 
-    let screen = Screen { paragraphs: 5, rows: 5, live: false, grouping: Grouping::ByApp };
+    let screen = Screen { rows: 5, live: false, grouping: Grouping::ByApp };
     let text = screen.text(&overview, false) + &screen.markdown(&overview) + &exit_summary(&diagnosis);
     assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
     let json = serde_json::to_string(&overview).expect("an overview is JSON");
@@ -57,7 +57,10 @@ pub fn flag_values(input: &[u8]) {
     let _any_verdict = (values::ports(text), values::duration(text), values::size(text), values::count(text));
     let _any_verdict =
         (values::number(text), values::mark(text), values::topic_patterns(text), Filter::parse_error(text));
-    let _any_verdict = Filter::parse_time(text, Timestamp(0)).map(|time| time.to_string());
+    let _any_verdict = text.parse().map(|when| {
+        let calendar = Calendar { now: Timestamp(0), first: Timestamp(0), last: Timestamp(0) };
+        Window { around: Some(when), ..Window::default() }.ends(calendar).0.map(|time| time.to_string())
+    });
 }
 
 pub fn java_store(input: &[u8]) {

@@ -14,11 +14,12 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::input::{self, Stream, name_of};
+use super::log_reader::LogReader;
 use super::log_writer::LogWriter;
 use super::progress::Progress;
 use crate::capture::{Ending, Packet, is_capture, read_files, read_packets};
 use crate::diagnose::Thresholds;
-use crate::event::{Name, Origin};
+use crate::event::{Event, Name, Origin, Timestamp};
 use crate::pipeline::Pipeline;
 use crate::sniffer::{Continuity, Sniffer};
 use crate::text::counted;
@@ -27,7 +28,7 @@ use crate::track::{self, Tracker};
 /// Of different hosts or times, that a later file could still continue.
 const MAX_OPEN_CAPTURES: usize = 16;
 const PACKETS_PER_PROGRESS: u64 = 1024;
-const NO_ROOM: &str = "cannot write a temporary file, which reading a capture needs; set TMPDIR to a folder with room";
+const NO_ROOM: &str = "cannot write a temporary file; set TMPDIR to a folder with room";
 
 #[derive(Clone)]
 pub struct Sniffing {
@@ -82,6 +83,27 @@ impl Logs {
             logs.convert(captures, sniffing, bytes_read)?;
         }
         Ok(logs)
+    }
+
+    /// The times of the first and the last event. It reads every log, and keeps a copy of each that is a pipe.
+    pub fn first_and_last(&mut self) -> Result<Option<(Timestamp, Timestamp)>> {
+        let mut ends = None;
+        for path in &self.files {
+            let mut reader = match self.opened.get_mut(path) {
+                Some(pipe) => {
+                    let mut copy = tempfile::NamedTempFile::new().context(NO_ROOM)?;
+                    std::io::copy(pipe, &mut copy).with_context(|| format!("cannot copy {}", name_of(path)))?;
+                    *pipe = Box::new(copy.reopen()?);
+                    LogReader::new(name_of(path), copy.reopen()?)?
+                }
+                None => LogReader::open(path, &Arc::default())?,
+            };
+            // What is wrong with a log is told when it is read in earnest.
+            while let Ok(Some((_, Event { time, .. }))) = reader.next_event() {
+                ends = Some(ends.map_or((time, time), |(first, last)| (time.min(first), time.max(last))));
+            }
+        }
+        Ok(ends)
     }
 
     fn convert(&mut self, mut captures: Vec<Capture>, sniffing: &Sniffing, bytes_read: Arc<AtomicU64>) -> Result<()> {

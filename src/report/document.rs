@@ -24,7 +24,39 @@ pub struct Table {
     pub header: Vec<&'static str>,
     /// The first columns are text, and the rest figures.
     pub text_columns: usize,
-    pub rows: Vec<Vec<String>>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+#[derive(PartialEq)]
+pub enum Cell {
+    /// A name or a figure, on one line.
+    Name(String),
+    /// They wrap.
+    Words(String),
+    /// A terminal gives each entry a line.
+    List(Vec<String>),
+}
+
+impl From<String> for Cell {
+    fn from(name: String) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl Cell {
+    fn entries(&self) -> &[String] {
+        match self {
+            Self::Name(text) | Self::Words(text) => std::slice::from_ref(text),
+            Self::List(entries) => entries,
+        }
+    }
+
+    fn lines(&self, width: usize) -> Vec<String> {
+        match self {
+            Self::Words(text) => textwrap::wrap(&printable(text), width).into_iter().map(String::from).collect(),
+            _ => self.entries().iter().map(|entry| fit(entry, width)).collect(),
+        }
+    }
 }
 
 /// Wraps a paragraph, indenting all but its first line.
@@ -73,7 +105,9 @@ pub fn as_markdown(blocks: Vec<Block>) -> String {
         Block::Table(Table { header, text_columns, rows }) => {
             let rule = (0..header.len()).map(|column| if column < text_columns { "---" } else { "--:" }.to_owned());
             let head = [row(header.iter().map(|title| title.to_string()).collect()), row(rule.collect())];
-            let body = rows.into_iter().map(|cells| row(cells.iter().map(|cell| escaped(cell)).collect()));
+            let body = rows
+                .into_iter()
+                .map(|cells| row(cells.iter().map(|cell| escaped(&cell.entries().join(", "))).collect()));
             Some(head.into_iter().chain(body).collect::<Vec<_>>().join("\n"))
         }
         Block::Gap => None,
@@ -92,7 +126,8 @@ impl Table {
     fn as_text(&self) -> String {
         let header: Vec<String> = self.header.iter().map(|title| title.to_uppercase()).collect();
         let width = |column: usize| {
-            self.rows.iter().chain([&header]).map(|row| printable(&row[column]).width()).max().unwrap_or(0)
+            let entries = self.rows.iter().flat_map(|row| row[column].entries()).chain([&header[column]]);
+            entries.map(|entry| printable(entry).width()).max().unwrap_or(0)
         };
         let mut widths: Vec<usize> = (0..header.len()).map(width).collect();
         while widths.iter().map(|width| width + COLUMN_GAP).sum::<usize>() > WIDTH + COLUMN_GAP
@@ -101,7 +136,11 @@ impl Table {
         {
             *widest -= 1;
         }
-        let rows = self.rows.iter().map(|row| row.iter().zip(&widths).map(|(cell, width)| fit(cell, *width)).collect());
+        let rows = self.rows.iter().flat_map(|row| {
+            let cells = Vec::from_iter(row.iter().zip(&widths).map(|(cell, width)| cell.lines(*width)));
+            let height = cells.iter().map(Vec::len).max().unwrap_or(0);
+            (0..height).map(move |line| cells.iter().map(|cell| cell.get(line).cloned().unwrap_or_default()).collect())
+        });
         table_of(header.clone(), self.text_columns, rows)
     }
 }
@@ -132,7 +171,11 @@ mod tests {
     #[test]
     fn a_name_stays_text_in_markdown() {
         let name = "a|b <i>[x](http://e) @me\n# *c*".to_owned();
-        let table = Table { header: vec!["App", "Pauses"], text_columns: 1, rows: vec![vec![name, "1".into()]] };
+        let table = Table {
+            header: vec!["App", "Pauses"],
+            text_columns: 1,
+            rows: vec![vec![name.into(), "1".to_owned().into()]],
+        };
         let expected =
             "| App | Pauses |\n| --- | --: |\n| a\\|b \\<i\\>\\[x\\](http\\://e) \\@me\\\\n\\# \\*c\\* | 1 |\n";
         assert_eq!(as_markdown(vec![Block::Table(table)]), expected);

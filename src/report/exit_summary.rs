@@ -11,7 +11,7 @@ pub fn exit_summary(diagnosis: &Diagnosis) -> String {
     } else if tally.rows.is_empty() && tally.total.waits == 0 {
         format!("Observed {}: no partition errors and no stalls.\n", counted(tally.clients.len(), "client"))
     } else {
-        let screen = Screen { paragraphs: 1, rows: 5, live: false, grouping: Grouping::ByApp };
+        let screen = Screen { rows: 5, live: false, grouping: Grouping::ByApp };
         screen.text(&diagnosis.view(&Filter::default(), 2000).overview(), false)
     }
 }

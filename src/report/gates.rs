@@ -53,7 +53,7 @@ impl Gates {
             figures.into_iter().flatten().reduce(f64::max)
         });
         check("--max-p99-overhead", self.max_p99_overhead, "has a p99 overhead of", |client| {
-            client.overhead_ms.map(|overhead| overhead.p99)
+            client.retries.overhead_ms.map(|overhead| overhead.p99)
         });
         check("--max-stalled-time", self.max_stalled_time, "was stalled for a total of", |client| {
             let unfinished = [client.oldest_open_stall_ms, client.longest_unresolved_ms];

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::document::{Block, Table};
+use super::document::{Block, Cell, Table};
 use super::screen::Grouping;
-use crate::diagnose::moment;
-use crate::diagnose::view::{ClientView, Comparison, FaultCost, Overview};
+use crate::diagnose::view::{ClientView, Comparison, ErrorCounts, FaultCost, Overview, Retries};
+use crate::diagnose::{ClientKey, moment};
 use crate::event::{OTHER, Party};
 use crate::text::{counted, span};
 
-pub fn rest(total: usize, shown: usize, noun: &str) -> Option<Block> {
+/// How many apps a fault names.
+const APPS_NAMED: usize = 3;
+
+fn rest(total: usize, shown: usize, noun: &str) -> Option<Block> {
     (total > shown)
         .then(|| Block::Paragraph(None, format!("... and {}", counted(total - shown, &format!("more {noun}")))))
 }
@@ -17,11 +20,11 @@ pub fn rest(total: usize, shown: usize, noun: &str) -> Option<Block> {
 fn listed<const N: usize>(
     header: [&'static str; N],
     text_columns: usize,
-    rows: impl Iterator<Item = [String; N]>,
+    rows: impl Iterator<Item = [impl Into<Cell>; N]>,
     total: usize,
     noun: &str,
 ) -> Vec<Block> {
-    let rows: Vec<Vec<String>> = rows.map(Vec::from).collect();
+    let rows: Vec<Vec<Cell>> = rows.map(|row| row.map(Into::into).into()).collect();
     let more = rest(total, rows.len(), noun);
     if rows.is_empty() {
         Vec::new()
@@ -44,46 +47,94 @@ fn largest_share(charged_ms: &BTreeMap<Party, f64>) -> Option<String> {
     Some(format!("{:.0}% {party}", 100.0 * millis / charged_ms.values().sum::<f64>()))
 }
 
+/// With its place, if another that is shown has its id.
+fn client_name<'a>(overview: &Overview, key: &ClientKey, mut shown: impl Iterator<Item = &'a ClientKey>) -> String {
+    let (id, is_merged) = (&key.name.client_id, overview.summary.instances.len() > 1);
+    let has_twin = shown.any(|other| other.name.client_id == *id && other != key);
+    if has_twin {
+        format!("{id} on {}", if is_merged { &key.instance } else { &key.name.client_host })
+    } else {
+        id.to_string()
+    }
+}
+
+/// The rows that the tables of pauses and of retries share.
+struct Senders<'a> {
+    heading: &'static str,
+    total: usize,
+    /// Each with how many clients it has, the worst of those, and the retries of all.
+    rows: Vec<(String, usize, &'a ClientView, &'a Retries)>,
+}
+
+fn senders(overview: &Overview, grouping: Grouping, most: usize) -> Senders<'_> {
+    let Overview { apps, clients, .. } = overview;
+    match grouping {
+        Grouping::ByApp => {
+            let rows = apps.items.iter().take(most).map(|app| {
+                let name = if app.clients == 1 { &*app.worst.key.name.client_id } else { &app.app };
+                (name.to_owned(), app.clients, &app.worst, &app.retries)
+            });
+            Senders { heading: "App", total: apps.total, rows: rows.collect() }
+        }
+        Grouping::ByClient => {
+            let shown = || clients.items.iter().take(most);
+            let name = |key| client_name(overview, key, shown().map(|other| &other.key));
+            let rows = shown().map(|client| (name(&client.key), 1, client, &client.retries));
+            Senders { heading: "Client", total: clients.total, rows: rows.collect() }
+        }
+    }
+}
+
 /// An app's figures are those of its worst client.
-pub fn apps(Overview { apps, clients, summary, .. }: &Overview, grouping: Grouping, most: usize) -> Vec<Block> {
-    let row = |name: String, client: &ClientView| {
+pub fn pauses(overview: &Overview, grouping: Grouping, most: usize) -> Vec<Block> {
+    let Senders { heading, total, rows } = senders(overview, grouping, most);
+    let rows = rows.into_iter().map(|(name, clients, client, _)| {
         // Clients past the limit have no pauses because none are followed.
         let (paused, is_followed) = (&client.paused, &*client.key.name.client_id != OTHER || client.stalls > 0);
         let bounded = client.longest_gap_ms.map(|gap| format!("at most {}", span(gap)));
         [
-            name,
+            if clients == 1 { name } else { format!("{name} (worst of {clients})") },
             or_dash(paused.open_pause_ms.or(client.oldest_open_stall_ms).map(span)),
             or_dash(is_followed.then_some(paused.pauses)),
             or_dash(paused.longest_pause_ms.or(client.longest_stall_ms).map(span).or(bounded)),
             or_dash(Some(paused.paused_ms.max(client.stalled_ms)).filter(|millis| *millis > 0.0).map(span)),
             or_dash(largest_share(&paused.charged_ms)),
         ]
-    };
-    let header = |first| [first, "Paused now", "Pauses", "Longest", "In all", "Whose time"];
-    // An older proxy knows no apps.
-    if grouping == Grouping::ByApp && apps.total > 0 {
-        let rows = apps.items.iter().take(most).map(|app| match app.clients {
-            1 => row(app.worst.key.name.client_id.to_string(), &app.worst),
-            count => row(format!("{} (worst of {count})", app.app), &app.worst),
-        });
-        return without_idle_column(listed(header("App"), 1, rows, apps.total, "app"));
-    }
-    let shown = || clients.items.iter().take(most);
-    let rows = shown().map(|client| {
-        let (id, place) = (
-            &client.key.name.client_id,
-            if summary.instances.len() > 1 { &client.key.instance } else { &client.key.name.client_host },
-        );
-        let has_twin = shown().filter(|other| other.key.name.client_id == *id).count() > 1;
-        row(if has_twin { format!("{id} on {place}") } else { id.to_string() }, client)
     });
-    without_idle_column(listed(header("Client"), 1, rows, clients.total, "client"))
+    let header = [heading, "Paused now", "Pauses", "Longest", "In all", "Whose time"];
+    without_idle_column(listed(header, 1, rows, total, &heading.to_lowercase()))
+}
+
+fn spelled(counts: ErrorCounts) -> [String; 3] {
+    [counts.not_leader, counts.leader_not_available, counts.other_errors].map(|count| count.to_string())
+}
+
+pub fn retries(overview: &Overview, grouping: Grouping, most: usize) -> Vec<Block> {
+    let Senders { heading, rows, .. } = senders(overview, grouping, most);
+    let rows = rows.into_iter().map(|(name, _, _, retries)| {
+        let [not_leader, not_available, other] = spelled(retries.counts);
+        let overhead = retries.overhead_ms.map(|it| format!("{}/{}", span(it.p50), span(it.max)));
+        [name, not_leader, not_available, other, or_dash(retries.usual_latency_ms.map(span)), or_dash(overhead)]
+    });
+    listed([heading, "NOT_LEADER", "LEADER_NOT_AVAILABLE", "Other", "Usual", "Retry p50/max"], 1, rows, 0, "")
+}
+
+pub fn errors(overview @ Overview { errors, .. }: &Overview, most: usize) -> Vec<Block> {
+    let shown = || errors.items.iter().take(most);
+    let rows = shown().map(|row| {
+        let [not_leader, not_available, other] = spelled(row.counts);
+        let place = row.partition.map_or(row.topic.to_string(), |number| format!("{}/{number}", row.topic));
+        let client = client_name(overview, &row.key, shown().map(|other| &other.key));
+        [client, place, not_leader, not_available, other, or_dash(row.overhead_ms.map(|it| span(it.max)))]
+    });
+    let header = ["Client", "Partition", "NOT_LEADER", "LEADER_NOT_AVAILABLE", "Other", "Retry max"];
+    listed(header, 2, rows, errors.total, "row")
 }
 
 /// Leaves out "Paused now" where nobody is.
 fn without_idle_column(mut blocks: Vec<Block>) -> Vec<Block> {
     if let Some(Block::Table(table)) = blocks.first_mut()
-        && table.rows.iter().all(|row| row[1] == "-")
+        && table.rows.iter().all(|row| row[1] == "-".to_owned().into())
     {
         table.header.remove(1);
         table.rows.iter_mut().for_each(|row| drop(row.remove(1)));
@@ -117,57 +168,23 @@ pub fn records_at_risk(Overview { clients, .. }: &Overview, most: usize) -> Vec<
     listed(["Client", "Acks", "Idempotent", "Dropped", "Written twice"], 1, rows, at_risk.len(), "client")
 }
 
-/// Costliest first.
+/// Those that last and the costliest, in time order.
 pub fn faults(Overview { faults, summary, .. }: &Overview, most: usize) -> Vec<Block> {
-    let mut ranked: Vec<_> = faults.items.iter().collect();
-    ranked.sort_by(|a, b| b.cost_ms.total_cmp(&a.cost_ms));
-    let rows = ranked.into_iter().take(most).map(|fault| {
+    let mut shown: Vec<_> = faults.items.iter().collect();
+    shown.sort_by(|a, b| a.end.is_some().cmp(&b.end.is_some()).then(b.worst_client_ms.total_cmp(&a.worst_client_ms)));
+    shown.truncate(most);
+    shown.sort_by_key(|fault| (fault.start, fault.fault_id));
+    let rows = shown.into_iter().map(|fault| {
+        let costs = fault.apps.iter().take(APPS_NAMED).map(|cost| format!("{} {}", cost.app, span(cost.paused_ms)));
+        let more = (fault.apps.len() > APPS_NAMED).then(|| "and others".to_owned());
         [
-            spoken(fault.kind.label()),
-            or_dash(fault.broker),
-            moment(fault.start, summary.now),
-            fault.end.map_or("not over".to_owned(), |end| span(end.since(fault.start).as_millis() as f64)),
-            or_dash(Some(fault.worst_client_ms).filter(|millis| *millis > 0.0).map(span)),
+            moment(fault.start, summary.now).into(),
+            fault.end.map_or("not over".to_owned(), |end| span(end.since(fault.start).as_millis() as f64)).into(),
+            Cell::Words(fault.cause.clone()),
+            Cell::List(costs.chain(more).chain(fault.apps.is_empty().then(|| "nobody".to_owned())).collect()),
         ]
     });
-    listed(["Fault", "Broker", "Began", "Lasted", "Paused a client for"], 1, rows, faults.total, "fault")
-}
-
-pub fn waits(Overview { waits, .. }: &Overview, most: usize) -> Vec<Block> {
-    let rows = waits.items.iter().take(most).map(|view| {
-        let (stall, head) = (&view.stall, &view.stall.head);
-        let on = format!("{} {}", or_dash(head.resource), head.name.as_deref().unwrap_or_default());
-        [
-            head.client.client_id.to_string(),
-            on,
-            or_dash(stall.failing_broker()),
-            stall.outcome.to_string(),
-            span(stall.duration_ms),
-        ]
-    });
-    listed(["Client", "Waited on", "Broker", "Outcome", "For"], 2, rows, waits.total, "wait")
-}
-
-pub fn partitions(Overview { partitions, .. }: &Overview, most: usize) -> Vec<Block> {
-    let troubled = partitions.items.iter().filter(|partition| {
-        partition.stalls > 0
-            || partition.errors > 0
-            || partition.leader_changes > 0
-            || partition.open_stalls > 0
-            || partition.leader.is_none()
-    });
-    let rows = troubled.take(most).map(|partition| {
-        [
-            partition.partition.map_or(partition.topic.to_string(), |index| format!("{}/{index}", partition.topic)),
-            partition.leader.map_or(if partition.leaders.is_empty() { "-" } else { "none" }.to_owned(), |leader| {
-                leader.to_string()
-            }),
-            partition.leader_changes.to_string(),
-            partition.errors.to_string(),
-            or_dash(partition.longest_stall_ms.map(span)),
-        ]
-    });
-    listed(["Worst partitions", "Leader", "Leader changes", "Errors", "Longest stall"], 1, rows, 0, "partition")
+    listed(["Began", "Lasted", "Fault", "Paused"], 4, rows, faults.total, "fault")
 }
 
 pub fn comparison(overview: &Overview, most: usize) -> Vec<Block> {

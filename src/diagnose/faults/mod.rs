@@ -123,7 +123,8 @@ impl Faults {
                     ..known
                 },
                 None => {
-                    self.newest_id += 1;
+                    // It goes by the time, so that it does not come to mean another fault after a restart.
+                    self.newest_id = (self.newest_id + 1).max(fault.span.start.try_into().unwrap_or(0));
                     Recent { fault: Fault { id: self.newest_id, ..fault }, steady_since: now, is_counted: false }
                 }
             };

@@ -46,6 +46,10 @@ impl Distribution {
         }
     }
 
+    pub fn max(&self) -> f64 {
+        self.max
+    }
+
     pub fn percentiles(&self) -> Option<Percentiles> {
         let mut sorted = self.few.clone();
         sorted.sort_unstable_by(f64::total_cmp);

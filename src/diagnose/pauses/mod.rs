@@ -1,5 +1,6 @@
 //! What stalls add up to: the pauses of each client, and the totals of clients, partitions and incidents.
 
+pub mod answers;
 pub mod counters;
 pub mod delivery;
 pub mod distribution;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::{Query, most, page, tidy};
+use crate::diagnose::pauses::distribution::Distribution;
 use crate::diagnose::pauses::tally::{ClientFigures, ClientKey};
 use crate::diagnose::tables::HashMap;
-use crate::diagnose::view::{AppView, ClientView, Page};
+use crate::diagnose::view::{AppView, ClientView, ErrorCounts, Page, Retries};
 use crate::event::{Blame, ClientSeen, Timestamp};
 use crate::generated_ids::app_of;
 
@@ -29,12 +30,28 @@ impl Query<'_> {
         }
         let mut apps: Vec<_> = members.into_iter().collect();
         apps.sort_by_key(|(_, ranks)| ranks[0]);
-        page(apps, self.limit, |(app, ranks)| AppView {
-            app,
-            clients: ranks.len(),
-            paused_now: ranks.iter().filter(|rank| !ranked[**rank].1.is_empty()).count(),
-            worst: self.whole_client(&ranked[ranks[0]]),
+        page(apps, self.limit, |(app, ranks)| {
+            let (keys, mut overheads) = (|| ranks.iter().map(|rank| &ranked[*rank].0), Distribution::default());
+            let figures = || keys().filter_map(|key| self.tally.clients.get(key));
+            figures().for_each(|client| overheads.absorb(&client.figures.overheads));
+            let usual = keys().filter_map(|key| self.usual_latency_ms(key, self.tally.clients.get(key)?));
+            AppView {
+                app,
+                clients: ranks.len(),
+                paused_now: ranks.iter().filter(|rank| !ranked[**rank].1.is_empty()).count(),
+                retries: Retries {
+                    counts: ErrorCounts::of(figures().flat_map(|client| &client.figures.errors)),
+                    usual_latency_ms: usual.reduce(f64::max),
+                    overhead_ms: overheads.percentiles(),
+                },
+                worst: self.whole_client(&ranked[ranks[0]]),
+            }
         })
+    }
+
+    /// The logs of 0.1.0 say it only in a stall.
+    fn usual_latency_ms(&self, key: &ClientKey, client: &ClientFigures) -> Option<f64> {
+        self.diagnosis.answers.0.get(key).and_then(|answered| answered.usual_ms).or(client.baseline_ms)
     }
 
     fn ranked_clients(&self) -> Vec<Ranked> {
@@ -87,7 +104,11 @@ impl Query<'_> {
             longest_stall_ms: figures.longest_ms,
             longest_gap_ms: client.longest_gap_ms,
             baseline_ms: client.baseline_ms,
-            overhead_ms: figures.overheads.percentiles(),
+            retries: Retries {
+                counts: ErrorCounts::of(&figures.errors),
+                usual_latency_ms: self.usual_latency_ms(key, client),
+                overhead_ms: figures.overheads.percentiles(),
+            },
             records_delayed: figures.records_delayed,
             records_unacknowledged: figures.records_unacknowledged,
             waits: figures.waits,

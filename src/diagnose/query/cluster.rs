@@ -9,7 +9,7 @@ use crate::diagnose::evidence::partition::Partition;
 use crate::diagnose::pauses::rows::Row;
 use crate::diagnose::pauses::tally::ClientKey;
 use crate::diagnose::tables::HashMap;
-use crate::diagnose::view::{BrokerView, Page, PartitionClient, PartitionView};
+use crate::diagnose::view::{BrokerView, ErrorTime, Page, PartitionClient, PartitionView};
 use crate::event::{Name, Timestamp};
 use crate::wire::BrokerId;
 
@@ -26,8 +26,25 @@ struct Trouble {
 #[derive(Default)]
 struct Detail<'a> {
     rows: Vec<(&'a ClientKey, &'a Row)>,
-    error_times: Vec<(Timestamp, Name, u64)>,
+    /// Each with its client's id.
+    error_times: Vec<(&'a Name, ErrorTime)>,
     stall_times: Vec<(Timestamp, f64)>,
+}
+
+/// A lane with more marks than this is cut into as many equal parts, which is finer than a screen draws it.
+const LANE_PARTS: i64 = 100;
+
+/// `joins` folds a mark into an earlier one of the same part, if it can, so that no part of the lane goes missing.
+fn thinned<T>(marks: Vec<T>, time: impl Fn(&T) -> Timestamp, joins: impl Fn(&mut T, &T) -> bool) -> Vec<T> {
+    let ends = marks.first().zip(marks.last()).filter(|_| marks.len() as i64 > LANE_PARTS);
+    let Some((first, last)) = ends.map(|(first, last)| (time(first).0, time(last).0)) else { return marks };
+    let (part, mut kept) = (|mark: &T| (time(mark).0 - first) / ((last - first).abs() / LANE_PARTS + 1), Vec::new());
+    for mark in marks {
+        if !kept.iter_mut().rev().take_while(|it| part(it) == part(&mark)).any(|it| joins(it, &mark)) {
+            kept.push(mark);
+        }
+    }
+    kept
 }
 
 impl Query<'_> {
@@ -46,7 +63,7 @@ impl Query<'_> {
         let everything = self.filter.client.is_none() && self.filter.error.is_none();
         let calm = cluster.partitions().filter(|(topic, number, known)| {
             everything
-                && self.filter.admits_topic(topic)
+                && self.filter.admits_place(topic, Some(*number))
                 && !self.terms(known).is_empty()
                 && !troubles.contains_key(&(topic, Some(*number)))
         });
@@ -97,13 +114,11 @@ impl Query<'_> {
             let detail = head.topic.as_ref().and_then(|topic| details.get_mut(&(topic, head.partition)));
             detail.into_iter().for_each(|detail| detail.stall_times.push((head.start, millis)));
         }
-        for (_, errors, time) in
-            history.errors.iter().filter(|(_, errors, time)| self.filter.admits_errors(errors, *time))
-        {
-            for lane in errors.topic.iter().flat_map(|topic| errors.rows().map(move |partition| (topic, partition))) {
-                details
-                    .entry(lane)
-                    .and_modify(|it| it.error_times.push((*time, errors.error.clone(), errors.count_per_row())));
+        for (_, whole, time) in &history.errors {
+            let Some((errors, topic)) = self.filter.admitted(whole, *time).zip(whole.topic.as_ref()) else { continue };
+            for partition in errors.rows() {
+                let mark = || (&whole.client.client_id, (*time, errors.error.clone(), errors.count_per_row()));
+                details.entry((topic, partition)).and_modify(|it| it.error_times.push(mark()));
             }
         }
         details
@@ -116,11 +131,25 @@ impl Query<'_> {
         trouble: Trouble,
         detail: Detail<'_>,
     ) -> PartitionView {
-        let Detail { mut rows, mut error_times, mut stall_times } = detail;
+        let Detail { mut rows, error_times, mut stall_times } = detail;
         rows.sort_by_key(|(client, row)| (most(row.stalled_ms), *client));
         stall_times.sort_by_key(|(start, millis)| (*start, most(*millis)));
-        stall_times.drain(..stall_times.len().saturating_sub(MAX_INNER));
-        error_times.drain(..error_times.len().saturating_sub(MAX_INNER));
+        let stall_times = thinned(
+            stall_times,
+            |(start, _)| *start,
+            |kept, next| {
+                *kept = if next.1 > kept.1 { *next } else { *kept };
+                true
+            },
+        );
+        let errors_of = |client: Option<&Name>| {
+            let own = error_times.iter().filter(|(id, _)| client.is_none_or(|client| client == *id));
+            thinned(
+                own.map(|(_, mark)| mark.clone()).collect(),
+                |(time, ..)| *time,
+                |kept, next| (kept.1 == next.1).then(|| kept.2 = kept.2.saturating_add(next.2)).is_some(),
+            )
+        };
         let longest = rows.iter().map(|(_, row)| row.longest_ms).filter(|millis| *millis > 0.0);
         let client = |(key, row): &(&ClientKey, &Row)| PartitionClient {
             key: ClientKey::clone(key),
@@ -128,6 +157,7 @@ impl Query<'_> {
             stalls: row.stalls,
             overhead_ms: row.overheads.percentiles(),
             errors: row.errors.iter().cloned().collect(),
+            error_times: errors_of(Some(&key.name.client_id)),
         };
         let terms = known.map_or(&[][..], |known| self.terms(known));
         let unchanged = known.filter(|known| self.filter.until.is_none_or(|until| known.reported <= until));
@@ -147,7 +177,7 @@ impl Query<'_> {
             errors: trouble.errors,
             clients: rows.iter().take(MAX_INNER).map(client).collect(),
             leaders: self.changes(terms.iter().map(|term| (term.first_seen, term.leader.id))),
-            error_times,
+            error_times: errors_of(None),
         }
     }
 

@@ -2,23 +2,28 @@
 
 use std::cmp::Reverse;
 
-use super::{Query, page};
+use super::{MAX_INNER, Query, page};
 use crate::diagnose::faults::{Fault, FaultKind};
 use crate::diagnose::tables::HashMap;
-use crate::diagnose::view::{FaultView, Page};
+use crate::diagnose::view::{AppCost, FaultView, Page};
 use crate::diagnose::words::{self, story::ids};
 use crate::event::{Slice, Timestamp};
+use crate::generated_ids::app_of;
 use crate::text::span;
 
 /// A broker that goes this soon after another has come back is the next in turn.
 const IN_TURN_WITHIN_MS: i64 = 30 * 60 * 1000;
 
 /// In nanoseconds.
-#[derive(Default, Clone, Copy)]
+#[derive(Default)]
 pub struct Cost {
     pub all: i64,
-    worst_client: i64,
+    pub worst_client: i64,
+    /// That of each app's worst client, the most first.
+    apps: Vec<(String, i64)>,
 }
+
+static NO_COST: Cost = Cost { all: 0, worst_client: 0, apps: Vec::new() };
 
 impl Query<'_> {
     /// Those that last first, then the newest.
@@ -42,21 +47,27 @@ impl Query<'_> {
         slice.why.fault_id.map(|id| self.diagnosis.faults.current_id(id))
     }
 
-    pub(super) fn cost(&self, fault: &Fault) -> Cost {
+    pub(super) fn cost(&self, fault: &Fault) -> &Cost {
         let costs = self.costs.get_or_init(|| {
             let (mut costs, mut by_client) = (HashMap::<u64, Cost>::default(), HashMap::<_, i64>::default());
             for (client, pause, _) in self.each_pause() {
-                for (id, length) in
-                    pause.slices.iter().filter_map(|slice| Some((self.fault_of(slice)?, slice.end - slice.start)))
-                {
-                    let (cost, own) = (costs.entry(id).or_default(), by_client.entry((id, client)).or_default());
-                    *own = own.saturating_add(length);
-                    *cost = Cost { all: cost.all.saturating_add(length), worst_client: cost.worst_client.max(*own) };
+                for (id, slice) in pause.slices.iter().filter_map(|slice| Some((self.fault_of(slice)?, slice))) {
+                    let own = by_client.entry((id, client)).or_default();
+                    *own = own.saturating_add(slice.end - slice.start);
+                }
+            }
+            let mut shares = Vec::from_iter(by_client);
+            shares.sort_unstable_by_key(|(whose, nanos)| (Reverse(*nanos), *whose));
+            for ((id, (client, _)), nanos) in shares {
+                let (cost, app) = (costs.entry(id).or_default(), app_of(&client.name.client_id));
+                (cost.all, cost.worst_client) = (cost.all.saturating_add(nanos), cost.worst_client.max(nanos));
+                if cost.apps.len() < MAX_INNER && cost.apps.iter().all(|(listed, _)| *listed != app) {
+                    cost.apps.push((app, nanos));
                 }
             }
             costs
         });
-        costs.get(&fault.id).copied().unwrap_or_default()
+        costs.get(&fault.id).unwrap_or(&NO_COST)
     }
 
     pub(super) fn fault(&self, fault: &Fault) -> FaultView {
@@ -82,10 +93,16 @@ impl Query<'_> {
             end: (!fault.span.is_open()).then_some(Timestamp(fault.span.end)),
             incident_id: fault.incident,
             error: fault.error.map(|error| error.to_string().into()),
+            cause: words::cause(fault),
             evidence,
             next_step: words::next_step(fault),
             cost_ms: millis(cost.all),
             worst_client_ms: millis(cost.worst_client),
+            apps: cost
+                .apps
+                .iter()
+                .map(|(app, nanos)| AppCost { app: app.clone(), paused_ms: millis(*nanos) })
+                .collect(),
             rolling_restart: turns.first().filter(|_| turns.len() > 1).map(|first| first.id),
         }
     }

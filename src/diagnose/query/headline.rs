@@ -1,5 +1,6 @@
-//! What happened, who felt it and what to do, in a few sentences.
+//! The first lines of every screen: who paused, for how long and why; then the basis, and what to do.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{Query, most};
@@ -13,52 +14,66 @@ use crate::diagnose::pauses::tally::ClientKey;
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{Health, Summary};
 use crate::diagnose::words;
-use crate::diagnose::words::phrases::{charges_in_words, moment};
-use crate::event::{Finding, FindingKind, Role};
+use crate::diagnose::words::phrases::{charges_in_words, chief_charge, listed, moment};
+use crate::event::{Finding, FindingKind, Role, Timestamp};
 use crate::generated_ids::app_of;
 use crate::text::{counted, span};
 
 const APPS_NAMED: usize = 3;
+/// A live screen leads with the worst of the latest trouble, which reaches back this far from its end.
+const LATEST_TROUBLE_MS: i64 = 3_600_000;
 
 pub struct Headline {
     pub health: Health,
-    pub sentences: Vec<String>,
+    pub verdict: String,
+    pub basis: Vec<String>,
     pub next_step: Option<String>,
+    /// The finding that it tells of, which the notes leave out.
+    pub finding: Option<u64>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Tense {
     Lasting,
-    LastingThen,
-    Over,
+    Past,
+}
+
+enum Cause<'a> {
+    Fault(&'a Fault),
+    Finding(&'a Finding),
+    /// Only the pause's own charges say anything.
+    Unknown,
 }
 
 type Felt<'a> = (&'a (ClientKey, Role), &'a Pause);
 
 impl Headline {
-    fn of(health: Health, sentence: impl Into<String>) -> Self {
-        Self { health, sentences: vec![sentence.into()], next_step: None }
+    fn of(health: Health, verdict: impl Into<String>) -> Self {
+        Self { health, verdict: verdict.into(), basis: Vec::new(), next_step: None, finding: None }
     }
 
     fn of_finding(health: Health, finding: &Finding) -> Self {
-        let is_own_trouble =
-            matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure | FindingKind::BlindSpot);
-        let first = finding.evidence.split_once(". ").filter(|_| !is_own_trouble).map(|(first, _)| format!("{first}."));
+        let first = finding.evidence.split_once(". ").filter(|_| !is_the_proxys_own(finding));
         Self {
+            basis: Vec::from_iter(first.map(|(_, rest)| rest.to_owned())),
             next_step: Some(finding.next_step.clone()),
-            ..Self::of(health, first.unwrap_or_else(|| finding.evidence.clone()))
+            finding: Some(finding.finding_id),
+            ..Self::of(health, first.map_or_else(|| finding.evidence.clone(), |(first, _)| format!("{first}.")))
         }
     }
 }
 
+fn is_the_proxys_own(finding: &Finding) -> bool {
+    matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure | FindingKind::BlindSpot)
+}
+
 impl Query<'_> {
-    /// It speaks of the end of the time in view.
+    /// Its health is that at the end of the time in view.
     pub(super) fn headline(&self, summary: &Summary) -> Headline {
         if let Some(reason) = self.diagnosis.rules_out(self.filter) {
             return Headline::of(Health::Waiting, reason);
         }
-        let (now, cluster) = (self.diagnosis.now, &self.diagnosis.cluster);
-        let at = self.at();
+        let (now, at, cluster) = (self.diagnosis.now, self.at(), &self.diagnosis.cluster);
         let findings: Vec<&Finding> =
             self.all_findings().filter(|finding| finding.cleared.is_none() && !finding.kind.is_benign()).collect();
         let paused: Vec<Felt<'_>> =
@@ -66,35 +81,34 @@ impl Query<'_> {
         if !paused.is_empty() {
             return self.while_paused(paused, &findings);
         }
-
-        let past = (at < now || self.diagnosis.progress == Progress::Concluded).then(|| moment(at, at));
-        let nobody_paused =
-            past.as_ref().map_or("No client is paused now.".to_owned(), |at| format!("No client was paused at {at}."));
         let trouble = findings.iter().find(|finding| finding.kind != FindingKind::BlindSpot);
         let leaderless = cluster
             .seen_leaderless(now, LEADERLESS_MEMORY)
-            .filter(|((topic, _), term)| self.filter.admits_topic(topic) && term.first_seen <= at);
+            .filter(|((topic, number), term)| self.filter.admits_place(topic, Some(*number)) && term.first_seen <= at);
+        let worst_or = |health, finding: &Finding| {
+            self.worst(health).unwrap_or_else(|| match self.fault_behind(finding) {
+                Some(fault) => self.of_fault(health, fault),
+                None => Headline::of_finding(health, finding),
+            })
+        };
         match (trouble, leaderless.map(|(place, _)| place).min(), findings.first()) {
-            (Some(finding), ..) if matches!(finding.kind, FindingKind::ProxyRefusing | FindingKind::TlsFailure) => {
-                Headline::of_finding(Health::Trouble, finding)
-            }
-            (Some(finding), ..) => {
-                let fault = self.fault_behind(finding, past.is_some());
-                let mut headline = fault.map_or_else(
-                    || Headline::of_finding(Health::Trouble, finding),
-                    |fault| self.of_fault(Health::Trouble, fault),
-                );
-                headline.sentences.extend((summary.clients > 0).then_some(nobody_paused));
-                headline
-            }
+            (Some(finding), ..) if is_the_proxys_own(finding) => Headline::of_finding(Health::Trouble, finding),
+            (Some(finding), ..) => match self.fault_behind(finding).filter(|it| it.span.is_open() && self.is_live()) {
+                Some(lasting) => self.of_fault(Health::Trouble, lasting),
+                None => worst_or(Health::Trouble, finding),
+            },
             (_, Some((topic, partition)), _) => Headline::of(
                 Health::Trouble,
-                format!("{topic}/{partition} has no leader. No client is known to wait for it."),
+                format!("{topic}/{partition} has no leader, and no client is known to wait for it."),
             ),
-            (.., Some(blind_spot)) => Headline::of_finding(Health::Blind, blind_spot),
-            _ if summary.clients == 0 && *self.filter != Filter::default() => {
-                Headline::of(Health::Waiting, "Nothing matches these filters.")
-            }
+            (.., Some(blind_spot)) if self.is_live() => Headline::of_finding(Health::Blind, blind_spot),
+            (.., Some(blind_spot)) => worst_or(Health::Blind, blind_spot),
+            _ if summary.clients == 0 && *self.filter != Filter::default() => match self.innocence() {
+                Some(proof) => {
+                    Headline { basis: vec![proof], ..Headline::of(Health::Waiting, "No app sent anything.") }
+                }
+                None => Headline::of(Health::Waiting, "Nothing matches these filters."),
+            },
             _ if summary.clients == 0 => match cluster.dead_addresses.keys().next().filter(|_| at == now) {
                 Some(address) => Headline::of(
                     Health::Trouble,
@@ -103,25 +117,26 @@ impl Query<'_> {
                 None => Headline::of(Health::Waiting, "No Kafka client has been seen yet."),
             },
             _ if at == now && self.diagnosis.awaits_first_client() => {
-                Headline::of(Health::Waiting, "No Kafka client has been seen since the proxy started.")
+                let waiting = Headline::of(Health::Waiting, "No Kafka client has been seen since the proxy started.");
+                Headline {
+                    basis: Vec::from_iter(self.worst(Health::Waiting).map(|earlier| earlier.verdict)),
+                    ..waiting
+                }
             }
-            _ => self.in_calm(summary, past),
+            _ => self.worst(Health::Calm).unwrap_or_else(|| self.nobody_paused(summary)),
         }
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.at() == self.diagnosis.now && self.diagnosis.progress == Progress::Live
     }
 
     /// Only what the pauses are charged to, or a finding about one of their clients, explains them.
     fn while_paused(&self, mut paused: Vec<Felt<'_>>, findings: &[&Finding]) -> Headline {
         paused.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
-        let mut costs = HashMap::<u64, i64>::default();
-        for slice in paused.iter().flat_map(|(_, pause)| pause.slices.iter()) {
-            if let Some(cost) = self.fault_of(slice).map(|id| costs.entry(id).or_default()) {
-                *cost = cost.saturating_add(slice.end - slice.start);
-            }
-        }
-        let fault = self
-            .faults_in_window()
-            .filter_map(|fault| Some((*costs.get(&fault.id)?, fault.id, fault)))
-            .max_by_key(|(cost, id, _)| (*cost, *id));
+        let fault = self.main_fault(paused[0].1);
+        // Those that wait for another reason are in the table.
+        paused.retain(|(_, pause)| self.main_fault(pause).map(|it| it.id) == fault.map(|it| it.id));
         let is_theirs = |finding: &&&Finding| {
             let open_on = |topic| self.open().any(|(_, open)| open.opened.head.topic_name() == Some(topic));
             match &finding.client {
@@ -132,131 +147,141 @@ impl Query<'_> {
                 }
             }
         };
-        let mut headline = match (fault, findings.iter().find(is_theirs)) {
-            (Some((.., fault)), _) => self.told(Health::Stalled, fault),
-            (None, Some(finding)) => Headline::of_finding(Health::Stalled, finding),
-            (None, None) => Headline { health: Health::Stalled, sentences: Vec::new(), next_step: None },
-        };
+        let cause = fault.map(Cause::Fault).or_else(|| findings.iter().find(is_theirs).map(|it| Cause::Finding(it)));
         let is_now = self.filter.until.is_none_or(|until| until > self.diagnosis.now);
-        headline.sentences.extend(self.who_felt(&paused, if is_now { Tense::Lasting } else { Tense::LastingThen }));
+        let tense = if is_now { Tense::Lasting } else { Tense::Past };
+        let mut headline = self.told(Health::Stalled, &paused, cause.unwrap_or(Cause::Unknown), tense);
         let oldest = self.open().map(|(_, open)| &open.opened.head).min_by_key(|head| (head.start, head.stall_id));
         headline
-            .sentences
+            .basis
             .extend(oldest.filter(|_| is_now).map(|head| format!("The oldest wait is on {}.", head.subject())));
         headline
     }
 
-    /// Live it tells of the latest incident, and looking back of the worst.
-    fn in_calm(&self, summary: &Summary, past: Option<String>) -> Headline {
-        let state = past.as_ref().map_or("Nothing is wrong now".to_owned(), |at| format!("Nothing was wrong at {at}"));
-        let costly = || self.all_faults().filter(|fault| self.cost(fault).all > 0);
-        let latest = costly().filter_map(|fault| fault.incident).max();
-        let fault = costly()
-            .filter(|fault| past.is_some() || fault.incident == latest)
-            .max_by_key(|fault| (self.cost(fault).all, fault.id));
-        let mut all: Vec<Felt<'_>> = self.each_pause().map(|(whose, pause, _)| (whose, pause)).collect();
-        all.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
-        let mut headline = match fault {
-            Some(fault) => self.of_fault(Health::Calm, fault),
-            None if all.is_empty() => {
-                let (is, clients) = (if past.is_some() { "was" } else { "is" }, counted(summary.clients, "client"));
-                let pauses = match summary.stalls + summary.waits {
-                    0 if summary.fleet.as_ref().is_some_and(|fleet| fleet.missed_events > 0) => {
-                        "no stall in what the fleet has heard, which is not all"
-                    }
-                    0 => "no stall",
-                    _ => "no pause that could be timed",
-                };
-                return Headline::of(Health::Calm, format!("Nothing {is} wrong: {clients} seen, and {pauses}."));
-            }
-            None => Headline { health: Health::Calm, sentences: self.who_felt(&all, Tense::Over), next_step: None },
-        };
-        match past {
-            Some(_) => headline.sentences.push(format!("{state}.")),
-            None => headline.sentences.insert(0, format!("{state}. Earlier:")),
+    /// The costliest fault, unless a pause that no fault explains was longer. `None` if nothing paused.
+    fn worst(&self, health: Health) -> Option<Headline> {
+        let latest = self.each_pause().map(|(_, pause, _)| pause.span.end / 1_000_000).max()?;
+        let since = if self.is_live() && !self.filter.has_times() { latest - LATEST_TROUBLE_MS } else { i64::MIN };
+        let pauses = || self.each_pause().filter(|(_, pause, _)| pause.span.end / 1_000_000 >= since);
+        let faults = self.all_faults().filter(|fault| fault.span.end >= since && self.cost(fault).worst_client > 0);
+        let fault = faults.max_by_key(|fault| (self.cost(fault).worst_client, fault.id));
+        let unexplained = pauses()
+            .filter(|(_, pause, _)| self.main_fault(pause).is_none())
+            .max_by_key(|(whose, pause, _)| (pause.span.end - pause.span.start, Reverse(*whose)));
+        let cost = fault.map_or(-1, |fault| self.cost(fault).worst_client);
+        match unexplained.filter(|(_, pause, _)| pause.span.end - pause.span.start > cost) {
+            Some((whose, pause, _)) => Some(self.told(health, &[(whose, pause)], Cause::Unknown, Tense::Past)),
+            None => fault.map(|fault| self.of_fault(health, fault)),
         }
-        headline
     }
 
-    /// The costliest fault of a finding's incident, or looking back of any. `None` for a finding that no fault raises.
-    fn fault_behind(&self, finding: &Finding, looks_back: bool) -> Option<&Fault> {
-        // A client's own wait is a part of what its fault cost.
-        self.all_faults()
-            .find(|fault| finding_of(fault) == Some(finding.kind) || finding.kind == FindingKind::SlowRetry)?;
-        let is_related = |fault: &&Fault| looks_back || fault.incident == finding.incident_id;
-        let faults = self
-            .all_faults()
-            .filter(is_related)
-            .filter(|fault| finding_of(fault).is_some_and(|kind| !kind.is_benign()));
-        faults.max_by_key(|fault| (fault.span.is_open() && !looks_back, self.cost(fault).all, fault.id))
+    fn nobody_paused(&self, summary: &Summary) -> Headline {
+        let verdict = match summary.stalls + summary.waits {
+            0 if summary.fleet.as_ref().is_some_and(|fleet| fleet.missed_events > 0) => {
+                "No app paused in what the fleet has heard, which is not all."
+            }
+            0 => {
+                return Headline {
+                    basis: Vec::from_iter(self.innocence()),
+                    ..Headline::of(Health::Calm, "No app paused.")
+                };
+            }
+            _ => "No app had a pause that could be timed.",
+        };
+        Headline::of(Health::Calm, verdict)
     }
 
-    fn told(&self, health: Health, fault: &Fault) -> Headline {
-        let next_step = Some(words::next_step(fault)).filter(|step| !step.starts_with("None"));
-        Headline { next_step, ..Headline::of(health, words::evidence(fault, self.at())) }
+    /// The costliest fault of a finding's incident, lasting ones first. `None` for a finding that no fault raises.
+    fn fault_behind(&self, finding: &Finding) -> Option<&Fault> {
+        self.all_faults().find(|fault| finding_of(fault) == Some(finding.kind))?;
+        let faults = self.all_faults().filter(|fault| {
+            fault.incident == finding.incident_id && finding_of(fault).is_some_and(|kind| !kind.is_benign())
+        });
+        faults.max_by_key(|fault| (fault.span.is_open(), self.cost(fault).all, fault.id))
+    }
+
+    /// The one that most of it is charged to.
+    fn main_fault(&self, pause: &Pause) -> Option<&Fault> {
+        let mut shares = HashMap::<u64, i64>::default();
+        for (id, slice) in pause.slices.iter().filter_map(|slice| Some((self.fault_of(slice)?, slice))) {
+            let share = shares.entry(id).or_default();
+            *share = share.saturating_add(slice.end - slice.start);
+        }
+        let known = shares.into_iter().filter_map(|(id, share)| Some((share, self.fault_by_id(id)?)));
+        known.max_by_key(|(share, fault)| (*share, fault.id)).map(|(_, fault)| fault)
     }
 
     fn of_fault(&self, health: Health, fault: &Fault) -> Headline {
         let share = |pause: &Pause| -> i64 {
-            pause
-                .slices
-                .iter()
-                .filter(|slice| self.fault_of(slice) == Some(fault.id))
-                .map(|slice| slice.end - slice.start)
-                .sum()
+            let slices = pause.slices.iter().filter(|slice| self.fault_of(slice) == Some(fault.id));
+            slices.map(|slice| slice.end - slice.start).sum()
         };
         let mut felt: Vec<Felt<'_>> =
             self.each_pause().map(|(whose, pause, _)| (whose, pause)).filter(|(_, pause)| share(pause) > 0).collect();
-        felt.sort_by_cached_key(|(whose, pause)| (std::cmp::Reverse(share(pause)), *whose));
-        let mut headline = self.told(health, fault);
-        headline.sentences.extend(self.who_felt(&felt, Tense::Over));
-        let given_up = felt.iter().fold(0, |sum: u64, (_, pause)| sum.saturating_add(pause.records_unacknowledged));
-        headline
-            .sentences
-            .extend((given_up > 0).then(|| format!("Clients gave up on at least {}.", counted(given_up, "record"))));
-        let advice = felt.first().and_then(|((client, _), _)| {
-            Some(format!("For {}: {}", client.name.client_id, self.advice_to(client)?.words))
-        });
-        headline.next_step =
-            headline.next_step.into_iter().chain(advice).reduce(|step, advice| format!("{step} {advice}"));
+        felt.sort_by_cached_key(|(whose, pause)| (Reverse(share(pause)), *whose));
+        // A pause that is mostly another fault's would overstate this one.
+        felt.retain(|(_, pause)| self.main_fault(pause).is_some_and(|main| main.id == fault.id));
+        if felt.is_empty() {
+            let (basis, next_step) = (words::facts(fault), words::step_to_take(fault));
+            return Headline { basis, next_step, ..Headline::of(health, words::evidence(fault, self.at())) };
+        }
+        felt.sort_by_key(|(_, pause)| most(pause.millis()));
+        self.told(health, &felt, Cause::Fault(fault), Tense::Past)
+    }
+
+    /// `felt` has the longest first, and is not empty.
+    fn told(&self, health: Health, felt: &[Felt<'_>], cause: Cause<'_>, tense: Tense) -> Headline {
+        let ((client, _), pause) = felt[0];
+        let (id, charges) = (&client.name.client_id, pause.slices.charges(&pause.span));
+        let (who, spent) = (self.who_felt(felt, tense), format!("For {id} that was {}.", charges_in_words(&charges)));
+        let mut headline = match cause {
+            Cause::Fault(fault) => {
+                // A list of candidates would only say the cause again.
+                let evidence = (fault.candidates.len() == 1).then(|| words::evidence(fault, self.at()));
+                Headline {
+                    basis: evidence.into_iter().chain(words::facts(fault)).chain([spent]).collect(),
+                    next_step: words::step_to_take(fault),
+                    ..Headline::of(health, format!("{who}: {}.", words::cause(fault)))
+                }
+            }
+            Cause::Finding(finding) => Headline {
+                verdict: format!("{who}, {}.", chief_charge(&charges)),
+                basis: vec![finding.evidence.clone()],
+                ..Headline::of_finding(health, finding)
+            },
+            Cause::Unknown => Headline::of(health, format!("{who}, {}.", chief_charge(&charges))),
+        };
+        if let Some(advice) = self.advice_to(client).filter(|_| health != Health::Stalled) {
+            let steps = headline.next_step.into_iter().chain([format!("For {id}: {}", advice.words)]);
+            headline.next_step = Some(Vec::from_iter(steps).join(" "));
+        }
         headline
     }
 
-    /// Tells of the first in full.
-    fn who_felt(&self, felt: &[Felt<'_>], tense: Tense) -> Vec<String> {
-        let Some((((first, _), pause), others)) = felt.split_first() else { return Vec::new() };
-        let (id, charges) = (&first.name.client_id, charges_in_words(&pause.slices.charges(&pause.span)));
-        let place =
-            if felt.iter().any(|((other, _), _)| other.instance != first.instance) || self.diagnosis.fleet.is_some() {
-                format!(" on {}", first.instance)
-            } else {
-                String::new()
-            };
-        let (length, longest) = (span(pause.millis()), span(pause.longest_wait_ms));
-        let felt_it = match (pause.kind(), tense) {
-            (PauseKind::Stop, Tense::Lasting) => format!("has been paused for {length}"),
-            (PauseKind::Stop, Tense::LastingThen) => format!("was paused for {length}"),
-            (PauseKind::Stop, Tense::Over) => format!("paused for {length}"),
-            (PauseKind::Slowdown, Tense::Lasting) => format!("has been slowed for {length}"),
-            (PauseKind::Slowdown, Tense::LastingThen) => format!("was slowed for {length}"),
-            (PauseKind::Slowdown, Tense::Over) => format!("was slowed for {length}, with waits of up to {longest}"),
+    /// Such as "At 14:03:10Z orders and billing paused for up to 30.2 s".
+    fn who_felt(&self, felt: &[Felt<'_>], tense: Tense) -> String {
+        let ((first, _), pause) = felt[0];
+        let clients = BTreeSet::from_iter(felt.iter().map(|((key, _), _)| key));
+        let (mut apps, mut seen) =
+            (Vec::from_iter(felt.iter().map(|((key, _), _)| app_of(&key.name.client_id))), BTreeSet::new());
+        apps.retain(|app| seen.insert(app.clone()));
+        if apps.len() > APPS_NAMED {
+            let more = counted(apps.drain(APPS_NAMED - 1..).count(), "more app");
+            apps.push(more);
+        }
+        let who = match (clients.len(), apps.len()) {
+            (1, _) if self.diagnosis.fleet.is_some() => format!("{} on {}", first.name.client_id, first.instance),
+            (1, _) => first.name.client_id.to_string(),
+            (count, 1) => format!("{count} clients of {}", apps[0]),
+            _ => listed(apps.into_iter(), "and"),
         };
-        let mut sentences = vec![format!("Client {id}{place} {felt_it}: {charges}.")];
-        let others: Vec<&Felt<'_>> = others.iter().filter(|((key, _), _)| key != first).collect();
-        let clients: BTreeSet<&ClientKey> = others.iter().map(|((key, _), _)| key).collect();
-        let mut apps: Vec<String> = Vec::new();
-        for app in others.iter().map(|((key, _), _)| app_of(&key.name.client_id)) {
-            apps.extend((apps.len() <= APPS_NAMED && !apps.contains(&app)).then_some(app));
+        let (has, was, up_to) = if clients.len() == 1 { ("has", "was", "") } else { ("have", "were", "up to ") };
+        let (start, length) = (moment(Timestamp(pause.span.start / 1_000_000), self.at()), span(pause.millis()));
+        match (pause.kind(), tense) {
+            (PauseKind::Stop, Tense::Lasting) => format!("{who} {has} been paused for {up_to}{length}"),
+            (PauseKind::Slowdown, Tense::Lasting) => format!("{who} {has} been slowed for {up_to}{length}"),
+            (PauseKind::Stop, Tense::Past) => format!("At {start} {who} paused for {up_to}{length}"),
+            (PauseKind::Slowdown, Tense::Past) => format!("At {start} {who} {was} slowed for {up_to}{length}"),
         }
-        apps.iter_mut().skip(APPS_NAMED).for_each(|beyond| *beyond = "others".to_owned());
-        if let Some(longest) = others.iter().map(|(_, pause)| pause.millis()).reduce(f64::max) {
-            sentences.push(format!(
-                "{} ({}) paused for up to {}.",
-                counted(clients.len(), "more client"),
-                apps.join(", "),
-                span(longest)
-            ));
-        }
-        sentences
     }
 }

@@ -2,8 +2,10 @@
 
 mod clients;
 mod cluster;
+mod errors;
 mod faults;
 mod headline;
+mod notes;
 mod pauses;
 mod window;
 
@@ -25,9 +27,11 @@ use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::*;
 use crate::diagnose::words::story;
 use crate::event::{Blame, BlindReason, Finding, FindingKind, Origin, Slice, Stall, StallHead, Timestamp};
+use crate::generated_ids::app_of;
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;
+const APPS_SUGGESTED: usize = 8;
 
 /// A diagnosis seen through a filter. Each list holds at most `limit` entries.
 pub struct Query<'a> {
@@ -38,6 +42,8 @@ pub struct Query<'a> {
     /// The stalls that were open at its end, and no longer are.
     ended_since: Vec<(Origin, Open)>,
     faults: OnceCell<Vec<Cow<'a, Fault>>>,
+    /// Where each id is in `faults`.
+    fault_places: OnceCell<HashMap<u64, usize>>,
     findings: OnceCell<Vec<Cow<'a, Finding>>>,
     tally: Cow<'a, Tally>,
     limit: usize,
@@ -58,6 +64,7 @@ impl Diagnosis {
             window: self.window(filter),
             ended_since: filter.until.map_or_else(Vec::new, |until| self.open_at(until)),
             faults: OnceCell::new(),
+            fault_places: OnceCell::new(),
             findings: OnceCell::new(),
             tally: if *filter == self.scope { Cow::Borrowed(&self.tally) } else { Cow::Owned(self.tally_of(filter)) },
             limit,
@@ -68,7 +75,7 @@ impl Diagnosis {
         }
     }
 
-    /// Why a filter cannot match anything here, if it names a topic or a time that never appears.
+    /// Why a filter cannot match anything here, if it names a client, a topic or a time that never appears.
     pub fn rules_out(&self, filter: &Filter) -> Option<String> {
         if let Some((since, until)) = filter.since.zip(filter.until).filter(|(since, until)| since > until) {
             return Some(format!("Since ({since}) is after Until ({until}), so nothing can match; swap them."));
@@ -80,11 +87,17 @@ impl Diagnosis {
         if !filter.admits_span(first, last) {
             return Some(format!("The events run from {first} to {last}, outside the time asked for."));
         }
-        filter
-            .topic
-            .as_ref()
-            .filter(|topic| !has_topic(topic))
-            .map(|topic| format!("No topic is called '{topic}' in these events."))
+        let clients = || self.answers.0.keys().chain(self.tally.clients.keys()).map(|key| &key.name);
+        if let Some(wanted) = filter.client.as_ref().filter(|_| !clients().any(|client| filter.admits_client(client))) {
+            let apps = BTreeSet::from_iter(clients().map(|client| app_of(&client.client_id)));
+            let known = Vec::from_iter(apps.into_iter().take(APPS_SUGGESTED)).join(", ");
+            let known = if known.is_empty() { known } else { format!(" Among the apps are: {known}.") };
+            return Some(format!("Nothing matches: no client or app is called '{wanted}' in these events.{known}"));
+        }
+        let topic = filter.topic.as_deref().filter(|topic| !has_topic(topic))?;
+        let meant = Filter::parse_partition(topic).ok().filter(|(topic, _)| has_topic(topic));
+        let hint = meant.map_or("", |_| " That is a partition, which has a filter of its own.");
+        Some(format!("Nothing matches: no topic is called '{topic}' in these events.{hint}"))
     }
 
     /// Whether the run's topic filters left it nothing to measure.
@@ -130,6 +143,7 @@ impl Query<'_> {
             pauses: self.pauses(),
             faults: self.faults(),
             apps: self.apps(),
+            errors: self.errors(),
             witness: self.witness(),
             baseline: None,
             comparison: None,
@@ -153,13 +167,17 @@ impl Query<'_> {
                     .map(|(_, count)| count)
                     .sum();
             }
-            let partitions = cluster.partitions().filter(|(topic, ..)| self.filter.admits_topic(topic));
+            let partitions =
+                cluster.partitions().filter(|(topic, number, _)| self.filter.admits_place(topic, Some(*number)));
             partitions.map(|(.., partition)| self.leader_changes(partition)).sum()
         };
         let mut summary = Summary {
             health: Health::Calm,
             verdict: String::new(),
+            loss: None,
+            basis: None,
             next_step: None,
+            notes: Vec::new(),
             clock_skews: self.diagnosis.clock_skews.clone(),
             fleet: self.diagnosis.fleet.clone(),
             first: self.diagnosis.first.map(|first| first.max(Timestamp(self.window.start))),
@@ -199,9 +217,15 @@ impl Query<'_> {
             blind_spots: active.iter().filter(|finding| finding.kind == FindingKind::BlindSpot).count(),
         };
         let headline = self.headline(&summary);
-        (summary.health, summary.verdict, summary.next_step) =
-            (headline.health, headline.sentences.join(" "), headline.next_step);
-        summary
+        summary.health = headline.health;
+        Summary {
+            loss: self.loss(&headline),
+            notes: self.notes(&summary, &headline),
+            basis: (!headline.basis.is_empty()).then(|| headline.basis.join(" ")),
+            verdict: headline.verdict,
+            next_step: headline.next_step,
+            ..summary
+        }
     }
 
     /// Those that are raised, by how much they explain; then those cleared, newest first.
@@ -284,7 +308,8 @@ impl Query<'_> {
         } else {
             (incident.end + Duration::from_millis(1)).nanos()
         };
-        let mut clients: Vec<_> = incident.clients.iter().collect();
+        let mut clients =
+            Vec::from_iter(incident.clients.iter().filter(|(key, _)| self.filter.admits_client(&key.name)));
         clients.sort_by_cached_key(|(key, _)| (most(self.stalled(key, &during).total()), *key));
         let open = Vec::from_iter(self.open().filter(|(_, open)| open.incident == Some(incident.id)));
         let open_of = |key: &ClientKey| {

@@ -38,8 +38,9 @@ impl Diagnosis {
         {
             tally.add_stall(&origin.instance, *pause_id, stall);
         }
-        let errors = history.errors.iter().filter(|(_, errors, time)| filter.admits_errors(errors, *time));
-        errors.for_each(|(instance, errors, time)| tally.add_errors(instance, errors, *time));
+        for (instance, errors, time) in &history.errors {
+            filter.admitted(errors, *time).into_iter().for_each(|errors| tally.add_errors(instance, &errors, *time));
+        }
         let risks = history.risks.iter().filter(|(_, at_risk, time)| filter.admits_risk(at_risk, *time));
         risks.for_each(|(instance, at_risk, _)| tally.add_risk(instance, at_risk));
         tally
@@ -91,6 +92,11 @@ impl<'a> Query<'a> {
         let in_window =
             self.diagnosis.faults.all().filter(|fault| !self.filter.has_times() || fault.span.overlaps(self.window));
         self.faults.get_or_init(|| in_window.map(as_it_stood).collect()).iter().map(Cow::as_ref)
+    }
+
+    pub(super) fn fault_by_id(&self, id: u64) -> Option<&Fault> {
+        let places = self.fault_places.get_or_init(|| self.faults_in_window().map(|it| it.id).zip(0..).collect());
+        self.faults.get()?.get(*places.get(&id)?).map(Cow::as_ref)
     }
 
     /// A finding that names no client or topic concerns them all.

@@ -105,7 +105,7 @@ fn slow_retry_the_verdict_and_the_drill_say_what_the_pause_says() {
             let finding = overview.findings.items.iter().find(|finding| finding.kind == FindingKind::SlowRetry);
             assert_eq!(finding.unwrap().next_step, expected);
             assert_eq!(overview.pauses.items[0].advice.as_deref().unwrap_or(NOTHING_TO_CHANGE), expected);
-            assert!(overview.summary.next_step.as_ref().unwrap().ends_with(expected));
+            assert!(overview.summary.next_step.as_deref().unwrap_or(NOTHING_TO_CHANGE).ends_with(expected));
             let drill = pauses_by_client(&overview, 1).split_whitespace().collect::<Vec<_>>().join(" ");
             assert!(drill.ends_with(&format!("To change: {expected}")), "{drill}");
         }

@@ -172,7 +172,7 @@ fn an_open_transaction_holds_only_a_consumer_of_committed_records_and_only_if_it
     };
     let overview = open_for(20_000, 1);
     assert_eq!(pauses(&overview), [(19_300.0, vec!["open_transaction"])]);
-    assert!(overview.summary.verdict.contains("held by an open transaction"), "{}", overview.summary.verdict);
+    assert_eq!(overview.summary.verdict, "reader has been paused for 19.3 s, held by a producer's open transaction.");
     assert_eq!([open_for(3000, 1), open_for(20_000, 0)].map(|overview| overview.summary.health), [Health::Calm; 2]);
 }
 

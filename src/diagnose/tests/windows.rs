@@ -102,7 +102,7 @@ fn a_calm_window_between_two_faults_holds_nothing_of_either() {
     for diagnosis in [read(&events, &window), read(&events, &Filter::default())] {
         let Overview { summary, faults, findings, incidents, pauses, brokers, .. } =
             diagnosis.view(&window, 100).overview();
-        assert_eq!(summary.verdict, "Nothing was wrong: 1 client seen, and no stall.");
+        assert_eq!(summary.verdict, "No app paused.");
         assert_eq!([faults.total, findings.total, incidents.total, pauses.total], [0; 4]);
         assert!(summary.leader_changes == 0 && brokers.items.iter().all(|it| it.listed && it.outages.is_empty()));
     }

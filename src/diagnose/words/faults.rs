@@ -1,12 +1,34 @@
 //! A fault, what it rests on and what to do about it, in sentences.
 
-use super::phrases::moment;
+use super::phrases::{listed, moment};
 use crate::diagnose::evidence::{Bytes, Proof, Seen};
 use crate::diagnose::faults::FaultKind::{self, *};
 use crate::diagnose::faults::{Fact, Fault};
 use crate::event::{Need, Timestamp};
 use crate::text::{counted, span};
 use crate::wire::BrokerId;
+
+const FACTS_TOLD: usize = 2;
+
+/// A clause that says what happened, and not when.
+pub fn cause(fault: &Fault) -> String {
+    let who = fault.broker().map_or("a broker".to_owned(), |id| format!("broker {id}"));
+    let with = fault.error.map_or(String::new(), |error| format!(" with {error}"));
+    match fault.kind() {
+        _ if fault.candidates.len() > 1 => alternatives(fault),
+        LeaderMove if fault.moved == 0 => "a leader refused or was missing for a moment".to_owned(),
+        BrokerRefusing if is_authorization(fault) => format!("authorization failed{with}"),
+        BrokerRefusing => format!("{who} refused requests{with}"),
+        Throttling => format!("{who} enforced a quota"),
+        NoElection if fault.rests_on(Seen::NoQuorum) => "the controllers had no quorum".to_owned(),
+        NoElection => "no leader was elected, so the controllers may have had no quorum".to_owned(),
+        OfflinePartition => "partitions had no in-sync replica alive".to_owned(),
+        CoordinatorMove => "a coordinator moved or was loading".to_owned(),
+        Proxy if fault.rests_on(Seen::ProxyRestarted) => "the proxy restarted".to_owned(),
+        Proxy if !fault.rests_on(Seen::ProxyLate) => "the proxy turned clients away".to_owned(),
+        _ => alternatives(fault),
+    }
+}
 
 pub fn evidence(fault: &Fault, now: Timestamp) -> String {
     let (at, length) = (moment(Timestamp(fault.span.start), now), span(fault.span.length(now.0).max(0) as f64));
@@ -131,10 +153,14 @@ fn manner(kind: FaultKind, is_nameless: bool) -> &'static str {
     }
 }
 
-fn listed(items: impl Iterator<Item = String>, last_joint: &str) -> String {
-    let mut items: Vec<String> = items.collect();
-    let last = items.pop().unwrap_or_default();
-    if items.is_empty() { last } else { format!("{} {last_joint} {last}", items.join(", ")) }
+/// As much of its basis as a first screen has room for.
+pub fn facts(fault: &Fault) -> Vec<String> {
+    basis(fault).into_iter().take(FACTS_TOLD).collect()
+}
+
+/// `None` if it asks nothing of anyone.
+pub fn step_to_take(fault: &Fault) -> Option<String> {
+    Some(next_step(fault)).filter(|step| !step.starts_with("None"))
 }
 
 pub fn basis(fault: &Fault) -> Vec<String> {

@@ -15,8 +15,7 @@ pub fn moment(time: Timestamp, now: Timestamp) -> String {
     format!("{}Z", text.get(start..19).unwrap_or_default())
 }
 
-/// Such as "4.1 s with no working leader, then 3.9 s still waiting on broker 3".
-pub fn charges_in_words(charges: &[Charge]) -> String {
+fn by_reason(charges: &[Charge]) -> Vec<Charge> {
     let mut sums: Vec<Charge> = Vec::new();
     for charge in charges {
         match sums.iter_mut().find(|sum| sum.reason == charge.reason) {
@@ -24,6 +23,22 @@ pub fn charges_in_words(charges: &[Charge]) -> String {
             None => sums.push(*charge),
         }
     }
+    sums
+}
+
+/// Such as "mostly in its own backoff". Where no reason has half of the time, it tells of the largest few.
+pub fn chief_charge(charges: &[Charge]) -> String {
+    let whole: f64 = charges.iter().map(|charge| charge.ms).sum();
+    match by_reason(charges).into_iter().find(|sum| sum.ms > whole / 2.0) {
+        Some(chief) if chief.ms >= whole * (1.0 - LEAST_SHARE_TOLD) => phrase(chief.reason, chief.broker),
+        Some(chief) => format!("mostly {}", phrase(chief.reason, chief.broker)),
+        None => format!("of which {}", charges_in_words(charges)),
+    }
+}
+
+/// Such as "4.1 s with no working leader, then 3.9 s still waiting on broker 3".
+pub fn charges_in_words(charges: &[Charge]) -> String {
+    let sums = by_reason(charges);
     let mut sizes: Vec<f64> = sums.iter().map(|sum| sum.ms).collect();
     sizes.sort_by(|a, b| b.total_cmp(a));
     let whole: f64 = sizes.iter().sum();
@@ -63,4 +78,11 @@ fn phrase(reason: Reason, broker: Option<BrokerId>) -> String {
         HeldInClient => "inside the client, for no visible reason".into(),
         RecoveryUnseen => "in which nobody saw when the broker recovered".into(),
     }
+}
+
+/// Such as "a, b and c".
+pub fn listed(items: impl Iterator<Item = String>, last_joint: &str) -> String {
+    let mut items: Vec<String> = items.collect();
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} {last_joint} {last}", items.join(", ")) }
 }

@@ -113,14 +113,6 @@ pub fn verdict(
     }
 }
 
-pub fn stalls_and_waits(stalls: u64, waits: u64) -> String {
-    match (stalls, waits) {
-        (_, 0) => counted(stalls, "stall"),
-        (0, _) => counted(waits, "wait"),
-        _ => format!("{} and {}", counted(stalls, "stall"), counted(waits, "wait")),
-    }
-}
-
 /// The evidence and next step of an incident that no kind fits.
 fn unexplained(incident: &Incident) -> (String, String) {
     let at = clock(incident.start);

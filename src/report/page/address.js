@@ -1,8 +1,9 @@
 // What the reader has chosen lives in the URL, so that it can be shared and gone back from.
 
-const FILTERS = ["client", "topic", "since", "until"];
+const FILTERS = ["client", "topic", "around", "since", "until"];
 /** Each of these opens the dialog. */
-const NO_DETAIL = { stall: "", incident: "", fault: "", pause: "" };
+const NO_DETAIL = { stall: "", lane: "", fault: "", pause: "" };
+const FIRST_PAGES = { offset: "", stalls: "", waits: "", errors: "" };
 
 /** @type {(name: string) => string} */
 function chosen(name) {
@@ -19,13 +20,23 @@ function choose(changes) {
   history.pushState(null, "", url);
 }
 
-/** Reads a time, a time of `now`'s day, or how long ago. NaN if it is none. @type {(text: string, now: number) => number} */
-function timeOf(text, now) {
-  const ago = /^(\d+)\s*([smhd])$/.exec(text);
-  const unit = /** @type {Record<string, number>} */ ({ s: 1e3, m: 60e3, h: 3600e3, d: 86400e3 });
-  if (ago) return now - Number(ago[1]) * unit[ago[2]];
-  const dated = /^\d\d:\d\d/.test(text) ? new Date(now).toISOString().slice(0, 11) + text : text.replace(" ", "T");
-  return /^\d{4}-/.test(dated) ? Date.parse(/Z|[+-]\d\d:\d\d$/.test(dated) ? dated : `${dated}Z`) : Number.NaN;
+/**
+ * The first and last moment of a time as people type it, for a saved report, which has no proxy to read it.
+ * A time of day is the latest among the `events`, or else the nearest.
+ * @type {(typed: string, events: Stretch, now: number) => Stretch}
+ */
+function momentsOf(typed, events, now) {
+  const text = typed.trim().replace(/^\[([^\]]*).*/, "$1").toUpperCase();
+  const [, count, unit] = /^-?(\d+)\s*([SMHD])[A-Z ]*$/.exec(text) ?? [];
+  const [, date, time, offset] = /^(\d{4}-\d\d-\d\d)?[T ]?(\d?\d:\d\d(?::\d\d(?:[.,]\d+)?)?)? ?(?:Z|UTC|([+-]\d\d:?\d\d))?$/.exec(text) ?? [];
+  const clockTime = (time ?? "00:00").replace(",", ".").replace(/^\d:/, "0$&");
+  let from = count ? now - Number(count) * ({ S: 1e3, M: 60e3, H: 3600e3 }[unit] ?? DAY_MS) : Date.parse(`${date ?? "1970-01-01"}T${clockTime}${offset ?? "Z"}`);
+  if (!(count || date || time) || Number.isNaN(from)) throw new Error(`'${typed}' is neither a time, such as 14:03 or 2026-01-05 14:03+0100, nor how long ago, such as 15m.`);
+  if (time && !date) {
+    from = events.to - ((events.to - from) % DAY_MS);
+    if (events.from - from > from + DAY_MS - events.to) from += DAY_MS;
+  }
+  return { from, to: date && !time ? from + DAY_MS - 1 : from };
 }
 
 /** @type {(summary: Summary) => Stretch} */

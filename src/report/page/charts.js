@@ -3,6 +3,8 @@
 const TICK_SECONDS = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 86400, 604800];
 /** In percent of a chart's width. */
 const NARROWEST_MARK = 1.5;
+/** Room for a number and a count. */
+const NARROWEST_BUTTON_PX = 40;
 const DAY_MS = 86400e3;
 
 /** How far across a chart a time lies, in percent. @type {(stretch: Stretch, time: number) => number} */
@@ -13,7 +15,7 @@ function across({ from, to }, time) {
 /** @type {(stretch: Stretch, start: number, end: number) => string} */
 function placed(stretch, start, end) {
   const left = across(stretch, start);
-  return `left:min(${left.toFixed(2)}%,100% - 12px);width:${(across(stretch, end) - left).toFixed(2)}%`;
+  return `left:min(${left.toFixed(2)}%,100% - var(--least,2px));width:${(across(stretch, end) - left).toFixed(2)}%`;
 }
 
 /** @type {(stretch: Stretch) => HTMLElement} */
@@ -38,34 +40,38 @@ function lane(kind, label, marks, figure) {
 /** The address that shows only this time. @type {(start: number, end: number | null) => Record<string, string>} */
 function zoom(start, end) {
   const margin = Math.max(200, ((end ?? start) - start) / 10);
-  return { since: new Date(start - margin).toISOString(), until: end === null ? "" : new Date(end + margin).toISOString(), ...NO_DETAIL };
+  return { around: "", since: new Date(start - margin).toISOString(), until: end === null ? "" : new Date(end + margin).toISOString(), ...NO_DETAIL };
 }
 
-/** Those that would be drawn over each other form a group. @type {<T extends Stretch>(stretch: Stretch, marks: T[]) => T[][]} */
-function crowds(stretch, marks) {
+/** Those that would be drawn over each other form a group. @type {<T extends Stretch>(stretch: Stretch, marks: T[], narrowest?: number) => T[][]} */
+function crowds(stretch, marks, narrowest = NARROWEST_MARK) {
   const groups = [];
   let edge = -Infinity;
   for (const mark of marks.filter(({ from, to }) => to >= stretch.from && from <= stretch.to).sort((a, b) => a.from - b.from)) {
-    const left = Math.min(across(stretch, mark.from), 100 - NARROWEST_MARK);
+    const left = Math.min(across(stretch, mark.from), 100 - narrowest);
     if (left >= edge) groups.push([mark]);
     else groups[groups.length - 1].push(mark);
-    edge = Math.max(edge, left + NARROWEST_MARK, across(stretch, mark.to));
+    edge = Math.max(edge, left + narrowest, across(stretch, mark.to));
   }
   return groups;
 }
 
-/** A group is drawn as its weightiest mark with a count, and zooms in. @type {(stretch: Stretch, marks: Mark[], noun: string) => HTMLElement[]} */
+/**
+ * Each mark is drawn at its own place and length. A button lies over each group, names its weightiest, and zooms in.
+ * @type {(stretch: Stretch, marks: Mark[], noun: string) => HTMLElement[]}
+ */
 function drawn(stretch, marks, noun) {
-  return crowds(stretch, marks).map((group) => {
+  const trackWidth = byId("timeline").clientWidth - Number.parseFloat(getComputedStyle(document.body).getPropertyValue("--label"));
+  return crowds(stretch, marks, (100 * NARROWEST_BUTTON_PX) / Math.max(trackWidth, 200)).flatMap((group) => {
     const [from, to] = [group[0].from, Math.max(...group.map((mark) => mark.to))];
     const main = group.reduce((most, mark) => (mark.weight > most.weight ? mark : most));
     // Zooming cannot part those that really overlap.
     const canPart = group.some((mark) => mark.from > main.to || mark.to < main.from) && to - from < (stretch.to - stretch.from) / 2;
-    const button = link(canPart ? zoom(from, to) : main.go, ...main.content, group.length > 1 && el("b", { class: "count" }, String(group.length)));
-    button.className = `mark ${main.kind}`;
+    const button = link(canPart ? zoom(from, to) : main.go, main.label && el("span", { class: "label" }, main.label), group.length > 1 && el("b", { class: "count" }, `+${group.length - 1}`));
+    button.className = "mark";
     button.title = group.length > 1 ? `${counted(group.length, noun)}. The worst: ${main.title}` : main.title;
     button.ariaLabel = button.title;
-    button.style.cssText = placed(stretch, from, to);
-    return button;
+    button.style.cssText = `--least:${NARROWEST_BUTTON_PX - 2}px;${placed(stretch, from, to)}`;
+    return [...group.map((mark) => el("span", { class: `extent ${mark.kind}`, style: placed(stretch, mark.from, mark.to) }, ...mark.content)), button];
   });
 }

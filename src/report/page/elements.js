@@ -92,11 +92,29 @@ function note(text) {
 function table(headings, rows) {
   const classOf = (/** @type {number} */ index) => (headings[index]?.startsWith(">") ? "figure" : "");
   const head = headings.map((text, index) => el("th", { scope: "col", class: classOf(index) }, text.replace(">", "")));
-  const body = rows.map((row) => el("tr", {}, ...row.map((cell, index) => el("td", { class: classOf(index) }, cell))));
+  const body = rows.map((row) => el("tr", {}, ...row.map((cell, index) => el("td", { class: classOf(index), "data-heading": headings[index].replace(">", "") }, cell))));
   return el("table", {}, el("thead", {}, el("tr", {}, ...head)), el("tbody", {}, ...body));
 }
 
 /** @type {(label: string, text: string | null | undefined) => Child} */
 function labelled(label, text) {
   return text ? el("p", {}, el("b", {}, `${label}: `), text) : null;
+}
+
+/** One page of a list. The address holds, under `name`, how many entries come before it.
+ * @type {<T>(name: string, list: Page<T>, size: number, noun: string) => { shown: T[], pager: Child }} */
+function paged(name, list, size, noun) {
+  const offset = Number(chosen(name)) < list.items.length ? Number(chosen(name)) : 0;
+  const shown = list.items.slice(offset, offset + size);
+  const hasNext = offset + size < list.items.length;
+  return { shown, pager: list.total > size && el("p", { class: "note" }, ...pageLinks(name, { offset, size, hasNext }, shown.length, counted(list.total, noun))) };
+}
+
+/** @type {(name: string, page: { offset: number, size: number, hasNext: boolean }, shown: number, all: string) => Child[]} */
+function pageLinks(name, { offset, size, hasNext }, shown, all) {
+  return [
+    `${shown ? `${(offset + 1).toLocaleString("en")} to ${(offset + shown).toLocaleString("en")}` : "None"} of ${all}. `,
+    hasNext && link({ [name]: String(offset + size) }, "Next"), " ",
+    offset > 0 && link({ [name]: offset > size ? String(offset - size) : "" }, "Previous"), " ",
+  ];
 }

@@ -1,6 +1,8 @@
 // Gets the overview, from the proxy or from the report itself, and keeps the page in step with it.
 
 const REFRESH_MS = 2000;
+/** How many entries of each list it asks for, beyond those that have been paged past. */
+const LISTED = 500;
 /** @type {Overview | null} */
 const embedded = JSON.parse(byId("data").textContent ?? "null");
 const filterForm = /** @type {HTMLFormElement} */ (byId("filters"));
@@ -11,12 +13,17 @@ let current = null;
 /** Counts requests, so that a slow answer cannot overwrite a newer one. */
 let requests = 0;
 let timer = 0;
+/** The section and the address of the button that opened the dialog, which a refresh may have replaced. */
+let dialogOpener = ["", ""];
 
 /** @type {() => Promise<Overview>} */
 async function fetchOverview() {
-  const query = new URLSearchParams([...[...FILTERS, "find", "offset"].filter(chosen).map((name) => [name, chosen(name)]), ["limit", "500"]]);
+  const limit = LISTED + Math.max(...["stalls", "waits", "errors"].map((name) => Number(chosen(name)) || 0));
+  const query = new URLSearchParams([...[...FILTERS, "find", "offset", "sort"].filter(chosen).map((name) => [name, chosen(name)]), ["limit", String(limit)]]);
   const token = sessionStorage.getItem("token");
-  const options = { headers: new Headers(token ? { Authorization: `Bearer ${token}` } : {}), signal: AbortSignal.timeout(10e3) };
+  // A header holds bytes, and a pasted token may hold any letter.
+  const bytes = String.fromCodePoint(...new TextEncoder().encode(token ?? ""));
+  const options = { headers: new Headers(token ? { Authorization: `Bearer ${bytes}` } : {}), signal: AbortSignal.timeout(10e3) };
   const response = await fetch(`api/v1/overview?${query}`, options).catch(() => {
     throw new Error(`The proxy is unreachable.${current ? ` What is below is from ${clock(current.summary.now)}.` : ""} Trying again.`);
   });
@@ -30,10 +37,10 @@ async function fetchOverview() {
 /** @type {(overview: Overview) => Child[] | undefined} */
 function chosenDetail(overview) {
   const stall = [...overview.stalls.items, ...overview.waits.items].find((each) => keyOf(each) === chosen("stall"));
-  const incident = overview.incidents.items.find((each) => String(each.incident_id) === chosen("incident"));
+  const partition = overview.partitions.items.find((each) => placeName(each) === chosen("lane"));
   const fault = overview.faults.items.find((each) => String(each.fault_id) === chosen("fault"));
-  const pause = overview.pauses.items.find((each) => pauseKey(each) === chosen("pause"));
-  return (stall && stallDetail(stall)) ?? (incident && incidentDetail(incident)) ?? (fault && faultDetail(fault, overview)) ?? (pause && pauseDetail(pause, overview));
+  const pause = pauseAt(chosen("pause"), overview.pauses.items);
+  return (stall && stallDetail(stall, overview)) ?? (partition && partitionDetail(partition, overview)) ?? (fault && faultDetail(fault, overview)) ?? (pause && pauseDetail(pause, overview));
 }
 
 /** @type {(overview: Overview) => void} */
@@ -52,18 +59,18 @@ function show(overview) {
   fill("source", isMany ? counted(summary.fleet?.sidecars ?? summary.instances.length, "sidecar") : summary.instances.join(", "));
   showVerdict(overview);
   showComparison(overview.comparison);
-  showFindings(overview);
-  for (const id of ["details", "underneath"]) byId(id).hidden = clients.total + partitions.total + overview.faults.total === 0 && !chosen("find");
+  byId("details").hidden = clients.total + partitions.total + overview.faults.total === 0 && !chosen("find");
+  showFaults(overview);
   showTimeline(overview);
   showApps(overview);
-  showIncidents(overview.incidents);
+  showErrors(overview);
   showBrokers(overview);
   showPartitions(overview);
   showStalls("stalls", overview.stalls, "stall");
   showStalls("waits", overview.waits, "wait");
   showDetail(overview);
   const options = (/** @type {string[]} */ names) => [...new Set(names)].sort().slice(0, 500).map((value) => el("option", { value }));
-  if (!chosen("client")) fill("client-names", ...options(clients.items.map((client) => client.client_id)));
+  if (!chosen("client")) fill("client-names", ...options(clients.items.flatMap((client) => [client.app, client.client_id])));
   if (!chosen("topic") && !chosen("find")) fill("topic-names", ...options(partitions.items.map((partition) => partition.topic)));
 }
 
@@ -103,13 +110,16 @@ function go(changes) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const changes = target instanceof Element && target.closest("[data-go]")?.getAttribute("data-go");
-  if (changes) go(JSON.parse(changes));
+  const button = target instanceof Element && target.closest("[data-go]");
+  const changes = button && button.getAttribute("data-go");
+  if (!changes) return;
+  if (!dialog.open) dialogOpener = [button.closest("[id]")?.id ?? "", changes];
+  go(JSON.parse(changes));
 });
 for (const type of ["submit", "reset"]) {
   filterForm.addEventListener(type, (event) => {
     event.preventDefault();
-    go({ offset: "", ...Object.fromEntries(FILTERS.map((name) => [name, type === "submit" ? filterForm[name].value : ""])) });
+    go({ ...FIRST_PAGES, ...Object.fromEntries(FILTERS.map((name) => [name, type === "submit" ? filterForm[name].value : ""])) });
   });
 }
 byId("sign-in").addEventListener("submit", (event) => {
@@ -119,9 +129,14 @@ byId("sign-in").addEventListener("submit", (event) => {
 });
 findForm.addEventListener("submit", (event) => {
   event.preventDefault();
-  go({ find: findForm.find.value, offset: "" });
+  go({ find: findForm.find.value, ...FIRST_PAGES });
 });
-dialog.addEventListener("close", () => Object.keys(NO_DETAIL).some(chosen) && !dialog.open && go(NO_DETAIL));
+dialog.addEventListener("close", () => {
+  if (dialog.open) return;
+  const buttons = [...(document.getElementById(dialogOpener[0])?.querySelectorAll("button") ?? [])];
+  (buttons.find((button) => button.dataset.go === dialogOpener[1]) ?? buttons[0])?.focus({ preventScroll: true });
+  if (Object.keys(NO_DETAIL).some(chosen)) go(NO_DETAIL);
+});
 document.addEventListener("keydown", moveByArrow);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 addEventListener("popstate", followAddress);

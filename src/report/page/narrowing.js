@@ -1,14 +1,17 @@
 // A report has no proxy to ask, so it filters its own lists, and works its figures out again from them.
 
+const AROUND_MS = 300e3;
+
 /** @type {(summary: Summary) => Summary["filter"]} */
 function chosenTimes(summary) {
-  const filter = { ...summary.filter };
-  for (const name of /** @type {const} */ (["since", "until"])) {
-    if (!chosen(name)) continue;
-    const time = timeOf(chosen(name).trim(), Date.parse(summary.now));
-    if (Number.isNaN(time)) throw new Error(`'${chosen(name)}' is neither a time, such as 2026-01-05T10:00:00Z, nor how long ago, such as 15m.`);
-    filter[name] = new Date(time).toISOString();
-  }
+  const [filter, events] = [{ ...summary.filter }, stretchOf(summary)];
+  const read = (/** @type {string} */ name, near = events) => (chosen(name) ? momentsOf(chosen(name), near, events.to) : undefined);
+  const around = read("around");
+  const margin = around?.from === around?.to ? AROUND_MS : 0;
+  const since = read("since")?.from ?? (around && around.from - margin);
+  const until = read("until", since ? { from: since, to: since } : events)?.to ?? (around && around.to + margin);
+  if (since) filter.since = new Date(since).toISOString();
+  if (until) filter.until = new Date(until).toISOString();
   if (filter.since && filter.until && filter.since > filter.until) {
     throw new Error(`Since (${filter.since}) is after Until (${filter.until}), so nothing can match; swap them.`);
   }
@@ -50,20 +53,39 @@ function refigured(client, pauses) {
 function appsOf(clients) {
   const items = [...new Set(clients.map((client) => client.app))].map((app) => {
     const own = clients.filter((client) => client.app === app);
-    return { app, clients: own.length, worst: own[0] };
+    const sum = (/** @type {keyof ErrorCounts} */ name) => own.reduce((all, client) => all + client[name], 0);
+    const counts = { not_leader: sum("not_leader"), leader_not_available: sum("leader_not_available"), other_errors: sum("other_errors") };
+    const whole = embedded?.apps.items.find((each) => each.app === app && each.clients === own.length);
+    return { ...(whole ?? { ...own[0], ...counts }), app, clients: own.length, worst: own[0] };
   });
   return { items, total: items.length };
+}
+
+/** That of each app's worst client, the most first. @type {(fault: Fault, pauses: Pause[]) => Fault["apps"]} */
+function costsOf(fault, pauses) {
+  const clients = Map.groupBy(pauses, (pause) => JSON.stringify([pause.client_id, pause.client_host, pause.instance, pause.role]));
+  const shares = [...clients.values()].map((own) => ({ app: own[0].app, paused_ms: total(byParty(own.flatMap((pause) => pause.charges).filter((charge) => charge.fault_id === fault.fault_id))) }));
+  return shares.sort((a, b) => b.paused_ms - a.paused_ms).filter((share, index) => share.paused_ms > 0 && shares.findIndex(({ app }) => app === share.app) === index);
+}
+
+/** Does what the API's `sort` does. @type {(rows: ErrorRow[]) => ErrorRow[]} */
+function sortedErrors(rows) {
+  const order = chosen("sort");
+  const figure = (/** @type {ErrorRow} */ row) => (order === "overhead" ? row.overhead_ms?.max : row[/** @type {keyof ErrorCounts} */ (order)]) ?? 0;
+  const name = (/** @type {ErrorRow} */ row) => ({ client: `${row.client_id} ${placeName(row)}`, partition: placeName(row) })[order] ?? "";
+  return [...rows].sort((a, b) => (order === "partition" ? 0 : figure(b) - figure(a)) || name(a).localeCompare(name(b), "en", { numeric: true }));
 }
 
 /** @type {(overview: Overview) => Overview} */
 function filtered(overview) {
   const verdict = "A saved report cannot judge a part of itself. For the verdict on this, give these filters to leaderlens report.";
-  const summary = { ...overview.summary, verdict, next_step: null, filter: chosenTimes(overview.summary) };
+  const summary = { ...overview.summary, verdict, loss: null, basis: null, next_step: null, notes: [], filter: chosenTimes(overview.summary) };
   const [client, topic, stretch] = [chosen("client"), chosen("topic"), stretchOf(summary)];
-  /** @type {(clients: { client_id?: string }[], topics: (string | null)[], during?: Stretch) => boolean} */
+  const ids = new Set(overview.clients.items.filter((each) => each.app === client).map((each) => each.client_id)).add(client);
+  const isWanted = (/** @type {ClientKey} */ each) => !client || ids.has(each.client_id);
+  /** @type {(clients: ClientKey[], topics: (string | null)[], during?: Stretch) => boolean} */
   const passes = (clients, topics, during = stretch) =>
-    (!client || clients.some((each) => (each.client_id ?? client) === client)) &&
-    (!topic || topics.some((each) => (each ?? topic) === topic)) && overlap(during, stretch);
+    (!client || clients.some(isWanted)) && (!topic || topics.some((each) => (each ?? topic) === topic)) && overlap(during, stretch);
   /** @type {(start: string, end: string | null) => Stretch} */
   const during = (start, end) => ({ from: Date.parse(start), to: Date.parse(end ?? summary.now) });
   const [stalls, waits] = [overview.stalls, overview.waits].map((page) => only(page, (each) => passes([each], [each.topic], lasted(each))));
@@ -76,13 +98,14 @@ function filtered(overview) {
   const partitions = only(overview.partitions, (each) => passes(each.clients, [each.topic])).items.map((partition) => {
     const own = stalls.items.filter((stall) => stall.topic === partition.topic && stall.partition === partition.partition);
     const times = own.map((stall) => /** @type {[string, number]} */ ([stall.start, stall.duration_ms]));
-    return { ...partition, stall_times: times, longest_stall_ms: own[0]?.duration_ms ?? null, error_times: client ? [] : partition.error_times };
+    return { ...partition, stall_times: times, longest_stall_ms: own[0]?.duration_ms ?? null, error_times: client ? partition.clients.filter(isWanted).flatMap((each) => each.error_times) : partition.error_times };
   });
+  const faults = only(overview.faults, (each) => overlap(during(each.start, each.end), stretch)).items
+    .map((fault) => ({ ...fault, apps: costsOf(fault, pauses.items) })).filter((fault) => fault.apps.length > 0 || !(client || topic));
   return {
-    ...overview, witness: null, summary, stalls, waits, pauses,
-    findings: only(overview.findings, (each) => passes([each], [each.topic], during(each.raised, each.cleared))),
-    incidents: only(overview.incidents, (each) => passes(each.clients, each.partitions.items.map(([name]) => name), during(each.start, each.end))),
-    faults: only(overview.faults, (each) => overlap(during(each.start, each.end), stretch)),
+    ...overview, summary, stalls, waits, pauses,
+    errors: overview.errors && FILTERS.every((name) => name === "client" || !chosen(name)) ? only(overview.errors, isWanted) : null,
+    faults: { items: faults, total: faults.length },
     clients: { items: clients, total: clients.length },
     apps: appsOf(clients),
     partitions: { items: partitions, total: partitions.length },
@@ -92,12 +115,16 @@ function filtered(overview) {
 /** Does what the API's `find` and `offset` do. @type {(overview: Overview) => Overview} */
 function searched(overview) {
   const text = chosen("find").trim().toLowerCase().replace(/\/$/, "");
-  const [, part = text, index] = /^(.*)\/(\d+)$/.exec(text) ?? [];
+  const [, part, index] = /^(.*)[/-](\d+)$/.exec(text) ?? [];
   /** @type {(item: { topic: string | null, name?: string, partition: number | null }) => boolean} */
-  const found = ({ topic, name, partition }) => (topic ?? name ?? "").toLowerCase().includes(part) && (!index || Number(index) === partition);
+  const found = ({ topic, name, partition }) => {
+    const lower = (topic ?? name ?? "").toLowerCase();
+    return lower.includes(text) || (Number(index) === partition && lower.includes(part));
+  };
+  const errors = overview.errors && (text ? only(overview.errors, found) : overview.errors);
   const { items, total } = only(overview.partitions, found);
   const lists = text ? { stalls: only(overview.stalls, found), waits: only(overview.waits, found) } : {};
-  return { ...overview, ...lists, partitions: { items: items.slice(Number(chosen("offset"))), total } };
+  return { ...overview, ...lists, errors: errors && { ...errors, items: sortedErrors(errors.items) }, partitions: { items: items.slice(Number(chosen("offset"))), total } };
 }
 
 /** @type {(overview: Overview) => Overview} */

@@ -28,20 +28,31 @@ function partitionLane(partition, brokers, stretch) {
     const [from, to] = [group[0].from, Math.max(...group.map((each) => each.to))];
     return el("span", { class: "stall-mark", style: placed(stretch, from, to), title: `${counted(group.length, "stall")} from ${clock(from)}` });
   });
-  const name = partition.partition === null ? partition.topic : `${partition.topic}/${partition.partition}`;
+  const name = placeName(partition);
   const figure = partition.longest_stall_ms ? span(partition.longest_stall_ms) : "";
-  return lane("partition", link({ find: name, offset: "" }, named(name)), [...leaderTerms(partition, brokers, stretch), ...errors, ...stalls], figure);
+  return lane("partition", link({ ...NO_DETAIL, lane: name }, named(name)), [...leaderTerms(partition, brokers, stretch), ...errors, ...stalls], figure);
 }
 
 /** @type {(overview: Overview) => void} */
 function showPartitions({ summary, brokers, partitions: { items, total } }) {
   const [stretch, offset, shown] = [stretchOf(summary), Number(chosen("offset")), items.slice(0, PARTITIONS_SHOWN)];
   fill("partitions", axis(stretch), ...shown.map((partition) => partitionLane(partition, brokers.items, stretch)));
-  const range = shown.length ? `${(offset + 1).toLocaleString("en")} to ${(offset + shown.length).toLocaleString("en")} of ` : "None of ";
-  fill(
-    "pager", `${range}${counted(total, "partition")}. `,
-    offset + shown.length < total && link({ offset: String(offset + PARTITIONS_SHOWN) }, "Next"), " ",
-    offset > 0 && link({ offset: offset > PARTITIONS_SHOWN ? String(offset - PARTITIONS_SHOWN) : "" }, "Previous"), " ",
-    chosen("find") !== "" && link({ find: "", offset: "" }, "Show all"),
-  );
+  const page = { offset, size: PARTITIONS_SHOWN, hasNext: offset + shown.length < total };
+  fill("pager", ...pageLinks("offset", page, shown.length, counted(total, "partition")), chosen("find") !== "" && link({ find: "", ...FIRST_PAGES }, "Show all"));
+}
+
+/** All that its lane draws, in words. @type {(partition: Partition, overview: Overview) => Child[]} */
+function partitionDetail(partition, { brokers }) {
+  const outages = brokers.items.filter(({ broker }) => partition.leaders.some(([, leader]) => leader === broker));
+  const happenings = [
+    ...partition.leaders.map(([time, leader]) => [time, leader === null ? "no leader" : `broker ${leader} leads`]),
+    ...outages.flatMap(({ broker, outages: away }) => away.map(([went, back]) => [went, `broker ${broker} away${back ? ` until ${clock(back)}` : ""}`])),
+    ...partition.error_times.map(([time, error, count]) => [time, `${count} × ${error}`]),
+    ...partition.stall_times.map(([time, millis]) => [time, `a stall of ${span(millis)}`]),
+  ];
+  return [
+    el("h2", { id: "dialog-title" }, "Partition ", named(placeName(partition))),
+    el("p", {}, link({ ...NO_DETAIL, ...FIRST_PAGES, find: placeName(partition) }, "List only its errors and stalls on the page")),
+    el("div", { class: "scrolls" }, table(["When", "What"], happenings.sort(([a], [b]) => a.localeCompare(b)).map(([time, what]) => [clock(time), what]))),
+  ];
 }

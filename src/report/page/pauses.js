@@ -1,10 +1,26 @@
-// One pause or one fault, in full.
+// One pause, in full.
 
-const FELT_SHOWN = 20;
+/** A pause is seen this soon after it ends, at the latest. */
+const SEEN_WITHIN_MS = 1000;
 
 /** @type {(pause: Pause) => string} */
-function pauseKey({ pause_id }) {
-  return String(pause_id);
+function pauseKey({ pause_id, role, client_id }) {
+  return `${pause_id}-${role}-${client_id}`;
+}
+
+/**
+ * An id is the time at which its pause was first seen, so a link still finds one that has since joined another.
+ * @type {(key: string, pauses: Pause[]) => Pause | undefined}
+ */
+function pauseAt(key, pauses) {
+  const pause_id = Number.parseInt(key, 10);
+  const own = pauses.filter((pause) => pauseKey({ ...pause, pause_id }) === key);
+  return own.find((pause) => pause.pause_id === pause_id) ?? own.find((pause) => overlap(lasted(pause), { from: pause_id - SEEN_WITHIN_MS, to: pause_id }));
+}
+
+/** @type {(stall: Stall, pause: Pause) => boolean} */
+function isPartOf(stall, pause) {
+  return isSameClient(stall, pause) && stall.role === pause.role && overlap(lasted(stall), lasted(pause));
 }
 
 /** @type {(pause: Pause) => string} */
@@ -23,7 +39,7 @@ function pauseDetail(pause, { faults, stalls, waits }) {
     elapsed += ms;
     return fallRow(el("span", {}, el("b", {}, `${party}: `), spoken(reason), cause), span(ms), party, placed({ from: 0, to: pause.duration_ms }, elapsed - ms, elapsed));
   });
-  const parts = [...waits.items, ...stalls.items].filter((stall) => isSameClient(stall, pause) && stall.role === pause.role && overlap(lasted(stall), lasted(pause)));
+  const parts = [...waits.items, ...stalls.items].filter((stall) => isPartOf(stall, pause));
   return [
     el("h2", { id: "dialog-title" }, named(pause.client_id), ` on ${pause.instance}`),
     el("p", {}, pauseInWords(pause), pause.records_unacknowledged > 0 && ` It gave up on at least ${counted(pause.records_unacknowledged, "record")}.`),
@@ -32,21 +48,5 @@ function pauseDetail(pause, { faults, stalls, waits }) {
     parts.length > 0 && el("h3", {}, "What it waited on"),
     parts.length > 0 && el("div", { class: "scrolls" }, stallTable(parts.slice(0, STALLS_SHOWN))),
     shortened(Math.min(parts.length, STALLS_SHOWN), pause.stalls, "longest", "stall"),
-  ];
-}
-
-/** @type {(fault: Fault, overview: Overview) => Child[]} */
-function faultDetail(fault, { pauses }) {
-  const share = (/** @type {Pause} */ pause) => byParty(pause.charges.filter((charge) => charge.fault_id === fault.fault_id));
-  const felt = pauses.items.filter((pause) => total(share(pause)) > 0).sort((a, b) => total(share(b)) - total(share(a)));
-  const rows = felt.slice(0, FELT_SHOWN).map((pause) => [
-    clientName(pause, felt), link({ ...NO_DETAIL, pause: pauseKey(pause) }, span(total(share(pause)))), partyBar(share(pause), total(share(felt[0]))), el("small", {}, sharesInWords(share(pause))),
-  ]);
-  return [
-    el("h2", { id: "dialog-title" }, `The ${faultName(fault)} at ${clock(fault.start)}`),
-    el("p", {}, fault.evidence), labelled("Basis", fault.basis.join(" ")), labelled("Next", fault.next_step),
-    el("p", {}, link(zoom(Date.parse(fault.start), fault.end ? Date.parse(fault.end) : null), "Show only this time on the page")),
-    rows.length ? el("div", { class: "scrolls" }, table(["Who felt it", ">Paused for", "Whose time", ""], rows)) : note("No pause that is listed is charged to it."),
-    shortened(FELT_SHOWN, felt.length, "longest", "pause"),
   ];
 }

@@ -51,9 +51,9 @@ function stallTable(stalls) {
 }
 
 /** @type {(id: string, stalls: Page<Stall>, noun: string) => void} */
-function showStalls(id, { items, total }, noun) {
-  const shown = items.slice(0, STALLS_SHOWN);
-  fill(id, total === 0 ? note("None.") : stallTable(shown), shortened(shown.length, total, "longest", noun));
+function showStalls(id, stalls, noun) {
+  const { shown, pager } = paged(id, stalls, STALLS_SHOWN, noun);
+  fill(id, stalls.total === 0 ? note("None.") : stallTable(shown), pager);
 }
 
 /** @type {(step: Step, retried: boolean) => string} */
@@ -95,11 +95,13 @@ function waterfall(stall) {
     el("h3", {}, `Whose time, as this client's own traffic shows it: ${sharesInWords(blame)}`), partyBar(blame, stall.duration_ms),
     el("h3", {}, "Phases"), el("div", { id: "phases", class: "fall" }, ...phases),
     el("h3", {}, "On the wire"), el("div", { id: "steps", class: "fall" }, ...steps),
+    stall.steps_omitted > 0 && note(`${counted(stall.steps_omitted, "step")} in the middle ${stall.steps_omitted === 1 ? "is" : "are"} left out.`),
   ];
 }
 
-/** @type {(stall: Stall) => Child[]} */
-function stallDetail(stall) {
+/** @type {(stall: Stall, overview: Overview) => Child[]} */
+function stallDetail(stall, { pauses }) {
+  const pause = pauses.items.find((each) => isPartOf(stall, each));
   const facts = {
     Duration: bounded(stall), "Longer than usual by": span(stall.overhead_ms), "A usual answer": span(stall.baseline_ms), Start: stall.start.replace("T", " "), Brokers: route(stall),
     Cause: spoken(stall.cause), Outcome: stall.state ? `open, ${stall.state}` : stall.outcome,
@@ -108,7 +110,7 @@ function stallDetail(stall) {
   const certainty = el("p", {}, el("b", {}, `Evidence: ${spoken(stall.evidence)}. `), EVIDENCE[stall.evidence], el("b", {}, ` Bound: ${stall.bound}. `), BOUNDS[stall.bound][1]);
   return [
     el("h2", { id: "dialog-title" }, named(stall.client_id), ` could not ${stall.role} `, named(subjectOf(stall))),
-    stall.incident_id !== null && el("p", {}, link({ ...NO_DETAIL, incident: String(stall.incident_id) }, `Part of incident ${stall.incident_id}`)),
+    pause && el("p", {}, link({ ...NO_DETAIL, pause: pauseKey(pause) }, `Part of a pause of ${span(pause.duration_ms)}`)),
     el("dl", {}, ...Object.entries(facts).map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value)))),
     ...(stall.state ? [note("Its phases and whose time it was are worked out when it ends.")] : [certainty, ...waterfall(stall)]),
   ];

@@ -3,11 +3,11 @@
 const LANES_SHOWN = 20;
 const PLANNED = ["leader_move", "broker_restart", "coordinator_move"];
 
-/** @type {(fault: Fault, stretch: Stretch) => Mark} */
-function faultMark(fault, stretch) {
+/** @type {(fault: Fault, number: number, stretch: Stretch) => Mark} */
+function faultMark(fault, number, stretch) {
   return {
     from: Date.parse(fault.start), to: fault.end ? Date.parse(fault.end) : stretch.to, weight: fault.cost_ms, title: fault.evidence,
-    kind: PLANNED.includes(fault.kind) ? "fault planned" : "fault", content: [el("span", { class: "label" }, spoken(fault.kind.replace("broker_", "")))], go: { fault: String(fault.fault_id) },
+    kind: PLANNED.includes(fault.kind) ? "fault planned" : "fault", content: [], label: `${number} ${spoken(fault.kind.replace("broker_", ""))}`, go: { fault: String(fault.fault_id) },
   };
 }
 
@@ -29,7 +29,7 @@ function faultLanes(faults, stretch) {
     /** @type {{ kind: string, mark: Mark }[][]} */
     const rows = [];
     for (const fault of faults.filter((each) => each.broker === broker)) {
-      const mark = faultMark(fault, stretch);
+      const mark = faultMark(fault, faults.indexOf(fault) + 1, stretch);
       const free = rows.find((row) => row.every((other) => other.kind === fault.kind || !overlap(other.mark, mark)));
       if (free) free.push({ kind: fault.kind, mark });
       else rows.push([{ kind: fault.kind, mark }]);
@@ -55,9 +55,9 @@ function showTimeline({ summary, faults, pauses }) {
   const stretch = stretchOf(summary);
   const lanes = pauseLanes(pauses.items, stretch);
   fill(
-    "timeline", axis(stretch), ...faultLanes(faults.items, stretch), ...lanes.slice(0, LANES_SHOWN),
+    "timeline", axis(stretch), ...faultLanes(inTimeOrder(faults), stretch), ...lanes.slice(0, LANES_SHOWN),
     faults.total + pauses.total === 0 && note("No fault and no pause in this time."),
-    shortened(LANES_SHOWN, new Set(faults.items.map((fault) => fault.broker)).size, "latest", "broker"),
+    shortened(LANES_SHOWN, new Set(faults.items.map((fault) => fault.broker)).size, "first", "broker"),
     shortened(faults.items.length, faults.total, "latest", "fault"), shortened(pauses.items.length, pauses.total, "longest", "pause"),
     shortened(LANES_SHOWN, lanes.length, "worst", "app"),
   );

@@ -3,42 +3,33 @@
 type Page<T> = { total: number; items: T[] };
 type Counts = Record<string, number>;
 type ClientKey = { client_id: string; client_host: string; instance: string };
+type ErrorCounts = { not_leader: number; leader_not_available: number; other_errors: number };
+type Retries = ErrorCounts & { usual_latency_ms: number | null; overhead_ms: { p50: number; max: number } | null };
+type ErrorRow = ClientKey & ErrorCounts & { topic: string; partition: number | null; overhead_ms: { max: number } | null };
+type ErrorTime = [time: string, error: string, count: number];
 type PhaseName = "detect" | "no_leader" | "discover" | "backoff" | "retry";
 type Child = Node | string | false | null | undefined;
 /** The stretch of time that the charts show, in milliseconds since the epoch. */
 type Stretch = { from: number; to: number };
 /** Something on a chart. `go` is the address that shows it in full. */
-type Mark = Stretch & { weight: number; title: string; kind: string; content: Child[]; go: Record<string, string> };
+type Mark = Stretch & { weight: number; title: string; kind: string; content: Child[]; label?: string; go: Record<string, string> };
 
 interface Summary {
   health: "stalled" | "trouble" | "blind" | "calm" | "waiting";
   verdict: string;
+  loss: string | null;
+  basis: string | null;
   next_step: string | null;
-  clock_skews: { instance: string; ahead_ms: number }[];
-  fleet?: { sidecars: number; following: number; problems: string[]; missed_events: number };
+  notes: { label: string; text: string }[];
+  fleet?: { sidecars: number; problems: string[] };
   first: string | null;
   now: string;
   filter: { since: string | null; until: string | null };
   forgotten_until: string | null;
   instances: string[];
-  routes: string[];
-  clients: number;
-  stalls: number;
-  errors: Counts;
-  leader_changes: number;
 }
 
-interface Finding {
-  kind: string;
-  raised: string;
-  cleared: string | null;
-  client_id?: string;
-  topic: string | null;
-  evidence: string;
-  next_step: string;
-}
-
-interface Client extends ClientKey {
+interface Client extends ClientKey, Retries {
   app: string;
   pauses: number;
   paused_ms: number;
@@ -55,7 +46,7 @@ interface Delivery {
   records_maybe_dropped: boolean | null;
 }
 
-interface App {
+interface App extends Retries {
   app: string;
   clients: number;
   worst: Client;
@@ -93,7 +84,10 @@ interface Fault {
   evidence: string;
   basis: string[];
   next_step: string;
+  cause: string;
   cost_ms: number;
+  worst_client_ms: number;
+  apps: { app: string; paused_ms: number }[];
 }
 
 interface FaultCost {
@@ -111,29 +105,14 @@ interface Comparison {
   change: string;
 }
 
-interface Incident {
-  incident_id: number;
-  start: string;
-  end: string;
-  ongoing: boolean;
-  kind: string | null;
-  kinds: string[];
-  story: string;
-  next_step: string;
-  faults: Fault[];
-  brokers: number[];
-  partitions: Page<[string, number]>;
-  clients: Client[];
-}
-
 interface Partition {
   topic: string;
   partition: number | null;
   longest_stall_ms: number | null;
   stall_times: [string, number][];
-  clients: { client_id: string }[];
+  clients: (ClientKey & { error_times: ErrorTime[] })[];
   leaders: [string, number | null][];
-  error_times: [string, string, number][];
+  error_times: ErrorTime[];
 }
 
 interface Broker {
@@ -156,7 +135,6 @@ interface Step {
 interface Stall extends ClientKey {
   run_id: string;
   stall_id: number;
-  incident_id: number | null;
   state: "suspected" | "confirmed" | null;
   start: string;
   role: string;
@@ -180,12 +158,13 @@ interface Stall extends ClientKey {
   phases_ms: Record<PhaseName, number>;
   blame_ms: Counts;
   steps: Step[];
+  steps_omitted: number;
 }
 
 interface Overview {
   summary: Summary;
-  findings: Page<Finding>;
-  incidents: Page<Incident>;
+  /** Null where a saved report cannot count them under its filters. */
+  errors: Page<ErrorRow> | null;
   clients: Page<Client>;
   partitions: Page<Partition>;
   brokers: Page<Broker>;
@@ -195,5 +174,4 @@ interface Overview {
   faults: Page<Fault>;
   apps: Page<App>;
   comparison?: Comparison[];
-  witness: { verdict: string } | null;
 }

@@ -41,3 +41,8 @@ function faultName({ kind, broker }) {
 function shortened(shown, total, which, noun) {
   return total > shown && note(`These are the ${shown.toLocaleString("en")} ${which} of ${counted(total, noun)}.`);
 }
+
+/** @type {(place: { topic: string, partition: number | null }) => string} */
+function placeName({ topic, partition }) {
+  return partition === null ? topic : `${topic}/${partition}`;
+}

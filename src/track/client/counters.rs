@@ -12,6 +12,7 @@ use crate::track::budget::Budget;
 use crate::track::cluster::Work;
 use crate::track::outbox::Stamp;
 use crate::track::shared::Context;
+use crate::track::time::millis;
 use crate::track::topics::{PartitionKey, TopicKey, TopicTable};
 use crate::track::{EndpointId, Time};
 use crate::wire::{Api, ErrorCode, Response};
@@ -78,6 +79,8 @@ pub struct Counters {
     pub traffic: HashMap<(EndpointId, Api), Traffic>,
     pub retries: u64,
     pub transactional: bool,
+    /// Of the answers since the last `activity` event.
+    pub slowest: Duration,
     /// Topics in use that Metadata has called unknown since the last report.
     pub denied: HashSet<TopicKey>,
     /// Counts since the last `errors` events.
@@ -99,6 +102,7 @@ impl Counters {
             traffic: HashMap::default(),
             retries: 0,
             transactional: false,
+            slowest: Duration::ZERO,
             denied: HashSet::default(),
             unreported: HashMap::default(),
             next_errors_report: now,
@@ -159,8 +163,15 @@ impl Counters {
         self.count([series, event], api, error, cx.now);
     }
 
-    /// Emits what has been counted since the last report, if one is due.
-    pub fn report(&mut self, client: &ClientName, cx: &mut Context<'_>, force: bool) {
+    /// Emits what has been counted since the last report, if one is due. `latencies` gives the usual one, and the
+    /// longest of the requests that are still out.
+    pub fn report(
+        &mut self,
+        client: &ClientName,
+        latencies: impl FnOnce() -> (Option<Duration>, Duration),
+        cx: &mut Context<'_>,
+        force: bool,
+    ) {
         let (topics, stamp) = (&cx.shared.topics, cx.stamp());
         if !self.unreported.is_empty() && (force || stamp.now >= self.next_errors_report) {
             self.next_errors_report = stamp.now + ERRORS_INTERVAL;
@@ -183,7 +194,7 @@ impl Counters {
             self.reported_activity = (totals, stamp.now);
             let [requests, metadata_requests, retries] = std::array::from_fn(|index| totals[index] - before[index]);
             if requests > 0 {
-                let interval_ms = stamp.now.since(since).as_millis() as u64;
+                let (interval_ms, (usual, so_far)) = (stamp.now.since(since).as_millis() as u64, latencies());
                 stamp.emit(Body::Activity(Box::new(Activity {
                     client: client.clone(),
                     interval_ms,
@@ -192,6 +203,8 @@ impl Counters {
                     retries,
                     writes_served_by: cx.cluster().brokers.serving(Work::Write, stamp.now - SERVED_LATELY),
                     reads_served_by: cx.cluster().brokers.serving(Work::Other, stamp.now - SERVED_LATELY),
+                    slowest_ms: Some(millis(std::mem::take(&mut self.slowest).max(so_far))),
+                    usual_ms: usual.map(millis),
                 })));
             }
         }

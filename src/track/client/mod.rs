@@ -356,6 +356,7 @@ impl Client {
         let Some(flight) = connection.land(ticket.sent.number) else { return };
         let behind_own_poll = flight.wait_for_turn().min(connection.conduct.turn_began.since(flight.sent.at));
         let own_time = flight.paused + flight.unread(&connection.unread, cx.now) + behind_own_poll;
+        self.counters.slowest = self.counters.slowest.max(cx.now.since(flight.due(&connection.unread, cx.now)));
         let written = response.answers.first().filter(|first| ticket.api == Api::PRODUCE && !first.error.is_error());
         connection.note_answer(
             &flight,

@@ -31,7 +31,7 @@ impl Client {
             self.visit_due_stalls(cx);
         }
         self.last_tick = cx.now;
-        self.counters.report(&self.name, cx, false);
+        self.report_counters(cx, false);
         self.report_copies(cx);
         self.report_holes(cx.now, cx);
         if self.settings.has_news || cx.now >= self.next_cleanup {
@@ -49,7 +49,13 @@ impl Client {
         self.feed_all(|_, _| true, Input::Shutdown, cx);
         self.stalls.clear(cx.shared);
         self.report_holes(Time::NEVER, cx);
-        self.counters.report(&self.name, cx, true);
+        self.report_counters(cx, true);
+    }
+
+    fn report_counters(&mut self, cx: &mut Context<'_>, force: bool) {
+        let (now, oldest) = (cx.now, self.connections.values().filter_map(|it| Some((it.in_flight.front()?, it))));
+        let waited = oldest.map(|(flight, connection)| now.since(flight.due(&connection.unread, now)));
+        self.counters.report(&self.name, || (self.baseline.latency(), waited.max().unwrap_or_default()), cx, force);
     }
 
     /// Gives up every stall and request that it was following, and keeps its counters.

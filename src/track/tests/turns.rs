@@ -54,7 +54,7 @@ fn a_turn_opens_four_stalls_and_time_between_turns_is_in_no_figure() {
     let mut read = Read { skipped: 0, bytes: &refusal, at: sim.now() };
     while link.connection.brokers_turn(&mut read) == Turn::MoreToDo {
         open.push(sim.open(Role::Produce)[1]);
-        sim.wait(30);
+        sim.wait(10);
     }
     assert_eq!(open, Vec::from_iter((4..=100).step_by(4).chain([100])));
     retry(&sim, &batches);

@@ -45,7 +45,8 @@ fn a_coordinator_that_is_named_and_refuses_is_charged() {
     }
     let summary = sim.overview().summary;
     assert!(
-        summary.health == Health::Stalled && summary.verdict.contains("the coordinator of group billing"),
+        summary.health == Health::Stalled
+            && summary.basis.as_ref().unwrap().contains("the coordinator of group billing"),
         "{summary:?}"
     );
     sim.wait(100);
@@ -295,8 +296,8 @@ fn a_group_is_not_forgotten_while_its_join_is_held() {
     sim.at(700_000);
     old.broker_closes();
     sim.wait(2000);
-    let verdict = sim.overview().summary.verdict;
-    assert!(verdict.contains("the coordinator of group billing"), "{verdict}");
+    let basis = sim.overview().summary.basis.unwrap();
+    assert!(basis.contains("the coordinator of group billing"), "{basis}");
     new.find(GROUP, 2);
     new.join(0, 0);
     let wait = sim.stall();

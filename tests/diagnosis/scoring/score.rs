@@ -115,7 +115,9 @@ impl<'a> Judge<'a> {
         if let Some(wait) = long_wait.filter(|_| status["summary"]["health"] == "calm") {
             self.record(wait.start, Some("calm while an app waited".to_owned()));
         }
-        let accused = status["summary"]["verdict"].as_str().unwrap().split("Broker ").skip(1);
+        // The candidates of a verdict that is unsure are checked with its fault.
+        let verdict = status["summary"]["verdict"].as_str().unwrap().replace(": broker ", " Broker ");
+        let accused = verdict.split("Broker ").skip(1).filter(|_| !verdict.contains(" or "));
         for broker in accused.filter_map(|rest| rest.split(' ').next()?.parse::<i32>().ok()) {
             let was_touched =
                 |done: &Injected| done.span.start < now && done.broker.is_none_or(|touched| touched == broker);
