@@ -1,4 +1,4 @@
-//! Holds every piece of advice to real Kafka: `cargo bench --bench advice`. `docs/advice.md` has the method.
+//! Holds every piece of advice to real Kafka: `cargo bench --bench advice`. `docs/figures.md` has the method.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../tests/kafka/harness/mod.rs"]

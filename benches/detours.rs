@@ -1,5 +1,5 @@
 //! What being in the path costs an app when the proxy restarts, or a bootstrap broker is frozen:
-//! `cargo bench --bench detours [-- --binary PATH]`. `docs/promises.md` has the method.
+//! `cargo bench --bench detours [-- --binary PATH]`. `docs/figures.md` has the method.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../tests/kafka/harness/mod.rs"]

@@ -55,6 +55,7 @@ pub use cli::main;
 pub mod internals {
     pub use crate::diagnose::{Diagnosis, Filter, Thresholds};
     pub use crate::event::{Event, Line, Origin, Run, Timestamp};
+    pub use crate::histogram::Resolution;
     pub use crate::pipeline::Pipeline;
     pub use crate::report::parse_line;
     pub use crate::track::{Connection, EndpointId, METADATA_TURN_BYTES, Read, Settings, Tcp, Time, Tracker, Turn};

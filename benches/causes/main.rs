@@ -1,4 +1,4 @@
-//! The lab: `cargo bench --bench causes [-- OPTIONS]`. `docs/lab.md` describes it.
+//! The lab: `cargo bench --bench causes [-- OPTIONS]`. `docs/figures.md` describes it.
 //!
 //! `--seeds 1,2,3` chooses the runs, `--faults Crash,Firewall` plays only those, and `--again` scores the saved
 //! runs without a cluster.

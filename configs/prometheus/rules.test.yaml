@@ -15,7 +15,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: a, client_id: payments, role: produce }
             exp_annotations:
-              summary: "Client payments has been unable to produce for over 30 s"
+              summary: "Client payments could not produce for over 5 s"
               runbook_url: "docs/runbook.md#a-client-is-stalled"
       - { eval_time: 4m, alertname: KafkaStallsFromClientOrNetwork }
       - { eval_time: 4m, alertname: KafkaStallsFromControllerOutage }
@@ -37,8 +37,62 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: busy, client_id: audit, role: produce }
             exp_annotations:
-              summary: "Client audit has been unable to produce for over 30 s"
+              summary: "Client audit could not produce for over 5 s"
               runbook_url: "docs/runbook.md#a-client-is-stalled"
+
+  - name: a pause of 30 s between two scrapes pages, and one of 3 s does not
+    interval: 1m
+    input_series:
+      - series: 'leaderlens_pause_duration_seconds_count{instance="a", client_id="payments", role="produce"}'
+        values: 0 0 1 1 2 2
+      - series: 'leaderlens_pause_duration_seconds_bucket{instance="a", client_id="payments", role="produce", le="5.0"}'
+        values: 0 0 1 1 1 1
+    alert_rule_test:
+      - { eval_time: 3m, alertname: KafkaClientStalled }
+      - eval_time: 4m
+        alertname: KafkaClientStalled
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, client_id: payments, role: produce }
+            exp_annotations:
+              summary: "Client payments could not produce for over 5 s"
+              runbook_url: "docs/runbook.md#a-client-is-stalled"
+
+  - name: a first error counts, in an old proxy and in a restarted one, and an old error that is first scraped does not
+    interval: 1m
+    input_series:
+      - { series: 'leaderlens_uptime_seconds{instance="old"}', values: 9000+60x20 }
+      - { series: 'leaderlens_partition_errors_total{instance="old", topic="t"}', values: _x8 3+0x12 }
+      - { series: 'leaderlens_client_paused_seconds_total{instance="old", party="cluster"}', values: _x8 30+0x12 }
+      - { series: 'leaderlens_uptime_seconds{instance="restarted"}', values: 9000+60x7 30+60x12 }
+      - { series: 'leaderlens_partition_errors_total{instance="restarted", topic="t"}', values: 1+0x20 }
+      - { series: 'leaderlens_uptime_seconds{instance="found"}', values: _x8 9000+60x12 }
+      - { series: 'leaderlens_partition_errors_total{instance="found", topic="t"}', values: _x8 500+0x12 }
+    promql_expr_test:
+      - expr: leaderlens:partition_errors:increase5m
+        eval_time: 10m
+        exp_samples:
+          - { labels: 'leaderlens:partition_errors:increase5m{instance="old", topic="t"}', value: 3 }
+          - { labels: 'leaderlens:partition_errors:increase5m{instance="restarted", topic="t"}', value: 1 }
+      - expr: leaderlens:client_paused:ratio_rate5m
+        eval_time: 10m
+        exp_samples: [{ labels: 'leaderlens:client_paused:ratio_rate5m{party="cluster"}', value: 0.1 }]
+      - { expr: "leaderlens:partition_errors:increase5m", eval_time: 15m }
+
+  - name: a clean rolling restart of 11 minutes raises nothing, and a broker that then stays behind does
+    interval: 1m
+    input_series:
+      - { series: 'leaderlens_findings{instance="a", kind="isr_shrink"}', values: 1+0x30 }
+      - { series: 'leaderlens_leader_changes_observed_total{instance="a", topic="t"}', values: 0 4 4 8 8 12 12 16 16 20 20 24+0x19 }
+    alert_rule_test:
+      - { eval_time: 11m, alertname: KafkaLeadershipTrouble }
+      - { eval_time: 20m, alertname: KafkaLeadershipTrouble }
+      - eval_time: 28m
+        alertname: KafkaLeadershipTrouble
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: isr_shrink }
+            exp_annotations:
+              summary: "leaderlens has found isr_shrink"
+              runbook_url: "docs/runbook.md#isr_shrink"
 
   - name: a proxy that keeps clients out
     interval: 1m

@@ -7,10 +7,42 @@ groups:
     rules:
       - record: leaderlens:client_stalled:ratio_rate5m
         expr: sum by (kafka_cluster, instance, client_id, role) (rate(leaderlens_client_stalled_seconds_total[5m]))
+      # A series begins with its first error or pause, which increase() misses, and which is often the only one. So
+      # each of these counts the whole of a series that began, or whose proxy started, within the five minutes.
+      - record: leaderlens:partition_errors:increase5m
+        expr: >
+          sum by (kafka_cluster, instance, client_id, topic, partition, error) (
+            leaderlens_partition_errors_total and on (instance) leaderlens_uptime_seconds < 300
+            or (leaderlens_partition_errors_total unless leaderlens_partition_errors_total offset 5m) and on (instance) leaderlens_uptime_seconds offset 5m
+            or increase(leaderlens_partition_errors_total[5m])
+          ) > 0
+      - record: leaderlens:client_errors:increase5m
+        expr: >
+          sum by (kafka_cluster, instance, client_id, api, error) (
+            leaderlens_client_errors_total and on (instance) leaderlens_uptime_seconds < 300
+            or (leaderlens_client_errors_total unless leaderlens_client_errors_total offset 5m) and on (instance) leaderlens_uptime_seconds offset 5m
+            or increase(leaderlens_client_errors_total[5m])
+          )
+      - record: leaderlens:client_paused_seconds:increase5m
+        expr: >
+          sum by (kafka_cluster, instance, client_id, party, reason) (
+            leaderlens_client_paused_seconds_total and on (instance) leaderlens_uptime_seconds < 300
+            or (leaderlens_client_paused_seconds_total unless leaderlens_client_paused_seconds_total offset 5m) and on (instance) leaderlens_uptime_seconds offset 5m
+            or increase(leaderlens_client_paused_seconds_total[5m])
+          )
+      - record: leaderlens:long_pauses:total
+        expr: leaderlens_pause_duration_seconds_count - ignoring (le) leaderlens_pause_duration_seconds_bucket{le=~"5|5.0"}
+      - record: leaderlens:long_pauses:increase5m
+        expr: >
+          sum by (kafka_cluster, instance, client_id, role) (
+            leaderlens:long_pauses:total and on (instance) leaderlens_uptime_seconds < 300
+            or (leaderlens:long_pauses:total unless leaderlens:long_pauses:total offset 5m) and on (instance) leaderlens_uptime_seconds offset 5m
+            or increase(leaderlens:long_pauses:total[5m])
+          )
       - record: leaderlens:client_paused:ratio_rate5m
-        expr: sum by (kafka_cluster, client_id, party, reason) (rate(leaderlens_client_paused_seconds_total[5m]))
+        expr: sum without (instance) (leaderlens:client_paused_seconds:increase5m) / 300
       - record: leaderlens:client_errors:rate5m
-        expr: sum by (kafka_cluster, client_id, error) (rate(leaderlens_client_errors_total[5m]))
+        expr: sum without (instance, api) (leaderlens:client_errors:increase5m) / 300
       - record: leaderlens:retry_overhead_seconds:p99_5m
         expr: histogram_quantile(0.99, sum by (kafka_cluster, client_id, le) (rate(leaderlens_retry_overhead_seconds_bucket[5m])))
       # Every sidecar sees the same election, so they are not added up.
@@ -23,11 +55,13 @@ groups:
             leaderlens_oldest_stall_seconds{state!="suspected"} or leaderlens_open_pause_seconds
           )
 
+      # A move or a clean restart pauses an app for up to a few seconds, and a broker that fails for at least nine.
+      # The second half catches a pause that began and ended between two evaluations.
       - alert: KafkaClientStalled
-        expr: leaderlens:oldest_stall_seconds:max > 30
+        expr: leaderlens:oldest_stall_seconds:max > 5 or leaderlens:long_pauses:increase5m > 0
         labels: { severity: critical }
         annotations:
-          summary: "Client {{ $labels.client_id }} has been unable to {{ $labels.role }} for over 30 s"
+          summary: "Client {{ $labels.client_id }} could not {{ $labels.role }} for over 5 s"
           runbook_url: docs/runbook.md#a-client-is-stalled
       - alert: KafkaClientOftenStalled
         expr: leaderlens:client_stalled:ratio_rate5m > 0.05
@@ -42,8 +76,12 @@ groups:
         annotations:
           summary: "leaderlens has found {{ $labels.kind }}"
           runbook_url: "docs/runbook.md#{{ $labels.kind }}"
+      # A rolling restart keeps some broker away or behind throughout, so those count only once leaders stand still.
       - alert: KafkaLeadershipTrouble
-        expr: max by (kafka_cluster, kind) (leaderlens_findings{kind=~"broker_loss|flapping_broker|election_storm|isr_shrink|leader_imbalance|slow_broker|follower_lag|coordinator_wait"}) > 0
+        expr: >
+          max by (kafka_cluster, kind) (leaderlens_findings{kind=~"flapping_broker|election_storm|slow_broker|follower_lag|coordinator_wait"}) > 0
+          or max by (kafka_cluster, kind) (leaderlens_findings{kind=~"broker_loss|isr_shrink|leader_imbalance"}) > 0
+          unless on (kafka_cluster) leaderlens:leader_changes:rate5m > 0
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -55,7 +93,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Clients see {{ $labels.kind }} on broker {{ $labels.broker }}"
-          runbook_url: docs/causes.md#faults
+          runbook_url: docs/diagnosis.md#faults
       - alert: KafkaProxyKeepsClientsOut
         expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"proxy_refusing|tls_failure"}) > 0
         for: 1m

@@ -419,6 +419,9 @@ impl Diagnosis {
             self.cluster.note_use(topic, time);
         }
         let Some(news) = news else { return };
+        if state.isr.is_some() {
+            self.evidence.described_at = time.0;
+        }
         self.evidence.partition_changed(&news, time, &self.cluster);
         self.incidents.partition_changed(&news, time, &self.cluster);
         self.cluster_checks.partition_changed(&news, time, &self.thresholds, &mut self.findings);

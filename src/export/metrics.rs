@@ -12,8 +12,9 @@ use super::conclusions::Conclusions;
 use super::series::{Series, metric};
 use crate::diagnose::{PauseCounters, PausedTimes};
 use crate::event::{Blame, Cause, ClientName, OpenState, Role};
+use crate::histogram::Resolution;
 use crate::stats::{PortUse, Refusal, RelayStats};
-use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot};
+use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot, Time};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -42,6 +43,7 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
         paused,
         conclusions,
         cluster: sources.pipeline.tracker.cluster_snapshot(now),
+        uptime_seconds: now.since(Time::ZERO).as_secs_f64(),
         relay: sources.stats.clone(),
     };
     write("leaderlens", scrape, format, out)
@@ -61,6 +63,7 @@ struct Scrape {
     paused: PausedTimes,
     conclusions: Conclusions,
     cluster: ClusterSnapshot,
+    uptime_seconds: f64,
     relay: std::sync::Arc<RelayStats>,
 }
 
@@ -171,7 +174,9 @@ impl Scrape {
                     .iter()
                     .zip(&role.figures.durations)
                     .filter(|(cause, durations)| (role.used && cause.is_common()) || durations.count() > 0)
-                    .try_for_each(|(cause, durations)| series.histogram(&[("cause", cause.label())], durations))
+                    .try_for_each(|(cause, durations)| {
+                        series.histogram(&[("cause", cause.label())], durations, Resolution::Fine)
+                    })
             },
         )?;
         self.per_role(
@@ -186,7 +191,9 @@ impl Scrape {
                     .filter(|(cause, overheads)| {
                         role.used && role.role == Role::Produce && (cause.is_common() || overheads.count() > 0)
                     })
-                    .try_for_each(|(cause, overheads)| series.histogram(&[("cause", cause.label())], overheads))
+                    .try_for_each(|(cause, overheads)| {
+                        series.histogram(&[("cause", cause.label())], overheads, Resolution::Fine)
+                    })
             },
         )?;
         self.per_role_paused(
@@ -279,7 +286,11 @@ impl Scrape {
             "pause_duration_seconds",
             "How long a client was paused.",
             |series, role, PauseCounters { durations, .. }| {
-                if role.used || durations.count() > 0 { series.histogram(&[], durations) } else { Ok(()) }
+                if role.used || durations.count() > 0 {
+                    series.histogram(&[], durations, Resolution::Fine)
+                } else {
+                    Ok(())
+                }
             },
         )?;
         self.per_role(
@@ -345,7 +356,7 @@ impl Scrape {
             "From a request's first byte to its response's last.",
             |series, client| {
                 client.traffic.iter().try_for_each(|((broker, api), traffic)| {
-                    series.histogram(&[("broker", broker), ("api", api)], &traffic.latency)
+                    series.histogram(&[("broker", broker), ("api", api)], &traffic.latency, Resolution::Coarse)
                 })
             },
         )?;
@@ -449,6 +460,9 @@ impl Scrape {
                 .iter()
                 .zip(&relay.broker_ports)
                 .try_for_each(|(state, count)| series.count(&[("state", state.label())], count.get()))
+        })?;
+        metric(out, Gauge, "uptime_seconds", "How long ago every counter began at zero.", |series| {
+            series.put(&[], self.uptime_seconds)
         })?;
         metric(out, Gauge, "build_info", "The release that is running.", |series| {
             series.count(&[("version", env!("CARGO_PKG_VERSION"))], 1)

@@ -6,7 +6,7 @@ use std::fmt;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
-use crate::histogram::{Histogram, bucket_bounds};
+use crate::histogram::{Histogram, Resolution};
 use crate::text::label_value;
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
@@ -43,12 +43,11 @@ impl Series<'_, '_> {
         self.put(labels, count as f64)
     }
 
-    pub fn histogram(&mut self, labels: Labels<'_>, histogram: &Histogram) -> fmt::Result {
-        let buckets: Vec<(f64, u64)> = bucket_bounds().chain([f64::INFINITY]).zip(histogram.buckets).collect();
+    pub fn histogram(&mut self, labels: Labels<'_>, histogram: &Histogram, resolution: Resolution) -> fmt::Result {
         self.encoder.encode_family(&escaped(self.scope, labels))?.encode_histogram::<NoLabelSet>(
             histogram.sum.as_secs_f64(),
             histogram.count(),
-            &buckets,
+            &histogram.buckets(resolution),
             None,
         )
     }

@@ -14,6 +14,7 @@ mod failing_outputs;
 mod fleet;
 mod librdkafka;
 mod limits;
+mod manual;
 mod merging;
 mod never_calm;
 mod observing;

@@ -46,7 +46,8 @@ fn four_faults_in_half_a_minute_are_kept_apart_and_the_costliest_is_the_verdict(
         ]
     );
     assert!(!has_finding(&report, "slow_broker"), "a hang that ends in an election is told once");
-    assert!(report["summary"]["verdict"].as_str().unwrap().contains("Broker 2 was gone by 15:16:25Z"));
+    let verdict = report["summary"]["verdict"].as_str().unwrap();
+    assert!(verdict.ends_with("paused for up to 9.5 s: broker 3 froze or was cut off from the cluster."), "{verdict}");
     assert!(!has_finding(&report, "stale_client"));
 }
 

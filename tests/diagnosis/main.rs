@@ -1,4 +1,4 @@
-//! The instruments that judge the diagnosis: the scorer, the model, and saved runs of the lab. `docs/lab.md` describes them.
+//! The instruments that judge the diagnosis: the scorer, the model, and saved runs of the lab. `docs/figures.md` describes them.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod model;

@@ -6,6 +6,7 @@ mod harness;
 mod support;
 
 mod advice;
+mod alerts;
 mod captures;
 mod clock;
 mod coordinators;

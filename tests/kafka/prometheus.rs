@@ -94,6 +94,16 @@ fn every_dashboard_query_and_recording_rule_has_data() {
             expression.replace("$instance", ".*").replace("$client", ".*").replace("$__rate_interval", "2m");
         wait_until(&format!("data for {expression}"), || !query(&expression).is_empty());
     }
+    // Each series began with its first error.
+    for (growth, whole) in
+        [("partition_errors", "partition_errors_total"), ("client_paused_seconds", "client_paused_seconds_total")]
+    {
+        wait_until(&format!("the rule to count all of {whole}"), || {
+            query(&format!("abs(sum(leaderlens:{growth}:increase5m) / sum(leaderlens_{whole}) - 1) < bool 0.001"))
+                == [1.0]
+        });
+    }
+    assert_eq!(query("ALERTS{alertname='KafkaLeadershipTrouble'}"), [0.0; 0]);
     assert_eq!(
         (query("kafka:active_controllers:sum"), query("max(leaderlens_leader_changes_observed_total)")),
         (vec![1.0], vec![2.0])

@@ -43,6 +43,8 @@ pub struct Evidence {
     aliases: IndexSet<Name>,
     /// The capture that last missed packets, and when.
     blind: Option<(Name, i64)>,
+    /// When Metadata last brought news of a partition's replicas.
+    pub described_at: i64,
     /// Rises with every clue and proof.
     pub version: u64,
 }
@@ -195,6 +197,7 @@ impl Evidence {
     pub fn redate(&mut self, millis: i64) {
         let proofs = self.proofs.values_mut().flatten();
         self.clues.iter_mut().map(|clue| &mut clue.span).chain(proofs).for_each(|span| span.redate(millis));
+        self.described_at = self.described_at.saturating_add(millis);
         self.version += 1;
     }
 }

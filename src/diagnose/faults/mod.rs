@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 pub use fault::{Candidate, Fact, Fault, FaultKind};
 pub use inquiry::{SETTLING_MS, SPREAD_MS, Scene};
 
+use self::inquiry::REDIAL_MS;
 use crate::diagnose::evidence::cluster_state::{ClusterState, IDLE_REFRESH};
 use crate::diagnose::evidence::{Evidence, MAX_CLUES};
 use crate::event::Timestamp;
@@ -18,7 +19,7 @@ use crate::wire::BrokerId;
 
 /// A sure fault that has been over for this long is final. A move is a restart if its broker goes before then.
 const FINAL_AFTER_MS: i64 = 45_000;
-/// An unsure one waits for the next Metadata.
+/// An unsure one waits for the next Metadata, which comes by then.
 const UNSURE_FINAL_AFTER_MS: i64 = IDLE_REFRESH.as_millis() as i64;
 /// It is counted, under what is known of it by then, when it has been over or has lasted for this long.
 const COUNTED_AFTER_MS: [i64; 2] = [5000, 15_000];
@@ -148,12 +149,13 @@ impl Faults {
 
     /// Makes faults final, and has the timeline forget what no other fault can need.
     pub fn retire(&mut self, evidence: &mut Evidence, now: i64) {
-        let is_crowded = evidence.clues.len() > MAX_CLUES;
+        let (is_crowded, described_at) = (evidence.clues.len() > MAX_CLUES, evidence.described_at);
         let oldest = self.recent.iter().map(|recent| recent.fault.span.start).min().filter(|_| is_crowded);
         let is_final = |Recent { fault, .. }: &mut Recent| {
             let is_sure = fault.candidates.len() == 1 && fault.kind() != FaultKind::BrokerLoss;
+            let is_settled = is_sure || described_at - fault.span.end > REDIAL_MS;
             oldest == Some(fault.span.start)
-                || now - fault.span.end > if is_sure { FINAL_AFTER_MS } else { UNSURE_FINAL_AFTER_MS }
+                || now - fault.span.end > if is_settled { FINAL_AFTER_MS } else { UNSURE_FINAL_AFTER_MS }
         };
         let mut spent = BTreeSet::new();
         for Recent { mut fault, .. } in self.recent.extract_if(.., is_final) {

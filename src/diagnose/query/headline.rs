@@ -1,6 +1,5 @@
 //! The first lines of every screen: who paused, for how long and why; then the basis, and what to do.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{Query, most};
@@ -158,21 +157,17 @@ impl Query<'_> {
         headline
     }
 
-    /// The costliest fault, unless a pause that no fault explains was longer. `None` if nothing paused.
+    /// The longest pause, and its fault. `None` if nothing paused.
     fn worst(&self, health: Health) -> Option<Headline> {
-        let latest = self.each_pause().map(|(_, pause, _)| pause.span.end / 1_000_000).max()?;
+        let end = |pause: &Pause| pause.span.end / 1_000_000;
+        let latest = self.each_pause().map(|(_, pause, _)| end(pause)).max()?;
         let since = if self.is_live() && !self.filter.has_times() { latest - LATEST_TROUBLE_MS } else { i64::MIN };
-        let pauses = || self.each_pause().filter(|(_, pause, _)| pause.span.end / 1_000_000 >= since);
-        let faults = self.all_faults().filter(|fault| fault.span.end >= since && self.cost(fault).worst_client > 0);
-        let fault = faults.max_by_key(|fault| (self.cost(fault).worst_client, fault.id));
-        let unexplained = pauses()
-            .filter(|(_, pause, _)| self.main_fault(pause).is_none())
-            .max_by_key(|(whose, pause, _)| (pause.span.end - pause.span.start, Reverse(*whose)));
-        let cost = fault.map_or(-1, |fault| self.cost(fault).worst_client);
-        match unexplained.filter(|(_, pause, _)| pause.span.end - pause.span.start > cost) {
-            Some((whose, pause, _)) => Some(self.told(health, &[(whose, pause)], Cause::Unknown, Tense::Past)),
-            None => fault.map(|fault| self.of_fault(health, fault)),
-        }
+        let pauses = self.each_pause().filter(|(_, pause, _)| end(pause) >= since);
+        let (whose, pause, _) = pauses.min_by_key(|(whose, pause, _)| (most(pause.millis()), *whose))?;
+        Some(match self.main_fault(pause) {
+            Some(fault) => self.of_fault(health, fault),
+            None => self.told(health, &[(whose, pause)], Cause::Unknown, Tense::Past),
+        })
     }
 
     fn nobody_paused(&self, summary: &Summary) -> Headline {
@@ -212,20 +207,14 @@ impl Query<'_> {
     }
 
     fn of_fault(&self, health: Health, fault: &Fault) -> Headline {
-        let share = |pause: &Pause| -> i64 {
-            let slices = pause.slices.iter().filter(|slice| self.fault_of(slice) == Some(fault.id));
-            slices.map(|slice| slice.end - slice.start).sum()
-        };
-        let mut felt: Vec<Felt<'_>> =
-            self.each_pause().map(|(whose, pause, _)| (whose, pause)).filter(|(_, pause)| share(pause) > 0).collect();
-        felt.sort_by_cached_key(|(whose, pause)| (Reverse(share(pause)), *whose));
         // A pause that is mostly another fault's would overstate this one.
-        felt.retain(|(_, pause)| self.main_fault(pause).is_some_and(|main| main.id == fault.id));
+        let is_its = |(_, pause): &Felt<'_>| self.main_fault(pause).is_some_and(|main| main.id == fault.id);
+        let mut felt = Vec::from_iter(self.each_pause().map(|(whose, pause, _)| (whose, pause)).filter(is_its));
         if felt.is_empty() {
             let (basis, next_step) = (words::facts(fault), words::step_to_take(fault));
             return Headline { basis, next_step, ..Headline::of(health, words::evidence(fault, self.at())) };
         }
-        felt.sort_by_key(|(_, pause)| most(pause.millis()));
+        felt.sort_by_key(|(whose, pause)| (most(pause.millis()), *whose));
         self.told(health, &felt, Cause::Fault(fault), Tense::Past)
     }
 

@@ -2,6 +2,7 @@ mod advice;
 mod false_calm;
 mod faults;
 mod field_cases;
+mod first_screen;
 mod kinds;
 mod logs;
 mod memory;

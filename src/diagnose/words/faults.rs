@@ -153,9 +153,14 @@ fn manner(kind: FaultKind, is_nameless: bool) -> &'static str {
     }
 }
 
-/// As much of its basis as a first screen has room for.
+/// As much of its basis as a first screen has room for. What other brokers did would only puzzle beside a sure answer.
 pub fn facts(fault: &Fault) -> Vec<String> {
-    basis(fault).into_iter().take(FACTS_TOLD).collect()
+    let is_apt = |fact: &Fact| match (fact, fault.broker()) {
+        _ if fault.candidates.len() > 1 => true,
+        (Fact::Clue { broker, .. }, accused) => broker.is_none() || *broker == accused,
+        (Fact::Proof(..), _) => false,
+    };
+    fault.basis.iter().zip(basis(fault)).filter(|(fact, _)| is_apt(fact)).map(|(_, it)| it).take(FACTS_TOLD).collect()
 }
 
 /// `None` if it asks nothing of anyone.

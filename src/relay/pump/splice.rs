@@ -153,7 +153,7 @@ impl Drop for Source<'_> {
     }
 }
 
-#[allow(unsafe_code, reason = "no socket library sets this option, and docs/performance.md has what it saves")]
+#[allow(unsafe_code, reason = "no socket library sets this option, and docs/architecture.md has what it saves")]
 fn set_low_water_mark(socket: &TcpStream, bytes: usize) -> bool {
     let bytes = libc::c_int::try_from(bytes).unwrap_or(1);
     let (value, size) = (std::ptr::from_ref(&bytes).cast(), size_of_val(&bytes) as libc::socklen_t);

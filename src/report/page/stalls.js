@@ -68,6 +68,7 @@ function stepText({ step, broker, error }, retried) {
     unreachable: `${who} went away`,
     told_leader: `told of ${who}`,
     told_no_leader: "told that there is no leader",
+    omitted: "the steps from here to the next are left out",
     rebalance: "the consumer rejoined its group",
     acknowledged: `acknowledged by ${who}`,
   };
@@ -95,7 +96,6 @@ function waterfall(stall) {
     el("h3", {}, `Whose time, as this client's own traffic shows it: ${sharesInWords(blame)}`), partyBar(blame, stall.duration_ms),
     el("h3", {}, "Phases"), el("div", { id: "phases", class: "fall" }, ...phases),
     el("h3", {}, "On the wire"), el("div", { id: "steps", class: "fall" }, ...steps),
-    stall.steps_omitted > 0 && note(`${counted(stall.steps_omitted, "step")} in the middle ${stall.steps_omitted === 1 ? "is" : "are"} left out.`),
   ];
 }
 

@@ -158,7 +158,6 @@ interface Stall extends ClientKey {
   phases_ms: Record<PhaseName, number>;
   blame_ms: Counts;
   steps: Step[];
-  steps_omitted: number;
 }
 
 interface Overview {

@@ -1,4 +1,4 @@
-//! Every transition of a stall. `docs/architecture.md` shows the same as a table.
+//! Every transition of a stall, as one pure function. `State` says what each state means.
 #![warn(clippy::wildcard_enum_match_arm, reason = "a new state must be thought about at every input")]
 
 use std::time::Duration;
