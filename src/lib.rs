@@ -31,6 +31,8 @@ mod sidecar;
 #[cfg(test)]
 mod sim;
 mod sniffer;
+#[cfg(target_os = "linux")]
+mod sockets;
 mod stats;
 mod text;
 mod track;

@@ -8,6 +8,7 @@ use crate::harness::cluster::{PASSWORD, USER};
 use crate::harness::operator::Operator;
 use crate::harness::tools;
 use crate::network::{Host, Network};
+use crate::support::certificates::Authority;
 use crate::support::process::{Process, Signal};
 use crate::support::wait_until;
 
@@ -20,6 +21,14 @@ pub const PEER_PORT: u16 = 9093;
 pub enum Login {
     None,
     Plain,
+    /// The same, inside TLS.
+    Encrypted,
+}
+
+impl Login {
+    pub fn protocol(self) -> &'static str {
+        ["PLAINTEXT", "SASL_PLAINTEXT", "SASL_SSL"][self as usize]
+    }
 }
 
 pub struct Cluster {
@@ -56,6 +65,8 @@ impl Cluster {
         let hosts = ids().map(|node| (node, new_host(node, network))).collect();
         let operators_host = Host::new("operator", "10.77.1.200".to_owned());
         let operator = operators_host.run(|| Operator::start(&peers(), folder));
+        let names = Vec::from_iter((1..=2 * brokers).map(client_name));
+        Authority::new(folder, "ca").issue("broker", &Vec::from_iter(names.iter().map(String::as_str)));
         let (nodes, folder) = (BTreeMap::new(), folder.to_owned());
         let mut cluster =
             Self { operator, operators_host, hosts, nodes, login, coordinator_partitions: brokers, folder };
@@ -132,10 +143,11 @@ impl Cluster {
                  advertised.listeners=CLIENT://{client}:{CLIENT_PORT},PEER://{peer}:{PEER_PORT}"
             ),
         };
-        let protocol = if self.login == Login::Plain { "SASL_PLAINTEXT" } else { "PLAINTEXT" };
+        let protocol = self.login.protocol();
+        let identity = self.folder.join("broker.pem").display().to_string();
         let partitions = self.coordinator_partitions;
         format!(
-            "node.id={node}\nprocess.roles={role}\nlog.dirs={}\n\
+            "node.id={node}\nprocess.roles={role}\nlog.dirs={}\nssl.keystore.type=PEM\nssl.keystore.location={identity}\n\
              offsets.topic.num.partitions={partitions}\ntransaction.state.log.num.partitions={partitions}\n\
              listener.security.protocol.map=CLIENT:{protocol},PEER:PLAINTEXT,CONTROLLER:PLAINTEXT\n\
              listener.name.client.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}=\"{PASSWORD}\";\n{}",

@@ -1,7 +1,8 @@
 //! The lab: `cargo bench --bench causes [-- OPTIONS]`. `docs/figures.md` describes it.
 //!
 //! `--seeds 1,2,3` chooses the runs, `--faults Crash,Firewall` plays only those, and `--again` scores the saved
-//! runs without a cluster.
+//! runs without a cluster. `--encrypted` has SASL_SSL apps go direct, watched in the socket table, and `--calm SECONDS` sets
+//! the wait before the first fault.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/kafka/harness/mod.rs"]
@@ -12,6 +13,7 @@ mod scoring;
 mod support;
 
 mod cluster;
+mod encrypted;
 mod felt;
 mod lab;
 mod load;
@@ -30,6 +32,10 @@ use scoring::tables;
 
 fn option(name: &str) -> Option<String> {
     std::env::args().skip_while(|argument| argument != name).nth(1)
+}
+
+fn has_flag(name: &str) -> bool {
+    std::env::args().any(|argument| argument == name)
 }
 
 fn main() -> ExitCode {
@@ -51,7 +57,7 @@ fn main() -> ExitCode {
         (option("--seeds").unwrap_or("1,2,3".to_owned()), BTreeMap::new(), Vec::new(), true);
     let mut felt = felt::Table::default();
     for seed in seeds.split(',') {
-        if !std::env::args().any(|argument| argument == "--again") {
+        if !has_flag("--again") {
             let mut record = std::process::Command::new(std::env::current_exe().unwrap());
             all_met &= record.args(std::env::args().skip(1)).args(["--record", seed]).status().unwrap().success();
         }
@@ -67,6 +73,9 @@ fn main() -> ExitCode {
         );
         all_met &= !load.is_saturated();
         run.score(&folder, &mut scores);
+        if has_flag("--encrypted") {
+            all_met &= encrypted::print(&run, &folder);
+        }
         felt.add(&run, &folder);
         runs.push(run);
     }

@@ -45,15 +45,29 @@ impl Spec {
         all
     }
 
-    fn settings(&self, id: &str, login: Login) -> Vec<String> {
+    /// Whether its driver can speak TLS.
+    pub fn can_encrypt(&self) -> bool {
+        Library::CONSUMERS.contains(&self.library) && self.usage != Usage::Sparse && !self.is_transactional
+    }
+
+    fn settings(&self, id: &str, login: Login, folder: &Path) -> Vec<String> {
         let mut settings = Vec::from_iter((self.usage == Usage::Consumer).then(|| format!("group.id={id}")));
         if self.is_transactional {
             settings.extend([format!("transactional.id={id}"), format!("driver.transaction={PARTITIONS}")]);
         }
-        if login == Login::Plain {
+        if login == Login::Encrypted {
+            let authority = folder.join("ca.pem").display().to_string();
+            settings.extend(match self.library {
+                Library::Java => {
+                    vec!["ssl.truststore.type=PEM".to_owned(), format!("ssl.truststore.location={authority}")]
+                }
+                _ => vec![format!("ssl.ca.location={authority}")],
+            });
+        }
+        if login != Login::None {
             let module = "org.apache.kafka.common.security.plain.PlainLoginModule";
             let pair = |prefix: &str| vec![format!("{prefix}username={USER}"), format!("{prefix}password={PASSWORD}")];
-            settings.extend(["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN"].map(str::to_owned));
+            settings.extend([format!("security.protocol={}", login.protocol()), "sasl.mechanism=PLAIN".to_owned()]);
             settings.extend(match self.library {
                 Library::Java => {
                     vec![format!(r#"sasl.jaas.config={module} required username="{USER}" password="{PASSWORD}";"#)]
@@ -71,6 +85,8 @@ pub enum Way {
     Sidecar,
     /// It is the twin of one that has a sidecar.
     Direct,
+    /// It goes direct, and its sidecar reads the socket table.
+    Sockets,
 }
 
 impl Way {
@@ -86,6 +102,8 @@ pub struct Pod {
     pub client_id: String,
     pub driver: Driver,
     pub sidecar: Option<Proxy>,
+    /// Beside one that reads the socket table: the same, with a witness.
+    pub witnessed: Option<Proxy>,
     pub tcpdump: Option<Process>,
     pub host: Host,
 }
@@ -94,12 +112,23 @@ impl Pod {
     /// With a `capture` file, the packets between its host and the brokers go there.
     pub fn start(spec: Spec, way: Way, number: usize, login: Login, folder: &Path, capture: Option<&Path>) -> Self {
         let (host, id) = (Host::new(&format!("app{number}"), format!("10.77.2.{}", number + 1)), way.id(&spec));
-        let (tcpdump, sidecar, driver) = host.run(|| {
+        let (tcpdump, sidecar, witnessed, driver) = host.run(|| {
             let tcpdump = capture.map(|file| start_tcpdump(file, &folder.join(format!("{id}.tcpdump"))));
-            let flags = format!("--bootstrap {} --listen 19092 --instance {id}", cluster::bootstrap());
-            let sidecar = (way == Way::Sidecar).then(|| Proxy::start(&flags));
+            let watching = format!("--sockets --kafka-ports {CLIENT_PORT} --instance {id}");
+            let sidecar = match way {
+                Way::Sidecar => Some(format!("--bootstrap {} --listen 19092 --instance {id}", cluster::bootstrap())),
+                Way::Sockets => Some(watching.clone()),
+                Way::Direct => None,
+            };
+            let (sidecar, file) = (sidecar.map(|flags| Proxy::start(&flags)), folder.join("witness.properties"));
+            let witnessed = (way == Way::Sockets).then(|| {
+                std::fs::write(&file, Spec::LATECOMER.settings(&id, login, folder).join("\n")).unwrap();
+                let witness =
+                    format!("--witness --bootstrap {} --command-config {}", cluster::bootstrap(), file.display());
+                Proxy::start(&format!("{watching} {witness}"))
+            });
             let bootstrap = &if way == Way::Sidecar { "127.0.0.1:19092".to_owned() } else { cluster::bootstrap() };
-            let settings = spec.settings(&id, login);
+            let settings = spec.settings(&id, login, folder);
             let (settings, library) = (&Vec::from_iter(settings.iter().map(String::as_str)), spec.library);
             let client = Client { library, id: &id, bootstrap, topic: &id, settings, folder };
             let driver = match spec.usage {
@@ -107,9 +136,9 @@ impl Pod {
                 Usage::Sparse => client.produce(Pace::steady(1, SPARSE_MS)),
                 Usage::Consumer => Client { topic: PROBED, ..client }.consume(),
             };
-            (tcpdump, sidecar, driver)
+            (tcpdump, sidecar, witnessed, driver)
         });
-        Self { spec, client_id: spec.library.client_id(&id), id, driver, sidecar, tcpdump, host }
+        Self { spec, client_id: spec.library.client_id(&id), id, driver, sidecar, witnessed, tcpdump, host }
     }
 
     pub fn has_progressed(&self, since: i64) -> bool {
@@ -117,7 +146,7 @@ impl Pod {
     }
 
     pub fn signal(&self, signal: Signal) {
-        self.sidecar.iter().for_each(|sidecar| sidecar.process.signal(signal));
+        self.sidecar.iter().chain(&self.witnessed).for_each(|sidecar| sidecar.process.signal(signal));
         self.driver.process.signal(signal);
     }
 }

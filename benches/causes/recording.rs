@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 
+use crate::cluster::Login;
 use crate::harness::driver::{Client, Library, Message, Pace};
 use crate::harness::ledger::Ledger;
 use crate::harness::pauses;
@@ -31,6 +32,7 @@ const CALM_MS: u64 = 15_000;
 pub fn record(seed: u64, faults: &[Fault], folder: &Path) -> bool {
     let (shape, mut random, scratch) = (Shape::of(seed), fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
     let (mut specs, mut schedule) = (Spec::all(), faults.to_vec());
+    specs.retain(|spec| shape.login != Login::Encrypted || spec.can_encrypt());
     random.shuffle(&mut specs);
     specs.truncate(specs.len() / shape.ways.len());
     random.shuffle(&mut schedule);
@@ -65,7 +67,9 @@ pub fn record(seed: u64, faults: &[Fault], folder: &Path) -> bool {
     sleep_ms(WARM_UP_MS);
 
     let (began, sleeper) = (unix_micros(), Sleeper::start());
-    let busy_in_calm = load::busy_share(|| sleep_ms(CALM_MS));
+    let busy_in_calm = load::busy_share(|| {
+        sleep_ms(crate::option("--calm").map_or(CALM_MS, |seconds| seconds.parse::<u64>().unwrap() * 1000))
+    });
     let mut ended = unix_micros();
     let played = catch_unwind(AssertUnwindSafe(|| {
         for fault in &schedule {
@@ -84,10 +88,11 @@ pub fn record(seed: u64, faults: &[Fault], folder: &Path) -> bool {
     for pod in &mut lab.pods {
         pod.tcpdump.iter_mut().for_each(|tcpdump| tcpdump.end_with(Signal::INT));
     }
-    for Pod { sidecar, id, .. } in &mut lab.pods {
-        if let Some(sidecar) = sidecar {
-            sidecar.process.end_with(Signal::INT);
-            compress(&sidecar.events_file(), &folder.join(format!("{id}.jsonl")));
+    for Pod { sidecar, witnessed, id, .. } in &mut lab.pods {
+        for (process, ending) in [(sidecar, ""), (witnessed, ".witnessed")] {
+            let Some(process) = process else { continue };
+            process.process.end_with(Signal::INT);
+            compress(&process.events_file(), &folder.join(format!("{id}{ending}.jsonl")));
         }
     }
     let (mut apps, mut twins, mut timings) = (Vec::new(), Vec::new(), BTreeMap::new());

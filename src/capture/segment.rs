@@ -23,7 +23,7 @@ pub enum Control {
 }
 
 /// What shows a segment to be a copy of another that has been forwarded, whatever became of its addresses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Mark {
     pub seq: u32,
     pub hops_left: u8,

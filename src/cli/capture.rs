@@ -19,7 +19,7 @@ use crate::event::Origin;
 use crate::export::{self, EventLog, Outputs, Sources, TICK};
 use crate::pipeline::Pipeline;
 use crate::report::{self, input};
-use crate::sniffer::Sniffer;
+use crate::sniffer::{KeyLog, Sniffer};
 use crate::text::printable;
 use crate::track::Tracker;
 use crate::{logging, relay};
@@ -42,6 +42,7 @@ pub fn run(path: &Path, flags: &RunFlags) -> Result<()> {
         admin_settings(output.admin, output.admin_token.as_deref(), flags.limits.max_admin_requests)?,
     );
     let first_packet = if path == Path::new("-") { None } else { first_packet_time(path)? };
+    let keys = routes.key_log.as_deref().map(KeyLog::open).transpose()?;
     if flags.check {
         return Ok(print("The settings are valid.\n")?);
     }
@@ -58,7 +59,7 @@ pub fn run(path: &Path, flags: &RunFlags) -> Result<()> {
     let pipeline = Pipeline::new(tracker, Origin::of_new_run(&output.logs.instance()), flags.thresholds.thresholds());
     let sources = Arc::new(Sources::new(pipeline.clone(), None, Arc::default()));
     let outputs = Outputs::new(Arc::clone(&sources), log);
-    let sniffer = Sniffer::start(pipeline.clone(), wall, &name, joined(&routes.kafka_ports), outputs);
+    let sniffer = Sniffer::start(pipeline.clone(), wall, &name, joined(&routes.kafka_ports), outputs).with_keys(keys);
     let shared = Arc::new(Mutex::new(Some((sniffer, Instant::now()))));
     admin.warn_if_unguarded();
     tracing::info!("reading packets from {name}; admin on http://{}", listener.local_addr()?);

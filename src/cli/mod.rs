@@ -14,6 +14,8 @@ mod resolve;
 mod run;
 mod run_flags;
 mod secured;
+#[cfg(target_os = "linux")]
+mod sockets;
 mod status;
 mod threshold_flags;
 pub mod values;

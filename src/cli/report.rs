@@ -15,6 +15,7 @@ use super::warn;
 use crate::diagnose::{Calendar, Diagnosis, Filter};
 use crate::report::compare::{compare, worse_than};
 use crate::report::{LogWriter, Logs, Merging, Sniffing, replay};
+use crate::sniffer::KeyLog;
 use crate::track;
 
 const SKIPPED_LINES: &str = "the skipped lines may have exceeded them; repair or remove those lines";
@@ -43,6 +44,9 @@ pub struct Flags {
     /// In a capture, look for Kafka only on these ports [default: on all]
     #[arg(long, value_name = "PORTS", value_parser = values::ports)]
     kafka_ports: Vec<List<u16>>,
+    /// Read a capture's TLS with the secrets that the app logged to this file, as for Wireshark
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
+    key_log: Option<PathBuf>,
     /// In a capture, further clients are counted as __other__
     #[arg(long, value_name = "COUNT", default_value_t = 10_000, value_parser = values::count)]
     max_clients: usize,
@@ -61,9 +65,14 @@ pub fn run(flags: Flags) -> Result<ExitCode> {
     crate::relay::raise_file_limit();
     let (thresholds, mut missing) = (thresholds.thresholds(), None);
     let track = track::Settings { max_clients: flags.max_clients, ..track::Settings::default() };
-    let sniffing = Sniffing { ports: joined(&flags.kafka_ports), track, thresholds: thresholds.clone() };
+    let keys = flags.key_log.as_deref().map(KeyLog::open).transpose()?;
+    let sniffing = Sniffing { ports: joined(&flags.kafka_ports), keys, track, thresholds: thresholds.clone() };
     if let Some(events) = flags.events.as_ref().and_then(|events| events.canonicalize().ok()) {
-        let is_read = files.iter().chain(&baseline).any(|file| file.canonicalize().is_ok_and(|file| file == events));
+        let is_read = files
+            .iter()
+            .chain(&baseline)
+            .chain(&flags.key_log)
+            .any(|file| file.canonicalize().is_ok_and(|file| file == events));
         ensure!(!is_read, "--events {} is one of the files to read; choose a new name", events.display());
     }
     let mut read = |mut logs: Logs, filter: &Filter, cluster, events: Option<&PathBuf>| -> Result<Diagnosis> {

@@ -43,7 +43,7 @@ pub fn track_settings(RunFlags { labels, tuning, limits, .. }: &RunFlags) -> tra
 
 pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> {
     let RunFlags { output, limits, routes, .. } = flags;
-    ensure!(routes.kafka_ports.is_empty(), "--kafka-ports needs --capture");
+    ensure!(routes.kafka_ports.is_empty(), "--kafka-ports needs --capture or --sockets");
     let relay = relay_settings(flags, brokers)?;
     Ok(proxy::Settings {
         witness: output.witness.then(|| witness_settings(&relay, flags, brokers)).transpose()?,

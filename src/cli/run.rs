@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,6 +20,13 @@ const MAX_BLOCKING_THREADS: usize = 16;
 const CLIENTS_WAIT_FOR_THE_LOG: Duration = Duration::from_millis(100);
 
 pub fn run(flags: &RunFlags) -> Result<()> {
+    ensure!(flags.routes.key_log.is_none() || flags.routes.capture.is_some(), "--key-log needs --capture");
+    if flags.routes.sockets {
+        #[cfg(target_os = "linux")]
+        return super::sockets::run(flags);
+        #[cfg(not(target_os = "linux"))]
+        anyhow::bail!("--sockets needs Linux");
+    }
     if let Some(path) = &flags.routes.capture {
         return super::capture::run(path, flags);
     }

@@ -82,7 +82,13 @@ pub struct RouteFlags {
     /// Relay nothing, and read packets from this pcap or pcapng stream as they come; - is standard input
     #[arg(long, value_name = "FILE", value_parser = values::path())]
     pub capture: Option<PathBuf>,
-    /// With --capture, look for Kafka only on these ports [default: on all]
+    /// With --capture, read TLS with the secrets that the app logs to this file, as for Wireshark
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
+    pub key_log: Option<PathBuf>,
+    /// Relay nothing, and time the waits of this network namespace's connections, encrypted or not, in the kernel's socket table
+    #[arg(long, default_value = "false", hide_default_value = true)]
+    pub sockets: bool,
+    /// The brokers' ports, for --sockets. With --capture, look for Kafka only on these [default: on all]
     #[arg(long, value_name = "PORTS", value_parser = values::ports)]
     pub kafka_ports: Vec<List<u16>>,
     /// What clients set as bootstrap.servers, with --bootstrap [default with --command-config: 127.0.0.1:19092]

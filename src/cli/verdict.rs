@@ -178,6 +178,12 @@ impl GateFlags {
                 printable(gap)
             );
         }
+        if let Some(client) = gates.cannot_see(&everything) {
+            bail!(
+                "gates on errors, retries, records and findings prove nothing, as only the waits of {} are seen; use --max-pause, or a way in that reads its traffic",
+                printable(client)
+            );
+        }
         if let Some(why) = gates.cannot_rule_out_loss(&everything) {
             bail!(
                 "the gate on lost records proves nothing for {}; count its failed sends in the app, and give --client to judge another",

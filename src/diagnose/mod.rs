@@ -172,14 +172,18 @@ impl Diagnosis {
             Body::RunStopped(_) => self.run_ended(origin),
             Body::Stall(stall) => {
                 let announced = self.history.ended(origin, stall.head.stall_id);
-                self.stall(origin, Stall::clone(stall), announced, self.now)
+                let mut stall = Stall::clone(stall);
+                self.cluster.place(&mut stall.head, &mut stall.steps);
+                self.stall(origin, stall, announced, self.now)
             }
             Body::StallOpened(opened) => {
+                let mut opened = StallOpened::clone(opened);
+                self.cluster.place(&mut opened.head, &mut opened.steps);
                 self.client_seen(origin, &opened.head.client, time);
                 opened.head.topic.iter().for_each(|topic| self.cluster.note_use(topic, time));
                 self.evidence.stall(&opened.head, &opened.steps);
-                let incident = self.incidents.stall_opened(origin, opened, time);
-                self.history.opened(origin, StallOpened::clone(opened), incident, time);
+                let incident = self.incidents.stall_opened(origin, &opened, time);
+                self.history.opened(origin, opened, incident, time);
             }
             Body::StallDismissed(dismissed) => drop(self.history.ended(origin, dismissed.stall_id)),
             Body::StillOpen(roll) => self.history.keep_open(origin, roll),

@@ -11,7 +11,7 @@ pub use crate::diagnose::pauses::distribution::Percentiles;
 use crate::diagnose::pauses::pause::PauseKind;
 use crate::diagnose::pauses::tally::ClientKey;
 use crate::event::{
-    Blame, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, Reach, Role, Source, Stall,
+    Blame, Bound, Charge, Finding, FindingKind, Listing, Name, OpenState, Outcome, Party, Reach, Role, Source, Stall,
     Timestamp, labels,
 };
 use crate::wire::BrokerId;
@@ -191,6 +191,8 @@ pub struct ClientView {
     #[serde(flatten)]
     pub key: ClientKey,
     pub software: Option<String>,
+    /// Only its waits are known. Its counts of errors are then no real zeros.
+    pub encrypted: bool,
     pub delivery: Delivery,
     /// That of the pause in which it could save most.
     pub advice: Option<String>,
@@ -297,6 +299,8 @@ pub struct PauseView {
     pub kind: PauseKind,
     /// Its longest single stall, or the longest that a record of a backlog had waited.
     pub longest_wait_ms: f64,
+    /// That of its longest stall.
+    pub bound: Bound,
     pub outcome: Outcome,
     /// Set while it lasts.
     pub state: Option<OpenState>,

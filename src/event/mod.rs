@@ -170,6 +170,8 @@ pub struct Run {
 
 /// What the route of a run begins with if it reads packets, and relays nothing.
 pub const CAPTURE_ROUTE: &str = "capture ";
+/// The same of a run that reads the socket table.
+pub const SOCKETS_ROUTE: &str = "sockets to the ports ";
 
 impl Run {
     pub fn of_this_release(routes: Vec<String>) -> Self {

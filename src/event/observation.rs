@@ -68,13 +68,22 @@ pub struct ClientSeen {
     pub client: ClientName,
     pub software_name: Option<Name>,
     pub software_version: Option<Name>,
+    /// Its connections cannot be read, so only its waits are known, and its name is not a client id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub encrypted: bool,
     #[serde(flatten)]
     pub settings: WireSettings,
 }
 
 impl ClientSeen {
     pub fn unknown(client: ClientName) -> Self {
-        Self { client, software_name: None, software_version: None, settings: WireSettings::default() }
+        Self {
+            client,
+            software_name: None,
+            software_version: None,
+            encrypted: false,
+            settings: WireSettings::default(),
+        }
     }
 
     pub fn software(&self) -> Option<String> {

@@ -14,9 +14,9 @@ pub use files::{event_log, flag_values, java_store, port_map};
 pub(crate) use patching::FixedBook;
 pub use patching::patcher;
 pub use scanning::{admin_answers, requests, responses};
-#[cfg(test)]
-pub(crate) use sniffing::sniff;
 pub use sniffing::{capture, reassembly, resync};
+#[cfg(test)]
+pub(crate) use sniffing::{sniff, sniff_with};
 pub use tracking::connection;
 
 /// Between the steps of a script. Lengths would not survive the fuzzer's insertions.

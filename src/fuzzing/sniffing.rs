@@ -10,7 +10,7 @@ use crate::capture::{Connections, Control, Delivery, End, Mark, Observer, Segmen
 use crate::diagnose::Thresholds;
 use crate::event::{Event, Origin};
 use crate::pipeline::Pipeline;
-use crate::sniffer::Sniffer;
+use crate::sniffer::{KeyLog, Sniffer};
 use crate::track::{Settings, Time, Tracker};
 use crate::wire::resync::{RequestHead, RequestSearch, Responses, find_response};
 
@@ -23,11 +23,18 @@ pub fn capture(file: &[u8]) {
 }
 
 pub fn sniff(file: &[u8]) -> (Pipeline, Vec<Event>) {
+    sniff_with(file, None, |_| {})
+}
+
+/// `before` is called with the number of each packet.
+pub fn sniff_with(file: &[u8], keys: Option<KeyLog>, mut before: impl FnMut(usize)) -> (Pipeline, Vec<Event>) {
+    let mut numbers = 0..;
     let tracker = Arc::new(Tracker::new(Settings::default(), UNIX_EPOCH + tracking::START));
     let pipeline =
         Pipeline::new(tracker, Origin { instance: "pod".into(), run_id: "run".into() }, Thresholds::default());
-    let mut sniffer = Sniffer::start(pipeline.clone(), tracking::START, "file", Vec::new(), Vec::new());
+    let mut sniffer = Sniffer::start(pipeline.clone(), tracking::START, "file", Vec::new(), Vec::new()).with_keys(keys);
     let _may_be_no_capture = read_packets(file, |packet| {
+        numbers.next().into_iter().for_each(&mut before);
         sniffer.take(&packet);
         ControlFlow::Continue(())
     });

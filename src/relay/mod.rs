@@ -11,8 +11,6 @@ mod rewrite;
 mod session;
 mod settings;
 mod socket;
-#[cfg(target_os = "linux")]
-mod tcp_state;
 mod tls;
 mod transparent;
 

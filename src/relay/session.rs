@@ -59,8 +59,7 @@ async fn run(seat: Seat, listener: Arc<Listener>, client: TcpStream, peer: Socke
                 let patcher = Patcher::for_connection(relay, &listener, client.socket(), &address);
                 let connection = Connection::new(Arc::clone(&relay.tracker), peer.ip(), endpoint);
                 #[cfg(target_os = "linux")]
-                let connection =
-                    connection.with_tcp(move || ends.and_then(|(local, broker)| super::tcp_state::read(local, broker)));
+                let connection = connection.with_tcp(move || ends.and_then(crate::sockets::tcp_state));
                 let state = SessionState::new(relay, seat.watch(connection), patcher, peer);
                 match pump::run(&mut client, broker, &state, &choice, unanswered).await {
                     Outcome::Over => return,

@@ -21,7 +21,7 @@ use crate::capture::{Ending, Packet, is_capture, read_files, read_packets};
 use crate::diagnose::Thresholds;
 use crate::event::{Event, Name, Origin, Timestamp};
 use crate::pipeline::Pipeline;
-use crate::sniffer::{Continuity, Sniffer};
+use crate::sniffer::{Continuity, KeyLog, Sniffer};
 use crate::text::counted;
 use crate::track::{self, Tracker};
 
@@ -33,6 +33,7 @@ const NO_ROOM: &str = "cannot write a temporary file; set TMPDIR to a folder wit
 #[derive(Clone)]
 pub struct Sniffing {
     pub ports: Vec<u16>,
+    pub keys: Option<KeyLog>,
     pub track: track::Settings,
     pub thresholds: Thresholds,
 }
@@ -228,7 +229,7 @@ impl Runs<'_> {
         if self.open.len() >= MAX_OPEN_CAPTURES {
             self.end_oldest()?;
         }
-        let (name, Sniffing { ports, track, thresholds }) = (name_of(path), self.sniffing.clone());
+        let (name, Sniffing { ports, keys, track, thresholds }) = (name_of(path), self.sniffing.clone());
         let short = name_of(path.file_name().map_or(path, Path::new));
         let instance = if self.names.insert(short.clone()) { &short } else { &name };
         let origin = Origin {
@@ -238,7 +239,8 @@ impl Runs<'_> {
         let tracker = Arc::new(Tracker::new(track, UNIX_EPOCH + first.time.min(Duration::from_secs(u32::MAX.into()))));
         let log = self.folder.join(format!("{}-{short}.jsonl", self.open.len() + self.ended.len()));
         let writer = LogWriter::new(File::create(&log).context(NO_ROOM)?);
-        let sniffer = Sniffer::start(Pipeline::new(tracker, origin, thresholds), first.time, &short, ports, writer);
+        let sniffer = Sniffer::start(Pipeline::new(tracker, origin, thresholds), first.time, &short, ports, writer)
+            .with_keys(keys);
         self.open.push(Run { name, log, sniffer });
         Ok((self.open.len() - 1, Continuity::None))
     }

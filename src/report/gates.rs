@@ -97,6 +97,14 @@ impl Gates {
         lines
     }
 
+    /// An encrypted client, if a gate is set on something that its connections do not show.
+    pub fn cannot_see<'a>(&self, overview: &'a Overview) -> Option<&'a str> {
+        let counts = self.max_errors.or(self.max_unacknowledged).is_some() || self.max_p99_overhead.is_some();
+        let needs_sight = counts || self.fail_on.iter().any(|kind| *kind != FindingKind::BlindSpot);
+        let encrypted = overview.clients.items.iter().find(|client| client.encrypted && needs_sight);
+        encrypted.map(|client| &*client.key.name.client_id)
+    }
+
     /// Why a gate on lost records cannot be passed, though it is not exceeded.
     pub fn cannot_rule_out_loss(&self, overview: &Overview) -> Option<String> {
         let guards_records = self.max_unacknowledged.is_some() || self.fail_on.contains(&FindingKind::RecordsGivenUp);

@@ -111,7 +111,7 @@ fn spelled(counts: ErrorCounts) -> [String; 3] {
 
 pub fn retries(overview: &Overview, grouping: Grouping, most: usize) -> Vec<Block> {
     let Senders { heading, rows, .. } = senders(overview, grouping, most);
-    let rows = rows.into_iter().map(|(name, _, _, retries)| {
+    let rows = rows.into_iter().filter(|(.., worst, _)| !worst.encrypted).map(|(name, _, _, retries)| {
         let [not_leader, not_available, other] = spelled(retries.counts);
         let overhead = retries.overhead_ms.map(|it| format!("{}/{}", span(it.p50), span(it.max)));
         [name, not_leader, not_available, other, or_dash(retries.usual_latency_ms.map(span)), or_dash(overhead)]

@@ -12,7 +12,7 @@ use super::own_traffic::{Sender, sender};
 use crate::capture::{Delivery, End, Loss, Mark};
 use crate::event::BlindReason;
 use crate::track::{Connection, Tcp, Time};
-use crate::wire::resync::{REQUEST_HEAD_BYTES, RequestHead, RequestSearch, Responses, find_response, is_tls};
+use crate::wire::resync::{REQUEST_HEAD_BYTES, RequestHead, RequestSearch, Responses, find_response};
 
 /// On a port that is not known to be Kafka's, only the beginnings of segments are looked at after this much.
 const SEARCHED_BYTES: usize = 4 << 20;
@@ -33,6 +33,8 @@ enum Sight {
     /// The client's frames have been found, and not yet the broker's.
     Requests,
     Both,
+    /// It is TLS, of which only the rhythm is followed.
+    Rhythm,
     /// It is the cluster's own, or a copy of another.
     Ignored,
 }
@@ -75,9 +77,32 @@ impl Conversation {
         self.watched.is_some()
     }
 
+    pub fn is_searching(&self) -> bool {
+        matches!(self.sight, Sight::Searching(_))
+    }
+
+    /// It is TLS that cannot be opened. `began` is when its hello was sent, if that still waits.
+    pub fn follow_rhythm(
+        &mut self,
+        listener: &mut Listener,
+        client: End,
+        name: Option<&str>,
+        began: Option<Time>,
+        now: Time,
+    ) {
+        let (app, server) = (self.ends[client as usize], self.ends[client.other() as usize]);
+        if !listener.may_be_broker(server) {
+            listener.saw_tls(app, server, now);
+            return (self.sight, self.watched) = (Sight::Ignored, None);
+        }
+        listener.note_request(app, server);
+        self.sight = Sight::Rhythm;
+        self.watch(listener, client).connection.follow_rhythm(name, began, now);
+    }
+
     pub fn skippable(&self, from: End) -> usize {
         match (&self.sight, &self.watched) {
-            (Sight::Ignored, _) => usize::MAX,
+            (Sight::Ignored | Sight::Rhythm, _) => usize::MAX,
             (Sight::Requests | Sight::Both, Some(watched)) if Some(from) == self.client => {
                 watched.connection.client_skippable()
             }
@@ -87,9 +112,12 @@ impl Conversation {
     }
 
     pub fn take(&mut self, listener: &mut Listener, from: End, delivery: Delivery<'_>, now: Time) {
-        let from_client = Some(from) == self.client;
+        let (from_client, is_rhythm) = (Some(from) == self.client, matches!(self.sight, Sight::Rhythm));
         match (delivery, self.watched.as_deref_mut()) {
             (Delivery::Dialled { began, accepted }, _) => self.dialled(listener, Time::ZERO + began, accepted, now),
+            (Delivery::Unseen(usize::MAX, _), Some(watched)) if is_rhythm => watched.connection.lose_sight(now),
+            (Delivery::Sent(bytes, _), Some(watched)) if is_rhythm => watched.moved(from_client, bytes.len(), now),
+            (Delivery::Unseen(count, _), Some(watched)) if is_rhythm => watched.moved(from_client, count, now),
             (Delivery::Sent(bytes, mark), _) => self.sent(listener, from, bytes, mark, now),
             (Delivery::Unseen(count, loss), _) => self.unseen(listener, from, count, loss, now),
             (Delivery::Heard { has_room }, watched) => {
@@ -194,16 +222,8 @@ impl Conversation {
         search.searched = search.searched.saturating_add(bytes.len());
         let thorough = client.map_or(search.searched < SEARCHED_BYTES, |client| client == from);
         let found = search.requests[from as usize].find(bytes, client == Some(from), thorough);
-        match found.and_then(|start| bytes.get(start..)) {
-            Some(requests) => self.found(listener, from, requests, mark, now),
-            // Records may hold TLS too, so the search goes on.
-            None if is_tls(bytes) => {
-                // Of the two ports, a client's is nearly always the higher.
-                let by_port = if self.ends[0].port() > self.ends[1].port() { End::First } else { End::Second };
-                let client = client.or(self.client).unwrap_or(by_port);
-                listener.saw_tls(self.ends[client as usize], self.ends[client.other() as usize], now);
-            }
-            None => {}
+        if let Some(requests) = found.and_then(|start| bytes.get(start..)) {
+            self.found(listener, from, requests, mark, now);
         }
     }
 
@@ -262,7 +282,7 @@ impl Conversation {
     }
 
     /// `None` unless the other end may be a broker.
-    fn likely_client(&self, listener: &Listener) -> Option<End> {
+    pub fn likely_client(&self, listener: &Listener) -> Option<End> {
         let is_client = |end: &End| {
             self.client.is_none_or(|client| client == *end) && listener.may_be_broker(self.ends[end.other() as usize])
         };
@@ -277,6 +297,14 @@ impl Conversation {
 }
 
 impl Watched {
+    fn moved(&mut self, from_client: bool, bytes: usize, now: Time) {
+        if from_client {
+            self.connection.client_sent(bytes, &[], now)
+        } else {
+            self.connection.broker_sent(bytes, &[], now)
+        }
+    }
+
     fn heard(&mut self, from_client: bool, has_room: bool, now: Time) {
         if !from_client {
             // Until then, the rest of a request may have been waiting for this very packet.

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::conversation::Conversation;
 use super::copies::Originals;
+use super::layer::Layered;
+use super::tls::KeyLog;
 use crate::capture::{Census, Delivery, End, Observer, Segment};
 use crate::event::BlindReason;
 use crate::track::{Time, Tracker};
@@ -40,6 +41,7 @@ impl<T: PartialEq> Seen<T> {
 
 pub struct Listener {
     pub tracker: Arc<Tracker>,
+    pub keys: Option<KeyLog>,
     pub capture_ended: bool,
     pub has_cluster_traffic: bool,
     has_tls: bool,
@@ -58,6 +60,7 @@ impl Listener {
     pub fn new(tracker: Arc<Tracker>, ports: Vec<u16>) -> Self {
         Self {
             tracker,
+            keys: None,
             capture_ended: false,
             has_cluster_traffic: false,
             has_tls: false,
@@ -106,7 +109,7 @@ impl Listener {
             let what = match reason {
                 BlindReason::SnapLength => "has packets that are cut short",
                 BlindReason::OneDirection => "has only one direction",
-                BlindReason::Encrypted => "has only TLS",
+                BlindReason::Encrypted => "has only TLS, on a port that is not known to be Kafka's,",
                 _ => "lacks packets",
             };
             format!("the capture {what} of a connection from {} to {broker}", client.ip())
@@ -143,7 +146,7 @@ impl Listener {
     pub fn why_nothing_was_found(&self, census: &Census) -> Option<&'static str> {
         (self.brokers_used == Seen::None).then_some(match self.first_miss {
             _ if self.has_tls => {
-                "What may be Kafka is TLS, which a capture cannot see into; put the proxy in the path, with --bootstrap and --command-config"
+                "What may be Kafka is TLS; give its port in --kafka-ports to time its waits, or --key-log to see inside"
             }
             _ if census.snapped > 0 => "Its packets are cut short; capture whole ones, with tcpdump -s 0",
             Some(BlindReason::OneDirection) => {
@@ -151,31 +154,33 @@ impl Listener {
             }
             _ if self.has_cluster_traffic => "Its Kafka traffic is all between brokers; capture the clients' port",
             _ if !self.ports.is_empty() => "Only the --kafka-ports were read; leave that out to read all",
-            _ => "Capture the brokers' port while a client is at work, in plaintext: tcpdump -i any -w FILE 'port 9092'",
+            _ => {
+                "Capture the brokers' port while a client is at work, in plaintext: tcpdump -i any -w FILE 'port 9092'"
+            }
         })
     }
 }
 
 impl Observer for Listener {
-    type Conversation = Conversation;
+    type Conversation = Layered;
 
-    fn begin(&mut self, ends: [SocketAddr; 2]) -> Conversation {
-        Conversation::new(ends)
+    fn begin(&mut self, ends: [SocketAddr; 2]) -> Layered {
+        Layered::new(ends)
     }
 
-    fn deliver(&mut self, conversation: &mut Conversation, from: End, delivery: Delivery<'_>, at: Duration) {
+    fn deliver(&mut self, conversation: &mut Layered, from: End, delivery: Delivery<'_>, at: Duration) {
         conversation.take(self, from, delivery, Time::ZERO + at);
     }
 
-    fn skippable(&self, conversation: &Conversation, from: End) -> usize {
+    fn skippable(&self, conversation: &Layered, from: End) -> usize {
         conversation.skippable(from)
     }
 
-    fn is_wanted(&self, conversation: &Conversation) -> bool {
-        conversation.is_watched()
+    fn is_wanted(&self, conversation: &Layered) -> bool {
+        conversation.inner.is_watched()
     }
 
-    fn end(&mut self, conversation: Conversation, at: Duration) {
-        conversation.end(self, Time::ZERO + at);
+    fn end(&mut self, conversation: Layered, at: Duration) {
+        conversation.inner.end(self, Time::ZERO + at);
     }
 }

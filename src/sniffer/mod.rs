@@ -3,8 +3,10 @@
 mod conversation;
 mod copies;
 mod doubt;
+mod layer;
 mod listener;
 mod own_traffic;
+mod tls;
 
 #[cfg(test)]
 mod tests;
@@ -15,6 +17,7 @@ use anyhow::{Result, bail};
 
 use self::doubt::Doubt;
 use self::listener::Listener;
+pub use self::tls::KeyLog;
 use crate::capture::{Census, Connections, Other, Packet, Segment, decode};
 use crate::event::{BlindReason, CAPTURE_ROUTE, Name, Run};
 use crate::pipeline::{Pipeline, Sink};
@@ -66,6 +69,11 @@ impl<S: Sink> Sniffer<S> {
             next_tick: TICK,
             doubt: None,
         }
+    }
+
+    pub fn with_keys(mut self, keys: Option<KeyLog>) -> Self {
+        self.connections.observer.keys = keys;
+        self
     }
 
     pub fn take(&mut self, packet: &Packet<'_>) {

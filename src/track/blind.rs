@@ -63,11 +63,7 @@ impl BlindSpots {
 
     pub fn remind(&self, stamp: Stamp<'_>) {
         for (reason, count) in self.connections().into_iter().filter(|(_, count)| *count > 0) {
-            stamp.still_blind(
-                reason,
-                None,
-                format!("open connections that are relayed unobserved ({reason}): {count}"),
-            );
+            stamp.still_blind(reason, None, format!("open connections that cannot be read ({reason}): {count}"));
         }
     }
 }

@@ -14,7 +14,7 @@ use super::exchanges::{Outcome, SYN_RESENT_AFTER, Weight};
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
 use crate::event::{
-    BlindReason, Body, ClientName, Event, Fate, Name, Need, OTHER, Sighting, SignKind, StillOpen, Timestamp,
+    BlindReason, Body, ClientName, Event, Fate, Listing, Name, Need, OTHER, Sighting, SignKind, StillOpen, Timestamp,
 };
 use crate::memory::{KEPT_FOR, Memory, Pressure};
 use crate::wire::{BrokerId, HostPort};
@@ -117,6 +117,9 @@ impl Tracker {
     }
 
     pub fn witnessed(&self, sighting: Sighting, now: Time) {
+        if let Sighting::Listing { address, state, .. } = &sighting {
+            self.contain(|| self.shared.cluster.lock().brokers.witnessed(address, *state == Listing::Listed));
+        }
         self.shared.stamp(now).emit(Body::Sighting(Box::new(sighting)));
     }
 

@@ -9,6 +9,7 @@ mod batch;
 mod error_code;
 mod facts;
 mod framer;
+mod hello;
 mod layouts;
 mod patch;
 mod reader;
@@ -28,6 +29,7 @@ pub use facts::{
     Advertised, Answer, BrokerId, Call, HostPort, Leader, Part, Payload, Read, Request, Response, TopicRef, Topics,
 };
 pub use framer::{Flaw, Foreign, Progress};
+pub use hello::Hello;
 pub use patch::AddressBook;
 pub use request::{RequestKind, RequestScanner};
 pub use response::ResponseScanner;

@@ -25,6 +25,8 @@ mod reporting;
 mod restarting;
 mod rewriting;
 mod shutdown;
+#[cfg(target_os = "linux")]
+mod sockets;
 mod stores;
 mod tls;
 mod witness;

@@ -85,7 +85,16 @@ fn the_labs_costly_faults_page_and_its_harmless_ones_raise_nothing() {
     let list = |value: &Value| value.as_array().unwrap().clone();
     let java = list(&lab["truth"]["apps"]).into_iter().find(|app| app["name"] == "java").unwrap();
     let mut faults = list(&lab["truth"]["injected"]);
-    faults.dedup_by(|later, first| millis(&later["span"], "start") < millis(&first["span"], "end"));
+    // Two that overlap, or that one long wait joins, are played as one.
+    let is_waiting = |at: i64| {
+        let long = list(&java["waits"]).into_iter().filter(|wait| millis(wait, "end") - millis(wait, "start") >= 2000);
+        long.into_iter()
+            .any(|wait| (millis(&wait, "start") + 1000..millis(&wait, "end") + CALM_MS + 1000).contains(&at))
+    };
+    faults.dedup_by(|later, first| {
+        let start = millis(&later["span"], "start");
+        start < millis(&first["span"], "end") || is_waiting(start)
+    });
     let (scrapes, mut cases, mut counts) = (scrapes(), Vec::new(), [0, 0]);
     for (fault, next) in faults.iter().zip(&faults[1..]) {
         let (start, end) = (millis(&fault["span"], "start"), millis(&next["span"], "start"));

@@ -225,7 +225,7 @@ test("a link to an open pause outlives its end, and closing it gives the keyboar
   await page.keyboard.press("Enter");
   await page.getByRole("dialog").getByText(/could not produce for .* so far/).waitFor();
   await client.produce("orders", [0], 0);
-  await page.getByRole("dialog").getByText(/could not produce for [\d.]+ s at/).waitFor();
+  await page.getByRole("dialog").getByText(/could not produce for [a-z ]*[\d.]+ s at/).waitFor();
   await page.keyboard.press("Escape");
   await until("the focus", () => page.evaluate(() => document.activeElement.matches("#timeline .pauses button")));
 });

@@ -1,6 +1,7 @@
 //! The cluster as the events describe it, with what ten sidecars each saw counted once.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::partition::{News, Partition, Past, Report};
@@ -8,7 +9,10 @@ use super::places::Places;
 use crate::cluster::{BrokerHistory, LeaderTerm, Outage, Outages, Slots};
 use crate::diagnose::tables::HashMap;
 pub use crate::event::Place;
-use crate::event::{BrokerChange, BrokerState, LeaderChange, Name, Need, Origin, PartitionState, Timestamp};
+use crate::event::{
+    BrokerChange, BrokerState, LeaderChange, Name, Need, Origin, PartitionState, ResourceKind, StallHead, Step,
+    Timestamp,
+};
 use crate::wire::BrokerId;
 
 const MAX_PARTITIONS: usize = 250_000;
@@ -115,6 +119,15 @@ impl ClusterState {
     pub fn broker_at(&self, address: &Name) -> Option<BrokerId> {
         let mut there = self.brokers.iter().filter(|(_, broker)| broker.addresses.contains(address)).map(|(id, _)| *id);
         there.next().filter(|_| there.next().is_none())
+    }
+
+    /// Gives a wait on an address the id that only a witness knows.
+    pub fn place(&self, head: &mut StallHead, steps: &mut Arc<[Step]>) {
+        let is_nameless = head.resource == Some(ResourceKind::Broker) && head.from_broker.is_none();
+        if let Some(id) = head.from_address.as_ref().filter(|_| is_nameless).and_then(|it| self.broker_at(it)) {
+            (head.from_broker, head.name) = (Some(id), Some(id.to_string().into()));
+            *steps = steps.iter().map(|step| Step { broker: step.broker.or(Some(id)), ..step.clone() }).collect();
+        }
     }
 
     pub fn get(&self, (topic, number): &Place) -> Option<&Partition> {

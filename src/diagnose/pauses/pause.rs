@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use self::Counted::{BeforeClockStep, ChargesUntil, Whole};
-use crate::event::{Outcome, Slice, Slices, Stall, labels};
+use crate::event::{Bound, Outcome, Slice, Slices, Stall, labels};
 
 labels!(PauseKind {
     Stop = "stop",
@@ -18,6 +18,8 @@ pub struct Pause {
     /// In nanoseconds.
     pub span: Range<i64>,
     pub outcome: Outcome,
+    /// That of its longest stall.
+    pub bound: Bound,
     pub stalls: u64,
     pub longest_wait_ms: f64,
     longest_stop_ms: f64,
@@ -43,6 +45,7 @@ impl Pause {
             id,
             span,
             outcome: if stall.outcome == Outcome::Slow { Outcome::Recovered } else { stall.outcome },
+            bound: stall.bound,
             stalls: 1,
             longest_wait_ms: stall.longest_wait_ms.unwrap_or(stall.duration_ms),
             longest_stop_ms: if stall.longest_wait_ms.is_some() { 0.0 } else { stall.duration_ms },
@@ -74,6 +77,7 @@ impl Pause {
 
     fn absorb(&mut self, later: Self) {
         self.id = self.id.min(later.id);
+        self.bound = if later.longest_wait_ms > self.longest_wait_ms { later.bound } else { self.bound };
         self.longest_wait_ms = self.longest_wait_ms.max(later.longest_wait_ms);
         self.longest_stop_ms = self.longest_stop_ms.max(later.longest_stop_ms);
         self.span = self.span.start.min(later.span.start)..self.span.end.max(later.span.end);

@@ -49,6 +49,14 @@ impl Query<'_> {
         })
     }
 
+    pub(super) fn is_encrypted(&self, key: &ClientKey) -> bool {
+        self.diagnosis.client_checks.seen(key).is_some_and(|seen| seen.encrypted)
+    }
+
+    pub fn any_encrypted(&self) -> bool {
+        self.tally.clients.keys().any(|key| self.is_encrypted(key))
+    }
+
     /// The logs of 0.1.0 say it only in a stall.
     fn usual_latency_ms(&self, key: &ClientKey, client: &ClientFigures) -> Option<f64> {
         self.diagnosis.answers.0.get(key).and_then(|answered| answered.usual_ms).or(client.baseline_ms)
@@ -91,6 +99,7 @@ impl Query<'_> {
         let settings = seen.map(|seen| seen.settings.clone()).unwrap_or_default();
         ClientView {
             key: key.clone(),
+            encrypted: self.is_encrypted(key),
             software: seen.and_then(ClientSeen::software),
             delivery: client.risks.delivery(&settings, client.has_dropped_records(), self.waits_to_write(key)),
             advice: self.advice_to(key).map(|advice| advice.words),

@@ -100,7 +100,10 @@ impl Query<'_> {
                 Health::Trouble,
                 format!("{topic}/{partition} has no leader, and no client is known to wait for it."),
             ),
-            (.., Some(blind_spot)) if self.is_live() => Headline::of_finding(Health::Blind, blind_spot),
+            // The waits of an encrypted app are seen all the same.
+            (.., Some(blind_spot)) if self.is_live() && !self.any_encrypted() => {
+                Headline::of_finding(Health::Blind, blind_spot)
+            }
             (.., Some(blind_spot)) => worst_or(Health::Blind, blind_spot),
             _ if summary.clients == 0 && *self.filter != Filter::default() => match self.innocence() {
                 Some(proof) => {
@@ -172,6 +175,7 @@ impl Query<'_> {
 
     fn nobody_paused(&self, summary: &Summary) -> Headline {
         let verdict = match summary.stalls + summary.waits {
+            0 if self.any_encrypted() => "No app paused, as far as TCP shows.",
             0 if summary.fleet.as_ref().is_some_and(|fleet| fleet.missed_events > 0) => {
                 "No app paused in what the fleet has heard, which is not all."
             }
@@ -265,6 +269,7 @@ impl Query<'_> {
             _ => listed(apps.into_iter(), "and"),
         };
         let (has, was, up_to) = if clients.len() == 1 { ("has", "was", "") } else { ("have", "were", "up to ") };
+        let up_to = if clients.len() == 1 && self.is_encrypted(first) { "at least " } else { up_to };
         let (start, length) = (moment(Timestamp(pause.span.start / 1_000_000), self.at()), span(pause.millis()));
         match (pause.kind(), tense) {
             (PauseKind::Stop, Tense::Lasting) => format!("{who} {has} been paused for {up_to}{length}"),

@@ -10,7 +10,7 @@ use crate::diagnose::faults::FaultKind;
 use crate::diagnose::view::{Health, Note, Summary};
 use crate::diagnose::words::phrases::{listed, moment};
 use crate::event::FindingKind::{self, *};
-use crate::event::{CAPTURE_ROUTE, Finding, Timestamp};
+use crate::event::{CAPTURE_ROUTE, Finding, SOCKETS_ROUTE, Timestamp};
 use crate::text::{counted, span};
 
 const FINDINGS_TOLD: usize = 4;
@@ -78,6 +78,11 @@ impl Query<'_> {
     pub(super) fn notes(&self, summary: &Summary, headline: &Headline) -> Vec<Note> {
         let note = |label: &str, text: String| Note { label: label.to_owned(), text };
         let mut notes = Vec::from_iter(self.untold_findings(headline).into_iter().map(|text| note("Also", text)));
+        notes.extend(self.any_encrypted().then(|| {
+            let unseen = "Only the rhythm of some connections is known, so their error codes, partitions, client ids and quick \
+                leader moves are not seen, and their pauses are lower bounds.";
+            note("Unseen", unseen.to_owned())
+        }));
         notes.extend(self.witness().map(|witness| note("Witness", witness.verdict)));
         notes.extend(summary.fleet.as_ref().map(|fleet| {
             let missed = (fleet.missed_events > 0).then(|| {
@@ -130,18 +135,23 @@ impl Query<'_> {
                 _ if summary.routes.iter().any(|route| route.starts_with(CAPTURE_ROUTE)) => {
                     "No packet so far has held a client's request.".to_owned()
                 }
+                _ if summary.routes.iter().any(|route| route.starts_with(SOCKETS_ROUTE)) => {
+                    format!("This network namespace has had no {}.", summary.routes.join("; "))
+                }
                 _ if self.is_live() => {
                     format!("Nothing. Point an app at the proxy, which is listening: {}.", summary.routes.join("; "))
                 }
                 _ => "No client sent a request through the proxy while these events were logged.".to_owned(),
             };
         };
+        let is_read = !self.tally.clients.keys().all(|key| self.is_encrypted(key));
+        let errors = summary.errors.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
         let counts = [
-            counted(summary.clients, "client"),
-            counted(summary.leader_changes, "leader change"),
-            counted(summary.errors.values().fold(0, |sum: u64, count| sum.saturating_add(*count)), "error"),
+            Some(counted(summary.clients, "client")),
+            (is_read || self.witness().is_some()).then(|| counted(summary.leader_changes, "leader change")),
+            is_read.then(|| counted(errors, "error")),
         ];
         let (from, to) = (moment(first, Timestamp::default()), moment(summary.now, first));
-        format!("{} from {from} to {to}.", listed(counts.into_iter(), "and"))
+        format!("{} from {from} to {to}.", listed(counts.into_iter().flatten(), "and"))
     }
 }

@@ -59,6 +59,7 @@ impl<'a> Query<'a> {
                 duration_ms: pause.millis(),
                 kind: pause.kind(),
                 longest_wait_ms: pause.longest_wait_ms,
+                bound: pause.bound,
                 outcome: pause.outcome,
                 state,
                 stalls: pause.stalls,

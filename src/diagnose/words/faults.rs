@@ -185,7 +185,12 @@ pub fn basis(fault: &Fault) -> Vec<String> {
                     format!("Bytes sent to {whom} were not acknowledged, and a request waited for {length}.")
                 }
                 Seen::Silence(_, Bytes::Unrecorded) => format!("A request to {whom} had no answer for {length}."),
-                Seen::Silence(Need::Followers | Need::Coordinator, _) => {
+                Seen::Silence(Need::Coordinator, _) => {
+                    format!(
+                        "{who} had received a request that may need other brokers, and did not answer for {length}."
+                    )
+                }
+                Seen::Silence(Need::Followers, _) => {
                     format!("{who} had received a write that needs its followers, and did not answer for {length}.")
                 }
                 Seen::Silence(..) => format!("{who} had received a request, and no answer came for {length}."),

@@ -52,7 +52,7 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
             "Check that both ends speak Kafka on this port; if they do, report it as a bug."
         }
         AcksZero => "Use acks=1 or acks=all to make this producer observable.",
-        Tls => "Set --broker-tls and have the client speak plaintext, or set --client-tls-cert too.",
+        Tls => "To see inside, give a capture --key-log, or set --broker-tls and have the client speak plaintext.",
         OtherCluster => "Run one proxy per cluster.",
         Fault => "Reconnect the client, and report it as a bug with the proxy's log.",
         Bypass => "Make the broker advertise the proxy's address, or use --bootstrap or --transparent.",
@@ -68,7 +68,7 @@ pub fn to_regain_sight(reason: BlindReason) -> &'static str {
         }
         OneBroker => "Capture on the client's host, which sees its retries at the other brokers.",
         Encrypted => {
-            "A capture cannot see inside TLS. Put the proxy in the path, with --bootstrap and --command-config. If that is not Kafka, give --kafka-ports."
+            "Give the brokers' ports in --kafka-ports, so that their waits are timed and other TLS is left out."
         }
         Memory => {
             "Raise --max-memory, and the pod's limit with it; or follow less, with --topics or --fold-client-ids."

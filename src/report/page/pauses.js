@@ -25,7 +25,7 @@ function isPartOf(stall, pause) {
 
 /** @type {(pause: Pause) => string} */
 function pauseInWords(pause) {
-  const length = `for ${span(pause.duration_ms)}${pause.state ? " so far" : ""} at ${clock(pause.start)}`;
+  const length = `for ${pause.state ? "" : BOUNDS[pause.bound][0]}${span(pause.duration_ms)}${pause.state ? " so far" : ""} at ${clock(pause.start)}`;
   const felt = pause.kind === "stop" ? `could not ${pause.role} ${length}` : `was slow to ${pause.role} ${length}, with waits of up to ${span(pause.longest_wait_ms)}`;
   return `${pause.client_id} ${felt}: ${pause.story}.`;
 }

@@ -31,6 +31,7 @@ interface Summary {
 
 interface Client extends ClientKey, Retries {
   app: string;
+  encrypted: boolean;
   pauses: number;
   paused_ms: number;
   longest_pause_ms: number | null;
@@ -63,6 +64,7 @@ interface Pause extends ClientKey {
   pause_id: number;
   kind: "stop" | "slowdown";
   longest_wait_ms: number;
+  bound: Stall["bound"];
   app: string;
   role: string;
   start: string;

@@ -78,6 +78,8 @@ pub struct Counters {
     pub totals: BTreeMap<(Api, ErrorCode), u64>,
     pub traffic: HashMap<(EndpointId, Api), Traffic>,
     pub retries: u64,
+    /// Those that could not be read, and so are in no other figure.
+    pub encrypted_exchanges: u64,
     pub transactional: bool,
     /// Of the answers since the last `activity` event.
     pub slowest: Duration,
@@ -101,6 +103,7 @@ impl Counters {
             totals,
             traffic: HashMap::default(),
             retries: 0,
+            encrypted_exchanges: 0,
             transactional: false,
             slowest: Duration::ZERO,
             denied: HashSet::default(),
@@ -190,7 +193,11 @@ impl Counters {
                     .map(|(_, traffic)| traffic.requests)
                     .sum()
             };
-            let totals: [u64; 3] = [requests_of(None), requests_of(Some(Api::METADATA)), self.retries];
+            let totals: [u64; 3] = [
+                self.encrypted_exchanges.saturating_add(requests_of(None)),
+                requests_of(Some(Api::METADATA)),
+                self.retries,
+            ];
             self.reported_activity = (totals, stamp.now);
             let [requests, metadata_requests, retries] = std::array::from_fn(|index| totals[index] - before[index]);
             if requests > 0 {
@@ -203,7 +210,8 @@ impl Counters {
                     retries,
                     writes_served_by: cx.cluster().brokers.serving(Work::Write, stamp.now - SERVED_LATELY),
                     reads_served_by: cx.cluster().brokers.serving(Work::Other, stamp.now - SERVED_LATELY),
-                    slowest_ms: Some(millis(std::mem::take(&mut self.slowest).max(so_far))),
+                    slowest_ms: Some(millis(std::mem::take(&mut self.slowest).max(so_far)))
+                        .filter(|_| self.encrypted_exchanges == 0),
                     usual_ms: usual.map(millis),
                 })));
             }

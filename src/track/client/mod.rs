@@ -5,6 +5,7 @@ mod coordinators;
 mod copies;
 mod counters;
 mod disruption;
+mod encrypted;
 mod exchanges;
 mod fetch;
 mod inferred;
@@ -38,6 +39,7 @@ pub use turns::{Leftover, Turn};
 use self::connection::{ClientConnection, InFlight, ParkedSessions, Purpose, Spares};
 use self::coordinators::Coordinators;
 use self::copies::Copies;
+use self::encrypted::Lines;
 use self::late_batches::FirstBatch;
 use self::library::Library;
 use self::losses::Losses;
@@ -73,6 +75,8 @@ pub struct Client {
     /// In bytes.
     largest_answered: usize,
     connections: HashMap<ConnectionId, ClientConnection>,
+    /// Set once it has had a connection that cannot be read.
+    lines: Option<Box<Lines>>,
     parked_sessions: ParkedSessions,
     spares: Spares,
     baseline: Baseline,
@@ -117,6 +121,7 @@ impl Client {
             requests: 0,
             largest_answered: 0,
             connections: HashMap::default(),
+            lines: None,
             parked_sessions: ParkedSessions::default(),
             spares: Spares::default(),
             baseline: Baseline::default(),
@@ -417,6 +422,7 @@ impl Client {
             client: self.name.clone(),
             software_name,
             software_version,
+            encrypted: self.lines.is_some(),
             settings,
         })));
     }

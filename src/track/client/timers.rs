@@ -24,6 +24,7 @@ impl Client {
         self.follow_cluster(cx);
         self.notice_overdue(cx);
         self.look_at_connections(cx);
+        self.judge_lines(cx);
         self.sample_positions(cx);
         self.look_for_long_rebalances(cx);
         self.settle_first_batches(cx);

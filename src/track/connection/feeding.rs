@@ -8,7 +8,7 @@ use crate::track::Time;
 use crate::track::client::{Client, Leftover, Turn};
 use crate::track::shared::Context;
 use crate::track::tracker::SharedClient;
-use crate::wire::Progress;
+use crate::wire::{Foreign, Hello, Progress};
 
 /// What one side sent, as far as it has yet to be observed.
 pub struct Read<'a> {
@@ -51,6 +51,10 @@ impl Connection {
         self.turn(read, |this, Read { skipped, bytes, at }| {
             this.request_paused += at.since(this.ready_for_more);
             this.ready_for_more = *at;
+            let (whole, count) = (*bytes, skipped.saturating_add(bytes.len()));
+            if let Some(encrypted) = &this.encrypted {
+                return encrypted.sent(count, *at);
+            }
             this.requests.skipped(std::mem::take(skipped));
             while this.blind.is_none() && this.unfinished.is_none() {
                 if this.requests.between_frames() {
@@ -58,6 +62,9 @@ impl Connection {
                 }
                 match this.requests.feed(bytes) {
                     Progress::Frame(result) => this.request_ended(result, *at),
+                    Progress::Foreign(Foreign::Tls) => {
+                        this.follow_rhythm(Hello::at(whole).as_ref().and_then(Hello::server_name), Some(*at), *at)
+                    }
                     Progress::Foreign(protocol) => this.not_kafka(protocol, "client", *at),
                     Progress::NeedMore | Progress::Correlation(_) => break,
                 }
@@ -68,6 +75,9 @@ impl Connection {
     /// The same for [`broker_sent`](Self::broker_sent).
     pub fn brokers_turn(&mut self, read: &mut Read<'_>) -> Turn {
         self.turn(read, |this, Read { skipped, bytes, at }| {
+            if let Some(encrypted) = &this.encrypted {
+                return encrypted.heard(skipped.saturating_add(bytes.len()), *at);
+            }
             this.responses.skipped(std::mem::take(skipped));
             while this.blind.is_none() && this.unfinished.is_none() {
                 match this.responses.feed(bytes) {

@@ -4,7 +4,7 @@ mod feeding;
 mod unobserved;
 
 use std::collections::VecDeque;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ pub use feeding::Read;
 use self::feeding::Unfinished;
 use super::client::{Arrival, Client, ConnectionId, Tcp, TcpProbe, Ticket};
 use super::cluster::{Intake, Liveness, Work};
+use super::encrypted::{Encrypted, host_name};
 use super::shared::Context;
 use super::stall::Closer;
 use super::topics::TopicKey;
@@ -73,17 +74,17 @@ pub struct Connection {
     wrote_unanswered: bool,
     closed_by: Option<Closer>,
     blind: Option<BlindReason>,
+    /// Set while it is blind for TLS.
+    encrypted: Option<Encrypted>,
     learned_addresses: bool,
 }
 
 impl Connection {
     pub fn new(tracker: Arc<Tracker>, peer: IpAddr, endpoint: EndpointId) -> Self {
-        let peer = peer.to_canonical();
-        let host = if peer.is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer };
         Self {
             id: tracker.new_connection_id(),
             tracker,
-            host: host.to_string().into(),
+            host: host_name(peer),
             endpoint,
             requests: RequestScanner::default(),
             responses: ResponseScanner::default(),
@@ -104,6 +105,7 @@ impl Connection {
             wrote_unanswered: false,
             closed_by: None,
             blind: None,
+            encrypted: None,
             learned_addresses: false,
         }
     }
@@ -184,6 +186,7 @@ impl Connection {
         if self.closed_by.is_some() {
             return;
         }
+        self.encrypted.take().into_iter().for_each(|encrypted| encrypted.closed(Some(closer), now));
         self.finish_frame();
         // A request that was cut off while being written failed like one that was sent whole.
         let cut_off = !self.requests.between_frames()

@@ -4,8 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::{Connection, forget};
-use crate::event::BlindReason;
+use crate::event::{BlindReason, ClientName};
 use crate::track::Time;
+use crate::track::encrypted::{ENCRYPTED_CLIENT, Encrypted};
+use crate::track::line::Line;
 use crate::track::shared::Context;
 use crate::track::stall::Closer;
 use crate::wire::{Api, Flaw, Foreign};
@@ -36,7 +38,26 @@ impl Connection {
     /// Bytes have gone by unseen. Feed each direction again from the beginning of a frame.
     pub fn lose_sight(&mut self, now: Time) {
         (self.requests, self.responses) = Default::default();
+        self.encrypted.iter().for_each(|encrypted| encrypted.lose_sight(now));
         self.forget_requests(now);
+    }
+
+    /// It is TLS, so from now on only its waits are followed. `began` is when its hello was sent, if that still waits.
+    pub fn follow_rhythm(&mut self, server_name: Option<&str>, began: Option<Time>, now: Time) {
+        self.guarded(now, |this| {
+            let brokers = &this.tracker.shared.cluster;
+            this.endpoint = server_name.map_or(this.endpoint, |name| brokers.lock().brokers.asked_for(this.endpoint, name));
+            let broker = brokers.lock().brokers.address_of(this.endpoint);
+            let detail = format!(
+                "the client speaks TLS on a connection from {} to {broker}, so only its waits are seen, and no errors, partitions or client ids",
+                this.host
+            );
+            this.go_blind(BlindReason::Tls, detail, now);
+            let mut line = Line::new(this.endpoint, this.tcp.clone(), Arc::clone(&this.unread), began);
+            began.into_iter().for_each(|began| line.sent(1, began));
+            let name = ClientName { client_id: ENCRYPTED_CLIENT.into(), client_host: this.host.clone() };
+            this.encrypted = Some(Encrypted::new(Arc::clone(&this.tracker), name, line, now));
+        });
     }
 
     fn forget_requests(&mut self, now: Time) {

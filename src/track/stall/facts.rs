@@ -16,7 +16,7 @@ use crate::wire::Payload;
 pub const UNUSUAL_WAIT: Duration = Duration::from_millis(10);
 
 /// What one client's stall is about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub role: Role,
     pub resource: Resource,

@@ -15,6 +15,7 @@ use super::state::State::{self, *};
 use crate::event::{Bound, Cause, Evidence, Outcome, Role, StepKind};
 use crate::track::Time;
 use crate::track::baseline::NOTICEABLE;
+use crate::track::resource::Resource;
 use crate::wire::{Call, ErrorCode, Payload};
 
 /// Other records that come up to this long after the last attempt more likely overtook the retry.
@@ -325,13 +326,22 @@ impl Step<'_> {
     }
 
     fn stood_still(&mut self, state: State, Standstill { cause, attempt, since, waited }: Standstill) -> State {
+        // Of an encrypted connection it is known that a request waited, and not what became of the app after that.
+        let is_unread = matches!(self.facts.key.resource, Resource::Broker(_));
         let mut stall = match state {
-            Idle => self.begin(cause, Some(attempt.sent.endpoint), since),
+            Idle => {
+                let mut stall = self.begin(cause, Some(attempt.sent.endpoint), since);
+                let began_with = if cause == Cause::Connection { StepKind::Dropped } else { StepKind::Sent };
+                if is_unread {
+                    stall.step(since, began_with, Whom::at(attempt.sent.endpoint, self.facts.cluster));
+                }
+                stall
+            }
             Stuck(stall) => stall,
             same @ (Dormant(_) | Suspected(_) | Overdue(_) | ClientClosed(_) | Routine(_) | Stalled(_)
             | BrieflyLate(..) | CountingBacklog(_)) => return same,
         };
-        (stall.payload, stall.bound) = (Some(attempt.payload), Bound::Estimate);
+        (stall.payload, stall.bound) = (Some(attempt.payload), if is_unread { Bound::Lower } else { Bound::Estimate });
         (stall.last_attempt, stall.last_excuse) = (self.facts.now, self.facts.now);
         stall.longest_wait = stall.longest_wait.max(waited);
         Stuck(stall)

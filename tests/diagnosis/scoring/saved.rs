@@ -64,7 +64,13 @@ impl Run {
         let mut add = |view, apps: &[&App], logs: &[&Log]| scores.entry(view).or_default().add(truth, view, apps, logs);
         for (app, log) in apps.iter().zip(&logs) {
             add(View::Alone, &[app], &[log]);
-            add(View::Witnessed, &[app], &[log, &witness]);
+            // One that reads the socket table needs a witness of its own, for the brokers' names.
+            match format!("{}.witnessed", app.name) {
+                own if folder.join(format!("{own}.jsonl.gz")).exists() => {
+                    add(View::Witnessed, &[app], &[&read_log(folder, &own)])
+                }
+                _ => add(View::Witnessed, &[app], &[log, &witness]),
+            }
             // Where an app has a twin, it is the twin's packets that were captured.
             let captured = self.twins.iter().find(|twin| twin.name == app.name).unwrap_or(app);
             add(View::Captured, &[captured], &[&read_log(folder, &format!("{}.captured", app.name))]);

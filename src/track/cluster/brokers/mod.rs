@@ -2,6 +2,7 @@
 
 mod dials;
 mod identity;
+mod names;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
@@ -86,6 +87,8 @@ pub struct Brokers {
     next_id: u32,
     by_address: HashMap<HostPort, EndpointId>,
     foreign: HashSet<HostPort>,
+    /// By address. No client was told this, so only encrypted connections go by it.
+    listed_to_witness: BTreeMap<Name, bool>,
     /// Rises whenever an advertised address is new or has changed.
     pub address_changes: u64,
     trouble: Arc<Trouble>,
@@ -99,6 +102,7 @@ impl Brokers {
             next_id: 0,
             by_address: HashMap::new(),
             foreign: HashSet::new(),
+            listed_to_witness: BTreeMap::new(),
             address_changes: 0,
             trouble,
         }

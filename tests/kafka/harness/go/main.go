@@ -5,6 +5,8 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"slices"
@@ -67,6 +69,14 @@ func franzOptions(bootstrap []string, id string) []kgo.Opt {
 	options := []kgo.Opt{kgo.SeedBrokers(bootstrap...), kgo.ClientID(id)}
 	if user, password, found := login(); found {
 		options = append(options, kgo.SASL(franzplain.Auth{User: user, Pass: password}.AsMechanism()))
+	}
+	if authority, found := setting("ssl.ca.location"); found {
+		config := &tls.Config{RootCAs: x509.NewCertPool()}
+		config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(authority)))
+		if keyLog, found := setting("driver.key.log"); found {
+			config.KeyLogWriter = must(os.Create(keyLog))
+		}
+		options = append(options, kgo.DialTLSConfig(config))
 	}
 	for _, argument := range os.Args {
 		name, value, _ := strings.Cut(argument, "=")

@@ -1,5 +1,7 @@
 //! Captures made by hand, in simulated time.
 
+mod encrypted;
+
 use crate::diagnose::Filter;
 use crate::diagnose::view::Overview;
 use crate::event::{Body, Event};
@@ -15,11 +17,14 @@ struct Seen {
 
 fn seen(packets: &[Packet]) -> Seen {
     let (pipeline, events) = crate::fuzzing::sniff(&pcap(DataLink::RAW, packets));
-    let overview = pipeline.diagnosis.lock().view(&Filter::default(), 100).overview();
-    Seen { events, overview }
+    Seen::of(&pipeline, events)
 }
 
 impl Seen {
+    fn of(pipeline: &crate::pipeline::Pipeline, events: Vec<Event>) -> Self {
+        Self { events, overview: pipeline.diagnosis.lock().view(&Filter::default(), 100).overview() }
+    }
+
     fn stalls(&self) -> Vec<(f64, &'static str)> {
         let stalls = self
             .events
