@@ -20,10 +20,13 @@ mod export;
 mod fleet;
 mod generated_ids;
 mod histogram;
+mod interrupts;
 mod logging;
 mod memory;
 mod pipeline;
 mod proxy;
+#[cfg(target_os = "linux")]
+mod rehearse;
 mod relay;
 mod report;
 mod security;

@@ -1,7 +1,6 @@
 //! The `drill` command.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,7 +15,7 @@ use super::secured::ClusterFlags;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List, joined};
 use super::verdict::{Against, FormatFlags, GateFlags};
-use super::{print, warn};
+use super::{print, tell, warn};
 use crate::diagnose::Filter;
 use crate::drill::{self, Choice, Measured, WeakAcks};
 use crate::report::pauses_by_client;
@@ -52,7 +51,7 @@ pub struct Flags {
     #[arg(long, value_name = "TOKEN", env = "LEADERLENS_ADMIN_TOKEN", hide_env_values = true)]
     admin_token: Option<String>,
     /// The apps are calm once none has stalled for this long
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = calm_for)]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = values::calm_for)]
     calm_for: Duration,
     /// Go on if they are not calm by then
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = values::duration)]
@@ -71,15 +70,6 @@ pub struct Flags {
     gates: GateFlags,
     #[command(flatten, next_help_heading = "Findings")]
     thresholds: ThresholdFlags,
-}
-
-fn calm_for(text: &str) -> Result<Duration, String> {
-    let long_enough = values::duration(text).map(|duration| Some(duration).filter(|duration| duration.as_secs() >= 2));
-    long_enough?.ok_or_else(|| "the least is 2s, as a proxy takes over a second to announce a stall".to_owned())
-}
-
-fn tell(line: &str) {
-    let _only_progress = writeln!(std::io::stderr(), "{}", printable(line));
 }
 
 pub fn run(mut flags: Flags) -> Result<ExitCode> {
@@ -130,7 +120,7 @@ async fn measure(flags: &Flags) -> Result<Option<Measured>> {
     } else if flags.execute {
         return drill::execute(&settings, client, &choice, &state_dir).await.map(Some);
     } else {
-        let lines = drill::rehearse(&settings, client, &choice, &state_dir).await?;
+        let lines = drill::preview(&settings, client, &choice, &state_dir).await?;
         print(&lines.iter().map(|line| format!("{}\n", printable(line))).collect::<String>())?;
     }
     Ok(None)

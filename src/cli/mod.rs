@@ -9,6 +9,8 @@ mod environment;
 mod filter_flags;
 mod fleet;
 mod redirect;
+#[cfg(target_os = "linux")]
+mod rehearse;
 mod report;
 mod resolve;
 mod run;
@@ -44,7 +46,7 @@ const FAILURE: u8 = 2;
 #[derive(Parser)]
 #[command(name = "leaderlens", version, max_term_width = 100)]
 enum Cli {
-    /// Relay Kafka traffic, or read a live capture of it, and measure its stalls
+    /// Relay Kafka traffic, or watch its sockets or a live capture of it, and measure its stalls
     Run(Box<RunFlags>),
     /// Show what a running proxy sees: what happened, who felt it and what to do
     Status(status::Flags),
@@ -54,6 +56,9 @@ enum Cli {
     Fleet(Box<fleet::Flags>),
     /// Move leaders on purpose, and show what that costs each client
     Drill(Box<drill::Flags>),
+    /// Act out a crash and other faults for a test instance of an app, and show what each costs it
+    #[cfg(target_os = "linux")]
+    Rehearse(Box<rehearse::Flags>),
     /// Ask the brokers when elections happen, and log it for `report` to merge with the proxies' logs
     Witness(Box<witness::Flags>),
     /// Print the firewall rules for --transparent
@@ -88,6 +93,8 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Report(flags) => return report::run(*flags),
         Cli::Fleet(flags) => fleet::run(*flags)?,
         Cli::Drill(flags) => return drill::run(*flags),
+        #[cfg(target_os = "linux")]
+        Cli::Rehearse(flags) => return rehearse::run(*flags),
         Cli::Witness(flags) => witness::run(*flags)?,
         Cli::Redirect(flags) => print(&flags.rules())?,
         Cli::Demo(flags) => demo::run(flags)?,
@@ -149,6 +156,10 @@ fn one_line(error: &clap::Error) -> String {
 
 fn warn(line: &str) {
     let _nobody_to_tell = writeln!(io::stderr(), "leaderlens: {}", printable(line));
+}
+
+fn tell(line: &str) {
+    let _only_progress = writeln!(io::stderr(), "{}", printable(line));
 }
 
 /// Unlike `print!`, it does not panic on a closed pipe.

@@ -175,6 +175,11 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     )
 }
 
+pub fn calm_for(text: &str) -> Result<Duration, String> {
+    let long_enough = duration(text).map(|duration| Some(duration).filter(|duration| duration.as_secs() >= 2));
+    long_enough?.ok_or_else(|| "the least is 2s, as a stall takes over a second to be announced".to_owned())
+}
+
 pub fn size(text: &str) -> Result<usize, String> {
     let bytes = text.trim().parse::<bytesize::ByteSize>().map_err(|_| "expected a size, such as 64MiB")?.as_u64();
     if (1024..=1 << 40).contains(&bytes) { Ok(bytes as usize) } else { Err("it must be from 1KiB to 1TiB".to_owned()) }

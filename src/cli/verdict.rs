@@ -1,4 +1,4 @@
-//! How `report` and `drill` print a diagnosis, and hold it to the gates.
+//! How a diagnosis is printed, and held to the gates.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::report::{Gates, Grouping, Screen, page};
 use crate::text::printable;
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+pub enum Format {
     Text,
     Markdown,
     Json,
@@ -78,7 +78,7 @@ pub struct GateFlags {
     max_errors: Option<u64>,
     /// Clients gave up on more records than this: sent, never acknowledged and not sent again
     #[arg(long, value_name = "COUNT")]
-    max_unacknowledged: Option<u64>,
+    pub max_unacknowledged: Option<u64>,
     /// A finding of one of these kinds was raised
     #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true, value_parser = finding_kind())]
     fail_on: Vec<FindingKind>,

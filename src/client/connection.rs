@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use kafka_protocol::messages::{self, ApiKey, ApiVersionsRequest, RequestHeader};
-use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
+use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader};
+use kafka_protocol::protocol::{Encodable, Request, StrBytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -22,30 +22,6 @@ const NOT_KAFKA: &str =
 pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
-
-/// kafka-protocol has such a trait only with its decoders, which are slow to build and which only tests use.
-pub(super) trait Request: Encodable + HeaderVersion {
-    const KEY: i16;
-}
-
-macro_rules! requests {
-    ($($request:ident: $key:ident,)*) => {
-        $(impl Request for messages::$request { const KEY: i16 = ApiKey::$key as i16; })*
-    };
-}
-
-requests! {
-    AlterPartitionReassignmentsRequest: AlterPartitionReassignments,
-    ApiVersionsRequest: ApiVersions,
-    DescribeClusterRequest: DescribeCluster,
-    DescribeQuorumRequest: DescribeQuorum,
-    ElectLeadersRequest: ElectLeaders,
-    ListOffsetsRequest: ListOffsets,
-    ListPartitionReassignmentsRequest: ListPartitionReassignments,
-    MetadataRequest: Metadata,
-    SaslAuthenticateRequest: SaslAuthenticate,
-    SaslHandshakeRequest: SaslHandshake,
-}
 
 /// After a failure, or a request that was given up, it must be dropped.
 pub struct Connection {

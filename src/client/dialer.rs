@@ -74,19 +74,23 @@ impl Dialer {
         Ok(Identity { connector: loaded.connector.clone(), credentials })
     }
 
-    pub async fn connect(&self, address: &HostPort, identity: Identity) -> Result<Connection, Failure> {
+    /// Secured, and with nothing sent on it.
+    pub async fn stream(&self, address: &HostPort) -> Result<Box<dyn Stream>, Failure> {
+        self.secure(address, self.renewed().connector.as_ref()).await
+    }
+
+    async fn secure(&self, address: &HostPort, connector: Option<&Connector>) -> Result<Box<dyn Stream>, Failure> {
         let (socket, host) = self.dial(address).await?;
-        let stream: Box<dyn Stream> = match &identity.connector {
-            None => Box::new(socket),
-            Some(connector) => {
-                Box::new(connector.connect(connector.name_for(&host), socket).await.map_err(|error| {
-                    match connector.explain(&error) {
-                        Some(cause) => Failure::Unusable(format!("TLS failed: {cause}")),
-                        None => Failure::Unreachable(format!("{error}; check that it speaks TLS on this port")),
-                    }
-                })?)
-            }
-        };
+        let Some(connector) = connector else { return Ok(Box::new(socket)) };
+        let secured = connector.connect(connector.name_for(&host), socket).await;
+        Ok(Box::new(secured.map_err(|error| match connector.explain(&error) {
+            Some(cause) => Failure::Unusable(format!("TLS failed: {cause}")),
+            None => Failure::Unreachable(format!("{error}; check that it speaks TLS on this port")),
+        })?))
+    }
+
+    pub async fn connect(&self, address: &HostPort, identity: Identity) -> Result<Connection, Failure> {
+        let stream = self.secure(address, identity.connector.as_ref()).await?;
         let mut connection = match Connection::open(stream, self.client_id, Arc::clone(&self.budget)).await {
             Err(Failure::Closed) => {
                 Err(Failure::Unreachable("it closed the connection at once; check its security protocol".into()))

@@ -10,7 +10,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-pub use connection::Connection;
+pub use connection::{Connection, Stream};
 pub use dialer::Dialer;
 pub use requests::{Metadata, Topic};
 

@@ -14,11 +14,11 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
-use super::connection::Request;
 use super::{Connection, Failure};
 use crate::event::{Name, PartitionState, Place};
 use crate::wire::admin::{self, Outcomes, Quorum, Registry};
 use crate::wire::{Api, BrokerId, ErrorCode, HostPort, Progress, Response, ResponseScanner};
+use kafka_protocol::protocol::Request;
 
 /// The start of a log, which a leader knows without reading it.
 const EARLIEST: i64 = -2;

@@ -1,7 +1,6 @@
 //! The drill: move leaders on purpose, or let a command do its work, and measure what the apps feel.
 
 mod admin;
-mod interrupts;
 mod measuring;
 mod moving;
 mod plan;
@@ -16,13 +15,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 pub use plan::Choice;
 
 use self::admin::Admin;
-use self::interrupts::Interrupts;
 use self::measuring::Measuring;
 use self::plan::{Move, describe, topics_of};
 use self::recording::Recording;
 use self::saved::Saved;
 use crate::client::{self, Metadata};
 use crate::diagnose::{Diagnosis, Thresholds};
+use crate::interrupts::Interrupts;
 use crate::sidecar::Sidecar;
 use crate::text::counted;
 use crate::track::Pattern;
@@ -60,7 +59,7 @@ pub struct Measured {
 }
 
 /// Returns what `execute` would do, line by line.
-pub async fn rehearse(
+pub async fn preview(
     settings: &Settings,
     client: client::Settings,
     choice: &Choice,
@@ -109,7 +108,7 @@ pub async fn execute(
 
     // What is saved must be as fresh as it can be.
     let (reassigning, metadata) = (admin.reassigning().await?, admin.metadata(choice.names().as_deref()).await?);
-    let (moves, mut interrupts) = (choice.plan(&metadata, &reassigning)?, Interrupts::catch()?);
+    let (moves, mut interrupts) = (choice.plan(&metadata, &reassigning)?, Interrupts::catch("the drill")?);
     saved.write(&moves)?;
     tell(&format!("Moving {}. What they were is saved in {}.", counted(moves.len(), "leader"), saved.path.display()));
     describe(&moves).iter().for_each(|line| tell(line));
@@ -147,7 +146,8 @@ pub async fn observe(
     command: &[OsString],
 ) -> Result<Measured> {
     let (program, arguments) = command.split_first().context("no command follows --")?;
-    let (measuring, mut interrupts) = (Measuring::start(settings, Vec::new(), witnessed)?, Interrupts::catch()?);
+    let (measuring, mut interrupts) =
+        (Measuring::start(settings, Vec::new(), witnessed)?, Interrupts::catch("the drill")?);
     let (name, mut child) = (program.to_string_lossy(), tokio::process::Command::new(program));
     let mut child =
         child.args(arguments).stdout(std::io::stderr()).spawn().with_context(|| format!("cannot run {name}"))?;

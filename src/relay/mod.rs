@@ -20,7 +20,7 @@ use std::sync::Arc;
 use anyhow::Result;
 pub use rewrite::PortMap;
 pub use settings::{Forward, Rewrite, Settings, Transparent};
-pub use socket::{leads_to, listen, raise_file_limit};
+pub use socket::{leads_to, listen, listen_again, raise_file_limit, stop_listening};
 pub use tls::Tls;
 use tokio::sync::Notify;
 pub use transparent::{DEFAULT_MARK, Exemption, Rules, take_up_net_admin};

@@ -1,4 +1,4 @@
-//! Paragraphs and tables, written as text for a terminal or as Markdown.
+//! Paragraphs and tables, written as text for a terminal, as Markdown or as plain HTML.
 
 use textwrap::core::Word;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -115,6 +115,28 @@ pub fn as_markdown(blocks: Vec<Block>) -> String {
     written.collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
+pub fn as_html(blocks: Vec<Block>) -> String {
+    let tagged = |tag: &str, text: &str| format!("<{tag}>{}</{tag}>", html_escape::encode_text(&printable(text)));
+    let row = |cells: String| format!("<tr>{cells}</tr>\n");
+    let written = blocks.into_iter().map(|block| match block {
+        Block::Heading(title) => tagged("h1", &title),
+        Block::Paragraph(label, words) => tagged("p", &(label.map(|label| label + ": ").unwrap_or_default() + &words)),
+        Block::Table(Table { header, rows, .. }) => {
+            let body = rows
+                .iter()
+                .map(|cells| row(cells.iter().map(|cell| tagged("td", &cell.entries().join(", "))).collect()));
+            let head = row(header.iter().map(|title| tagged("th", title)).collect());
+            format!("<table>\n{head}{}</table>", body.collect::<String>())
+        }
+        Block::Gap => String::new(),
+    });
+    let style = "body{font-family:system-ui;max-width:50em;margin:auto}th,td{text-align:left;padding:.2em 1em .2em 0}";
+    let head = format!(
+        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><title>leaderlens</title><style>{style}</style>"
+    );
+    format!("{head}\n{}\n</html>\n", written.collect::<Vec<_>>().join("\n"))
+}
+
 /// A name must not become markup, a link or a mention.
 fn escaped(text: &str) -> String {
     let escape = |letter: char| "\\`*_[]<>|&#~!$@".contains(letter).then_some('\\').into_iter().chain([letter]);
@@ -169,7 +191,8 @@ mod tests {
     }
 
     #[test]
-    fn a_name_stays_text_in_markdown() {
+    fn a_name_stays_text_in_markdown_and_html() {
+        assert!(as_html(vec![Block::Paragraph(None, "<i>&".to_owned())]).contains("<p>&lt;i&gt;&amp;</p>"));
         let name = "a|b <i>[x](http://e) @me\n# *c*".to_owned();
         let table = Table {
             header: vec!["App", "Pauses"],

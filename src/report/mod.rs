@@ -19,7 +19,7 @@ mod table;
 mod tables;
 
 pub use captures::{Logs, Sniffing};
-pub use document::wrapped;
+pub use document::{Block, Table, as_html, as_markdown, as_text, wrapped};
 pub use exit_summary::exit_summary;
 pub use gates::Gates;
 pub use html::{content_security_policy, page};

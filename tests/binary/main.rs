@@ -20,6 +20,8 @@ mod never_calm;
 mod observing;
 mod old_outages;
 mod ports;
+#[cfg(target_os = "linux")]
+mod rehearsal;
 mod relaying;
 mod reporting;
 mod restarting;

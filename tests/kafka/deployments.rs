@@ -98,6 +98,18 @@ fn each_pod_serves_both_families_behind_a_token_and_keeps_a_log() {
 }
 
 #[test]
+fn the_pod_with_nothing_in_the_path_sees_its_neighbour_without_privilege() {
+    namespace::inside(|| {
+        install_as_in_the_image();
+        let (broker, _pod) = (Broker::start_at("127.0.0.2:9093"), start_containers("pod-sockets.yaml", &["[::]:9892"]));
+        let _link = (TcpStream::connect("127.0.0.2:9093").unwrap(), broker.accept());
+        wait_until("the app to show", || {
+            get("127.0.0.1:9892", "/api/v1/clients", "s3cret").1.contains(r#""encrypted":true"#)
+        });
+    });
+}
+
+#[test]
 fn the_fleets_manifest_follows_the_witness_and_every_sidecar_behind_one_name() {
     namespace::inside(|| {
         install_as_in_the_image();

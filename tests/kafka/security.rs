@@ -60,7 +60,7 @@ pub fn assert_observed(cluster: &mut Cluster, proxy: &Proxy, bootstrap: &str, cl
 }
 
 #[test]
-fn sasl_ssl_and_mutual_tls_are_observed_end_to_end() {
+fn sasl_ssl_and_mutual_tls_are_observed_decrypted_and_rehearsed() {
     let _turn = turn();
     namespace::inside(|| {
         let mut cluster = Cluster::start_with(Extras { secure: true, ..Extras::default() });
@@ -107,6 +107,9 @@ fn sasl_ssl_and_mutual_tls_are_observed_end_to_end() {
             &[("unchanged", [&sasl("SASL_SSL", "SCRAM-SHA-512")[..], &trust].concat())],
         );
         drop(proxy);
+
+        crate::key_log::assert_a_key_log_shows_what_the_proxy_sees(&mut cluster, &identity);
+        crate::rehearsal::assert_transactions_and_groups_come_through(&mut cluster);
 
         let stranger = Authority::new(cluster.folder(), "stranger").file.display().to_string();
         let expired = cluster.authority.issue_until("expired", &["localhost"], 2001).display().to_string();

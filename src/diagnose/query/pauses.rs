@@ -131,7 +131,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    pub(super) fn advice(&self, (client, role): &(ClientKey, Role), charges: &[Charge]) -> Option<Advice> {
+    pub fn advice(&self, (client, role): &(ClientKey, Role), charges: &[Charge]) -> Option<Advice> {
         let drops_records = self.tally.clients.get(client).is_some_and(ClientFigures::has_dropped_records);
         advice::on_pause(
             Patient { seen: self.diagnosis.client_checks.seen(client), role: *role, drops_records },

@@ -6,10 +6,11 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub struct Interrupts {
     signals: [Signal; 3],
     count: u32,
+    work: &'static str,
 }
 
 impl Interrupts {
-    pub fn catch() -> Result<Self> {
+    pub fn catch(work: &'static str) -> Result<Self> {
         Ok(Self {
             signals: [
                 signal(SignalKind::interrupt())?,
@@ -17,6 +18,7 @@ impl Interrupts {
                 signal(SignalKind::hangup())?,
             ],
             count: 0,
+            work,
         })
     }
 
@@ -42,6 +44,6 @@ impl Interrupts {
             }
             self.count += 1;
         }
-        bail!("the drill was interrupted")
+        bail!("{} was interrupted", self.work)
     }
 }

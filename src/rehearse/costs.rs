@@ -1,0 +1,97 @@
+//! What each fault cost each app. The stopwatch gives the pause, and the script knows when the cluster was ready.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Ledger;
+use super::scene::Fault;
+use super::script::Act;
+use crate::diagnose::view::PauseView;
+use crate::diagnose::{Diagnosis, Filter};
+use crate::event::{Charge, Reason, RecordsAtRisk, Risk, Timestamp, labels};
+use crate::generated_ids::app_of;
+
+labels!(
+    /// Whether it dropped records that it never sent.
+    Unsent {
+        None = "none",
+        Unknown = "unknown",
+        Some = "some",
+    }
+);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Cost {
+    pub fault: Fault,
+    pub app: String,
+    /// The longest, and how much of it came after the cluster was ready.
+    pub pause_ms: f64,
+    pub own_ms: f64,
+    pub recovered: bool,
+    pub records_written_twice: u64,
+    pub records_given_up: u64,
+    pub dropped_unsent: Unsent,
+    pub advice: Option<String>,
+    pub advised_settings: Vec<String>,
+    /// The same in `--baseline`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<Cost>>,
+}
+
+pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[RecordsAtRisk]) -> Vec<Cost> {
+    let (everything, damage) = (Filter::default(), ledger.damage());
+    let view = diagnosis.view(&everything, usize::MAX);
+    let pauses = view.pauses().items;
+    let cost = |index: usize, act: &Act, app: &String| {
+        let overlaps = |start: Timestamp, millis: f64| start < act.end && start.0 + millis as i64 > act.start.0;
+        let its = pauses.iter().filter(|pause| pause.app == *app && overlaps(pause.start, pause.duration_ms));
+        let longest = its.max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+        let charges = longest.map(|pause| charges(pause, act)).unwrap_or_default();
+        let advice = longest.and_then(|pause| view.advice(&(pause.key.clone(), pause.role), &charges));
+        let damage = damage.get(&(index, Rc::from(app.as_str()))).copied().unwrap_or_default();
+        let risks =
+            risks.iter().filter(|it| app_of(&it.client.client_id) == *app && overlaps(it.start, it.duration_ms));
+        let unsent = risks.map(|at_risk| match at_risk.risk {
+            Risk::Expired => Unsent::Some,
+            Risk::Unaccounted => Unsent::Unknown,
+            Risk::WrittenTwice => Unsent::None,
+        });
+        Cost {
+            fault: act.fault,
+            app: app.clone(),
+            pause_ms: longest.map_or(0.0, |pause| pause.duration_ms),
+            own_ms: charges
+                .iter()
+                .filter(|charge| charge.reason != Reason::LeaderDown)
+                .fold(0.0, |sum, charge| sum + charge.ms)
+                .round(),
+            recovered: !act.stuck.contains(app),
+            records_written_twice: damage.written_twice,
+            records_given_up: damage.given_up,
+            dropped_unsent: unsent.fold(if damage.uncounted > 0 { Unsent::Unknown } else { Unsent::None }, Ord::max),
+            advised_settings: advice.as_ref().map(|advice| advice.settings.clone()).unwrap_or_default(),
+            advice: advice.map(|advice| advice.words),
+            before: None,
+        }
+    };
+    acts.iter()
+        .enumerate()
+        .flat_map(|(index, act)| act.apps.iter().map(move |app| (index, act, app)))
+        .map(|(index, act, app)| cost(index, act, app))
+        .collect()
+}
+
+fn charges(pause: &PauseView, act: &Act) -> Vec<Charge> {
+    let into_pause = |time: Timestamp| ((time.0 - pause.start.0) as f64).clamp(0.0, pause.duration_ms);
+    let replaced = into_pause(act.replaced);
+    let timed_out = act.timed_out.get(&pause.app).map_or(0.0, |at| into_pause(*at)).max(replaced);
+    let parts = [
+        (Reason::LeaderDown, replaced),
+        (Reason::RequestTimeout, timed_out - replaced),
+        (Reason::Backoff, pause.duration_ms - timed_out),
+    ];
+    let charge =
+        |(reason, ms): (Reason, f64)| Charge { ms, party: reason.party(), reason, broker: None, fault_id: None };
+    parts.into_iter().filter(|(_, ms)| *ms > 0.0).map(charge).collect()
+}
