@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::scoring::replay::{Moment, replay};
 use crate::scoring::saved::{Run, read_log};
-use crate::scoring::truth::SECOND;
+use crate::scoring::truth::{SECOND, Usage};
 
 /// Each with whether it is marked as a lower bound.
 fn pauses(folder: &Path, log: &str) -> Vec<(Range<i64>, bool)> {
@@ -42,9 +42,15 @@ pub fn print(run: &Run, folder: &Path) -> bool {
     let mut all_met = true;
     for (view, ending) in [("Alone", ""), ("Witnessed", ".witnessed"), ("Captured", ".captured")] {
         let mut totals = [0; 5];
-        for app in &run.truth.apps {
+        // The witness's own TLS would be in the capture of an app's host, so that of its twin is read.
+        let (apps, twin) = if view == "Captured" { (&run.twins, "-twin") } else { (&run.truth.apps, "") };
+        for app in apps {
+            let timing = &run.timings[&format!("{}{twin}", app.name)];
             let (shown, mut counts) = (pauses(folder, &format!("{}{ending}", app.name)), [0; 5]);
             for wait in felt(&app.waits).into_iter().filter(|wait| wait.end - wait.start > 2 * SECOND) {
+                // A consumer's pause is the time between two deliveries, though at first nothing may have been readable.
+                let gap = timing.felt.0.iter().find(|gap| app.usage == Usage::Consumer && gap.contains(&wait.start));
+                let wait = gap.cloned().unwrap_or(wait);
                 let overlapping = shown.iter().filter(|(pause, _)| pause.start < wait.end && wait.start < pause.end);
                 let longest = overlapping.max_by_key(|(pause, _)| pause.end - pause.start);
                 let ratio =

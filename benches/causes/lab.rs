@@ -31,7 +31,9 @@ impl Shape {
     pub fn of(seed: u64) -> Self {
         let plain = Self { brokers: 3, round_trip_ms: 0, login: Login::None, ways: &[Way::Sidecar] };
         match seed % 3 {
-            _ if crate::has_flag("--encrypted") => Self { login: Login::Encrypted, ways: &[Way::Sockets], ..plain },
+            _ if crate::has_flag("--encrypted") => {
+                Self { login: Login::Encrypted, ways: &[Way::Sockets, Way::Direct], ..plain }
+            }
             1 => plain,
             2 => Self { brokers: 5, ways: &[Way::Sidecar, Way::Direct], ..plain },
             _ => Self { round_trip_ms: 50, login: Login::Plain, ..plain },

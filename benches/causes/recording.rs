@@ -34,7 +34,7 @@ pub fn record(seed: u64, faults: &[Fault], folder: &Path) -> bool {
     let (mut specs, mut schedule) = (Spec::all(), faults.to_vec());
     specs.retain(|spec| shape.login != Login::Encrypted || spec.can_encrypt());
     random.shuffle(&mut specs);
-    specs.truncate(specs.len() / shape.ways.len());
+    specs.truncate(Spec::all().len() / shape.ways.len());
     random.shuffle(&mut schedule);
     // The one can lose acknowledged records, and the other takes away a broker that is in every bootstrap list.
     schedule.sort_by_key(|fault| [Fault::LostLastReplica, Fault::Replacement].iter().position(|last| last == fault));

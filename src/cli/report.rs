@@ -15,7 +15,7 @@ use super::warn;
 use crate::diagnose::{Calendar, Diagnosis, Filter};
 use crate::report::compare::{compare, worse_than};
 use crate::report::{LogWriter, Logs, Merging, Sniffing, replay};
-use crate::sniffer::KeyLog;
+use crate::security::KeyLog;
 use crate::track;
 
 const SKIPPED_LINES: &str = "the skipped lines may have exceeded them; repair or remove those lines";

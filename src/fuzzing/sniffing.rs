@@ -10,7 +10,8 @@ use crate::capture::{Connections, Control, Delivery, End, Mark, Observer, Segmen
 use crate::diagnose::Thresholds;
 use crate::event::{Event, Origin};
 use crate::pipeline::Pipeline;
-use crate::sniffer::{KeyLog, Sniffer};
+use crate::security::KeyLog;
+use crate::sniffer::Sniffer;
 use crate::track::{Settings, Time, Tracker};
 use crate::wire::resync::{RequestHead, RequestSearch, Responses, find_response};
 

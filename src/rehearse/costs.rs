@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::ledger::Ledger;
 use super::scene::Fault;
 use super::script::Act;
-use crate::diagnose::view::PauseView;
 use crate::diagnose::{Diagnosis, Filter};
 use crate::event::{Charge, Reason, RecordsAtRisk, Risk, Timestamp, labels};
 use crate::generated_ids::app_of;
@@ -47,7 +46,10 @@ pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[Records
         let overlaps = |start: Timestamp, millis: f64| start < act.end && start.0 + millis as i64 > act.start.0;
         let its = pauses.iter().filter(|pause| pause.app == *app && overlaps(pause.start, pause.duration_ms));
         let longest = its.max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
-        let charges = longest.map(|pause| charges(pause, act)).unwrap_or_default();
+        let longest = longest
+            .filter(|pause| act.fault != Fault::Crash || pause.start.0 + pause.duration_ms as i64 >= act.replaced.0);
+        let waited = longest.map(|pause| (pause.start, pause.duration_ms)).or_else(|| unseen_wait(act, app));
+        let charges = waited.map(|waited| charges(waited, act)).unwrap_or_default();
         let advice = longest.and_then(|pause| view.advice(&(pause.key.clone(), pause.role), &charges));
         let damage = damage.get(&(index, Rc::from(app.as_str()))).copied().unwrap_or_default();
         let risks =
@@ -60,7 +62,7 @@ pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[Records
         Cost {
             fault: act.fault,
             app: app.clone(),
-            pause_ms: longest.map_or(0.0, |pause| pause.duration_ms),
+            pause_ms: waited.map_or(0.0, |(_, millis)| millis),
             own_ms: charges
                 .iter()
                 .filter(|charge| charge.reason != Reason::LeaderDown)
@@ -82,16 +84,25 @@ pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[Records
         .collect()
 }
 
-fn charges(pause: &PauseView, act: &Act) -> Vec<Charge> {
-    let into_pause = |time: Timestamp| ((time.0 - pause.start.0) as f64).clamp(0.0, pause.duration_ms);
-    let replaced = into_pause(act.replaced);
-    let timed_out = act.timed_out.get(&pause.app).map_or(0.0, |at| into_pause(*at)).max(replaced);
-    let parts = [
-        (Reason::LeaderDown, replaced),
-        (Reason::RequestTimeout, timed_out - replaced),
-        (Reason::Backoff, pause.duration_ms - timed_out),
-    ];
+/// From when, and for how many milliseconds.
+type Waited = (Timestamp, f64);
+
+/// A dial that is refused is not seen. So an app that had no request out when its broker crashed, and that gives up before
+/// the successor is named, shows no pause at all. It is timed from the crash until it is served again.
+fn unseen_wait(act: &Act, app: &str) -> Option<Waited> {
+    let until = act.came_back.get(app).copied().or(act.stuck.contains(app).then_some(act.end));
+    until.filter(|_| act.fault == Fault::Crash).map(|until| (act.start, (until.0 - act.start.0) as f64))
+}
+
+fn charges((start, millis): Waited, act: &Act) -> Vec<Charge> {
+    let replaced = ((act.replaced.0 - start.0) as f64).clamp(0.0, millis);
+    let own =
+        if matches!(act.fault, Fault::Hang | Fault::BlackHole) { Reason::RequestTimeout } else { Reason::Backoff };
     let charge =
         |(reason, ms): (Reason, f64)| Charge { ms, party: reason.party(), reason, broker: None, fault_id: None };
-    parts.into_iter().filter(|(_, ms)| *ms > 0.0).map(charge).collect()
+    [(Reason::LeaderDown, replaced), (own, millis - replaced)]
+        .into_iter()
+        .filter(|(_, ms)| *ms > 0.0)
+        .map(charge)
+        .collect()
 }

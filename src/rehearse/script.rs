@@ -28,7 +28,7 @@ pub struct Act {
     pub apps: BTreeSet<String>,
     /// Those that had not come back when it ended.
     pub stuck: BTreeSet<String>,
-    pub timed_out: BTreeMap<String, Timestamp>,
+    pub came_back: BTreeMap<String, Timestamp>,
 }
 
 pub struct Script<'a> {
@@ -88,7 +88,7 @@ impl Script<'_> {
 
     async fn act(&self, fault: Fault, victim: StandIn) -> Act {
         let (stage, apps) = (self.stage, self.apps(|_| true));
-        stage.timed_out.take();
+        stage.came_back.take();
         stage.scene.send_replace(Scene { victim: Some(victim), ..Scene::CALM });
         let start = match fault {
             Fault::Move | Fault::Restart => stage.now(),
@@ -105,8 +105,7 @@ impl Script<'_> {
         let stuck = || self.apps(|stand_in| stand_in == victim);
         let has_recovered = || stuck().is_empty() && !stage.tracker.has_confirmed_stalls();
         self.wait("for the app to recover", self.settings.calm_for, has_recovered).await;
-        let timed_out = stage.timed_out.take().into_iter().map(|(app, at)| (app.to_string(), at)).collect();
-        Act { fault, start, replaced, end: stage.now(), apps, stuck: stuck(), timed_out }
+        Act { fault, start, replaced, end: stage.now(), apps, stuck: stuck(), came_back: stage.came_back.take() }
     }
 
     /// Strikes at the worst moment, and returns when that was once the controller has noticed.

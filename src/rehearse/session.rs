@@ -19,7 +19,7 @@ use super::scene::{StandIn, State};
 use super::stage::Stage;
 use crate::logging::warn_limited;
 use crate::track::{Connection, Tcp};
-use crate::wire::{Api, HostPort};
+use crate::wire::HostPort;
 
 struct Queued {
     frame: Bytes,
@@ -33,7 +33,6 @@ struct Session {
     stand_in: StandIn,
     /// The stopwatch sees just what the app does.
     watched: RefCell<Connection>,
-    app: RefCell<Option<Rc<str>>>,
     wrote_with_acks_0: Cell<bool>,
 }
 
@@ -52,15 +51,9 @@ async fn serve(stage: Rc<Stage>, stand_in: StandIn, socket: TcpStream) -> Result
         (stage.tracker.endpoint(&HostPort { host: host.clone(), port: local.port() }, None), stage.clock.now());
     stage.tracker.dialled(endpoint, true, now, now);
     let watched = Connection::new(Arc::clone(&stage.tracker), peer.ip(), endpoint).with_tcp(|| Some(Tcp::Acknowledged));
-    let session = Session {
-        stage,
-        stand_in,
-        watched: watched.into(),
-        app: RefCell::default(),
-        wrote_with_acks_0: Cell::new(false),
-    };
+    let session = Session { stage, stand_in, watched: watched.into(), wrote_with_acks_0: Cell::new(false) };
     let ((from_app, mut to_app), (queue, queued)) = (socket.into_split(), mpsc::unbounded_channel());
-    let (Session { stage, watched, .. }, was_up) = (&session, session.stage.scene().state_of(stand_in) == State::Up);
+    let Session { stage, watched, .. } = &session;
 
     let answering = async {
         tokio::select! {
@@ -83,10 +76,6 @@ async fn serve(stage: Rc<Stage>, stand_in: StandIn, socket: TcpStream) -> Result
         }
         listened = session.listen(from_app, queue) => listened,
     };
-    let was_waiting = watched.borrow().unanswered_since(|api| [Api::PRODUCE, Api::FETCH].contains(&api)).is_some();
-    if was_up && was_waiting && stage.scene().state_of(stand_in) != State::Up {
-        stage.timed_out.borrow_mut().extend(session.app.take().map(|app| (app, stage.now())));
-    }
     watched.borrow_mut().client_closed(stage.clock.now());
     // Nobody waits for such writes, so the app may leave before they have been passed on.
     if session.wrote_with_acks_0.get() {
@@ -102,11 +91,6 @@ impl Session {
         while let Some(frame) = read_frame(&mut from_app).await? {
             self.watched.borrow_mut().client_sent(0, &frame, self.stage.clock.now());
             let (request, mut batches) = (Request::of(&frame), Batches::default());
-            if let Some(request) =
-                request.as_ref().filter(|request| matches!(request.api, ApiKey::Produce | ApiKey::Fetch))
-            {
-                self.app.replace(Some(Rc::clone(&request.app)));
-            }
             if let Some(request) = request.as_ref().filter(|request| request.api == ApiKey::Produce) {
                 let write: ProduceRequest = request.decode()?;
                 self.wrote_with_acks_0.set(self.wrote_with_acks_0.get() || write.acks == 0);

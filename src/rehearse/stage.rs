@@ -55,8 +55,8 @@ pub struct Stage {
     pub ledger: Rc<RefCell<Ledger>>,
     /// Who last served each app in each of its uses.
     pub served: RefCell<HashMap<(Rc<str>, Use), StandIn>>,
-    /// Each app's latest time of giving up on a request that the victim had left unanswered from the start.
-    pub timed_out: RefCell<BTreeMap<Rc<str>, Timestamp>>,
+    /// When each app was last served, for the first time, by the victim's successor.
+    pub came_back: RefCell<BTreeMap<String, Timestamp>>,
     /// Why the rehearsal cannot go on.
     pub failure: RefCell<Option<anyhow::Error>>,
     /// In the order in which they were first heard of.
@@ -84,7 +84,7 @@ impl Stage {
             trap: Cell::default(),
             ledger: Rc::default(),
             served: RefCell::default(),
-            timed_out: RefCell::default(),
+            came_back: RefCell::default(),
             failure: RefCell::default(),
             real_brokers: RefCell::default(),
             real_epochs: RefCell::default(),
@@ -164,8 +164,10 @@ impl Stage {
 
     pub fn note_served(&self, app: &Rc<str>, usage: Use, by: StandIn) {
         let (mut served, key) = (self.served.borrow_mut(), (Rc::clone(app), usage));
-        if served.len() < MAX_PARTITIONS || served.contains_key(&key) {
-            served.insert(key, by);
+        let has_room = served.len() < MAX_PARTITIONS || served.contains_key(&key);
+        let before = has_room.then(|| served.insert(key, by)).flatten();
+        if before.is_some_and(|before| before != by && Some(before) == self.scene().victim) {
+            self.came_back.borrow_mut().insert(app.to_string(), self.now());
         }
     }
 }

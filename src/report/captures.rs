@@ -21,7 +21,8 @@ use crate::capture::{Ending, Packet, is_capture, read_files, read_packets};
 use crate::diagnose::Thresholds;
 use crate::event::{Event, Name, Origin, Timestamp};
 use crate::pipeline::Pipeline;
-use crate::sniffer::{Continuity, KeyLog, Sniffer};
+use crate::security::KeyLog;
+use crate::sniffer::{Continuity, Sniffer};
 use crate::text::counted;
 use crate::track::{self, Tracker};
 

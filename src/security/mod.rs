@@ -6,6 +6,7 @@ mod explain;
 mod files;
 mod jaas;
 pub mod jks;
+mod key_log;
 mod material;
 mod properties;
 mod store;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 pub use files::Files;
+pub use key_log::{KeyLog, Label};
 pub use material::Peer;
 pub use properties::{Properties, Property, Protocol};
 use tokio::net::TcpStream;

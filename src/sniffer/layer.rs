@@ -90,6 +90,13 @@ impl Layered {
         }
     }
 
+    pub fn end(self, listener: &mut Listener, now: Time) {
+        if matches!(self.layer, Layer::Unknown(seen) if seen.contains(&true)) && self.inner.is_searching() {
+            return listener.saw_tls(self.ends[0], self.ends[1], now);
+        }
+        self.inner.end(listener, now);
+    }
+
     /// With a `hello`, the connection has just begun with it.
     fn shut(&mut self, listener: &mut Listener, client: End, hello: Option<Hello>, now: Time) {
         self.layer = Layer::Shut;

@@ -9,9 +9,9 @@ use foldhash::HashSet;
 
 use super::copies::Originals;
 use super::layer::Layered;
-use super::tls::KeyLog;
 use crate::capture::{Census, Delivery, End, Observer, Segment};
 use crate::event::BlindReason;
+use crate::security::KeyLog;
 use crate::track::{Time, Tracker};
 
 /// Where brokers usually listen. What cannot be read there is taken for Kafka.
@@ -109,7 +109,9 @@ impl Listener {
             let what = match reason {
                 BlindReason::SnapLength => "has packets that are cut short",
                 BlindReason::OneDirection => "has only one direction",
-                BlindReason::Encrypted => "has only TLS, on a port that is not known to be Kafka's,",
+                BlindReason::Encrypted => {
+                    "has only TLS, in one direction or on a port that is not known to be Kafka's,"
+                }
                 _ => "lacks packets",
             };
             format!("the capture {what} of a connection from {} to {broker}", client.ip())
@@ -181,6 +183,6 @@ impl Observer for Listener {
     }
 
     fn end(&mut self, conversation: Layered, at: Duration) {
-        conversation.inner.end(self, Time::ZERO + at);
+        conversation.end(self, Time::ZERO + at);
     }
 }

@@ -17,10 +17,10 @@ use anyhow::{Result, bail};
 
 use self::doubt::Doubt;
 use self::listener::Listener;
-pub use self::tls::KeyLog;
 use crate::capture::{Census, Connections, Other, Packet, Segment, decode};
 use crate::event::{BlindReason, CAPTURE_ROUTE, Name, Run};
 use crate::pipeline::{Pipeline, Sink};
+use crate::security::KeyLog;
 use crate::track::Time;
 
 const TICK: Duration = Duration::from_millis(100);

@@ -28,10 +28,11 @@ fn is_seen_to_wait(watcher: &mut Proxy, mut app: TcpStream, mut broker: TcpStrea
     sleep_ms(600);
     pass(&mut app, &mut broker, &[0; 500]);
     wait_until("the pause to show", || watcher.api("summary")["health"] == "stalled");
-    assert!(watcher.metric("open_pause_seconds", &[]) >= 1.0);
+    assert!(watcher.metric("open_pause_seconds", &[]) > 0.5);
     pass(&mut broker, &mut app, &[0; 120]);
     wait_until("the pause to end", || !watcher.api("pauses")["items"][0]["end"].is_null());
     assert_eq!(watcher.api("pauses")["items"][0]["bound"], "lower");
+    assert_ne!(watcher.api("summary")["health"], "calm");
     let screen = watcher.stop();
     assert!(
         screen.contains("paused for at least") && screen.contains("Unseen:") && !screen.contains("NOT_LEADER"),

@@ -251,6 +251,8 @@ impl<'a> Charging<'a> {
             fault.broker() == at.target || self.terms.iter().skip(1).any(|term| term.first_seen.0 >= fault.span.start);
         match fault.broker() {
             _ if fault.kind() == FaultKind::LeaderMove => LeaderNotReady,
+            // Without Metadata no election shows.
+            _ if may_be_replaced && at.target.is_none() => ElectionUnseen,
             _ if may_be_replaced && at.time >= fault.unreplaced_until && self.stall.to_broker != at.target => {
                 ElectionUnseen
             }

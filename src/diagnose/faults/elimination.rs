@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::fault::{Candidate, Fact, Fault, FaultKind};
-use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene};
+use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene, is_alias};
 use super::kinds::{Account, Part, ROWS};
 use crate::diagnose::evidence::cluster_state::IDLE_REFRESH;
 use crate::diagnose::evidence::{Clue, Proof, Seen, Span};
@@ -78,10 +78,6 @@ fn can_begin(scene: &Scene<'_>, clue: &Clue) -> bool {
         }
         _ => !scene.is_brief(clue),
     }
-}
-
-fn is_alias(broker: BrokerId) -> bool {
-    broker.0 < 0
 }
 
 fn best_answers(first: Inquiry<'_>) -> Vec<Answer<'_>> {

@@ -16,6 +16,11 @@ pub const SETTLING_MS: i64 = 3000;
 /// Clients wait up to 10 s before they dial again, and sidecars keep about as much from before any trouble.
 pub const REDIAL_MS: i64 = 10_000;
 
+/// Whether it stands for an address that no Metadata has named, so that none of its elections can be seen.
+pub fn is_alias(broker: BrokerId) -> bool {
+    broker.0 < 0
+}
+
 /// What does not depend on the clue.
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {

@@ -21,6 +21,8 @@ use crate::text::{counted, span};
 const APPS_NAMED: usize = 3;
 /// A live screen leads with the worst of the latest trouble, which reaches back this far from its end.
 const LATEST_TROUBLE_MS: i64 = 3_600_000;
+/// Java's `delivery.timeout.ms`.
+const RETRIES_FOR_MS: i64 = 120_000;
 
 pub struct Headline {
     pub health: Health,
@@ -125,8 +127,15 @@ impl Query<'_> {
                     ..waiting
                 }
             }
+            _ if self.may_retry_unseen() => self.worst(Health::Blind).unwrap_or_else(|| self.nobody_paused(summary)),
             _ => self.worst(Health::Calm).unwrap_or_else(|| self.nobody_paused(summary)),
         }
+    }
+
+    /// What ended an encrypted app's wait may have been an error or its own timeout, so it is no proof of recovery.
+    fn may_retry_unseen(&self) -> bool {
+        let since = Timestamp(self.at().0 - RETRIES_FOR_MS).nanos();
+        self.is_live() && self.each_pause().any(|((key, _), pause, _)| pause.span.end > since && self.is_encrypted(key))
     }
 
     pub(super) fn is_live(&self) -> bool {

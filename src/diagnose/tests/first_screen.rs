@@ -77,7 +77,10 @@ fn the_costliest_fault_leads_and_a_lost_record_stands_beside_it() {
     meets_a_move(&sim, "audit", 1, &[6], 300);
     let mut link = sim.connect("audit", 2);
     link.produce_to(&[(2, sim.batch())]);
-    link.answer(29);
+    link.answer(10);
+    link.produce_to(&[(2, sim.batch())]);
+    link.answer(0);
+    sim.wait(2000);
     let Overview { summary, faults, .. } = super::overview(&sim);
     assert_eq!(summary.verdict, "At 10:00:00Z pay-1 paused for 4.0 s: a leader refused or was missing for a moment.");
     assert_eq!(summary.loss.as_deref(), Some("At least 1 record, given up by audit."));

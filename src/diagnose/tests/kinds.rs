@@ -310,6 +310,7 @@ fn blind_spot_stays_raised_while_it_lasts() {
     assert_eq!(overview(&sim).summary.blind_spots, 0);
     let mut encrypted = sim.connect("c", 1);
     encrypted.connection.client_sent(0, b"\x16\x03\x01\x02\x00", sim.now());
+    encrypted.connection.broker_sent(0, b"\x16\x03\x03\x02\x00", sim.now());
     sim.wait(100_000);
     let during = overview(&sim);
     assert_eq!((during.findings.items[0].kind, during.summary.health.label()), (BlindSpot, "blind"));

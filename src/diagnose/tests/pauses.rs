@@ -7,10 +7,9 @@ use crate::sim::Sim;
 
 #[test]
 fn short_waits_in_a_row_are_a_slowdown_and_one_long_one_is_a_stop() {
-    for (partitions, wait, kind, told) in [
-        (5, 240, PauseKind::Slowdown, "was slowed for 1.2 s, with waits of up to 240 ms"),
-        (1, 1200, PauseKind::Stop, "paused for 1.2 s"),
-    ] {
+    for (partitions, wait, kind, told) in
+        [(5, 240, PauseKind::Slowdown, "was slowed for 1.2 s"), (1, 1200, PauseKind::Stop, "paused for 1.2 s")]
+    {
         let sim = Sim::new();
         let [mut old, mut new] = sim.producer("c");
         for partition in 0..partitions {

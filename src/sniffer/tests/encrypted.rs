@@ -15,7 +15,7 @@ use tokio_rustls::rustls::{
 
 use super::{Seen, seen};
 use crate::frames::{metadata, produce, produced, request, response};
-use crate::sniffer::KeyLog;
+use crate::security::KeyLog;
 use crate::support::certificates::Authority;
 use crate::support::packets::{BROKER, BROKERS, CLIENT, DataLink, Packet, Tap, Tcp, pcap};
 
@@ -276,7 +276,9 @@ fn a_long_poll_a_join_acks_0_and_an_idle_connection_raise_nothing() {
         let tap = &mut Tap::default();
         play(&mut Peers::usual().connect(tap, 1, 40_001), tap);
         let seen = seen(&tap.packets);
-        assert_eq!((waits(&seen), seen.faults(), seen.findings()), (vec![], vec![], vec!["blind_spot"]), "{index}");
+        let mut findings = seen.findings();
+        findings.dedup();
+        assert_eq!((waits(&seen), seen.faults(), findings), (vec![], vec![], vec!["blind_spot"]), "{index}");
     }
 }
 

@@ -1,15 +1,12 @@
 //! Reads a captured TLS connection with the secrets that its client logged. Nothing that it yields is written out.
 
 mod cipher;
-mod key_log;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub use key_log::KeyLog;
-
 use self::cipher::{APPLICATION_DATA, Cipher, HANDSHAKE, HEADER_BYTES, Suite, Version};
-use self::key_log::Label;
+use crate::security::{KeyLog, Label};
 use crate::track::Time;
 use crate::wire::Hello;
 
