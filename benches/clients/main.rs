@@ -37,7 +37,7 @@ struct Cost {
     lost: u64,
     doubled: u64,
     /// Only a rehearsal has these two.
-    dropped_unsent: bool,
+    uncounted_losses: String,
     advised: Vec<String>,
 }
 

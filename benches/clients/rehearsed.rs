@@ -42,7 +42,7 @@ pub fn record(faults: &[&str]) -> Costs {
                 pause_ms: row["pause_ms"].as_f64().unwrap(),
                 lost: row["records_given_up"].as_u64().unwrap(),
                 doubled: row["records_written_twice"].as_u64().unwrap(),
-                dropped_unsent: row["dropped_unsent"] == "some",
+                uncounted_losses: row["uncounted_losses"].as_str().unwrap().to_owned(),
                 advised: serde_json::from_value(row["advised_settings"].clone()).unwrap(),
             });
         }

@@ -55,7 +55,7 @@ pub fn print_fidelity(real: &Costs, rehearsed: &Costs) -> bool {
     for (app, fault) in rehearsed.keys().flat_map(|app| FAULTS.map(|fault| (app, fault))) {
         let both = [&real[app][fault], &rehearsed[app][fault]];
         let [was, seems] = both.map(|rounds| median_ms(rounds));
-        let loses = both.map(|rounds| rounds.iter().any(|cost| cost.lost > 0 || cost.dropped_unsent));
+        let loses = both.map(|rounds| rounds.iter().any(|cost| cost.lost > 0 || cost.uncounted_losses == "some"));
         let doubles = both.map(|rounds| rounds.iter().any(|cost| cost.doubled > 0));
         let mut misses = Vec::from_iter(((seems - was).abs() > (0.2 * was).max(500.0)).then(|| "the pause".to_owned()));
         (pairs, true_pauses) = (pairs + 1, true_pauses + usize::from(misses.is_empty()));
@@ -64,6 +64,9 @@ pub fn print_fidelity(real: &Costs, rehearsed: &Costs) -> bool {
                 (really != seemingly)
                     .then(|| format!("only the {} {what} records", if really { "real one" } else { "rehearsal" })),
             );
+        }
+        if loses == [true, false] && both[1].iter().all(|cost| cost.uncounted_losses == "unknown") {
+            misses.push("the rehearsal says unknown".to_owned());
         }
         true_records += usize::from(loses[0] == loses[1] && doubles[0] == doubles[1]);
         if !misses.is_empty() {

@@ -12,8 +12,8 @@ use crate::event::{Charge, Reason, RecordsAtRisk, Risk, Timestamp, labels};
 use crate::generated_ids::app_of;
 
 labels!(
-    /// Whether it dropped records that it never sent.
-    Unsent {
+    /// Whether it lost records besides those that were counted.
+    Uncounted {
         None = "none",
         Unknown = "unknown",
         Some = "some",
@@ -30,7 +30,7 @@ pub struct Cost {
     pub recovered: bool,
     pub records_written_twice: u64,
     pub records_given_up: u64,
-    pub dropped_unsent: Unsent,
+    pub uncounted_losses: Uncounted,
     pub advice: Option<String>,
     pub advised_settings: Vec<String>,
     /// The same in `--baseline`.
@@ -41,24 +41,28 @@ pub struct Cost {
 pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[RecordsAtRisk]) -> Vec<Cost> {
     let (everything, damage) = (Filter::default(), ledger.damage());
     let view = diagnosis.view(&everything, usize::MAX);
-    let pauses = view.pauses().items;
+    let (pauses, clients) = (view.pauses().items, view.clients().items);
     let cost = |index: usize, act: &Act, app: &String| {
         let overlaps = |start: Timestamp, millis: f64| start < act.end && start.0 + millis as i64 > act.start.0;
         let its = pauses.iter().filter(|pause| pause.app == *app && overlaps(pause.start, pause.duration_ms));
         let longest = its.max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
         let longest = longest
-            .filter(|pause| act.fault != Fault::Crash || pause.start.0 + pause.duration_ms as i64 >= act.replaced.0);
+            .filter(|pause| !act.fault.hides_attempts() || pause.start.0 + pause.duration_ms as i64 >= act.replaced.0);
         let waited = longest.map(|pause| (pause.start, pause.duration_ms)).or_else(|| unseen_wait(act, app));
         let charges = waited.map(|waited| charges(waited, act)).unwrap_or_default();
         let advice = longest.and_then(|pause| view.advice(&(pause.key.clone(), pause.role), &charges));
         let damage = damage.get(&(index, Rc::from(app.as_str()))).copied().unwrap_or_default();
         let risks =
             risks.iter().filter(|it| app_of(&it.client.client_id) == *app && overlaps(it.start, it.duration_ms));
-        let unsent = risks.map(|at_risk| match at_risk.risk {
-            Risk::Expired => Unsent::Some,
-            Risk::Unaccounted => Unsent::Unknown,
-            Risk::WrittenTwice => Unsent::None,
+        let uncounted = risks.map(|at_risk| match at_risk.risk {
+            Risk::Expired => Uncounted::Some,
+            Risk::Unaccounted => Uncounted::Unknown,
+            Risk::WrittenTwice => Uncounted::None,
         });
+        // An election can drop what only the old leader had, and an app that is stuck may yet send its records again.
+        let has_weak_acks = clients.iter().any(|it| it.app == *app && it.delivery.acks.is_some_and(|acks| acks >= 0));
+        let recovered = !act.stuck.contains(app);
+        let is_unknown = damage.uncounted > 0 || has_weak_acks || !recovered;
         Cost {
             fault: act.fault,
             app: app.clone(),
@@ -68,10 +72,10 @@ pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[Records
                 .filter(|charge| charge.reason != Reason::LeaderDown)
                 .fold(0.0, |sum, charge| sum + charge.ms)
                 .round(),
-            recovered: !act.stuck.contains(app),
+            recovered,
             records_written_twice: damage.written_twice,
-            records_given_up: damage.given_up,
-            dropped_unsent: unsent.fold(if damage.uncounted > 0 { Unsent::Unknown } else { Unsent::None }, Ord::max),
+            records_given_up: if recovered { damage.given_up } else { 0 },
+            uncounted_losses: uncounted.fold(if is_unknown { Uncounted::Unknown } else { Uncounted::None }, Ord::max),
             advised_settings: advice.as_ref().map(|advice| advice.settings.clone()).unwrap_or_default(),
             advice: advice.map(|advice| advice.words),
             before: None,
@@ -87,11 +91,11 @@ pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[Records
 /// From when, and for how many milliseconds.
 type Waited = (Timestamp, f64);
 
-/// A dial that is refused is not seen. So an app that had no request out when its broker crashed, and that gives up before
-/// the successor is named, shows no pause at all. It is timed from the crash until it is served again.
+/// Neither a refused dial nor a dropped packet is seen. So an app that had no request out when its broker went may show no
+/// pause at all, and is timed from then until it is served again.
 fn unseen_wait(act: &Act, app: &str) -> Option<Waited> {
     let until = act.came_back.get(app).copied().or(act.stuck.contains(app).then_some(act.end));
-    until.filter(|_| act.fault == Fault::Crash).map(|until| (act.start, (until.0 - act.start.0) as f64))
+    until.filter(|_| act.fault.hides_attempts()).map(|until| (act.start, (until.0 - act.start.0) as f64))
 }
 
 fn charges((start, millis): Waited, act: &Act) -> Vec<Charge> {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -15,6 +16,11 @@ use crate::relay::{listen, listen_again, stop_listening};
 
 /// A socket filter's instruction to keep so many bytes of a packet, which with none drops it.
 const KEEP: u16 = 6;
+
+/// Its kernel then acknowledges nothing, so the app's own TCP retransmits, probes and gives up as it would.
+pub fn drop_packets(socket: &impl AsFd) -> io::Result<()> {
+    SockRef::from(socket).attach_filter(&[SockFilter::new(KEEP, 0, 0, 0)])
+}
 
 pub fn open(stage: &Rc<Stage>, stand_in: StandIn) -> Result<()> {
     let listener = listen(SocketAddr::new(stage.listen.ip(), stage.port(stand_in)?), "--listen")?;
@@ -45,7 +51,7 @@ async fn keep(stage: &Rc<Stage>, stand_in: StandIn, mut listener: TcpListener) -
                 listener = listen_again(&listener)?;
             }
             State::Dark => {
-                SockRef::from(&listener).attach_filter(&[SockFilter::new(KEEP, 0, 0, 0)])?;
+                drop_packets(&listener)?;
                 changed.await;
                 SockRef::from(&listener).detach_filter()?;
             }

@@ -7,6 +7,12 @@ pub const STAND_INS_PER_BROKER: i32 = 3;
 
 labels!(Fault { Move = "move", Restart = "restart", Crash = "crash", Hang = "hang", BlackHole = "black-hole", });
 
+impl Fault {
+    pub fn hides_attempts(self) -> bool {
+        matches!(self, Self::Crash | Self::BlackHole)
+    }
+}
+
 /// Its broker id, and how far above the bootstrap port it listens.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StandIn(pub i32);
@@ -43,13 +49,15 @@ pub enum State {
     Gone,
     /// Its kernel accepts dials and bytes, and nothing answers.
     Frozen,
-    /// Nothing answers, and dials hang.
+    /// Every packet is dropped, so dials hang.
     Dark,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lead {
     Victim,
+    /// The successor leads, and its followers have yet to fetch from it.
+    Unfollowed,
     Successor,
 }
 
@@ -70,7 +78,7 @@ impl Scene {
     /// `among` is any stand-in of the real leader.
     pub fn leader(self, among: StandIn, partition: i32) -> StandIn {
         let preferred = among.preferred_for(partition);
-        if self.victim == Some(preferred) && self.lead == Lead::Successor { preferred.after(1) } else { preferred }
+        if self.victim == Some(preferred) && self.lead != Lead::Victim { preferred.after(1) } else { preferred }
     }
 
     pub fn leads(self, stand_in: StandIn, partition: i32) -> bool {
@@ -82,8 +90,9 @@ impl Scene {
     }
 
     /// A dead broker is an in-sync replica until it is fenced, so no write anywhere is fully replicated.
-    pub fn holds_writes(self) -> bool {
-        self.state != State::Up && self.lead == Lead::Victim
+    pub fn holds_writes(self, leader: StandIn) -> bool {
+        let is_successor = self.victim.is_some_and(|victim| victim.after(1) == leader);
+        (self.state != State::Up && self.lead == Lead::Victim) || (is_successor && self.lead == Lead::Unfollowed)
     }
 }
 

@@ -15,8 +15,8 @@ use crate::text::span;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
-/// A broker that shuts down cleanly goes on refusing for about this long after it has handed over.
-const LINGERS: Duration = Duration::from_secs(1);
+/// In a planned move, followers often ask the successor before it knows, and then wait for `replica.fetch.backoff.ms`.
+const FOLLOWERS_BACK_OFF: Duration = Duration::from_secs(1);
 
 pub struct Act {
     pub fault: Fault,
@@ -96,10 +96,15 @@ impl Script<'_> {
             Fault::Hang => self.fail(State::Frozen).await,
             Fault::BlackHole => self.fail(State::Dark).await,
         };
-        stage.elect(Lead::Successor);
+        if stage.scene().state == State::Up {
+            stage.elect(Lead::Unfollowed);
+            sleep(FOLLOWERS_BACK_OFF).await;
+            stage.scene.send_modify(|scene| scene.lead = Lead::Successor);
+        } else {
+            stage.elect(Lead::Successor);
+        }
         let replaced = stage.now();
         if fault == Fault::Restart {
-            sleep(LINGERS).await;
             stage.set_state(State::Gone);
         }
         let stuck = || self.apps(|stand_in| stand_in == victim);

@@ -3,16 +3,19 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ProduceRequest};
+use socket2::SockRef;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::broker::Broker;
+use super::door::drop_packets;
 use super::frames::{MAX_FRAME_BYTES, Request, read_frame};
 use super::ledger::Batches;
 use super::scene::{StandIn, State};
@@ -61,10 +64,14 @@ async fn serve(stage: Rc<Stage>, stand_in: StandIn, socket: TcpStream) -> Result
             () = stage.until(|scene| scene.state_of(stand_in) != State::Up) => {}
             ended = session.answer(queued, host, &mut to_app) => return ended,
         }
-        if stage.scene().state_of(stand_in) == State::Gone {
-            stage.tracker.dialled(endpoint, false, stage.clock.now(), stage.clock.now());
-        } else {
-            stage.until(|scene| scene.state_of(stand_in) == State::Up).await;
+        match stage.scene().state_of(stand_in) {
+            State::Gone => stage.tracker.dialled(endpoint, false, stage.clock.now(), stage.clock.now()),
+            state => {
+                (state == State::Dark).then(|| drop_packets(to_app.as_ref())).transpose()?;
+                stage.until(|scene| scene.state_of(stand_in) == State::Up).await;
+                // A host that has started afresh resets its old connections.
+                SockRef::from(to_app.as_ref()).set_linger(Some(Duration::ZERO))?;
+            }
         }
         Ok(())
     };

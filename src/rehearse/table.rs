@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::costs::{Cost, Unsent};
+use super::costs::{Cost, Uncounted};
 use crate::report::{Block, Table};
 use crate::text::{counted, decode_all, span};
 
@@ -28,15 +28,15 @@ impl Cost {
     }
 
     fn given_up(&self) -> String {
-        match (self.records_given_up, self.dropped_unsent) {
-            (0, Unsent::None) => "0".to_owned(),
-            (0, unsent) => unsent.to_string(),
+        match (self.records_given_up, self.uncounted_losses) {
+            (0, Uncounted::None) => "0".to_owned(),
+            (0, uncounted) => uncounted.to_string(),
             (count, _) => format!("{count} or more"),
         }
     }
 
     fn loses_records(&self) -> bool {
-        self.records_given_up > 0 || self.dropped_unsent == Unsent::Some
+        self.records_given_up > 0 || self.uncounted_losses == Uncounted::Some
     }
 }
 
@@ -106,8 +106,9 @@ impl Costs {
         let header = vec!["Fault", "App", "Pause", "Its own", "Written twice", "Given up"];
         let table = Table { header, text_columns: 2, rows: self.rehearsal.iter().map(row).collect() };
         let mut blocks = vec![Block::Heading("What each fault cost".to_owned()), Block::Table(table), Block::Gap];
-        if self.rehearsal.iter().any(|cost| cost.dropped_unsent != Unsent::None) {
-            let why = "A record that an app drops before it sends it cannot be counted here. \"some\" means that its timestamps show such a gap, and \"unknown\" that they do not rule one out; count its failed sends.";
+        if self.rehearsal.iter().any(|cost| cost.uncounted_losses != Uncounted::None) {
+            let why = "Not every loss can be counted here. \"some\" means that the app's timestamps show records that it dropped unsent. \
+                \"unknown\" means that they do not rule that out, that it did not recover, or that it writes with acks 0 or 1, which a real election can drop.";
             blocks.extend([Block::Paragraph(None, why.to_owned()), Block::Gap]);
         }
         let mut advised = Vec::from_iter(self.rehearsal.iter().filter(|cost| cost.advice.is_some()));

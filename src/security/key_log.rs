@@ -16,14 +16,16 @@ pub enum Label {
     Server,
 }
 
+/// With the client's random, which stands for the connection.
+type Whose = (Label, Vec<u8>);
+
 /// It has no `Debug`, so that no secret can be printed.
 #[derive(Clone)]
 pub struct KeyLog {
     path: PathBuf,
     /// How long the file was when it was read.
     bytes: u64,
-    /// By the client's random.
-    secrets: HashMap<(Label, Vec<u8>), Vec<u8>>,
+    secrets: HashMap<Whose, Vec<u8>>,
 }
 
 impl KeyLog {
@@ -59,7 +61,7 @@ impl KeyLog {
     }
 }
 
-fn parse(line: &str) -> Option<((Label, Vec<u8>), Vec<u8>)> {
+fn parse(line: &str) -> Option<(Whose, Vec<u8>)> {
     let mut words = line.split_whitespace();
     let label = match words.next()? {
         "CLIENT_RANDOM" => Label::Master,

@@ -85,7 +85,7 @@ fn each_fault_costs_what_the_apps_settings_make_it_and_the_copies_are_those_in_t
 fn an_app_that_gives_records_up_is_worse_than_its_baseline() {
     let baseline = tempfile::NamedTempFile::new().unwrap();
     let row = r#""fault":"crash","app":"pay<i>","pause_ms":60000,"own_ms":0,"recovered":true,"records_written_twice":0,
-        "records_given_up":0,"dropped_unsent":"none","advised_settings":[]"#;
+        "records_given_up":0,"uncounted_losses":"none","advised_settings":[]"#;
     std::fs::write(&baseline, format!("\u{feff}{{\"rehearsal\":[{{{row}}}]}}\r\n")).unwrap();
     let flags = format!(
         "--faults Crash --broker-session-timeout 2s --no-worse-than 10 --baseline {}",

@@ -35,8 +35,9 @@ pub fn assert_a_key_log_shows_what_the_proxy_sees(cluster: &mut Cluster, identit
     driver.wait_for_progress(1);
     sleep_ms(1000);
     driver.finish();
-    let shut = tcpdump.finish();
+    tcpdump.stop();
     proxy.stop();
+    let shut = report(Command::new(BINARY).args(["report", "--kafka-ports", &listen.to_string()]).arg(tcpdump.file()));
     assert_eq!(shut["clients"]["items"][0]["encrypted"], true, "{shut:#}");
 
     let clear = report(Command::new(BINARY).arg("report").arg(proxy.events_file()));

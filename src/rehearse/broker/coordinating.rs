@@ -48,7 +48,7 @@ impl Broker {
         }
         let answer = self.exchange(&request.frame).await?;
         if WRITING.contains(&request.api) {
-            self.stage.until(|scene| !scene.holds_writes()).await;
+            self.stage.until(|scene| !scene.holds_writes(self.me)).await;
         }
         self.stage.note_served(&request.app, Use::Coordinator, self.me);
         Ok(answer)

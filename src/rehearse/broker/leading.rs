@@ -129,7 +129,7 @@ impl Broker {
                 self.stage.set_state(state);
                 return std::future::pending().await;
             }
-            let replicated = self.stage.until(|scene| !scene.holds_writes());
+            let replicated = self.stage.until(|scene| !scene.holds_writes(self.me));
             if tokio::time::timeout(millis(write.timeout_ms), replicated).await.is_err() {
                 written.drain(..).for_each(|(_, partition)| partition.error_code = RequestTimedOut.code());
             }
@@ -152,10 +152,10 @@ impl Broker {
             partition.current_leader_epoch = ANY_EPOCH;
             leads_all &= self.leads(partition.partition);
         }
-        if leads_all && self.stage.scene().holds_writes() {
+        if leads_all && self.stage.scene().holds_writes(self.me) {
             tokio::time::sleep(millis(read.max_wait_ms)).await;
         }
-        if !leads_all || self.stage.scene().holds_writes() {
+        if !leads_all || self.stage.scene().holds_writes(self.me) {
             read.max_wait_ms = 0;
         }
         let (mut answer, mut successors) =
@@ -164,7 +164,7 @@ impl Broker {
             for partition in &mut topic.partitions {
                 let place = Place::new(&topic.topic, topic.topic_id.as_u128(), partition.partition_index);
                 (partition.current_leader, partition.preferred_read_replica) = (Default::default(), BrokerId(-1));
-                if !self.leads(place.partition) || self.stage.scene().holds_writes() {
+                if !self.leads(place.partition) || self.stage.scene().holds_writes(self.me) {
                     (partition.records, partition.aborted_transactions) = (Some(Bytes::new()), None);
                 }
                 if !self.leads(place.partition) {

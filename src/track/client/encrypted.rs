@@ -133,8 +133,10 @@ impl Client {
 
     fn end_waits_of_lines(&mut self, outcome: Outcome, cx: &mut Context<'_>) {
         let Some(Lines { open, waiting, .. }) = self.lines.as_deref_mut() else { return };
-        let is_over = |key: &Key| !open.values().any(|line| line.is_stalled && key_of(line) == *key);
-        for key in Vec::from_iter(waiting.extract_if(.., is_over)) {
+        let goes_on = |key: &Key| open.values().any(|line| line.is_stalled && key_of(line) == *key);
+        let over: BTreeSet<Key>;
+        (*waiting, over) = std::mem::take(waiting).into_iter().partition(goes_on);
+        for key in over {
             self.feed(key, Payload::Unreadable, Input::Moved(outcome), cx);
         }
     }

@@ -114,9 +114,8 @@ impl Cluster {
         if key.topic == TopicKey::OTHER || lacking(self) == 0 {
             return key.topic != TopicKey::OTHER;
         }
-        if !fits(self)
-            && !(lacking(self) <= self.max_partitions && self.make_room(source.topics, source.stamp) && fits(self))
-        {
+        let could_fit = lacking(self) <= self.max_partitions;
+        if !(fits(self) || (could_fit && self.make_room(source.topics, source.stamp) && fits(self))) {
             source.stamp.limit_reached("--max-partitions", self.max_partitions);
             return false;
         }

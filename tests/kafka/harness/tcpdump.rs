@@ -54,10 +54,14 @@ impl Tcpdump {
         self.folder.path().join("events.jsonl")
     }
 
-    /// Ends the capture, saves its events, and returns its JSON report.
-    pub fn finish(&mut self) -> Value {
+    pub fn stop(&mut self) {
         self.process.signal(Signal::INT);
         assert!(self.process.wait().success(), "{}", self.process.stderr());
+    }
+
+    /// Ends the capture, saves its events, and returns its JSON report.
+    pub fn finish(&mut self) -> Value {
+        self.stop();
         let mut report = Command::new(BINARY);
         report.args(["report", "--format", "json", "--events"]).arg(self.events_file()).arg(self.file());
         serde_json::from_str(&run(&mut report)).unwrap()
