@@ -18,6 +18,7 @@ mod load;
 mod real_kafka;
 mod scale;
 mod side_by_side;
+mod sockets;
 mod statistics;
 mod storms;
 mod workload;
@@ -25,11 +26,12 @@ mod workload;
 /// Takes the number of rounds.
 type Section = fn(usize);
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 12] = [
     ("kafka", real_kafka::producer_performance),
     ("workloads", side_by_side::plaintext),
     ("tls", side_by_side::tls),
     ("page", side_by_side::open_page),
+    ("sockets", sockets::watching),
     ("storm", storms::bystander),
     ("figures", storms::figures),
     ("memory", scale::memory),
