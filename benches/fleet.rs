@@ -82,6 +82,8 @@ fn main() -> ExitCode {
     );
     for round in 1..=MOVES {
         sleep_ms(12_000);
+        // A move is a fault only if the old leader was seen to serve shortly before.
+        pods.iter_mut().for_each(|pod| write(&mut pod.links[0], 0, &answer(0)));
         let refusal = with_hint(answer(6), 1 + round % 2, round + 1, None);
         pods.iter_mut().for_each(|pod| write(&mut pod.links[0], round.cast_unsigned(), &refusal));
         for pod in &mut pods {

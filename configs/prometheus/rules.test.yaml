@@ -303,4 +303,4 @@ tests:
           - exp_labels: { severity: warning, kafka_cluster: main, kind: broker_hang, broker: "3" }
             exp_annotations:
               summary: Clients see broker_hang on broker 3
-              runbook_url: docs/causes.md#faults
+              runbook_url: docs/runbook.md#broker_hang

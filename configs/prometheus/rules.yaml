@@ -93,7 +93,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Clients see {{ $labels.kind }} on broker {{ $labels.broker }}"
-          runbook_url: docs/diagnosis.md#faults
+          runbook_url: "docs/runbook.md#{{ $labels.kind }}"
       - alert: KafkaProxyKeepsClientsOut
         expr: max by (kafka_cluster, instance, kind) (leaderlens_findings{kind=~"proxy_refusing|tls_failure"}) > 0
         for: 1m

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -18,6 +18,7 @@ use crate::diagnose::Filter;
 use crate::logging::{self, LogFormat};
 use crate::rehearse::{self, Costs, Fault, Rehearsed};
 use crate::report::{as_html, as_markdown, as_text};
+use crate::text::printable;
 
 #[derive(Args)]
 pub struct Flags {
@@ -68,7 +69,7 @@ fn fault() -> impl TypedValueParser<Value = Fault> {
 }
 
 pub fn run(flags: Flags) -> Result<ExitCode> {
-    let Flags { listen, advertise, faults, command, calm_for, timeout, gates, .. } = flags;
+    let Flags { listen, advertise, faults, command, calm_for, timeout, mut gates, .. } = flags;
     ensure!(
         listen.ip().is_loopback() || flags.allow_remote,
         "--listen {listen} is off loopback, so any app that finds it would meet the faults; add --allow-remote if that is meant"
@@ -95,13 +96,17 @@ pub fn run(flags: Flags) -> Result<ExitCode> {
         Format::Json => serde_json::to_string(&costs)? + "\n",
     });
     failure.map_or(Ok(()), Err)?;
-    let mut worse = costs.over_limits(gates.max_unacknowledged, flags.max_written_twice);
+    let mut worse = costs.over_limits(gates.max_pause.take(), gates.max_unacknowledged, flags.max_written_twice);
     if let Some(percent) = flags.no_worse_than {
         worse.extend(
             costs
                 .worse_than_before(percent)
                 .context("--no-worse-than proves nothing, as --baseline has none of these apps and faults")?,
         );
+    }
+    let guards_records = gates.max_unacknowledged.or(flags.max_written_twice).is_some();
+    if let Some(why) = costs.uncounted().filter(|_| guards_records && worse.is_empty()) {
+        bail!("the gates on records prove nothing, as {}", printable(&why));
     }
     let against = if worse.is_empty() { Against::Nothing } else { Against::Worse(worse) };
     let exceeded = gates.judge(&pipeline.diagnosis.lock(), &Filter::default(), against, None)?;

@@ -66,7 +66,7 @@ pub struct GateFlags {
     max_stall: Option<Duration>,
     /// One pause, which can be many stalls in a row, is longer than this, even if it is still open
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
-    max_pause: Option<Duration>,
+    pub max_pause: Option<Duration>,
     /// A client's 99th percentile of retry overhead is over this
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     max_p99_overhead: Option<Duration>,

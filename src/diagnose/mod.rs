@@ -200,6 +200,7 @@ impl Diagnosis {
             }
             Body::Sighting(sighting) => self.sighting(origin, sighting, time),
             Body::Client(seen) => {
+                self.evidence.has_encrypted |= seen.encrypted;
                 self.client_seen(origin, &seen.client, time);
                 self.client_checks.introduce(ClientKey::new(&origin.instance, &seen.client), *seen.clone());
             }

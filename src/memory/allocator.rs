@@ -1,5 +1,5 @@
 //! Has glibc hand freed memory back to the kernel. Other C libraries do so by themselves.
-#![allow(unsafe_code, reason = "without it the process keeps its peak for ever; docs/figures.md has the figures")]
+#![allow(unsafe_code, reason = "a minute after a storm, the process held 237 of its peak of 247 MB without it")]
 
 /// By default glibc raises its thresholds to the largest block that was ever freed, and then keeps up to 64 MiB spare
 /// for each thread. Setting one of them ends that.

@@ -1,4 +1,4 @@
-//! The command that is rehearsed, with all that it starts.
+//! The command that is rehearsed, with its process group.
 
 use std::ffi::OsString;
 use std::io::IsTerminal;

@@ -11,6 +11,9 @@ use crate::diagnose::{Diagnosis, Filter};
 use crate::event::{Charge, Reason, RecordsAtRisk, Risk, Timestamp, labels};
 use crate::generated_ids::app_of;
 
+/// An app that has been served again goes through all its partitions within this time.
+const SAME_END_MS: f64 = 1000.0;
+
 labels!(
     /// Whether it lost records besides those that were counted.
     Uncounted {
@@ -46,9 +49,9 @@ pub fn of(acts: &[Act], diagnosis: &Diagnosis, ledger: &Ledger, risks: &[Records
         let overlaps = |start: Timestamp, millis: f64| start < act.end && start.0 + millis as i64 > act.start.0;
         let its = pauses.iter().filter(|pause| pause.app == *app && overlaps(pause.start, pause.duration_ms));
         let longest = its.max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
-        let longest = longest
-            .filter(|pause| !act.fault.hides_attempts() || pause.start.0 + pause.duration_ms as i64 >= act.replaced.0);
-        let waited = longest.map(|pause| (pause.start, pause.duration_ms)).or_else(|| unseen_wait(act, app));
+        let (seen, unseen) = (longest.map(|pause| (pause.start, pause.duration_ms)), unseen_wait(act, app));
+        let end = |(start, millis): Waited| start.0 as f64 + millis;
+        let waited = unseen.filter(|unseen| seen.is_none_or(|seen| end(seen) + SAME_END_MS < end(*unseen))).or(seen);
         let charges = waited.map(|waited| charges(waited, act)).unwrap_or_default();
         let advice = longest.and_then(|pause| view.advice(&(pause.key.clone(), pause.role), &charges));
         let damage = damage.get(&(index, Rc::from(app.as_str()))).copied().unwrap_or_default();

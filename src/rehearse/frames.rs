@@ -55,6 +55,10 @@ impl Request {
         Some(Self { frame: frame.clone(), api, version, app, header, body })
     }
 
+    pub fn client_id(&self) -> &str {
+        self.header.client_id.as_deref().unwrap_or_default()
+    }
+
     /// The decoders reserve whatever count a frame claims, so our own scanner goes first.
     pub fn decode<T: Decodable>(&self) -> Result<T> {
         let mut scanner = RequestScanner::default();

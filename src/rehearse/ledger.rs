@@ -1,5 +1,5 @@
-//! Follows each record from when it is sent until it is acknowledged. A retry may come in another batch and under
-//! another timestamp, so a record is known by a keyed hash of its content, which is all that is kept of it.
+//! Follows each record from when it is sent until it is acknowledged. A retry may come in another batch, under
+//! another timestamp or for another partition, so a record is known by a keyed hash of its content, which is all that is kept of it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -25,8 +25,8 @@ pub struct Damage {
     pub uncounted: u64,
 }
 
-/// Producer, epoch and sequence, by which a broker knows a copy.
-type Numbering = Option<(i64, i16, i32)>;
+/// Producer, epoch and partition, and the sequence, by which a broker knows a copy.
+type Numbering = Option<((i64, i16, i32), i32)>;
 
 struct Entry {
     app: Rc<str>,
@@ -68,13 +68,13 @@ impl Ledger {
     }
 
     fn sent(&mut self, app: &Rc<str>, place: &Place, record: &Record) -> (u64, Entry) {
-        let hash = self.hasher.hash_one((app, place, &record.key, &record.value, Vec::from_iter(&record.headers)));
-        let numbering =
-            (record.producer_id >= 0).then_some((record.producer_id, record.producer_epoch, record.sequence));
+        let hash =
+            self.hasher.hash_one((app, place.topic(), &record.key, &record.value, Vec::from_iter(&record.headers)));
+        let numbering = (record.producer_id >= 0)
+            .then_some(((record.producer_id, record.producer_epoch, place.partition), record.sequence));
         // Under one producer id and epoch, only the sequence tells a retry from another record with the same content.
-        let is_it = |entry: &Entry| {
-            entry.numbering.zip(numbering).is_none_or(|(old, new)| old == new || (old.0, old.1) != (new.0, new.1))
-        };
+        let is_it =
+            |entry: &Entry| entry.numbering.zip(numbering).is_none_or(|(old, new)| old == new || old.0 != new.0);
         let retried =
             self.in_doubt.get_mut(&hash).and_then(|alike| Some(alike.swap_remove(alike.iter().position(is_it)?)));
         if self.in_doubt.get(&hash).is_some_and(Vec::is_empty) {
@@ -173,6 +173,8 @@ impl Batches {
             return ledger.settle(entry.act, &entry.app, |damage| damage.uncounted += 1);
         }
         ledger.count_in_doubt += 1;
+        // It may have been on its way when the fault began.
+        let entry = Entry { act: entry.act.or(ledger.act), ..entry };
         ledger.in_doubt.entry(hash).or_default().push(entry);
     }
 }

@@ -11,6 +11,7 @@ use super::Settings;
 use super::scene::{Fault, Lead, Scene, StandIn, State};
 use super::stage::{Stage, Use};
 use crate::event::Timestamp;
+use crate::generated_ids::app_of;
 use crate::text::span;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -61,7 +62,7 @@ impl Script<'_> {
     /// The one that the app depends on most.
     fn victim(&self) -> Option<StandIn> {
         let mut uses = BTreeMap::<StandIn, (bool, usize)>::new();
-        for ((_, usage), stand_in) in self.stage.served.borrow().iter() {
+        for ((_, usage), (stand_in, _)) in self.stage.served.borrow().iter() {
             let (coordinates, partitions) = uses.entry(*stand_in).or_default();
             if *usage == Use::Coordinator { *coordinates = true } else { *partitions += 1 }
         }
@@ -71,13 +72,20 @@ impl Script<'_> {
 
     fn apps(&self, is_chosen: impl Fn(StandIn) -> bool) -> BTreeSet<String> {
         let served = self.stage.served.borrow();
-        served.iter().filter(|(_, stand_in)| is_chosen(**stand_in)).map(|((app, _), _)| app.to_string()).collect()
+        served.iter().filter(|(_, (stand_in, _))| is_chosen(*stand_in)).map(|((client, _), _)| app_of(client)).collect()
     }
 
     async fn calm_down(&self) -> Result<StandIn> {
         self.stage.served.borrow_mut().clear();
         let is_calm = || self.victim().is_some() && !self.stage.tracker.has_confirmed_stalls();
         let is_calm = self.wait("for the app to be calm", self.settings.calm_for, is_calm).await;
+        // What the app has stopped using must not be waited for.
+        let (mut served, within) = (self.stage.served.take(), self.settings.calm_for);
+        let is_partitions = |(_, usage): &(_, Use)| *usage != Use::Coordinator;
+        let latest =
+            served.iter().filter(|(key, _)| is_partitions(key)).map(|(_, (_, at))| *at).max().unwrap_or_default();
+        served.retain(|key, (_, at)| latest.since(*at) <= if is_partitions(key) { within / 2 } else { within });
+        self.stage.served.replace(served);
         self.victim().filter(|_| is_calm).with_context(|| {
             format!(
                 "the app was idle or stalled for {:?} with no fault; check its log and the cluster, or raise --timeout",
@@ -128,7 +136,7 @@ impl Script<'_> {
         let (stage, successor) = (self.stage, victim.after(1));
         stage.set_state(State::Up);
         stage.elect(Lead::Victim);
-        let is_misplaced = |((_, usage), stand_in): (&(_, Use), &StandIn)| {
+        let is_misplaced = |((_, usage), (stand_in, _)): (&(_, Use), &(StandIn, _))| {
             let partition = if let Use::Write(place) | Use::Read(place) = usage { place.partition } else { 0 };
             *stand_in == successor && !stage.scene().leads(successor, partition)
         };

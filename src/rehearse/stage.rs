@@ -11,6 +11,7 @@ use kafka_protocol::messages::TopicName;
 use tokio::sync::watch;
 
 use super::door;
+use super::frames::Request;
 use super::ledger::Ledger;
 use super::scene::{Lead, STAND_INS_PER_BROKER, Scene, StandIn, State};
 use crate::client::Dialer;
@@ -34,6 +35,10 @@ impl Place {
     pub fn new(topic: &TopicName, topic_id: u128, partition: i32) -> Self {
         Self { topic: topic.to_string(), topic_id, partition }
     }
+
+    pub fn topic(&self) -> (&str, u128) {
+        (&self.topic, self.topic_id)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -53,8 +58,8 @@ pub struct Stage {
     /// The victim goes into this state as soon as it has written a batch that it has yet to acknowledge.
     pub trap: Cell<Option<State>>,
     pub ledger: Rc<RefCell<Ledger>>,
-    /// Who last served each app in each of its uses.
-    pub served: RefCell<HashMap<(Rc<str>, Use), StandIn>>,
+    /// Who last served each client id in each of its uses, and when.
+    pub served: RefCell<HashMap<(String, Use), (StandIn, Timestamp)>>,
     /// When each app was last served, for the first time, by the victim's successor.
     pub came_back: RefCell<BTreeMap<String, Timestamp>>,
     /// Why the rehearsal cannot go on.
@@ -162,12 +167,12 @@ impl Stage {
         Some((self.scene().leader(from, place.partition), self.shown_epoch(from, place.partition, real)))
     }
 
-    pub fn note_served(&self, app: &Rc<str>, usage: Use, by: StandIn) {
-        let (mut served, key) = (self.served.borrow_mut(), (Rc::clone(app), usage));
+    pub fn note_served(&self, request: &Request, usage: Use, by: StandIn) {
+        let (mut served, key) = (self.served.borrow_mut(), (request.client_id().to_owned(), usage));
         let has_room = served.len() < MAX_PARTITIONS || served.contains_key(&key);
-        let before = has_room.then(|| served.insert(key, by)).flatten();
-        if before.is_some_and(|before| before != by && Some(before) == self.scene().victim) {
-            self.came_back.borrow_mut().insert(app.to_string(), self.now());
+        let before = has_room.then(|| served.insert(key, (by, self.now()))).flatten();
+        if before.is_some_and(|(before, _)| before != by && Some(before) == self.scene().victim) {
+            self.came_back.borrow_mut().insert(request.app.to_string(), self.now());
         }
     }
 }

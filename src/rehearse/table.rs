@@ -1,6 +1,7 @@
 //! A rehearsal's costs for people, and beside those of an earlier one.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -79,14 +80,30 @@ impl Costs {
         (!pairs.is_empty()).then(|| pairs.iter().flat_map(lines).collect())
     }
 
-    /// A line for each app that gave up more records than that, or wrote more twice.
-    pub fn over_limits(&self, given_up: Option<u64>, twice: Option<u64>) -> Vec<String> {
+    /// Why a limit on records could be kept only by chance.
+    pub fn uncounted(&self) -> Option<String> {
+        let stuck = self.rehearsal.iter().find(|cost| !cost.recovered);
+        stuck.map(|cost| format!("{} did not recover from the {}", cost.app, cost.fault))
+    }
+
+    /// A line for each limit that is exceeded.
+    pub fn over_limits(&self, pause: Option<Duration>, given_up: Option<u64>, twice: Option<u64>) -> Vec<String> {
+        let paused = self.rehearsal.iter().filter_map(|cost| {
+            let limit = pause.filter(|limit| !cost.recovered || cost.pause_ms > limit.as_secs_f64() * 1000.0)?;
+            Some(format!(
+                "--max-pause {limit:?} is exceeded: the {} paused {} for {}",
+                cost.fault,
+                cost.app,
+                cost.pause()
+            ))
+        });
         let line = |flag: &str, limit: Option<u64>, what: &str, count: fn(&Cost) -> u64| {
             let (limit, total) = (limit?, self.rehearsal.iter().map(count).sum::<u64>());
             (total > limit).then(|| format!("{flag} {limit} is exceeded: {} {what}", counted(total, "record")))
         };
         let lost = line("--max-unacknowledged", given_up, "given up", |cost| cost.records_given_up);
-        lost.into_iter()
+        paused
+            .chain(lost)
             .chain(line("--max-written-twice", twice, "written twice", |cost| cost.records_written_twice))
             .collect()
     }

@@ -174,6 +174,7 @@ fn parse_info(info: &[u8], unacknowledged: u32) -> Option<Info> {
         // The SYN counts as a byte.
         written: (count(120)? + u64::from(unacknowledged)).saturating_sub(1),
         received: count(128)?,
+        resent: number(info, 100)?,
         is_acknowledged: unacknowledged == 0,
         sent_ago: ago(44)?,
         received_ago: ago(52)?,

@@ -21,7 +21,8 @@ use crate::event::BlindReason;
 use crate::track::{Closer, Encrypted, EndpointId, Tcp, Time, Tracker};
 
 /// The kernel dates the last bytes each way, so this bounds only how soon a wait is known, and how near its start.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// At 250 ms, 200 connections take over 1% of a core.
+const LOOK_EVERY: Duration = Duration::from_millis(400);
 /// Listing costs as much as looking a few hundred sockets up.
 const LIST_EVERY: Duration = Duration::from_secs(1);
 /// TCP has sent its SYN three times by then.
@@ -159,6 +160,9 @@ impl Watcher {
         let Some(line) = followed.line.as_ref().filter(|_| socket.phase == Phase::Open) else { return };
         *followed.tcp.lock() = socket.tcp;
         let then = if followed.first_seen == now { now - LIST_EVERY } else { self.looked.unwrap_or(now) };
+        if socket.info.resent > followed.info.resent && socket.tcp == Tcp::Acknowledged {
+            self.tracker.lost_a_packet(followed.endpoint, now);
+        }
         for moved in socket.info.since(&std::mem::replace(&mut followed.info, socket.info), then, now) {
             match moved {
                 Moved::Sent(bytes, at) => line.sent(bytes, at),

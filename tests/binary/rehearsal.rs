@@ -65,10 +65,14 @@ impl Rehearsal {
 
 #[test]
 fn each_fault_costs_what_the_apps_settings_make_it_and_the_copies_are_those_in_the_log() {
-    let mut rehearsal = Rehearsal::start("--broker-session-timeout 1s --format json --max-written-twice 0", &[]);
+    let mut rehearsal =
+        Rehearsal::start("--broker-session-timeout 1s --format json --max-written-twice 0 --max-pause 1s", &[]);
     let copies = rehearsal.produce(&[("socket.timeout.ms", "2000"), ("compression.type", "lz4")]);
     let ((code, log), printed) = (rehearsal.ending(), rehearsal.process.stdout());
-    assert!(code == Some(1) && log.contains("--max-written-twice 0 is exceeded"), "{log}");
+    assert!(
+        code == Some(1) && log.contains("--max-written-twice 0 is exceeded") && log.contains("the hang paused pay<i>"),
+        "{log}"
+    );
     let rows = serde_json::from_str::<Value>(&printed).unwrap()["rehearsal"].as_array().unwrap().clone();
     assert!(rows.iter().map(|row| &row["fault"]).eq(["move", "restart", "crash", "hang", "black-hole"]), "{printed}");
     for (row, (least_ms, has_copies)) in

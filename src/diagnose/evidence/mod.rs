@@ -43,6 +43,8 @@ pub struct Evidence {
     aliases: IndexSet<Name>,
     /// The capture that last missed packets, and when.
     blind: Option<(Name, i64)>,
+    /// Whether an encrypted client has been seen. A quota shows in its traffic only as silence.
+    pub has_encrypted: bool,
     /// When Metadata last brought news of a partition's replicas.
     pub described_at: i64,
     /// Rises with every clue and proof.

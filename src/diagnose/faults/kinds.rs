@@ -16,6 +16,8 @@ const STARTS_IN_MS: i64 = 3000;
 const MOVE_SHOWS_FOR_MS: i64 = 5000;
 /// A broker hears of an election within a second, and a thawed one catches up within a few.
 const STALE_FOR_MS: i64 = 15_000;
+/// A broker reckons quotas over this time, and mutes a connection for about as long at most.
+const QUOTA_WINDOW_MS: i64 = 11_000;
 
 pub struct Account<'a> {
     pub kind: FaultKind,
@@ -492,8 +494,12 @@ fn coordinator_moved<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
 }
 
 fn throttled<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
-    unless(it.onset.seen != Throttled)?;
-    account(Throttling, it.chain(SETTLING_MS, |clue| clue.seen == Throttled))
+    let is_muted = |clue: &Clue| {
+        let is_heard = clue.seen.is_silence() && !clue.seen.is_unacknowledged();
+        it.scene.evidence.has_encrypted && is_heard && it.scene.length(clue) <= QUOTA_WINDOW_MS
+    };
+    unless(it.onset.seen != Throttled && !is_muted(it.onset))?;
+    account(Throttling, it.chain(SETTLING_MS, |clue| clue.seen == Throttled || is_muted(clue)))
 }
 
 fn proxy<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {

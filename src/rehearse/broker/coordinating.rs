@@ -50,7 +50,7 @@ impl Broker {
         if WRITING.contains(&request.api) {
             self.stage.until(|scene| !scene.holds_writes(self.me)).await;
         }
-        self.stage.note_served(&request.app, Use::Coordinator, self.me);
+        self.stage.note_served(request, Use::Coordinator, self.me);
         Ok(answer)
     }
 

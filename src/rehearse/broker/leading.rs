@@ -93,7 +93,7 @@ impl Broker {
                 topic.partition_data.iter().map(|it| Place::new(&topic.name, topic.topic_id.as_u128(), it.index))
             {
                 batches.acknowledged(&place);
-                self.stage.note_served(&request.app, Use::Write(place), self.me);
+                self.stage.note_served(request, Use::Write(place), self.me);
             }
         }
         if !leads_all {
@@ -136,7 +136,7 @@ impl Broker {
         }
         for (place, _) in written {
             batches.acknowledged(&place);
-            self.stage.note_served(&request.app, Use::Write(place), self.me);
+            self.stage.note_served(request, Use::Write(place), self.me);
         }
         Ok(answer)
     }
@@ -178,7 +178,7 @@ impl Broker {
                         successors.extend((request.version >= FETCH_ADDRESSES_FROM).then_some(leader));
                     }
                 } else if partition.error_code == 0 {
-                    self.stage.note_served(&request.app, Use::Read(place), self.me);
+                    self.stage.note_served(request, Use::Read(place), self.me);
                 }
             }
         }
