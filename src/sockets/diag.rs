@@ -167,6 +167,7 @@ fn parse(message: &[u8]) -> Option<Socket> {
     })
 }
 
+/// Its count of resent segments is no sign of loss: TCP also resends when a broker that holds a write is slow to acknowledge.
 fn parse_info(info: &[u8], unacknowledged: u32) -> Option<Info> {
     let ago = |at| number(info, at).map(|millis| Duration::from_millis(millis.into()));
     let count = |at| field(info, at).map(u64::from_ne_bytes);
@@ -174,7 +175,6 @@ fn parse_info(info: &[u8], unacknowledged: u32) -> Option<Info> {
         // The SYN counts as a byte.
         written: (count(120)? + u64::from(unacknowledged)).saturating_sub(1),
         received: count(128)?,
-        resent: number(info, 100)?,
         is_acknowledged: unacknowledged == 0,
         sent_ago: ago(44)?,
         received_ago: ago(52)?,

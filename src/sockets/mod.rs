@@ -160,9 +160,6 @@ impl Watcher {
         let Some(line) = followed.line.as_ref().filter(|_| socket.phase == Phase::Open) else { return };
         *followed.tcp.lock() = socket.tcp;
         let then = if followed.first_seen == now { now - LIST_EVERY } else { self.looked.unwrap_or(now) };
-        if socket.info.resent > followed.info.resent && socket.tcp == Tcp::Acknowledged {
-            self.tracker.lost_a_packet(followed.endpoint, now);
-        }
         for moved in socket.info.since(&std::mem::replace(&mut followed.info, socket.info), then, now) {
             match moved {
                 Moved::Sent(bytes, at) => line.sent(bytes, at),

@@ -31,7 +31,6 @@ pub struct Socket {
 pub struct Info {
     pub written: u64,
     pub received: u64,
-    pub resent: u32,
     pub is_acknowledged: bool,
     pub sent_ago: Duration,
     pub received_ago: Duration,
@@ -83,15 +82,8 @@ mod tests {
         let [ago, now] = [100, 250].map(Duration::from_millis);
         let last = |acknowledged_ago| {
             let (sent_ago, received_ago) = (ago, ago);
-            let info = Info {
-                written: 80,
-                received: 60,
-                resent: 0,
-                is_acknowledged: true,
-                sent_ago,
-                received_ago,
-                acknowledged_ago,
-            };
+            let info =
+                Info { written: 80, received: 60, is_acknowledged: true, sent_ago, received_ago, acknowledged_ago };
             info.since(&Info::default(), Time::ZERO, Time::ZERO + now).pop()
         };
         assert_eq!(last(ago), Some(Moved::Heard(60, Time::ZERO + (now - ago))));

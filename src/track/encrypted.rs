@@ -4,14 +4,13 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use super::client::{Client, ConnectionId, TcpProbe};
-use super::exchanges::{Outcome, Weight};
 use super::line::Line;
 use super::shared::Context;
 use super::stall::Closer;
 use super::tracker::SharedClient;
 use super::unread::Unread;
 use super::{EndpointId, Time, Tracker};
-use crate::event::{ClientName, Fate, Name, Need};
+use crate::event::{ClientName, Name};
 use crate::wire::HostPort;
 
 /// Stands for a client id where neither that nor the app's process can be seen.
@@ -84,12 +83,6 @@ impl Tracker {
     /// The addresses under which the witness has seen brokers listed.
     pub fn witnessed_addresses(&self) -> Vec<HostPort> {
         self.contain(|| self.shared.cluster.lock().brokers.witnessed_addresses()).unwrap_or_default()
-    }
-
-    /// TCP has made up for it already, and it only bears on the waits of that time.
-    pub fn lost_a_packet(&self, endpoint: EndpointId, now: Time) {
-        let outcome = Outcome::new(endpoint, Need::Process, Fate::Unacknowledged);
-        self.contain(|| self.shared.exchanges.note(outcome, now..=now, Weight::Background));
     }
 
     /// That name leads to that address.

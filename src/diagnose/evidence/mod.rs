@@ -60,8 +60,21 @@ impl Evidence {
     fn identify(&mut self, address: &Name, cluster: &ClusterState) -> Option<BrokerId> {
         cluster.broker_at(address).or_else(|| {
             let has_room = self.aliases.len() < MAX_ALIASES || self.aliases.contains(address);
-            has_room.then(|| alias(self.aliases.insert_full(address.clone()).0))
+            let (index, is_new) = has_room.then(|| self.aliases.insert_full(address.clone()))?;
+            if is_new {
+                self.may_have_been_needed(alias(index));
+            }
+            Some(alias(index))
         })
+    }
+
+    /// Waits from before any Metadata can have been for a broker that is heard of only now.
+    fn may_have_been_needed(&mut self, id: BrokerId) {
+        for clue in self.clues.iter_mut().filter(|clue| clue.is_before_metadata && clue.followers.len() < MAX_NEEDED) {
+            if clue.broker != Some(id) && !clue.followers.contains(&id) {
+                clue.followers.push(id);
+            }
+        }
     }
 
     /// What was seen of an address under its alias was seen of this broker.
@@ -70,11 +83,8 @@ impl Evidence {
         for clue in &mut self.clues {
             let brokers = clue.broker.iter_mut().chain(&mut clue.followers);
             brokers.filter(|broker| Some(**broker) == known_as).for_each(|broker| *broker = id);
-            let is_news = clue.broker != Some(id) && !clue.followers.contains(&id);
-            if clue.is_before_metadata && is_news && clue.followers.len() < MAX_NEEDED {
-                clue.followers.push(id);
-            }
         }
+        self.may_have_been_needed(id);
         let Some(alias) = known_as else { return };
         for key in Vec::from_iter(self.proofs.keys().copied().filter(|(broker, _)| *broker == Some(alias))) {
             self.proofs.remove(&key).into_iter().flatten().for_each(|span| self.prove(Some(id), key.1, span));

@@ -299,6 +299,21 @@ fn a_fetch_past_any_long_poll_and_lone_writes_that_wait_together_are_waits() {
 }
 
 #[test]
+fn writes_that_wait_at_two_brokers_may_wait_for_a_third_and_nobody_is_charged_for_what_no_election_shows() {
+    let (peers, tap) = (Peers::usual(), &mut Tap::default());
+    let mut links = [1, 2, 3].map(|broker| peers.connect(tap, broker, 40_000 + broker));
+    links.iter_mut().for_each(|link| link.calm(tap, 2000));
+    let [first, second, sound] = &mut links;
+    [&mut *first, &mut *second].into_iter().for_each(|link| link.send(tap, CLIENT, &[0; 500]));
+    sound.calm(tap, 30_000);
+    [first, second].into_iter().for_each(|link| link.send(tap, BROKER, &[0; 60]));
+    let overview = seen(&tap.packets).overview;
+    let [fault] = &overview.faults.items[..] else { panic!("{:#?}", overview.faults) };
+    assert!(fault.cause.contains("stopped replicating"), "{}", fault.cause);
+    assert!(overview.pauses.items[0].charges.iter().all(|charge| charge.party.label() == "unknown"));
+}
+
+#[test]
 fn a_reset_and_refused_dials_are_a_wait_for_no_longer_than_a_broker_surely_goes_unreplaced() {
     let tap = &mut Tap::default();
     let mut link = Peers::usual().connect(tap, 1, 40_001);
