@@ -16,8 +16,8 @@ const DATED_WITHIN_MS: u32 = 5000;
 impl Evidence {
     pub fn exchange(&mut self, instance: &Name, exchange: &Exchange, time: Timestamp, cluster: &ClusterState) {
         let Exchange { need, fate, ago_ms, .. } = *exchange;
-        let broker = exchange.broker.or_else(|| self.identify(exchange.address.as_ref()?, cluster));
         let span = Span::new(time.0 - i64::from(ago_ms[0]), time.0 - i64::from(ago_ms[1]));
+        let broker = exchange.broker.or_else(|| self.identify(exchange.address.as_ref()?, span.start, cluster));
         let seen = match (need, fate) {
             (Need::Proxy, _) => Seen::ProxyLate,
             (Need::Dial, _) if self.is_barred(broker, span) => Seen::Barred,
@@ -83,7 +83,7 @@ impl Evidence {
 
     /// Call before the cluster's state takes it in.
     pub fn broker(&mut self, instance: &Name, change: &BrokerChange, time: Timestamp, cluster: &ClusterState) {
-        let (broker, now) = (change.broker.or_else(|| self.identify(&change.address, cluster)), Span::at(time));
+        let (broker, now) = (change.broker.or_else(|| self.identify(&change.address, time.0, cluster)), Span::at(time));
         change.broker.into_iter().for_each(|id| self.name(&change.address, id));
         let known = broker.and_then(|id| cluster.brokers.get(&id));
         match change.state {

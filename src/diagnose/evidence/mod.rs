@@ -57,21 +57,21 @@ fn alias(index: usize) -> BrokerId {
 
 impl Evidence {
     /// A sidecar that has just started knows no ids until its client next asks for Metadata, and a capture may never.
-    fn identify(&mut self, address: &Name, cluster: &ClusterState) -> Option<BrokerId> {
+    fn identify(&mut self, address: &Name, seen_at: i64, cluster: &ClusterState) -> Option<BrokerId> {
         cluster.broker_at(address).or_else(|| {
             let has_room = self.aliases.len() < MAX_ALIASES || self.aliases.contains(address);
             let (index, is_new) = has_room.then(|| self.aliases.insert_full(address.clone()))?;
             if is_new {
-                self.may_have_been_needed(alias(index));
+                self.may_have_been_needed(alias(index), seen_at);
             }
             Some(alias(index))
         })
     }
 
-    /// Waits from before any Metadata can have been for a broker that is heard of only now.
-    fn may_have_been_needed(&mut self, id: BrokerId) {
+    /// Waits from before any Metadata can have been for a broker that is heard of only now, if it was there by then.
+    fn may_have_been_needed(&mut self, id: BrokerId, there_since: i64) {
         for clue in self.clues.iter_mut().filter(|clue| clue.is_before_metadata && clue.followers.len() < MAX_NEEDED) {
-            if clue.broker != Some(id) && !clue.followers.contains(&id) {
+            if clue.span.end >= there_since && clue.broker != Some(id) && !clue.followers.contains(&id) {
                 clue.followers.push(id);
             }
         }
@@ -84,7 +84,7 @@ impl Evidence {
             let brokers = clue.broker.iter_mut().chain(&mut clue.followers);
             brokers.filter(|broker| Some(**broker) == known_as).for_each(|broker| *broker = id);
         }
-        self.may_have_been_needed(id);
+        self.may_have_been_needed(id, i64::MIN);
         let Some(alias) = known_as else { return };
         for key in Vec::from_iter(self.proofs.keys().copied().filter(|(broker, _)| *broker == Some(alias))) {
             self.proofs.remove(&key).into_iter().flatten().for_each(|span| self.prove(Some(id), key.1, span));

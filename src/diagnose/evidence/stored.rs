@@ -27,7 +27,7 @@ impl Evidence {
             .from_address
             .as_ref()
             .filter(|_| head.from_broker.is_none())
-            .and_then(|address| self.identify(address, cluster));
+            .and_then(|address| self.identify(address, stall.head.start.0, cluster));
         let clue = |seen, step: &Step, span| Clue {
             instance: Some(instance.clone()),
             error: step.error.as_deref().and_then(ErrorCode::named),
