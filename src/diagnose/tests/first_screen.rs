@@ -76,9 +76,15 @@ fn the_costliest_fault_leads_and_a_lost_record_stands_beside_it() {
     sim.wait(120_000);
     meets_a_move(&sim, "audit", 1, &[6], 300);
     let mut link = sim.connect("audit", 2);
-    link.produce_to(&[(2, sim.batch())]);
-    link.answer(10);
-    link.produce_to(&[(2, sim.batch())]);
+    let numbered =
+        |epoch, sequence| [(2, crate::frames::Records { producer: 9, epoch, sequence, count: 1, ..sim.batch() })];
+    let held = numbered(0, 10);
+    for _ in 0..20 {
+        link.produce_to(&held);
+        link.answer(19);
+        sim.wait(100);
+    }
+    link.produce_to(&numbered(1, 0));
     link.answer(0);
     sim.wait(2000);
     let Overview { summary, faults, .. } = super::overview(&sim);

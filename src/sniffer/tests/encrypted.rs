@@ -43,7 +43,7 @@ impl Peers {
     fn with(suite: SupportedCipherSuite) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let authority = Authority::new(folder.path(), "ca");
-        let identity = authority.issue("broker", &["kafka-1", "kafka-2"]);
+        let identity = authority.issue("broker", &["kafka-1", "kafka-2", "kafka-3"]);
         let provider = Arc::new(CryptoProvider { cipher_suites: vec![suite], ..default_provider() });
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(&authority.file).unwrap()).unwrap();
