@@ -93,7 +93,7 @@ impl Tracker {
 
     fn client_snapshot(&self, client: &parking_lot::Mutex<Client>, now: Time) -> Option<ClientSnapshot> {
         let client = client.lock();
-        if client.counters.traffic.is_empty() {
+        if client.counters.traffic.is_empty() && !client.is_encrypted() {
             return None;
         }
         let series: Vec<_> = client.counters.errors.iter().map(|(key, count)| (*key, count.total)).collect();

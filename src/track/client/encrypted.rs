@@ -47,6 +47,10 @@ impl Client {
         }
     }
 
+    pub fn is_encrypted(&self) -> bool {
+        self.lines.is_some()
+    }
+
     fn keep_introduced(&mut self, cx: &Context<'_>) {
         self.last_seen = cx.now;
         if cx.now >= self.next_introduction {
