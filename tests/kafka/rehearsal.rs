@@ -34,7 +34,7 @@ pub fn assert_transactions_and_groups_come_through(cluster: &mut Cluster) {
         let client = Client { settings: &settings, ..java(cluster, id, &bootstrap, "rehearsed") };
         (rehearsal, if id == "writer" { client.produce(Pace::steady(PARTITIONS, 100)) } else { client.consume() })
     };
-    let mut writer = start("writer", &["transactional.id=rehearsed", "driver.transaction=6"]);
+    let mut writer = start("writer", &["transactional.id=rehearsed", "driver.transaction=3"]);
     let mut reader =
         start("reader", &["group.id=rehearsed", "enable.auto.commit=false", "isolation.level=read_committed"]);
     for (rehearsal, driver) in [&mut writer, &mut reader] {

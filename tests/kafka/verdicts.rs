@@ -87,6 +87,11 @@ impl Watch {
                 .iter()
                 .find(|client| client["client_id"] == "java")
                 .cloned()
+                .map(|mut client| {
+                    // The proxy measures it once more as it stops.
+                    client["usual_latency_ms"].take();
+                    client
+                })
         };
         assert_eq!(producer(&report), producer(&live));
         incident["evidence"].as_str().unwrap().to_owned()
