@@ -28,7 +28,7 @@ fn is_seen_to_wait(watcher: &mut Proxy, mut app: TcpStream, mut broker: TcpStrea
     sleep_ms(600);
     pass(&mut app, &mut broker, &[0; 500]);
     wait_until("the pause to show", || watcher.api("summary")["health"] == "stalled");
-    assert!(watcher.metric("open_pause_seconds", &[]) > 0.5);
+    assert!(watcher.metric("open_pause_seconds", &[]) >= 1.0);
     pass(&mut broker, &mut app, &[0; 120]);
     wait_until("the pause to end", || !watcher.api("pauses")["items"][0]["end"].is_null());
     assert_eq!(watcher.api("pauses")["items"][0]["bound"], "lower");
