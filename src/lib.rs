@@ -7,24 +7,17 @@
 mod capture;
 mod cli;
 mod client;
-mod clock;
 mod cluster;
 #[cfg(feature = "demo")]
 mod demo;
 mod diagnose;
 mod dial;
-mod disk;
 mod drill;
 mod event;
 mod export;
 mod fleet;
-mod generated_ids;
-mod histogram;
-mod interrupts;
-mod logging;
 mod memory;
 mod pipeline;
-mod proxy;
 #[cfg(target_os = "linux")]
 mod rehearse;
 mod relay;
@@ -37,6 +30,7 @@ mod sniffer;
 #[cfg(target_os = "linux")]
 mod sockets;
 mod stats;
+mod system;
 mod text;
 mod track;
 mod wire;
@@ -60,9 +54,9 @@ pub use cli::main;
 pub mod internals {
     pub use crate::diagnose::{Diagnosis, Filter, Thresholds};
     pub use crate::event::{Event, Line, Origin, Run, Timestamp};
-    pub use crate::histogram::Resolution;
     pub use crate::pipeline::Pipeline;
     pub use crate::report::parse_line;
+    pub use crate::stats::Resolution;
     pub use crate::track::{Connection, EndpointId, METADATA_TURN_BYTES, Read, Settings, Tcp, Time, Tracker, Turn};
     pub use crate::wire::{Api, HostPort, Progress, RequestScanner, ResponseScanner};
 }

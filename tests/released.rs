@@ -16,7 +16,7 @@ use support::peer::{Broker, Link};
 use support::process::run;
 use support::proxy::{BINARY, Proxy};
 
-const COMMIT: &str = "833d98a";
+const COMMIT: &str = "126148e";
 const ROUTES: [&str; 8] =
     ["overview", "summary", "clients", "partitions", "brokers", "stalls", "incidents", "findings"];
 
@@ -48,7 +48,10 @@ fn every_command_flag_and_variable_is_still_there() {
             let names = words.filter(|word| word.starts_with("--") || word.starts_with("LEADERLENS_"));
             names.map(|name| format!("{command} {name}")).collect::<Vec<_>>()
         };
-        ["run", "status", "report", "redirect", "demo", "completions"].into_iter().flat_map(of).collect()
+        ["run", "status", "report", "fleet", "drill", "witness", "redirect", "demo", "completions"]
+            .into_iter()
+            .flat_map(of)
+            .collect()
     };
     assert_nothing_is_gone(&names(&RELEASED), &names(BINARY.as_ref()), 80);
 }

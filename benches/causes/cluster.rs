@@ -1,12 +1,11 @@
-//! Brokers and a dedicated controller, each on a host of its own and known by name.
+//! Brokers and a dedicated controller or ZooKeeper, each on a host of its own and known by name.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use crate::harness::cluster::{PASSWORD, USER};
+use crate::harness::node;
 use crate::harness::operator::Operator;
-use crate::harness::tools;
 use crate::network::{Host, Network};
 use crate::support::certificates::Authority;
 use crate::support::process::{Process, Signal};
@@ -121,13 +120,7 @@ impl Cluster {
 
     fn launch(&mut self, node: i32) {
         let file = self.folder.join(format!("node{node}.properties"));
-        // Niced, so that a node which is starting does not starve the apps being timed.
-        let mut command = Command::new("nice");
-        command.args(["-n", "5", "java"]).args(tools::java_arguments("Node")).arg(&file);
-        if !file.exists() {
-            std::fs::write(&file, self.properties(node)).unwrap();
-            command.args(["format", "-t", "bGVhZGVybGVucy10ZXN0cw", "-c"]).arg(&file);
-        }
+        let mut command = node::command(&file, None, || self.properties(node));
         let prefix = self.folder.join(format!("node{node}"));
         self.nodes.insert(node, self.hosts[&node].run(|| Process::spawn(&mut command, &prefix)));
     }
@@ -135,6 +128,9 @@ impl Cluster {
     fn properties(&self, node: i32) -> String {
         let (client, peer) = (client_name(node), peer_name(node));
         let role = match node {
+            CONTROLLER if node::has_zookeeper() => {
+                return node::zookeeper("0.0.0.0", 9094, &self.folder.join("zookeeper"));
+            }
             CONTROLLER => format!(
                 "controller\nlisteners=CONTROLLER://0.0.0.0:9094\nadvertised.listeners=CONTROLLER://{peer}:9094"
             ),

@@ -9,21 +9,16 @@ use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::resolve::{admin_settings, track_settings};
-use super::run::{ignore_stray_signals, stop_signal};
+use super::resolve::sidecar_settings;
 use super::run_flags::RunFlags;
+use super::service::Service;
 use super::values::joined;
-use super::{environment, print};
+use super::{check, environment, print};
 use crate::capture::{Ending, read_packets};
-use crate::event::Origin;
-use crate::export::{self, EventLog, Outputs, Sources, TICK};
-use crate::pipeline::Pipeline;
+use crate::export::{self, Outputs, Sources, TICK};
 use crate::report::{self, input};
 use crate::security::KeyLog;
 use crate::sniffer::Sniffer;
-use crate::text::printable;
-use crate::track::Tracker;
-use crate::{logging, relay};
 
 /// Without `--immediate-mode`, tcpdump holds packets for up to a second. Time must not get ahead of them.
 const PACKETS_COME_WITHIN: Duration = Duration::from_millis(1500);
@@ -38,54 +33,36 @@ pub fn run(path: &Path, flags: &RunFlags) -> Result<()> {
         "--capture relays nothing, so it goes with no route; run one process for each"
     );
     ensure!(!output.witness, "--witness needs a route; beside --capture, run `leaderlens witness` and merge the logs");
-    let (name, admin) = (
-        input::name_of(path),
-        admin_settings(output.admin, output.admin_token.as_deref(), flags.limits.max_admin_requests)?,
-    );
+    let (name, settings, warnings) = (input::name_of(path), sidecar_settings(flags)?, environment::misspellings());
     let first_packet = if path == Path::new("-") { None } else { first_packet_time(path)? };
     let keys = routes.key_log.as_deref().map(KeyLog::open).transpose()?;
     if flags.check {
-        return Ok(print("The settings are valid.\n")?);
+        return check::sidecar(&settings, None, &warnings);
     }
-    let logs = logging::start(output.logs.log_format, output.logs.log_level);
-    environment::misspellings().iter().for_each(|line| tracing::warn!("{}", printable(line)));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let _inside = runtime.enter();
-    let (stopped, listener) = (stop_signal()?, relay::listen(admin.address, "--admin")?);
-    ignore_stray_signals()?;
-    let log = output.logs.event_log().as_ref().map(EventLog::open).transpose()?;
+    let mut service = Service::start(output.logs.log_format, output.logs.log_level, warnings)?;
+    let (listener, destinations) = (settings.bind_admin()?, settings.open_destinations()?);
 
     let wall = first_packet.map_or_else(|| UNIX_EPOCH.elapsed().map(|now| now - PACKETS_COME_WITHIN), Ok)?;
-    let tracker = Arc::new(Tracker::new(track_settings(flags), UNIX_EPOCH + wall));
-    let pipeline = Pipeline::new(tracker, Origin::of_new_run(&output.logs.instance()), flags.thresholds.thresholds());
+    let pipeline = settings.pipeline(UNIX_EPOCH + wall);
     let sources = Arc::new(Sources::new(pipeline.clone(), None, Arc::default()));
-    let outputs = Outputs::new(Arc::clone(&sources), log);
+    let outputs = Outputs::new(Arc::clone(&sources), destinations);
     let sniffer = Sniffer::start(pipeline.clone(), wall, &name, joined(&routes.kafka_ports), outputs).with_keys(keys);
     let shared = Arc::new(Mutex::new(Some((sniffer, Instant::now()))));
-    admin.warn_if_unguarded();
     tracing::info!("reading packets from {name}; admin on http://{}", listener.local_addr()?);
-    runtime.spawn(export::serve(
-        tokio::net::TcpListener::from_std(listener)?,
-        admin,
-        export::all_routes(sources),
-        Arc::clone(pipeline.tracker.memory()),
-    ));
-    runtime.spawn(export::keep_giving_back());
+    let memory = Arc::clone(pipeline.tracker.memory());
+    export::serve_on(&service.runtime, listener, settings.admin, export::all_routes(sources), memory)?;
+    service.runtime.spawn(export::keep_giving_back());
 
     let ended = read_in_background(path, Arc::clone(&shared))?;
-    let ending = runtime.block_on(async {
-        tokio::select! {
-            ending = ended => ending.context("reading it failed, which is a bug in leaderlens")?.map(Some),
-            () = tick_in_silence(&shared) => Ok(None),
-            () = stopped => Ok(None),
-        }
-    });
+    service.runtime.spawn(tick_in_silence(Arc::clone(&shared)));
+    let ending =
+        service.serve_during(async { ended.await.context("reading it failed, which is a bug in leaderlens")? });
     let found = shared.lock().take().map_or(Ok(()), |(mut sniffer, _)| {
         let found = sniffer.finish();
         sniffer.sink().close();
         found
     });
-    match ending.with_context(|| format!("cannot read the capture {name}"))? {
+    match ending.transpose().with_context(|| format!("cannot read the capture {name}"))? {
         Some(Ending::Damaged(cause)) => bail!("{name} is damaged ({cause}); the packets before that were read"),
         Some(ending) => {
             tracing::info!("the capture has ended{}", if ending == Ending::CutShort { ", cut short" } else { "" });
@@ -93,7 +70,7 @@ pub fn run(path: &Path, flags: &RunFlags) -> Result<()> {
         }
         None => {}
     }
-    drop(logs);
+    drop(service);
     Ok(print(&report::exit_summary(&pipeline.diagnosis.lock()))?)
 }
 
@@ -125,7 +102,7 @@ fn read_in_background(path: &Path, shared: Shared) -> Result<oneshot::Receiver<R
     Ok(ended)
 }
 
-async fn tick_in_silence(shared: &Shared) {
+async fn tick_in_silence(shared: Shared) {
     loop {
         tokio::time::sleep(TICK).await;
         if let Some((sniffer, last_packet)) = shared.lock().as_mut() {

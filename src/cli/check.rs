@@ -13,21 +13,18 @@ use super::print;
 use super::run_flags::RunFlags;
 use super::secured::Brokers;
 use crate::client::Dialer;
-use crate::proxy::Settings;
 use crate::relay::{self, PortMap, Tls};
 use crate::security::{Connector, Files};
+use crate::sidecar::proxy::Settings;
 use crate::text::printable;
 use crate::wire::HostPort;
-use crate::witness;
+use crate::{sidecar, witness};
 
 /// Under TLS 1.3, a broker rejects a client's certificate only after the handshake.
 const WAIT_FOR_REJECTION: Duration = Duration::from_secs(1);
 
 pub fn run(flags: &RunFlags, settings: &Settings, brokers: &Brokers) -> Result<()> {
     Tls::load(&settings.relay)?;
-    if let Some(witness) = &settings.witness {
-        Dialer::new(witness.client.clone(), witness::CLIENT_ID)?;
-    }
     if let Some(path) = settings.relay.rewrite.as_ref().and_then(|rewrite| rewrite.port_map.as_ref()) {
         PortMap::load(path)?;
         let nearest = path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
@@ -35,12 +32,7 @@ pub fn run(flags: &RunFlags, settings: &Settings, brokers: &Brokers) -> Result<(
             anyhow!("cannot write the port map {}: {error}; choose a writable folder with --state-dir", path.display())
         })?;
     }
-    if let Some(events) = &settings.events {
-        could_append_to(&events.path).map_err(|error| {
-            anyhow!("cannot write the event log {}: {error}; choose another file with --events", events.path.display())
-        })?;
-    }
-    print("The settings are valid.\n")?;
+    sidecar(&settings.sidecar, settings.witness.as_ref(), &[])?;
     if flags.handshake {
         try_handshakes(&settings.relay, brokers)?;
     }
@@ -48,6 +40,20 @@ pub fn run(flags: &RunFlags, settings: &Settings, brokers: &Brokers) -> Result<(
         print(&changes_for_the_app(&settings.relay, brokers))?;
     }
     Ok(())
+}
+
+/// What every way in has.
+pub fn sidecar(settings: &sidecar::Settings, witness: Option<&witness::Settings>, warnings: &[String]) -> Result<()> {
+    warnings.iter().for_each(|line| super::warn(line));
+    if let Some(witness) = witness {
+        Dialer::new(witness.client.clone(), witness::CLIENT_ID)?;
+    }
+    if let Some(events) = &settings.events {
+        could_append_to(&events.path).map_err(|error| {
+            anyhow!("cannot write the event log {}: {error}; choose another file with --events", events.path.display())
+        })?;
+    }
+    Ok(print("The settings are valid.\n")?)
 }
 
 fn could_append_to(file: &Path) -> std::io::Result<()> {

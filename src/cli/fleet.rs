@@ -6,20 +6,18 @@ use anyhow::Result;
 use clap::Args;
 use tracing::level_filters::LevelFilter;
 
-use super::resolve::admin_settings;
-use super::run::{ignore_stray_signals, stop_signal, tell_systemd_of_readiness};
-use super::run_flags::DEFAULT_ADMIN;
+use super::admin_flags::{AccessFlags, DEFAULT_ADMIN, MAX_ADMIN_REQUESTS};
+use super::service::Service;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List, joined};
-use crate::logging::{self, LogFormat};
 use crate::memory::Memory;
+use crate::system::logging::LogFormat;
 use crate::wire::HostPort;
 use crate::{export, fleet, relay};
 
-const MAX_ADMIN_REQUESTS: usize = 32;
-
 #[derive(Args)]
 #[command(mut_arg("max_history", |history| history.default_value("50000")))]
+#[command(mut_arg("admin_token", |token| token.help("The sidecars' token, which is then required here too. Prefer the variable, which `ps` does not show")))]
 pub struct Flags {
     /// The admin address of a proxy or a witness. A name stands for all its addresses, and is looked up again
     #[arg(value_name = "SIDECAR", required = true, value_parser = values::brokers)]
@@ -27,9 +25,8 @@ pub struct Flags {
     /// Where to serve the page, /metrics and /api/v1
     #[arg(long, value_name = "ADDR", env = "LEADERLENS_ADMIN", default_value = DEFAULT_ADMIN, value_parser = values::listen_address)]
     admin: SocketAddr,
-    /// The sidecars' token, which is then required here too. Prefer the variable, which `ps` does not show
-    #[arg(long, value_name = "TOKEN", env = "LEADERLENS_ADMIN_TOKEN", hide_env_values = true)]
-    admin_token: Option<String>,
+    #[command(flatten)]
+    access: AccessFlags,
     /// Follow only the sidecars of the cluster with this id [default: the first that is seen]
     #[arg(long, value_name = "ID")]
     cluster: Option<String>,
@@ -40,33 +37,16 @@ pub struct Flags {
     thresholds: ThresholdFlags,
 }
 
-pub fn run(Flags { sidecars, admin, admin_token, cluster, log_format, thresholds }: Flags) -> Result<()> {
-    let (_logs, admin) = (
-        logging::start(log_format, LevelFilter::INFO),
-        admin_settings(admin, admin_token.as_deref(), MAX_ADMIN_REQUESTS)?,
-    );
+pub fn run(Flags { sidecars, admin, access, cluster, log_format, thresholds }: Flags) -> Result<()> {
+    let admin = access.settings(admin, MAX_ADMIN_REQUESTS)?;
+    let mut service = Service::start(log_format, LevelFilter::INFO, Vec::new())?;
     relay::raise_file_limit();
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (stopped, listener) = (stop_signal()?, relay::listen(admin.address, "--admin")?);
-        ignore_stray_signals()?;
-        let settings = fleet::Settings {
-            sidecars: joined(&sidecars),
-            token: admin.token.clone(),
-            cluster,
-            thresholds: thresholds.thresholds(),
-        };
-        let routes = export::fleet_routes(fleet::start(settings)?);
-        admin.warn_if_unguarded();
-        tracing::info!("following the fleet; admin on http://{}", listener.local_addr()?);
-        tokio::spawn(export::serve(
-            tokio::net::TcpListener::from_std(listener)?,
-            admin,
-            routes,
-            Memory::of_this_process(usize::MAX).into(),
-        ));
-        tokio::spawn(export::keep_giving_back());
-        tell_systemd_of_readiness();
-        stopped.await;
-        Ok(())
-    })
+    let listener = relay::listen(admin.address, "--admin")?;
+    let (sidecars, token, thresholds) = (joined(&sidecars), admin.token.clone(), thresholds.thresholds());
+    let routes = export::fleet_routes(fleet::start(fleet::Settings { sidecars, token, cluster, thresholds })?);
+    tracing::info!("following the fleet; admin on http://{}", listener.local_addr()?);
+    export::serve_on(&service.runtime, listener, admin, routes, Memory::of_this_process(usize::MAX).into())?;
+    service.runtime.spawn(export::keep_giving_back());
+    service.serve();
+    Ok(())
 }

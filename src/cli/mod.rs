@@ -1,5 +1,6 @@
 //! Flags, environment and file, resolved once into validated settings.
 
+mod admin_flags;
 mod capture;
 mod check;
 mod config_file;
@@ -16,6 +17,7 @@ mod resolve;
 mod run;
 mod run_flags;
 mod secured;
+mod service;
 #[cfg(target_os = "linux")]
 mod sockets;
 mod status;
@@ -44,7 +46,7 @@ const FAILURE: u8 = 2;
 /// A Kafka sidecar proxy that shows which client stalled when a leader moved, for how long, and
 /// whose fault it was.
 #[derive(Parser)]
-#[command(name = "leaderlens", version, max_term_width = 100)]
+#[command(name = "leaderlens", version = env!("LEADERLENS_VERSION"), max_term_width = 100)]
 enum Cli {
     /// Relay Kafka traffic, or watch its sockets or a live capture of it, and measure its stalls
     Run(Box<RunFlags>),

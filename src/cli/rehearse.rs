@@ -15,9 +15,9 @@ use super::threshold_flags::ThresholdFlags;
 use super::verdict::{Against, Format, GateFlags};
 use super::{print, tell, values, warn};
 use crate::diagnose::Filter;
-use crate::logging::{self, LogFormat};
 use crate::rehearse::{self, Costs, Fault, Rehearsed};
 use crate::report::{as_html, as_markdown, as_text};
+use crate::system::logging::{self, LogFormat};
 use crate::text::printable;
 
 #[derive(Args)]

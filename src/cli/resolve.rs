@@ -8,17 +8,18 @@ use anyhow::{Context, Result, bail, ensure};
 use super::run_flags::{RouteFlags, RunFlags, TlsFlags};
 use super::secured::Brokers;
 use super::values::joined;
-use crate::export::AdminSettings;
+use crate::export::otlp;
 use crate::memory::Memory;
 use crate::relay::{self, DEFAULT_MARK, Rewrite, Transparent};
 use crate::security::TlsFiles;
+use crate::sidecar::{self, proxy};
 use crate::wire::HostPort;
-use crate::{client, proxy, track, witness};
+use crate::{client, track, witness};
 
 /// For a proxy whose only route is the `bootstrap.servers` of a properties file.
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 19092);
 
-pub fn track_settings(RunFlags { labels, tuning, limits, .. }: &RunFlags) -> track::Settings {
+fn track_settings(RunFlags { labels, tuning, limits, .. }: &RunFlags) -> track::Settings {
     track::Settings {
         slow_after: tuning.slow_after,
         stall_expiry: tuning.stall_expiry,
@@ -41,28 +42,25 @@ pub fn track_settings(RunFlags { labels, tuning, limits, .. }: &RunFlags) -> tra
     }
 }
 
-pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> {
-    let RunFlags { output, limits, routes, .. } = flags;
-    ensure!(routes.kafka_ports.is_empty(), "--kafka-ports needs --capture or --sockets");
-    let relay = relay_settings(flags, brokers)?;
-    Ok(proxy::Settings {
-        witness: output.witness.then(|| witness_settings(&relay, flags, brokers)).transpose()?,
-        relay,
+/// What every way in has. Nothing is bound or written yet.
+pub fn sidecar_settings(flags: &RunFlags) -> Result<sidecar::Settings> {
+    let RunFlags { output, limits, .. } = flags;
+    let variable = |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+    Ok(sidecar::Settings {
         track: track_settings(flags),
         thresholds: flags.thresholds.thresholds(),
-        admin: admin_settings(output.admin, output.admin_token.as_deref(), limits.max_admin_requests)?,
+        admin: output.access.settings(output.admin, limits.max_admin_requests)?,
         events: output.logs.event_log(),
+        collector: output.otlp.as_deref().map(|url| otlp::Settings::new(url, variable)).transpose()?,
         instance: output.logs.instance(),
     })
 }
 
-pub fn admin_settings(address: SocketAddr, token: Option<&str>, max_requests: usize) -> Result<AdminSettings> {
-    let token = token.map(|token| token.trim().to_owned());
-    ensure!(
-        token.as_ref().is_none_or(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())),
-        "--admin-token is empty or has characters that a header cannot carry; make one with: openssl rand -hex 16"
-    );
-    Ok(AdminSettings { address, token, max_requests })
+pub fn settings(flags: &RunFlags, brokers: &Brokers) -> Result<proxy::Settings> {
+    ensure!(flags.routes.kafka_ports.is_empty(), "--kafka-ports needs --capture or --sockets");
+    let relay = relay_settings(flags, brokers)?;
+    let witness = flags.output.witness.then(|| witness_settings(&relay, flags, brokers)).transpose()?;
+    Ok(proxy::Settings { relay, witness, sidecar: sidecar_settings(flags)? })
 }
 
 /// With no address from the routes or the file, it starts from the brokers that clients are told of.

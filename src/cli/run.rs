@@ -1,18 +1,17 @@
 //! The `run` command: start the proxy, wait for a signal, drain, print the summary.
 
-use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::Signal;
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::run_flags::RunFlags;
 use super::{check, environment, print, resolve, warn};
-use crate::proxy::{Proxy, Settings};
+use crate::sidecar::proxy::{Proxy, Settings};
+use crate::system::logging;
+use crate::system::supervisor::{Stop, Supervisor};
 use crate::text::{counted, printable};
-use crate::{logging, relay, report};
+use crate::{relay, report};
 
 /// File reads, which must not block a worker.
 const MAX_BLOCKING_THREADS: usize = 16;
@@ -64,13 +63,10 @@ fn runtime(workers: usize) -> std::io::Result<Runtime> {
 }
 
 async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
-    // Before the first bind, so that a signal sent on seeing a port open is already handled.
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    ignore_stray_signals()?;
+    let mut supervisor = Supervisor::catch_signals()?;
     let edits_addresses = settings.relay.rewrite.is_some();
     let forgot_tls =
         settings.relay.broker_tls.is_none() && flags.routes.bootstrap.as_ref().is_some_and(|list| list.mentions_tls);
-    let admin = settings.admin.clone();
     let proxy = Proxy::start(settings).await?;
     for route in &proxy.routes {
         tracing::info!("listening: {}", route.description);
@@ -83,54 +79,24 @@ async fn serve(settings: Settings, flags: &RunFlags) -> Result<Proxy> {
             "--bootstrap has an SSL:// prefix, but the proxy dials in plaintext; if the brokers expect TLS, set --broker-tls"
         );
     }
-    admin.warn_if_unguarded();
     if edits_addresses {
         tracing::info!(
             "this route edits addresses: broker hosts and ports in responses are rewritten to lead here; every other byte is unchanged"
         );
     }
     tracing::info!("ready with {}; admin on http://{}", counted(flags.tuning.workers, "worker"), proxy.admin);
-    tell_systemd_of_readiness();
+    supervisor.tell_of_readiness();
 
     // Ctrl-C comes from a person, who is not waiting for an app to flush.
-    let grace = tokio::select! {
-        _ = terminate.recv() => flags.tuning.grace_period,
-        _ = interrupt.recv() => Duration::ZERO,
+    let grace = match supervisor.stop().await {
+        Stop::Terminate => flags.tuning.grace_period,
+        Stop::Interrupt => Duration::ZERO,
     };
     let serving = if grace.is_zero() { String::new() } else { format!("; serving for up to {grace:?} more") };
     tracing::info!("shutting down{serving}. A second signal exits at once");
     tokio::select! {
         () = proxy.drain(grace) => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        _ = supervisor.stop() => {}
     }
     Ok(proxy)
-}
-
-/// Does nothing outside a unit of `Type=notify`.
-pub fn tell_systemd_of_readiness() {
-    if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
-        tracing::warn!("cannot tell systemd that leaderlens is ready: {error}; check NOTIFY_SOCKET");
-    }
-}
-
-/// Catches SIGTERM and SIGINT from now on.
-pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-/// A log rotator's SIGHUP and the SIGXFSZ of a file at its size limit would each end the process.
-/// A handler stays for good once it is set. On a terminal, SIGHUP keeps its own meaning.
-pub fn ignore_stray_signals() -> std::io::Result<()> {
-    let hang_up = (!std::io::stderr().is_terminal()).then_some(Signal::HUP);
-    hang_up
-        .into_iter()
-        .chain([Signal::XFSZ])
-        .try_for_each(|stray| signal(SignalKind::from_raw(stray.as_raw())).map(drop))
 }

@@ -8,15 +8,15 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 use tracing::level_filters::LevelFilter;
 
+use super::admin_flags::{AccessFlags, DEFAULT_ADMIN, MAX_ADMIN_REQUESTS};
 use super::secured::BrokerFlags;
 use super::threshold_flags::ThresholdFlags;
 use super::values::{self, List};
 use crate::export::EventLogSettings;
-use crate::logging::LogFormat;
 use crate::relay::Forward;
+use crate::system::logging::LogFormat;
 use crate::track::{self, Pattern};
 
-pub const DEFAULT_ADMIN: &str = "127.0.0.1:9892";
 /// These say what to do once, so they are no config keys or variables.
 pub const NOT_SETTINGS: [&str; 2] = ["check", "handshake"];
 
@@ -144,9 +144,11 @@ pub struct OutputFlags {
     /// Where to serve the page, /metrics, /healthz, /readyz and /api/v1
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADMIN, value_parser = values::listen_address)]
     pub admin: SocketAddr,
-    /// Require this bearer token for /metrics and /api/v1. Prefer the variable, which `ps` does not show
-    #[arg(long, value_name = "TOKEN")]
-    pub admin_token: Option<String>,
+    #[command(flatten)]
+    pub access: AccessFlags,
+    /// Send pauses and faults as spans to this OpenTelemetry collector's HTTP port, such as http://collector:4318
+    #[arg(long, value_name = "URL")]
+    pub otlp: Option<String>,
     /// Also ask the brokers what clients' traffic does not show. It only reads, and is nearly silent in calm
     #[arg(long, default_value = "false", hide_default_value = true)]
     pub witness: bool,
@@ -271,7 +273,7 @@ pub struct LimitFlags {
     #[arg(long, value_name = "SIZE", default_value = bytesize::ByteSize(track::Settings::default().max_metadata_bytes as u64).to_string(), value_parser = values::size)]
     pub max_metadata_size: usize,
     /// Past this many open requests to the admin port, the oldest is closed
-    #[arg(long, value_name = "COUNT", default_value_t = 32, value_parser = values::count)]
+    #[arg(long, value_name = "COUNT", default_value_t = MAX_ADMIN_REQUESTS, value_parser = values::count)]
     pub max_admin_requests: usize,
     /// With --bootstrap, a response of which more must be held to patch it closes its connection
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = values::size)]

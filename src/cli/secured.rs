@@ -55,21 +55,8 @@ impl ClusterFlags {
         self.bootstrap.is_some() || self.brokers.command_config.is_some()
     }
 
-    pub fn client(&self, warn: fn(&str)) -> Result<client::Settings> {
-        let brokers = self.brokers.resolve()?;
-        brokers.warnings().for_each(warn);
-        let bootstrap = match &self.bootstrap {
-            Some(given) => given.brokers.clone(),
-            None => brokers
-                .bootstrap_servers()?
-                .context("no broker is named; give --bootstrap, or bootstrap.servers in --command-config")?,
-        };
-        Ok(client::Settings {
-            bootstrap,
-            tls: brokers.tls,
-            command_config: self.brokers.command_config.clone(),
-            ..client::Settings::default()
-        })
+    pub fn client(&self, warn: impl FnMut(&str)) -> Result<client::Settings> {
+        self.brokers.client(self.bootstrap.as_ref(), warn)
     }
 }
 
@@ -81,6 +68,23 @@ pub struct Brokers {
 }
 
 impl BrokerFlags {
+    pub fn client(
+        &self,
+        bootstrap: Option<&values::Bootstrap>,
+        mut warn: impl FnMut(&str),
+    ) -> Result<client::Settings> {
+        let brokers = self.resolve()?;
+        brokers.warnings().for_each(|line| warn(line));
+        let bootstrap = match bootstrap {
+            Some(given) => given.brokers.clone(),
+            None => brokers
+                .bootstrap_servers()?
+                .context("no broker is named; give --bootstrap, or bootstrap.servers in --command-config")?,
+        };
+        let (tls, command_config) = (brokers.tls, self.command_config.clone());
+        Ok(client::Settings { bootstrap, tls, command_config, ..client::Settings::default() })
+    }
+
     pub fn resolve(&self) -> Result<Brokers> {
         let files = &mut Files::default();
         let properties = Properties::read(self.command_config.as_deref(), files)?;

@@ -2,22 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::resolve::{admin_settings, track_settings};
-use super::run::{ignore_stray_signals, stop_signal, tell_systemd_of_readiness};
+use super::resolve::sidecar_settings;
 use super::run_flags::RunFlags;
+use super::service::Service;
 use super::values::joined;
-use super::{environment, print};
-use crate::clock::Clock;
-use crate::event::{Origin, Run, SOCKETS_ROUTE};
-use crate::export::{EventLog, Exporter, Sources};
-use crate::pipeline::Pipeline;
+use super::{check, environment};
+use crate::event::{Run, SOCKETS_ROUTE};
+use crate::export::{Exporter, Sources};
+use crate::report;
 use crate::sockets::{Watcher, keep_naming_brokers};
-use crate::text::printable;
-use crate::track::{Pattern, Tracker};
+use crate::system::clock::Clock;
+use crate::track::Pattern;
 use crate::witness::{self, Polling, Witness};
-use crate::{client, logging, relay, report};
 
 pub fn run(flags: &RunFlags) -> Result<()> {
     let RunFlags { routes, output, .. } = flags;
@@ -27,51 +25,36 @@ pub fn run(flags: &RunFlags) -> Result<()> {
     );
     let ports = joined(&routes.kafka_ports);
     ensure!(!ports.is_empty(), "--sockets needs the brokers' ports, such as --kafka-ports 9093");
-    let admin = admin_settings(output.admin, output.admin_token.as_deref(), flags.limits.max_admin_requests)?;
-    let witness = output.witness.then(|| witness_settings(flags)).transpose()?;
+    let (settings, mut warnings) = (sidecar_settings(flags)?, environment::misspellings());
+    let witness = output.witness.then(|| witness_settings(flags, &mut warnings)).transpose()?;
     if flags.check {
-        return Ok(print("The settings are valid.\n")?);
+        return check::sidecar(&settings, witness.as_ref(), &warnings);
     }
-    let logs = logging::start(output.logs.log_format, output.logs.log_level);
-    environment::misspellings().iter().for_each(|line| tracing::warn!("{}", printable(line)));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let _inside = runtime.enter();
-    let (stopped, listener) = (stop_signal()?, relay::listen(admin.address, "--admin")?);
-    ignore_stray_signals()?;
-    let (address, log) = (listener.local_addr()?, output.logs.event_log().as_ref().map(EventLog::open).transpose()?);
-
-    let (clock, wall) = Clock::start();
-    let tracker = Arc::new(Tracker::new(track_settings(flags), wall));
+    let mut service = Service::start(output.logs.log_format, output.logs.log_level, warnings)?;
+    let (listener, destinations) = (settings.bind_admin()?, settings.open_destinations()?);
+    let (address, (clock, wall)) = (listener.local_addr()?, Clock::start());
+    let pipeline = settings.pipeline(wall);
+    let tracker = || Arc::clone(&pipeline.tracker);
     let route = format!("{SOCKETS_ROUTE}{}", Vec::from_iter(ports.iter().map(u16::to_string)).join(", "));
-    runtime.spawn(Watcher::new(Arc::clone(&tracker), ports)?.run(clock));
-    let witness = witness.map(|settings| Witness::start(settings, Arc::clone(&tracker), clock)).transpose()?;
-    witness.as_ref().map(|_| keep_naming_brokers(Arc::clone(&tracker), clock)).transpose()?;
-    let pipeline = Pipeline::new(tracker, Origin::of_new_run(&output.logs.instance()), flags.thresholds.thresholds());
+    service.runtime.spawn(Watcher::new(tracker(), ports)?.run(clock));
+    let witness = witness.map(|settings| Witness::start(settings, tracker(), clock)).transpose()?;
+    witness.as_ref().map(|_| keep_naming_brokers(tracker(), clock)).transpose()?;
     let sources = Arc::new(Sources::new(pipeline.clone(), Some(clock), Arc::default()));
-    admin.warn_if_unguarded();
     let (alarm, run) = (witness.as_ref().map(Witness::alarm), Run::of_this_release(vec![route.clone()]));
-    let exporter = Exporter::start(sources, Some((listener, admin)), log, alarm, run)?;
+    let exporter = Exporter::start(sources, Some((listener, settings.admin)), destinations, alarm, run)?;
     tracing::info!("watching the {route}; admin on http://{address}");
-    tell_systemd_of_readiness();
-    runtime.block_on(stopped);
+    service.serve();
     exporter.finish()?;
-    drop(logs);
-    Ok(print(&report::exit_summary(&pipeline.diagnosis.lock()))?)
+    drop(service);
+    Ok(super::print(&report::exit_summary(&pipeline.diagnosis.lock()))?)
 }
 
 /// Nothing shows which topics the app uses, so it follows those of `--topics`, or all.
-fn witness_settings(flags: &RunFlags) -> Result<witness::Settings> {
-    let brokers = flags.brokers.resolve()?;
-    let bootstrap = match &flags.routes.bootstrap {
-        Some(given) => given.brokers.clone(),
-        None => brokers
-            .bootstrap_servers()?
-            .context("the witness knows no broker; give --bootstrap, or bootstrap.servers in --command-config")?,
-    };
-    let (tls, command_config) = (brokers.tls, flags.brokers.command_config.clone());
+fn witness_settings(flags: &RunFlags, warnings: &mut Vec<String>) -> Result<witness::Settings> {
+    let client = flags.brokers.client(flags.routes.bootstrap.as_ref(), |line| warnings.push(line.to_owned()))?;
     let topics = Some(joined(&flags.labels.topics)).filter(|topics| !topics.is_empty());
     Ok(witness::Settings {
-        client: client::Settings { bootstrap, tls, command_config, ..client::Settings::default() },
+        client,
         polling: Polling::OnTrouble,
         topics: Some(topics.unwrap_or_else(|| vec![Pattern::new("*")])),
     })

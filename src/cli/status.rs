@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use super::admin_flags::DEFAULT_ADMIN;
 use super::filter_flags::FilterFlags;
-use super::run_flags::DEFAULT_ADMIN;
 use super::verdict::TableFlags;
 use super::{print, values};
 use crate::diagnose::view::Overview;
-use crate::logging::wants_colour;
+use crate::fleet::sidecar::Sidecar;
 use crate::report::{Screen, wrapped};
-use crate::sidecar::Sidecar;
+use crate::system::logging::wants_colour;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(2);
 

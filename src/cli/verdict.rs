@@ -11,9 +11,9 @@ use super::{THRESHOLD_EXCEEDED, print, values, warn};
 use crate::diagnose::view::{Comparison, Overview};
 use crate::diagnose::{Diagnosis, Filter, Order, Search};
 use crate::event::FindingKind;
-use crate::logging::wants_colour;
 use crate::report::compare::MIN_FAULTS;
 use crate::report::{Gates, Grouping, Screen, page};
+use crate::system::logging::wants_colour;
 use crate::text::printable;
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -7,21 +7,19 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
-use super::resolve::admin_settings;
-use super::run::{ignore_stray_signals, stop_signal, tell_systemd_of_readiness};
+use super::admin_flags::{AccessFlags, MAX_ADMIN_REQUESTS};
 use super::run_flags::LogFlags;
 use super::secured::ClusterFlags;
+use super::service::Service;
 use super::values::{self, List, joined};
-use crate::clock::Clock;
 use crate::diagnose::Thresholds;
 use crate::event::{Origin, Run};
-use crate::export::{EventLog, Exporter, Sources};
+use crate::export::{AdminSettings, Destinations, EventLog, Exporter, Sources};
 use crate::pipeline::Pipeline;
+use crate::relay;
+use crate::system::clock::Clock;
 use crate::track::{self, Pattern, Tracker};
 use crate::witness::{Alarm, MIN_INTERVAL, Polling, Settings, Witness};
-use crate::{logging, relay};
-
-const MAX_ADMIN_REQUESTS: usize = 32;
 
 #[derive(Args)]
 #[command(mut_arg("events", |events| events.required_unless_present("admin")))]
@@ -35,9 +33,8 @@ pub struct Flags {
     /// Serve the page, /metrics and /api/v1 here, for `fleet` to follow
     #[arg(long, value_name = "ADDR", value_parser = values::listen_address)]
     admin: Option<SocketAddr>,
-    /// Require this bearer token there. Prefer the variable, which `ps` does not show
-    #[arg(long, value_name = "TOKEN", env = "LEADERLENS_ADMIN_TOKEN", hide_env_values = true)]
-    admin_token: Option<String>,
+    #[command(flatten)]
+    access: AccessFlags,
     #[command(flatten, next_help_heading = "The cluster")]
     cluster: ClusterFlags,
     #[command(flatten, next_help_heading = "Output")]
@@ -51,18 +48,13 @@ fn interval(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("it must be from {MIN_INTERVAL:?} to 10s"))
 }
 
-pub fn run(Flags { topics, interval, admin, admin_token, cluster, logs }: Flags) -> Result<()> {
-    let _logs = logging::start(logs.log_format, logs.log_level);
+pub fn run(Flags { topics, interval, admin, access, cluster, logs }: Flags) -> Result<()> {
+    let admin = admin.map(|address| access.settings(address, MAX_ADMIN_REQUESTS)).transpose()?;
+    let mut service = Service::start(logs.log_format, logs.log_level, Vec::new())?;
     let client = cluster.client(|warning| tracing::warn!("{warning}"))?;
     let settings = Settings { client, polling: Polling::Steady(interval), topics: Some(joined(&topics)) };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let _inside = runtime.enter();
-    let stopped = stop_signal()?;
-    ignore_stray_signals()?;
-    let listen = |address| -> Result<_> {
-        let (listener, settings) =
-            (relay::listen(address, "--admin")?, admin_settings(address, admin_token.as_deref(), MAX_ADMIN_REQUESTS)?);
-        settings.warn_if_unguarded();
+    let listen = |settings: AdminSettings| -> Result<_> {
+        let listener = relay::listen(settings.address, "--admin")?;
         tracing::info!("admin on http://{}", listener.local_addr()?);
         Ok((listener, settings))
     };
@@ -73,10 +65,9 @@ pub fn run(Flags { topics, interval, admin, admin_token, cluster, logs }: Flags)
     let _witness = Witness::start(settings, Arc::clone(&tracker), clock)?;
     let pipeline = Pipeline::new(tracker, Origin::of_new_run(&logs.instance()), Thresholds::default());
     let run = Run::of_this_release(Vec::new());
-    let exporter =
-        Exporter::start(Sources::new(pipeline, Some(clock), Arc::default()).into(), admin, log, None::<Alarm>, run)?;
+    let sources = Arc::new(Sources::new(pipeline, Some(clock), Arc::default()));
+    let exporter = Exporter::start(sources, admin, Destinations { log, traces: None }, None::<Alarm>, run)?;
     tracing::info!("the witness is asking one broker every {interval:?} or a little more");
-    tell_systemd_of_readiness();
-    runtime.block_on(stopped);
+    service.serve();
     exporter.finish()
 }

@@ -12,8 +12,8 @@ use super::connection::{MAX_ANSWER_BYTES, Stream};
 use super::login::{Credentials, Login};
 use super::{Connection, Failure, Settings};
 use crate::dial::{DialError, Dialler, Order};
-use crate::logging::warn_limited;
 use crate::security::{Connector, Files, Properties};
+use crate::system::logging::warn_limited;
 use crate::wire::HostPort;
 
 /// For a lookup, and for each address. It is longer than the callers' own limits on a whole login.

@@ -9,7 +9,6 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::security::{self, Files};
 
@@ -74,9 +73,7 @@ impl TokenSource {
 }
 
 fn fetch(url: &str, client: &ClientCredentials) -> Result<(String, Duration)> {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));
-    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(security::provider()).build();
+    let tls = security::https(&rustls_native_certs::load_native_certs().certs);
     let config = ureq::Agent::config_builder().tls_config(tls).max_redirects(0).timeout_global(Some(PATIENCE));
     let basic = BASE64_STANDARD.encode(format!("{}:{}", client.id, client.secret));
     let form =

@@ -8,15 +8,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use rdkafka::mocking::MockCluster;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
 use self::app::App;
 use self::script::{Act, SCRIPT, TOPIC};
 use crate::diagnose::{Diagnosis, Filter};
 use crate::event::Timestamp;
-use crate::proxy::{Proxy, Settings};
 use crate::report::{table_of, wrapped};
+use crate::sidecar::proxy::{Proxy, Settings};
+use crate::system::supervisor::Supervisor;
 use crate::text::span;
 
 /// Client ids, and their `retry.backoff.ms`. 100 is librdkafka's default.
@@ -54,11 +54,10 @@ pub fn run(keep_running: bool, settings: impl FnOnce(&str) -> Result<Settings>) 
     ))?;
     let mut scenes = Vec::new();
     runtime.block_on(async {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut supervisor = Supervisor::catch_signals()?;
         tokio::select! {
             result = perform(&cluster, &apps, keep_running, &mut scenes) => result,
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
+            _ = supervisor.stop() => Ok(()),
         }
     })?;
     drop(apps);

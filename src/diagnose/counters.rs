@@ -22,14 +22,20 @@ pub(super) fn earliest_starts<'a>(heads: impl Iterator<Item = &'a StallHead>) ->
 }
 
 impl Diagnosis {
-    /// Brings the counters up to date, and forgets those of clients that are not `live`.
-    pub fn paused_times(&mut self, live: impl Fn(&ClientName) -> bool) -> PausedTimes {
+    /// Counts the pauses, and the parts of pauses, whose charges can no longer change.
+    pub(super) fn count_pauses(&mut self) {
         let open = self.history.open().map(|(_, open)| &open.opened.head);
         let unsettled = earliest_starts(open.chain(self.history.uncharged().map(|recorded| &recorded.stall.head)));
-        let (pauses, charged_until) = (&mut self.tally.pauses, (self.now - CHARGE_AFTER).nanos());
-        pauses.count(|(client, role)| {
+        let charged_until = if self.is_live() { (self.now - CHARGE_AFTER).nanos() } else { i64::MAX };
+        self.tally.pauses.count(|(client, role)| {
             unsettled.get(&(&client.name, *role)).map_or(charged_until, |since| charged_until.min(*since))
         });
+    }
+
+    /// Brings the counters up to date, and forgets those of clients that are not `live`.
+    pub fn paused_times(&mut self, live: impl Fn(&ClientName) -> bool) -> PausedTimes {
+        self.count_pauses();
+        let pauses = &mut self.tally.pauses;
         pauses.counters.retain(|(client, _), _| live(&client.name));
         pauses
             .counters

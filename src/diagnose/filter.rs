@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnose::words::phrases::{listed, moment};
 use crate::event::{ClientName, Errors, RecordsAtRisk, Stall, StallHead, Timestamp, labels};
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Filter {

@@ -37,6 +37,7 @@ pub use pauses::counters::PauseCounters;
 pub use pauses::pause::PauseKind;
 pub use pauses::tally::ClientKey;
 use pauses::tally::Tally;
+pub use query::finished::FinishedPause;
 pub use thresholds::Thresholds;
 pub use when::{Calendar, When, Window};
 pub use words::phrases::moment;
@@ -325,6 +326,10 @@ impl Diagnosis {
         self.progress = Progress::Concluded;
     }
 
+    pub fn is_live(&self) -> bool {
+        self.progress == Progress::Live
+    }
+
     pub fn now(&self) -> Timestamp {
         self.now
     }
@@ -336,7 +341,7 @@ impl Diagnosis {
     /// A proxy with no client says nothing, so only a live diagnosis knows this, and only of the newest run.
     fn is_running(&self, origin: &Origin) -> bool {
         let newest = self.history.runs.iter().max_by_key(|(_, run)| run.first_heard);
-        self.progress == Progress::Live && self.fleet.is_none() && newest.is_some_and(|(newest, _)| newest == origin)
+        self.is_live() && self.fleet.is_none() && newest.is_some_and(|(newest, _)| newest == origin)
     }
 
     /// Stops waiting for a run's open stalls to end, until it is `resumed` or heard of.

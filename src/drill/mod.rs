@@ -21,8 +21,8 @@ use self::recording::Recording;
 use self::saved::Saved;
 use crate::client::{self, Metadata};
 use crate::diagnose::{Diagnosis, Thresholds};
-use crate::interrupts::Interrupts;
-use crate::sidecar::Sidecar;
+use crate::fleet::sidecar::Sidecar;
+use crate::system::interrupts::Interrupts;
 use crate::text::counted;
 use crate::track::Pattern;
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::diagnose::Diagnosis;
 use crate::event::{Body, ClientName, Event, Name, OTHER, Origin, StallHead, Timestamp};
-use crate::sidecar::Sidecar;
+use crate::fleet::sidecar::Sidecar;
 use crate::wire::ErrorCode;
 
 const POLL_EVERY: Duration = Duration::from_millis(250);

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::plan::Move;
-use crate::{disk, text};
+use crate::system::disk;
+use crate::text;
 
 const FORMAT_VERSION: u32 = 1;
 

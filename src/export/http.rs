@@ -15,6 +15,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 use super::accept::weight;
@@ -37,13 +38,8 @@ pub struct AdminSettings {
 }
 
 impl AdminSettings {
-    pub fn warn_if_unguarded(&self) {
-        if self.token.is_none() && !self.address.ip().is_loopback() {
-            tracing::warn!(
-                "anyone who reaches {} can read client ids and topic names; set --admin-token to require a token",
-                self.address
-            );
-        }
+    pub fn is_on_loopback(&self) -> bool {
+        self.address.ip().to_canonical().is_loopback()
     }
 }
 
@@ -70,8 +66,20 @@ pub fn all_routes(sources: Arc<Sources>) -> Router {
     own.with_state(sources).merge(views)
 }
 
-pub async fn serve(listener: TcpListener, settings: AdminSettings, routes: Router, memory: Arc<Memory>) {
-    let guard = Guard { on_loopback: settings.address.ip().is_loopback(), token: settings.token };
+pub fn serve_on(
+    runtime: &Runtime,
+    listener: std::net::TcpListener,
+    settings: AdminSettings,
+    routes: Router,
+    memory: Arc<Memory>,
+) -> std::io::Result<()> {
+    let _inside = runtime.enter();
+    runtime.spawn(serve(TcpListener::from_std(listener)?, settings, routes, memory));
+    Ok(())
+}
+
+async fn serve(listener: TcpListener, settings: AdminSettings, routes: Router, memory: Arc<Memory>) {
+    let guard = Guard { on_loopback: settings.is_on_loopback(), token: settings.token };
     let router = routes.layer(from_fn_with_state(Arc::new(guard), guard::check));
     let (mut connections, mut by_age) = (JoinSet::new(), std::collections::VecDeque::<tokio::task::AbortHandle>::new());
     loop {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::disk;
+use crate::system::disk;
 
 #[derive(Debug, Clone)]
 pub struct EventLogSettings {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::event::{Body, Bound, Event, FindingKind, FindingState, Origin, Sighting, Sign, SignKind, Stall};
-use crate::logging::warn_limited;
 use crate::pipeline::{Loss, Sink};
+use crate::system::logging::warn_limited;
 use crate::text::{counted, printable, span};
 use crate::track::Time;
 

@@ -1,6 +1,7 @@
 //! The scrape: every metric's name, help and labels.
 
 use std::fmt;
+use std::sync::Arc;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text, text};
@@ -9,10 +10,11 @@ use prometheus_client::registry::Registry;
 
 use super::Sources;
 use super::conclusions::Conclusions;
+use super::otlp::SpanCounts;
 use super::series::{Series, metric};
 use crate::diagnose::{PauseCounters, PausedTimes};
 use crate::event::{Blame, Cause, ClientName, OpenState, Role};
-use crate::histogram::Resolution;
+use crate::stats::Resolution;
 use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot, Time};
 
@@ -45,6 +47,7 @@ pub fn render(sources: &Sources, format: Format, out: &mut impl fmt::Write) -> f
         cluster: sources.pipeline.tracker.cluster_snapshot(now),
         uptime_seconds: now.since(Time::ZERO).as_secs_f64(),
         relay: sources.stats.clone(),
+        spans: sources.spans.get().cloned(),
     };
     write("leaderlens", scrape, format, out)
 }
@@ -64,7 +67,8 @@ struct Scrape {
     conclusions: Conclusions,
     cluster: ClusterSnapshot,
     uptime_seconds: f64,
-    relay: std::sync::Arc<RelayStats>,
+    relay: Arc<RelayStats>,
+    spans: Option<Arc<SpanCounts>>,
 }
 
 impl fmt::Debug for Scrape {
@@ -82,6 +86,7 @@ impl Collector for Scrape {
         self.traffic(&mut out)?;
         self.cluster(&mut out)?;
         self.conclusions.encode(&mut out)?;
+        self.spans.iter().try_for_each(|spans| spans.encode(&mut out))?;
         self.proxy(&mut out)
     }
 }

@@ -1,4 +1,4 @@
-//! Metrics, the event log and the HTTP API, on a thread apart from the data path.
+//! Metrics, the event log, traces and the HTTP API, on a thread apart from the data path.
 
 mod accept;
 mod api;
@@ -11,29 +11,30 @@ mod http;
 mod log_file;
 mod log_lines;
 mod metrics;
+pub mod otlp;
 mod packed;
 mod recall;
 mod series;
 mod witness_metrics;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 pub use event_log::EventLog;
-pub use http::{AdminSettings, all_routes, fleet_routes, serve};
+pub use http::{AdminSettings, all_routes, fleet_routes, serve_on};
 pub use log_file::EventLogSettings;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use self::feed::Feed;
 use self::log_lines::LogLines;
-use crate::clock::Clock;
 use crate::event::{Event, Origin, Run};
 use crate::pipeline::{Loss, Pipeline, Sink};
 use crate::stats::RelayStats;
+use crate::system::clock::Clock;
 use crate::track::Time;
 
 pub const TICK: Duration = Duration::from_millis(100);
@@ -56,11 +57,21 @@ pub struct Sources {
     ticked: Mutex<Time>,
     clock: Option<Clock>,
     feed: Mutex<Feed>,
+    /// Set if traces are sent.
+    spans: OnceLock<Arc<otlp::SpanCounts>>,
 }
 
 impl Sources {
     pub fn new(pipeline: Pipeline, clock: Option<Clock>, stats: Arc<RelayStats>) -> Self {
-        Self { pipeline, clock, stats, ready: true.into(), ticked: Mutex::default(), feed: Mutex::default() }
+        Self {
+            pipeline,
+            clock,
+            stats,
+            ready: true.into(),
+            ticked: Mutex::default(),
+            feed: Mutex::default(),
+            spans: OnceLock::new(),
+        }
     }
 
     fn now(&self) -> Time {
@@ -68,32 +79,43 @@ impl Sources {
     }
 }
 
-/// Where events go: the log lines, the API's feed and the event log.
+/// The outputs that flags ask for.
+pub struct Destinations {
+    pub log: Option<EventLog>,
+    pub traces: Option<otlp::Traces>,
+}
+
+/// Where events go: the log lines, the API's feed, the event log and the traces.
 pub struct Outputs {
     sources: Arc<Sources>,
     lines: LogLines,
-    log: Option<EventLog>,
+    destinations: Destinations,
 }
 
 impl Outputs {
-    pub fn new(sources: Arc<Sources>, log: Option<EventLog>) -> Self {
-        Self { sources, lines: LogLines::default(), log }
+    pub fn new(sources: Arc<Sources>, destinations: Destinations) -> Self {
+        if let Some(traces) = &destinations.traces {
+            sources.spans.get_or_init(|| traces.counts());
+        }
+        Self { sources, lines: LogLines::default(), destinations }
     }
 
-    /// Waits for the event log.
+    /// Waits for the event log, and briefly for the collector.
     pub fn close(&mut self) {
-        self.log.take().into_iter().for_each(EventLog::close);
+        self.destinations.log.take().into_iter().for_each(EventLog::close);
+        self.destinations.traces.take().into_iter().for_each(|traces| traces.close(&self.sources.pipeline));
     }
 }
 
 impl Sink for Outputs {
     fn write(&mut self, origin: &Origin, events: &[Event], now: Time) -> Option<Loss> {
-        let Self { sources, lines, log } = self;
+        let Self { sources, lines, destinations: Destinations { log, traces } } = self;
         *sources.ticked.lock() = now;
         let tracker = &sources.pipeline.tracker;
         tracker.contain(|| lines.write(origin, events, now));
         let pressure = tracker.memory().taking(events.len() * 1000);
         tracker.contain(|| sources.feed.lock().add(origin, events, now, pressure));
+        tracker.contain(|| traces.as_mut().map(|traces| traces.tick(&sources.pipeline, now)));
         log.as_mut()?.write(origin, events, &sources.pipeline.diagnosis, pressure)
     }
 }
@@ -107,7 +129,7 @@ impl Exporter {
     pub fn start(
         sources: Arc<Sources>,
         admin: Option<(std::net::TcpListener, AdminSettings)>,
-        log: Option<EventLog>,
+        destinations: Destinations,
         mut alarm: Option<impl Sink + 'static>,
         run: Run,
     ) -> Result<Self> {
@@ -117,24 +139,19 @@ impl Exporter {
             .context("cannot start the export runtime")?;
         runtime.spawn(keep_giving_back());
         if let Some((listener, settings)) = admin {
-            let _inside = runtime.enter();
-            runtime.spawn(serve(
-                tokio::net::TcpListener::from_std(listener)?,
-                settings,
-                all_routes(Arc::clone(&sources)),
-                Arc::clone(sources.pipeline.tracker.memory()),
-            ));
+            let memory = Arc::clone(sources.pipeline.tracker.memory());
+            serve_on(&runtime, listener, settings, all_routes(Arc::clone(&sources)), memory)?;
         }
         let (stop, mut stopped) = oneshot::channel();
         let work = async move {
             let (pipeline, started) = (&sources.pipeline, sources.now());
-            if let Some(log) = &log {
+            if let Some(log) = &destinations.log {
                 let (thresholds, memory) =
                     (pipeline.diagnosis.lock().thresholds.clone(), Arc::clone(pipeline.tracker.memory()));
                 let earlier = recall::earlier_runs(&log.settings, thresholds, memory).await;
                 earlier.into_iter().for_each(|earlier| *pipeline.diagnosis.lock() = earlier);
             }
-            let mut outputs = Outputs::new(Arc::clone(&sources), log);
+            let mut outputs = Outputs::new(Arc::clone(&sources), destinations);
             let mut sinks: Vec<&mut dyn Sink> = vec![&mut outputs];
             sinks.extend(alarm.as_mut().map(|alarm| alarm as &mut dyn Sink));
             pipeline.start(run.clone(), started, &mut sinks);

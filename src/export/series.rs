@@ -6,7 +6,7 @@ use std::fmt;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
-use crate::histogram::{Histogram, Resolution};
+use crate::stats::{Histogram, Resolution};
 use crate::text::label_value;
 
 type Labels<'a> = &'a [(&'a str, &'a str)];

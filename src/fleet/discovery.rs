@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::allowance::{Allowance, Share};
 use super::follower;
 use super::merge::News;
-use crate::sidecar::Sidecar;
+use crate::fleet::sidecar::Sidecar;
 use crate::wire::HostPort;
 
 const LOOK_UP_EVERY: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::allowance::{Allowance, Share};
 use super::merge::News;
-use crate::sidecar::Sidecar;
+use crate::fleet::sidecar::Sidecar;
 
 const POLL_EVERY: Duration = Duration::from_millis(400);
 /// It is no run's cursor, so it stands for the beginning of whichever is there.

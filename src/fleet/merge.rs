@@ -7,8 +7,8 @@ use std::time::Duration;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::view::{ClockSkew, FleetView};
 use crate::event::{Body, Event, Name, Origin, PartitionState, Run, Timestamp};
+use crate::fleet::sidecar::Page;
 use crate::memory::Pressure;
-use crate::sidecar::Page;
 use crate::text::{counted, span};
 
 /// Events wait this long for earlier ones from the other sidecars.

@@ -4,6 +4,7 @@ mod allowance;
 mod discovery;
 mod follower;
 mod merge;
+pub mod sidecar;
 #[cfg(test)]
 mod tests;
 

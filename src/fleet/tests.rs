@@ -7,8 +7,8 @@ use super::merge::{Merge, News};
 use crate::diagnose::view::{Health, Overview};
 use crate::diagnose::{Diagnosis, Filter, Thresholds};
 use crate::event::{Body, Event, Origin, Party, Run, Timestamp};
+use crate::fleet::sidecar::Page;
 use crate::frames;
-use crate::sidecar::Page;
 use crate::sim::{BROKERS, Sim, TOPIC, ZERO_MS};
 
 #[derive(Clone)]

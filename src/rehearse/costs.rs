@@ -9,7 +9,7 @@ use super::scene::Fault;
 use super::script::Act;
 use crate::diagnose::{Diagnosis, Filter};
 use crate::event::{Charge, Reason, RecordsAtRisk, Risk, Timestamp, labels};
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 
 /// An app that has been served again goes through all its partitions within this time.
 const SAME_END_MS: f64 = 1000.0;

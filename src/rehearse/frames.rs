@@ -8,7 +8,7 @@ use kafka_protocol::messages::{ApiKey, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 use crate::wire::{Progress, RequestKind, RequestScanner};
 
 /// A broker's own limit, `socket.request.max.bytes`.

@@ -26,11 +26,11 @@ use self::scene::StandIn;
 use self::script::Script;
 use self::stage::Stage;
 use crate::client::{self, Dialer};
-use crate::clock::Clock;
 use crate::diagnose::Thresholds;
 use crate::event::{Body, Event, Origin, RecordsAtRisk, Run};
-use crate::interrupts::Interrupts;
 use crate::pipeline::{Loss, Pipeline, Sink};
+use crate::system::clock::Clock;
+use crate::system::interrupts::Interrupts;
 use crate::track::{self, Time, Tracker};
 
 const TICK_EVERY: Duration = Duration::from_millis(100);

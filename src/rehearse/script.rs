@@ -11,7 +11,7 @@ use super::Settings;
 use super::scene::{Fault, Lead, Scene, StandIn, State};
 use super::stage::{Stage, Use};
 use crate::event::Timestamp;
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 use crate::text::span;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);

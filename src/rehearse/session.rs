@@ -20,7 +20,7 @@ use super::frames::{MAX_FRAME_BYTES, Request, read_frame};
 use super::ledger::Batches;
 use super::scene::{StandIn, State};
 use super::stage::Stage;
-use crate::logging::warn_limited;
+use crate::system::logging::warn_limited;
 use crate::track::{Connection, Tcp};
 use crate::wire::HostPort;
 

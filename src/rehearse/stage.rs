@@ -15,8 +15,8 @@ use super::frames::Request;
 use super::ledger::Ledger;
 use super::scene::{Lead, STAND_INS_PER_BROKER, Scene, StandIn, State};
 use crate::client::Dialer;
-use crate::clock::Clock;
 use crate::event::Timestamp;
+use crate::system::clock::Clock;
 use crate::track::Tracker;
 use crate::wire::HostPort;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Relay;
 use super::dial::Dialled;
 use super::listener::{Listener, Target};
-use crate::logging::warn_limited;
+use crate::system::logging::warn_limited;
 use crate::wire::HostPort;
 
 /// librdkafka, the least patient of the libraries, tries another bootstrap broker after this long.

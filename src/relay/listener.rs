@@ -17,8 +17,8 @@ use tokio::time::sleep;
 use super::probe::LONG_OUTAGE;
 use super::{Relay, session, socket};
 use crate::dial::PassedOver;
-use crate::logging::warn_limited;
 use crate::stats::Refusal;
+use crate::system::logging::warn_limited;
 use crate::wire::{BrokerId, HostPort};
 
 /// Out of descriptors, accept fails at once and would spin.

@@ -29,11 +29,11 @@ use self::drain::Drain;
 use self::listener::{Listener, Target};
 use self::rewrite::Ports;
 use self::transparent::Interception;
-use crate::clock::Clock;
 use crate::dial::Dialler;
 use crate::event::SignKind;
-use crate::logging::warn_limited;
 use crate::stats::{Refusal, RelayStats};
+use crate::system::clock::Clock;
+use crate::system::logging::warn_limited;
 use crate::track::Tracker;
 
 /// What every listener and connection shares.

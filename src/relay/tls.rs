@@ -13,9 +13,9 @@ use super::listener::Target;
 use super::pump::Transport;
 use super::{Relay, Settings};
 use crate::event::SignKind;
-use crate::logging::warn_limited;
 use crate::security::{Acceptor, Connector, Files, Peer};
 use crate::stats::Refusal;
+use crate::system::logging::warn_limited;
 use crate::wire::HostPort;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);

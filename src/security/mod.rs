@@ -24,7 +24,7 @@ pub use material::Peer;
 pub use properties::{Properties, Property, Protocol};
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::crypto::CryptoProvider;
-use tokio_rustls::rustls::pki_types::{PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{self, ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
@@ -137,6 +137,12 @@ impl Acceptor {
 
 pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::aws_lc_rs::default_provider().into()
+}
+
+/// For the HTTPS client.
+pub fn https(roots: &[CertificateDer<'_>]) -> ureq::tls::TlsConfig {
+    let roots = roots.iter().map(|root| ureq::tls::Certificate::from_der(root).to_owned());
+    ureq::tls::TlsConfig::builder().root_certs(roots.into()).unversioned_rustls_crypto_provider(provider()).build()
 }
 
 fn verifier(authorities: Vec<Certificate>, name_check: NameCheck) -> Arc<Verifier> {

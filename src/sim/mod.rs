@@ -161,7 +161,6 @@ impl Sim {
         self.pipeline.diagnosis.lock().view(&Filter::default(), 1000).overview()
     }
 
-    /// Whether a finding of this kind has ever been raised.
     /// What the metrics hold of the only client's pauses.
     pub fn paused(&self, role: Role) -> PauseCounters {
         self.events();
@@ -169,6 +168,7 @@ impl Sim {
         counters.into_iter().find(|((_, its), _)| *its == role).map(|(_, counters)| counters).unwrap_or_default()
     }
 
+    /// Whether a finding of this kind has ever been raised.
     pub fn found(&self, kind: FindingKind) -> bool {
         self.pipeline.diagnosis.lock().finding_counts(kind).1 > 0
     }

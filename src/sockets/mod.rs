@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 use self::diag::{Diag, Ends};
 use self::owners::{Owner, failed_dials, owners_of};
 use self::socket::{Info, Moved, Phase, Socket};
-use crate::clock::Clock;
 use crate::event::BlindReason;
+use crate::system::clock::Clock;
 use crate::track::{Closer, Encrypted, EndpointId, Tcp, Time, Tracker};
 
 /// The kernel dates the last bytes each way, so this bounds only how soon a wait is known, and how near its start.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use wildmatch::WildMatch;
 
-use crate::generated_ids;
+use crate::text::generated_ids;
 
 /// Matches a whole name: `*` is any text and `?` any one character.
 pub type Pattern = WildMatch;

@@ -32,7 +32,7 @@ use self::line::Line;
 use self::question::{Ask, Whom};
 use self::watch::Watch;
 use crate::client::{self, Dialer};
-use crate::clock::Clock;
+use crate::system::clock::Clock;
 use crate::track::{Pattern, Time, Tracker};
 
 pub const CLIENT_ID: &str = "leaderlens-witness";

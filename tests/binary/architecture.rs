@@ -37,7 +37,7 @@ fn each_folder_uses_exactly_the_folders_that_the_page_lists() {
             paths.filter(|name| folders.contains(*name) && name != folder).map(str::to_owned).collect();
         assert_eq!(used, quoted(row.split('|').nth(3).unwrap()), "{folder}");
         if row.contains("sockets, clocks") {
-            for word in ["tokio", "TcpStream", "Instant", "SystemTime::now", "crate::clock", "std::fs"] {
+            for word in ["tokio", "TcpStream", "Instant", "SystemTime::now", "crate::system", "std::fs"] {
                 assert!(!source.contains(word), "{folder} uses {word}");
             }
         }

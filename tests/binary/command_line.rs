@@ -63,6 +63,30 @@ fn a_mistake_gives_one_line_and_exit_2() {
     }
 }
 
+#[test]
+fn an_admin_port_off_loopback_needs_a_token_or_the_flag_that_says_so() {
+    let ways = ["run --check --forward 0=a:1", "run --check --sockets --kafka-ports 1", "run --check --capture -"];
+    for command in ways.into_iter().chain(["run --forward 0=a:1", "fleet a:1", "witness --bootstrap a:1"]) {
+        for address in ["0.0.0.0:0", "[::]:0"] {
+            assert_fails(&mut leaderlens(&format!("{command} --admin {address}")), "--admin-without-token");
+        }
+    }
+    for (flags, variable) in [
+        ("--admin-token s3cret", None),
+        ("--admin-without-token", None),
+        ("", Some(("LEADERLENS_ADMIN_WITHOUT_TOKEN", "yes"))),
+    ] {
+        for way in ways {
+            let mut command = leaderlens(&format!("{way} --admin 0.0.0.0:0 {flags}"));
+            assert!(command.envs(variable).output().unwrap().status.success(), "{command:?}");
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let config = "forward = '0=a:1'\nadmin = '0.0.0.0:0'\nadmin-without-token = true";
+    assert!(with_config(folder.path(), config).output().unwrap().status.success());
+    assert_fails(with_config(folder.path(), config).arg("--admin-without-token=false"), "could read client ids");
+}
+
 fn with_config(folder: &Path, bytes: impl AsRef<[u8]>) -> Command {
     std::fs::write(folder.join("c.toml"), bytes).unwrap();
     let mut command = leaderlens("run --check --config c.toml");

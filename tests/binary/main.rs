@@ -31,6 +31,7 @@ mod shutdown;
 mod sockets;
 mod stores;
 mod tls;
+mod traces;
 mod witness;
 
 use support::frames::{Records, produce, produced, request, response};

@@ -238,7 +238,7 @@ fn on_loopback_a_foreign_host_is_refused_and_the_page_has_a_strict_policy() {
 }
 
 #[test]
-fn a_token_guards_the_data_and_its_absence_off_loopback_is_warned_of() {
+fn a_token_guards_the_data() {
     let setup = Forwarded::start("--admin-token s3cret");
     let status =
         |path: &str, token: &str| http_get(&setup.proxy.admin, path, &format!("Authorization: Bearer {token}")).0;
@@ -248,7 +248,6 @@ fn a_token_guards_the_data_and_its_absence_off_loopback_is_warned_of() {
     );
     assert_fails(Command::new(BINARY).args(["status", "--admin", &setup.proxy.admin]), "needs its token");
     assert!(!setup.proxy.log().contains("WARN"));
-    Forwarded::start("--admin 0.0.0.0:0").proxy.wait_for_log("set --admin-token");
 }
 
 #[test]

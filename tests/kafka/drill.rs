@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::harness::cluster::{Cluster, Extras, Listener, PASSWORD, USER};
 use crate::harness::driver::{Client, Driver, Pace, java};
 use crate::harness::operator::Partition;
-use crate::harness::tools;
+use crate::harness::{node, tools};
 use crate::security::sasl;
 use crate::support::process::{Process, Signal, run};
 use crate::support::proxy::{BINARY, Proxy};
@@ -203,6 +203,11 @@ fn wait_to_hear(witness: &Process, text: &str) {
     wait_until(&format!("the witness to say {text:?}"), || witness.stderr().contains(text));
 }
 
+/// What a witness says of them once it has logged in.
+fn of_the_controllers() -> &'static str {
+    if node::has_zookeeper() { "offers no DescribeQuorum" } else { "leads the quorum" }
+}
+
 fn the_witness_logs_in_and_tells_a_hang(scene: &mut Scene) {
     let (token, now) = (scene.cluster.folder().join("token"), unix_micros() / 1_000_000);
     let parts = [
@@ -219,8 +224,8 @@ fn the_witness_logs_in_and_tells_a_hang(scene: &mut Scene) {
     let wrong: Vec<String> =
         sasl("SASL_SSL", "SCRAM-SHA-512").iter().map(|line| line.replace(PASSWORD, "hunter2")).collect();
     for (name, login, said) in [
-        ("oauth", from_file.concat(), "leads the quorum"),
-        ("scram", sasl("SASL_SSL", "SCRAM-SHA-512"), "leads the quorum"),
+        ("oauth", from_file.concat(), of_the_controllers()),
+        ("scram", sasl("SASL_SSL", "SCRAM-SHA-512"), of_the_controllers()),
         ("wrong", wrong, "the SCRAM-SHA-512 login failed"),
     ] {
         let (witness, _) = start_witness(scene, name, &login);
@@ -229,7 +234,7 @@ fn the_witness_logs_in_and_tells_a_hang(scene: &mut Scene) {
     }
 
     let (mut witness, log) = start_witness(scene, "plain", &sasl("SASL_SSL", "PLAIN"));
-    wait_to_hear(&witness, "leads the quorum");
+    wait_to_hear(&witness, of_the_controllers());
     scene.cluster.signal_node(3, Signal::STOP);
     wait_to_hear(&witness, if tools::is_kafka_3() { "offers no DescribeCluster" } else { "broker 3 is fenced" });
     wait_to_hear(&witness, "is the new leader of 1 partition of orders");
@@ -266,7 +271,8 @@ fn what_is_not_allowed_is_done_without_or_refused(scene: &mut Scene) {
     assert_eq!(scene.layout(), before);
 
     let (witness, _) = start_witness(scene, "denied", &sasl("SASL_SSL", "PLAIN"));
-    wait_to_hear(&witness, "DescribeQuorum gives CLUSTER_AUTHORIZATION_FAILED");
+    let denied = "DescribeQuorum gives CLUSTER_AUTHORIZATION_FAILED";
+    wait_to_hear(&witness, if node::has_zookeeper() { of_the_controllers() } else { denied });
     scene.cluster.operator.move_leader("orders", 1, 1);
     wait_to_hear(&witness, "broker 1 is the new leader");
     assert_eq!(witness.stderr().matches("cannot see").count(), 1);

@@ -109,8 +109,8 @@ fn every_dashboard_query_and_recording_rule_has_data() {
         (vec![1.0], vec![2.0])
     );
     assert_eq!(
-        query("kafka_controller_controllereventmanager_eventqueuesize").len(),
-        0,
-        "KRaft has gained the metric that the rules say it lacks"
+        !query("kafka_controller_controllereventmanager_eventqueuesize").is_empty(),
+        crate::harness::node::has_zookeeper(),
+        "the rules say that only ZooKeeper mode has this metric"
     );
 }

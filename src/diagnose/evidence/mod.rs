@@ -51,6 +51,11 @@ pub struct Evidence {
     pub version: u64,
 }
 
+/// Whether it stands for an address that no Metadata has named, so that none of its elections can be seen.
+pub fn is_alias(broker: BrokerId) -> bool {
+    broker.0 < 0
+}
+
 fn alias(index: usize) -> BrokerId {
     BrokerId(-1 - index as i32)
 }
@@ -199,9 +204,8 @@ impl Evidence {
 
     /// Only while no clue or proof is about one.
     pub fn forget_aliases(&mut self) {
-        let is_alias = |broker: &BrokerId| broker.0 < 0;
         let clued = self.clues.iter().flat_map(|clue| clue.broker.iter().chain(&clue.followers));
-        if !clued.chain(self.proofs.keys().flat_map(|(broker, _)| broker)).any(is_alias) {
+        if !clued.chain(self.proofs.keys().flat_map(|(broker, _)| broker)).copied().any(is_alias) {
             self.aliases = IndexSet::new();
         }
     }

@@ -4,10 +4,10 @@
 use std::collections::BTreeSet;
 
 use super::fault::{Candidate, Fact, Fault, FaultKind};
-use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene, is_alias};
+use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene};
 use super::kinds::{Account, Part, ROWS};
 use crate::diagnose::evidence::cluster_state::IDLE_REFRESH;
-use crate::diagnose::evidence::{Clue, Proof, Seen, Span};
+use crate::diagnose::evidence::{Clue, Proof, Seen, Span, is_alias};
 use crate::wire::BrokerId;
 
 const MAX_FACTS: usize = 12;

@@ -1,7 +1,7 @@
 //! The questions that can be put to the timeline about one part, from one clue on.
 
 use crate::diagnose::evidence::cluster_state::ClusterState;
-use crate::diagnose::evidence::{ANSWERED_WITHIN_MS, Bytes, Clue, Evidence, Proof, Seen, Span};
+use crate::diagnose::evidence::{ANSWERED_WITHIN_MS, Bytes, Clue, Evidence, Proof, Seen, Span, is_alias};
 use crate::diagnose::thresholds::Thresholds;
 use crate::wire::BrokerId;
 
@@ -15,11 +15,6 @@ pub const HEARTBEAT_MS: i64 = 2000;
 pub const SETTLING_MS: i64 = 3000;
 /// Clients wait up to 10 s before they dial again, and sidecars keep about as much from before any trouble.
 pub const REDIAL_MS: i64 = 10_000;
-
-/// Whether it stands for an address that no Metadata has named, so that none of its elections can be seen.
-pub fn is_alias(broker: BrokerId) -> bool {
-    broker.0 < 0
-}
 
 /// What does not depend on the clue.
 #[derive(Clone, Copy)]
@@ -86,6 +81,11 @@ impl<'a> Inquiry<'a> {
         let Span { start, end } = clue.span.widened(SPREAD_MS, SPREAD_MS);
         matches!(clue.seen, Seen::Refusal | Seen::LostLead)
             && self.scene.evidence.first(clue.broker, Proof::StayedInSync, start, end).is_some()
+    }
+
+    /// Whether the suspect can have been replaced with no sign of it.
+    pub fn hides_elections(&self) -> bool {
+        self.suspect.is_some_and(is_alias)
     }
 
     pub fn is_own(&self, clue: &Clue) -> bool {

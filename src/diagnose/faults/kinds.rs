@@ -2,7 +2,7 @@
 //! nothing if the timeline rules it out.
 
 use super::fault::FaultKind::{self, *};
-use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, is_alias};
+use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS};
 use crate::diagnose::evidence::Seen::{self, *};
 use crate::diagnose::evidence::{Bytes, Clue, Proof, Span};
 use crate::event::Need;
@@ -93,7 +93,7 @@ fn holds<'a>(it: &Inquiry<'a>, until: i64, chosen: impl Fn(&Clue) -> bool) -> Ve
     };
     // Where no write is seen to get through, only a long time without waits shows that the trouble was over.
     let (gap_ms, at_least) =
-        if it.suspect.is_some_and(is_alias) { (REDIAL_MS, it.start()) } else { (SETTLING_MS, it.dropped_by()) };
+        if it.hides_elections() { (REDIAL_MS, it.start()) } else { (SETTLING_MS, it.dropped_by()) };
     let last_start = it.chain(gap_ms, is_caused).iter().map(|clue| clue.span.end).fold(at_least, i64::max);
     let mut waits = it.within(it.start() - SPREAD_MS, last_start, |clue| {
         let wrote = it.scene.evidence.first(clue.broker, Proof::Wrote, it.start() + SPREAD_MS, clue.span.start);
@@ -268,7 +268,7 @@ fn stopped<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         let outlasts_by = if clue.seen.is_unacknowledged() { until - start } else { 0 } + SPREAD_MS;
         let is_silent = clue.seen.is_silence() || clue.seen == WitnessIgnored;
         let is_rebooted =
-            (was_replaced || it.suspect.is_some_and(is_alias)) && !matches!(clue.seen, Silence(_, Bytes::Acknowledged));
+            (was_replaced || it.hides_elections()) && !matches!(clue.seen, Silence(_, Bytes::Acknowledged));
         it.is_own(clue) && (is_gone(clue) || (is_silent && (is_rebooted || clue.span.end <= until + outlasts_by)))
     });
     // A host that has started afresh resets its old connections, and a process that thaws finds its writes overdue.
@@ -289,7 +289,7 @@ fn stopped<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
 fn led_on(it: &Inquiry<'_>, back: i64) -> bool {
     let overdue = it.start() + it.scene.latest_fencing_ms();
     let serves_again = back >= overdue
-        && !it.suspect.is_some_and(is_alias)
+        && !it.hides_elections()
         && it.first(Proof::Answered, back + SETTLING_MS, back + 2 * SETTLING_MS).is_some()
         && it.own(&[Refusal, LostLead, Deposed, LeftIsr, Unlisted], it.start(), back + 2 * SETTLING_MS).is_none();
     (serves_again || it.first(Proof::Leading, overdue, back).is_some()) && waits_for_it(it, back).is_empty()

@@ -39,6 +39,8 @@ pub struct Faults {
     pub recent: Vec<Recent>,
     past: VecDeque<Fault>,
     pub forgotten: usize,
+    /// How many have become final since this was last set to zero.
+    pub unreported: usize,
     pub counts: BTreeMap<(FaultKind, Option<BrokerId>), u64>,
     /// For each that turned out to be part of another, that other's id.
     merged: BTreeMap<u64, u64>,
@@ -56,6 +58,11 @@ impl Faults {
     pub fn since(&self, time: i64) -> impl Iterator<Item = &Fault> {
         let past = self.past.iter().rev().take_while(move |fault| fault.span.end + UNSURE_FINAL_AFTER_MS >= time);
         past.chain(self.recent.iter().map(|recent| &recent.fault))
+    }
+
+    /// Those that have become final, and are `unreported`.
+    pub fn newly_final(&self) -> impl Iterator<Item = &Fault> {
+        self.past.range(self.past.len().saturating_sub(self.unreported)..)
     }
 
     /// The id under which a fault goes now.
@@ -162,6 +169,7 @@ impl Faults {
             spent.extend(std::mem::take(&mut fault.clues));
             fault.span.end = fault.span.end.min(now);
             self.past.push_back(fault);
+            self.unreported += 1;
         }
         self.forgotten += self.past.drain(..self.past.len().saturating_sub(MAX_PAST)).count();
         let needed_from = self.recent.iter().map(|recent| recent.fault.span.start).fold(now - FINAL_AFTER_MS, i64::min);

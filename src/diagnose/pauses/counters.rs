@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::pause::{Counted, Pause};
 use crate::event::{Outcome, Reason};
-use crate::histogram::Histogram;
+use crate::stats::Histogram;
 
 #[derive(Debug, Default, Clone)]
 pub struct PauseCounters {
@@ -17,21 +17,23 @@ pub struct PauseCounters {
 }
 
 impl PauseCounters {
-    /// Takes in what is new of the pause before `settled`.
-    pub(super) fn count(&mut self, pause: &mut Pause, settled: i64) {
-        let (Counted::ChargesUntil(from) | Counted::Whole(from)) = pause.counted else { return };
+    /// Takes in what is new of the pause before `settled`. Returns whether the pause itself was counted just now.
+    pub(super) fn count(&mut self, pause: &mut Pause, settled: i64) -> bool {
+        let (Counted::ChargesUntil(from) | Counted::Whole(from)) = pause.counted else { return false };
         let until = settled.min(pause.span.end).max(from);
         for slice in pause.slices.iter().filter(|slice| slice.end.min(until) > slice.start.max(from)) {
             *self.charged_nanos.entry(slice.why.reason).or_default() += slice.end.min(until) - slice.start.max(from);
         }
-        pause.counted = match pause.counted {
-            Counted::ChargesUntil(_) if settled <= pause.span.end => Counted::ChargesUntil(until),
-            Counted::ChargesUntil(_) => {
-                *self.outcomes.entry(pause.outcome).or_default() += 1;
-                self.durations.record(Duration::from_nanos(pause.span.end.abs_diff(pause.span.start)));
-                Counted::Whole(until)
-            }
-            Counted::Whole(_) | Counted::BeforeClockStep => Counted::Whole(until),
-        };
+        let is_new = matches!(pause.counted, Counted::ChargesUntil(_));
+        if is_new && settled <= pause.span.end {
+            pause.counted = Counted::ChargesUntil(until);
+            return false;
+        }
+        if is_new {
+            *self.outcomes.entry(pause.outcome).or_default() += 1;
+            self.durations.record(Duration::from_nanos(pause.span.end.abs_diff(pause.span.start)));
+        }
+        pause.counted = Counted::Whole(until);
+        is_new
     }
 }

@@ -41,8 +41,33 @@ impl Forgotten {
     }
 }
 
+/// The pauses that have been counted since they were last taken.
+#[derive(Debug, Default, Clone)]
+pub struct NewlyCounted {
+    pub pauses: Vec<((ClientKey, Role), Pause)>,
+    /// How many more there were.
+    pub overflow: usize,
+}
+
+/// Counts what is new of a pause, and keeps a copy once it is whole, if copies are taken.
+fn count(
+    counters: &mut PauseCounters,
+    copies: &mut Option<NewlyCounted>,
+    whose: &(ClientKey, Role),
+    pause: &mut Pause,
+    settled: i64,
+) {
+    match (counters.count(pause, settled), copies) {
+        (true, Some(copies)) if copies.pauses.len() < MOST_KEPT => copies.pauses.push((whose.clone(), pause.clone())),
+        (true, Some(copies)) => copies.overflow += 1,
+        _ => {}
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct PauseLog {
+    /// `None` until they are first taken.
+    pub newly_counted: Option<NewlyCounted>,
     pub by_client: HashMap<(ClientKey, Role), Pauses>,
     pub counters: HashMap<(ClientKey, Role), PauseCounters>,
     kept: usize,
@@ -60,7 +85,14 @@ impl Default for PauseLog {
 impl PauseLog {
     pub fn for_history_of(stalls: usize) -> Self {
         let limit = stalls.saturating_mul(2).clamp(FEWEST_KEPT, MOST_KEPT);
-        Self { by_client: HashMap::default(), counters: HashMap::default(), kept: 0, forgotten: 0, limit }
+        Self {
+            newly_counted: None,
+            by_client: HashMap::default(),
+            counters: HashMap::default(),
+            kept: 0,
+            forgotten: 0,
+            limit,
+        }
     }
 
     pub fn add(&mut self, client: &ClientKey, id: u64, stall: &Stall, mut forget: impl FnMut(&ClientKey, &Pause)) {
@@ -99,7 +131,7 @@ impl PauseLog {
         for (key, pauses) in &mut self.by_client {
             let Some(counters) = self.counters.get_mut(key) else { continue };
             let settled = settled(key);
-            pauses.0.iter_mut().for_each(|pause| counters.count(pause, settled));
+            pauses.0.iter_mut().for_each(|pause| count(counters, &mut self.newly_counted, key, pause, settled));
         }
     }
 
@@ -113,7 +145,7 @@ impl PauseLog {
             };
             let going_on = Vec::from_iter(pauses.0.extract_if(.., goes_on).map(|pause| pause.redated(nanos)));
             for pause in pauses.0.iter_mut().filter(|_| nanos < 0) {
-                counters.count(pause, i64::MAX);
+                count(counters, &mut self.newly_counted, key, pause, i64::MAX);
                 pause.counted = Counted::BeforeClockStep;
             }
             pauses.0.extend(going_on);
@@ -129,7 +161,9 @@ impl PauseLog {
         let mut sums = Forgotten::default();
         for key in Role::ALL.iter().map(|role| (client.clone(), *role)) {
             for mut pause in self.by_client.remove(&key).into_iter().flat_map(|pauses| pauses.0) {
-                self.counters.get_mut(&key).into_iter().for_each(|counters| counters.count(&mut pause, i64::MAX));
+                if let Some(counters) = self.counters.get_mut(&key) {
+                    count(counters, &mut self.newly_counted, &key, &mut pause, i64::MAX);
+                }
                 sums.add(&pause);
                 (self.kept, self.forgotten) = (self.kept - 1, self.forgotten + 1);
             }
@@ -152,7 +186,7 @@ impl PauseLog {
         self.by_client.retain(|key, pauses| {
             let counters = self.counters.entry(key.clone()).or_default();
             for mut pause in pauses.0.extract_if(.., |pause| chosen(pause)) {
-                counters.count(&mut pause, i64::MAX);
+                count(counters, &mut self.newly_counted, key, &mut pause, i64::MAX);
                 forget(&key.0, &pause);
             }
             pauses.0.shrink_to_fit();

@@ -9,7 +9,7 @@ use crate::diagnose::pauses::tally::{ClientFigures, ClientKey};
 use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{AppView, ClientView, ErrorCounts, Page, Retries};
 use crate::event::{Blame, ClientSeen, Timestamp};
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 
 const EVER: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 

@@ -8,7 +8,7 @@ use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{AppCost, FaultView, Page};
 use crate::diagnose::words::{self, story::ids};
 use crate::event::{Slice, Timestamp};
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 use crate::text::span;
 
 /// A broker that goes this soon after another has come back is the next in turn.

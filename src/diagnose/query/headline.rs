@@ -15,7 +15,7 @@ use crate::diagnose::view::{Health, Summary};
 use crate::diagnose::words;
 use crate::diagnose::words::phrases::{charges_in_words, chief_charge, listed, moment};
 use crate::event::{Finding, FindingKind, Role, Timestamp};
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 use crate::text::{counted, span};
 
 const APPS_NAMED: usize = 3;

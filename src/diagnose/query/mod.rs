@@ -4,6 +4,7 @@ mod clients;
 mod cluster;
 mod errors;
 mod faults;
+pub mod finished;
 mod headline;
 mod notes;
 mod pauses;
@@ -27,7 +28,7 @@ use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::*;
 use crate::diagnose::words::story;
 use crate::event::{Blame, BlindReason, Finding, FindingKind, Origin, Slice, Stall, StallHead, Timestamp};
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 
 /// Lists inside one entry.
 const MAX_INNER: usize = 50;

@@ -15,7 +15,7 @@ use crate::diagnose::tables::HashMap;
 use crate::diagnose::view::{Page, PauseView, Paused};
 use crate::diagnose::words::phrases::charges_in_words;
 use crate::event::{Blame, Charge, OpenState, Origin, Party, Role, Stall, StallHead, Timestamp};
-use crate::generated_ids::app_of;
+use crate::text::generated_ids::app_of;
 
 /// One client's pauses in one role.
 #[derive(Default)]
@@ -42,38 +42,45 @@ impl<'a> Query<'a> {
     pub fn pauses(&self) -> Page<PauseView> {
         let mut all: Vec<_> = self.each_pause().collect();
         all.sort_by_key(|(key, pause, state)| (state.is_none(), most(pause.millis()), pause.span.start, *key));
-        let listed = page(all, self.limit, |(whose @ (key, role), pause, state)| {
-            let [start, end] = [pause.span.start, pause.span.end].map(|nanos| Timestamp(nanos / 1_000_000));
-            let mut charges = pause.slices.charges(&pause.span);
-            charges
-                .iter_mut()
-                .flat_map(|charge| &mut charge.fault_id)
-                .for_each(|id| *id = self.diagnosis.faults.current_id(*id));
-            let advice = self.advice(whose, &charges).filter(|_| state.is_none());
-            PauseView {
-                pause_id: pause.id,
-                key: key.clone(),
-                role: *role,
-                start,
-                end: state.is_none().then_some(end),
-                duration_ms: pause.millis(),
-                kind: pause.kind(),
-                longest_wait_ms: pause.longest_wait_ms,
-                bound: pause.bound,
-                outcome: pause.outcome,
-                state,
-                stalls: pause.stalls,
-                records_delayed: pause.records_delayed,
-                records_unacknowledged: pause.records_unacknowledged,
-                app: app_of(&key.name.client_id),
-                story: charges_in_words(&charges),
-                advised_settings: advice.as_ref().map_or_else(Vec::new, |advice| advice.settings.clone()),
-                advised_pause_ms: advice.as_ref().and_then(|advice| advice.pause_ms),
-                advice: advice.map(|advice| advice.words),
-                charges,
-            }
-        });
+        let listed = page(all, self.limit, |(whose, pause, state)| self.pause(whose, pause, state));
         Page { total: listed.total + self.tally.pauses.forgotten, ..listed }
+    }
+
+    pub(super) fn pause(
+        &self,
+        whose @ (key, role): &(ClientKey, Role),
+        pause: &Pause,
+        state: Option<OpenState>,
+    ) -> PauseView {
+        let [start, end] = [pause.span.start, pause.span.end].map(|nanos| Timestamp(nanos / 1_000_000));
+        let mut charges = pause.slices.charges(&pause.span);
+        charges
+            .iter_mut()
+            .flat_map(|charge| &mut charge.fault_id)
+            .for_each(|id| *id = self.diagnosis.faults.current_id(*id));
+        let advice = self.advice(whose, &charges).filter(|_| state.is_none());
+        PauseView {
+            pause_id: pause.id,
+            key: key.clone(),
+            role: *role,
+            start,
+            end: state.is_none().then_some(end),
+            duration_ms: pause.millis(),
+            kind: pause.kind(),
+            longest_wait_ms: pause.longest_wait_ms,
+            bound: pause.bound,
+            outcome: pause.outcome,
+            state,
+            stalls: pause.stalls,
+            records_delayed: pause.records_delayed,
+            records_unacknowledged: pause.records_unacknowledged,
+            app: app_of(&key.name.client_id),
+            story: charges_in_words(&charges),
+            advised_settings: advice.as_ref().map_or_else(Vec::new, |advice| advice.settings.clone()),
+            advised_pause_ms: advice.as_ref().and_then(|advice| advice.pause_ms),
+            advice: advice.map(|advice| advice.words),
+            charges,
+        }
     }
 
     pub(super) fn each_pause(&self) -> impl Iterator<Item = (&(ClientKey, Role), &Pause, Option<OpenState>)> {

@@ -8,7 +8,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
 use super::PortMap;
-use crate::logging::warn_limited;
+use crate::system::logging::warn_limited;
 
 /// How long a response that names a new port waits for it to reach the disk.
 const SAVE_PATIENCE: Duration = Duration::from_secs(1);

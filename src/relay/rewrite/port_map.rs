@@ -7,8 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::system::disk;
+use crate::text;
 use crate::wire::{Advertised, BrokerId, HostPort};
-use crate::{disk, text};
 
 const FORMAT_VERSION: u32 = 1;
 

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 
 use super::map_file::MapFile;
 use super::port_map::{Entry, PortMap};
-use crate::logging::warn_limited;
 use crate::relay::listener::{Listener, Target};
 use crate::relay::{Relay, Rewrite, leads_to};
 use crate::stats::RelayStats;
+use crate::system::logging::warn_limited;
 use crate::text::printable;
 use crate::wire::{Advertised, BrokerId, room_for_hints};
 

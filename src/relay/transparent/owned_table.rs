@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::Rules;
-use crate::logging::warn_limited;
+use crate::system::logging::warn_limited;
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 /// A proxy that has not renewed the redirect for this long is gone round.

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::connection::Ticket;
 use crate::event::{Activity, Body, ClientName, Errors};
-use crate::histogram::Histogram;
+use crate::stats::Histogram;
 use crate::track::budget::Budget;
 use crate::track::cluster::Work;
 use crate::track::outbox::Stamp;

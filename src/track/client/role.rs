@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::connection::ConnectionId;
 use crate::event::{Cause, Evidence, Outcome, ResourceKind};
-use crate::histogram::Histogram;
+use crate::stats::Histogram;
 use crate::track::partition_use::PartitionUse;
 use crate::track::shared::Context;
 use crate::track::stall::{Ended, Report, StallId};

@@ -1,13 +1,12 @@
-//! Three KRaft nodes on loopback, and a fourth that a test may add.
+//! Three Kafka nodes on loopback, and a fourth that a test may add.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use tempfile::TempDir;
 
 use super::operator::Operator;
-use super::tools;
+use super::{node, tools};
 use crate::support::certificates::Authority;
 use crate::support::process::{Process, Signal};
 use crate::support::{free_ports, wait_until};
@@ -15,7 +14,6 @@ use crate::support::{free_ports, wait_until};
 pub const NODES: [i32; 3] = [1, 2, 3];
 pub const USER: &str = "app";
 pub const PASSWORD: &str = "correct-horse-battery";
-const CLUSTER_ID: &str = "bGVhZGVybGVucy10ZXN0cw";
 
 /// Each node has a port for each of these.
 #[derive(Debug, Clone, Copy)]
@@ -53,6 +51,7 @@ pub struct Cluster {
     /// Issued the brokers' certificate, which is for `localhost` alone.
     pub authority: Authority,
     nodes: BTreeMap<i32, Process>,
+    _zookeeper: Option<Process>,
     first_port: u16,
     extras: Extras,
     folder: TempDir,
@@ -69,7 +68,13 @@ impl Cluster {
         let authority = Authority::new(folder.path(), "authority");
         authority.issue("broker", &["localhost"]);
         let peers = NODES.map(|node| format!("127.0.0.1:{}", port(first_port, node, Listener::Peer))).join(",");
+        let zookeeper = node::has_zookeeper().then(|| {
+            let (prefix, port) = (folder.path().join("zookeeper"), port(first_port, 1, Listener::Controller));
+            let properties = || node::zookeeper("127.0.0.1", port, &prefix);
+            Process::spawn(&mut node::command(&prefix.with_extension("properties"), None, properties), &prefix)
+        });
         let mut cluster = Self {
+            _zookeeper: zookeeper,
             operator: Operator::start(&peers, folder.path()),
             authority,
             nodes: BTreeMap::new(),
@@ -79,6 +84,9 @@ impl Cluster {
         };
         NODES.into_iter().for_each(|node| cluster.launch(node));
         NODES.into_iter().for_each(|node| cluster.wait_until_listed(node));
+        if cluster.extras.secure {
+            cluster.operator.add_scram_user(USER, PASSWORD);
+        }
         cluster
     }
 
@@ -154,23 +162,8 @@ impl Cluster {
 
     fn launch(&mut self, node: i32) {
         let file = self.file(&format!("node{node}.properties"));
-        // Niced, so that a node which is starting does not starve the clients being timed.
-        let mut command = Command::new("nice");
         let agent = self.extras.jmx_exporter.then(|| tools::jmx_agent(self.port(node, Listener::Jmx)));
-        command.args(["-n", "5", "java"]).args(agent).args(tools::java_arguments("Node")).arg(&file);
-        if !file.exists() {
-            std::fs::write(&file, self.properties(node)).unwrap();
-            command
-                .args([
-                    "format",
-                    "-t",
-                    CLUSTER_ID,
-                    "--add-scram",
-                    &format!("SCRAM-SHA-512=[name={USER},password={PASSWORD}]"),
-                    "-c",
-                ])
-                .arg(&file);
-        }
+        let mut command = node::command(&file, agent, || self.properties(node));
         self.nodes.insert(node, Process::spawn(&mut command, &self.file(&format!("node{node}"))));
     }
 
@@ -198,7 +191,7 @@ impl Cluster {
             .iter()
             .map(|(name, _, advertised, host)| format!("{name}://{host}:{}", self.port(node, *advertised)))
             .collect();
-        let is_controller = NODES.contains(&node);
+        let is_controller = NODES.contains(&node) && !node::has_zookeeper();
         listeners.extend(is_controller.then_some(("CONTROLLER", Controller, Controller, "")));
         let bound: Vec<String> = listeners
             .iter()

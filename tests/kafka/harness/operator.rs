@@ -134,6 +134,10 @@ impl Operator {
         wait_until("a quota to be accepted", || self.run(&format!("quota {client_id} {rate}")).is_ok());
     }
 
+    pub fn add_scram_user(&mut self, user: &str, password: &str) {
+        wait_until("a user to be accepted", || self.run(&format!("scram {user} {password}")).is_ok());
+    }
+
     /// Denies a user an operation on the cluster, such as ALTER.
     pub fn deny(&mut self, user: &str, operation: &str) {
         self.run(&format!("deny {user} {operation}")).unwrap();

@@ -45,7 +45,7 @@ pub fn kafka_version() -> Option<String> {
     env::var("KAFKA_VERSION").ok()
 }
 
-/// Kafka 3 has no share groups.
+/// Kafka 3 has no share groups, and Kafka 4 no ZooKeeper mode.
 pub fn is_kafka_3() -> bool {
     kafka_version().is_some_and(|version| version.starts_with("3."))
 }
@@ -69,9 +69,10 @@ pub fn classpath() -> &'static str {
         let version = kafka_version().unwrap_or_default();
         let jars = jars(&format!("jars{version}"), "pom.xml");
         let classes = built(&format!("classes{version}"), &files_in("java"), |folder| {
-            let java = files_in("java").into_iter().filter(|file| {
-                file.extension().unwrap() == "java" && !(is_kafka_3() && file.ends_with("ShareReader.java"))
-            });
+            let unfit = if is_kafka_3() { "ShareReader.java" } else { "ZooKeeperNode.java" };
+            let java = files_in("java")
+                .into_iter()
+                .filter(|file| file.extension().unwrap() == "java" && !file.ends_with(unfit));
             run(Command::new("javac")
                 .args(["-proc:none", "-Xlint:all,-path,-classfile", "-Werror", "-cp", &jars, "-d"])
                 .arg(folder)
@@ -123,13 +124,48 @@ pub fn java(class: &str) -> Command {
 }
 
 pub fn go_driver() -> Command {
-    let folder = built("go", &files_in("go"), |folder| {
+    go_program("go")
+}
+
+/// OpenTelemetry's collector, with the receiver and the exporter that the test needs.
+pub fn collector() -> Command {
+    go_program("collector")
+}
+
+fn go_program(name: &str) -> Command {
+    let folder = built(name, &files_in(name), |folder| {
         run(Command::new("go")
             .args(["build", "-buildvcs=false", "-o"])
-            .arg(folder.join("driver"))
-            .current_dir(sources().join("go")));
+            .arg(folder.join("program"))
+            .current_dir(sources().join(name)));
     });
-    Command::new(folder.join("driver"))
+    Command::new(folder.join("program"))
+}
+
+/// `helm`, `kubectl`, `kube-apiserver` or `etcd`, from conda-forge.
+pub fn kubernetes(program: &str) -> Command {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    let packages = sources().join("kubernetes-packages.txt");
+    let folder = FOLDER.get_or_init(|| {
+        built("kubernetes", std::slice::from_ref(&packages), |folder| {
+            let create = ["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"];
+            run(Command::new("micromamba").args(create).arg(folder.join("env")).arg("--file").arg(&packages));
+        })
+    });
+    Command::new(folder.join("env/bin").join(program))
+}
+
+/// The folder of the Prometheus Operator's resource definitions.
+pub fn operator_definitions() -> PathBuf {
+    built("prometheus-operator-0.92.1", &[], |folder| {
+        let module = "github.com/prometheus-operator/prometheus-operator@v0.92.1";
+        let found = run(Command::new("go").args(["mod", "download", "-json", module]).current_dir(folder));
+        let found: serde_json::Value = serde_json::from_str(&found).unwrap();
+        let source = Path::new(found["Dir"].as_str().unwrap()).join("example/prometheus-operator-crd");
+        for name in ["podmonitors", "prometheusrules"].map(|kind| format!("monitoring.coreos.com_{kind}.yaml")) {
+            fs::write(folder.join(&name), fs::read(source.join(&name)).unwrap()).unwrap();
+        }
+    })
 }
 
 pub fn node_driver() -> Command {

@@ -7,9 +7,7 @@ public final class Node {
   private Node() {}
 
   public static void main(String[] args) {
-    Thread watchdog = new Thread(Node::haltWithParent);
-    watchdog.setDaemon(true);
-    watchdog.start();
+    watchParent();
     if (args.length > 1) {
       int status = kafka.tools.StorageTool.execute(Arrays.copyOfRange(args, 1, args.length), System.out);
       if (status != 0) {
@@ -17,6 +15,12 @@ public final class Node {
       }
     }
     kafka.Kafka.main(new String[] {args[0]});
+  }
+
+  static void watchParent() {
+    Thread watchdog = new Thread(Node::haltWithParent);
+    watchdog.setDaemon(true);
+    watchdog.start();
   }
 
   /** Standard input closes however the harness dies, so no node is left behind. */

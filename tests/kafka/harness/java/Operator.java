@@ -11,6 +11,9 @@ import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.admin.ScramCredentialInfo;
+import org.apache.kafka.clients.admin.ScramMechanism;
+import org.apache.kafka.clients.admin.UserScramCredentialUpsertion;
 import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
@@ -75,6 +78,8 @@ public final class Operator {
           new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, words[1])),
           List.of(new ClientQuotaAlteration.Op(
               "producer_byte_rate", words.length > 2 ? Double.valueOf(words[2]) : null))))).all().get();
+      case "scram" -> admin.alterUserScramCredentials(List.of(new UserScramCredentialUpsertion(
+          words[1], new ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096), words[2]))).all().get();
       case "deny" -> admin.createAcls(List.of(
           clusterRule("User:*", "ALL", AclPermissionType.ALLOW),
           clusterRule("User:" + words[1], words[2], AclPermissionType.DENY))).all().get();

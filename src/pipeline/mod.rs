@@ -1,35 +1,18 @@
 //! Facts and time in, events out. The proxy, the demo, the simulator and the fuzzers all drive this
 //! one piece, which has no socket and no clock.
 
+mod sink;
+
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+pub use sink::{Loss, Sink, Sinks};
 
 use crate::diagnose::{Diagnosis, Filter, Thresholds};
 use crate::event::{Body, Event, Origin, Run};
 use crate::memory;
 use crate::track::{Time, Tracker};
-
-/// Events that a sink could not keep.
-pub struct Loss {
-    pub count: u64,
-    pub reason: String,
-}
-
-pub trait Sink: Send {
-    /// Returns what has been lost since the last call.
-    fn write(&mut self, origin: &Origin, events: &[Event], now: Time) -> Option<Loss>;
-}
-
-impl Sink for Vec<Event> {
-    fn write(&mut self, _: &Origin, events: &[Event], _: Time) -> Option<Loss> {
-        self.extend_from_slice(events);
-        None
-    }
-}
-
-pub type Sinks<'a, 'b> = &'a mut [&'b mut dyn Sink];
 
 #[derive(Clone)]
 pub struct Pipeline {

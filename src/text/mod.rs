@@ -1,5 +1,7 @@
 //! Text that comes from outside: files as people save them, and names that reach a terminal.
 
+pub mod generated_ids;
+
 use std::borrow::Cow;
 use std::io::{self, Read};
 

@@ -1,4 +1,4 @@
-//! Wires the relay, the tracker and the exporter into one running proxy.
+//! A sidecar that relays.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,26 +7,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::clock::Clock;
-use crate::diagnose::Thresholds;
-use crate::event::{Origin, Run};
-use crate::export::{AdminSettings, EventLog, EventLogSettings, Exporter, Sources};
-use crate::pipeline::Pipeline;
+use crate::event::Run;
+use crate::export::{Exporter, Sources};
 use crate::relay::{self, Listening, Relay};
 use crate::stats::RelayStats;
+use crate::system::clock::Clock;
 use crate::text::counted;
-use crate::track::{self, Tracker};
 use crate::witness::{self, Witness};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub relay: relay::Settings,
-    pub track: track::Settings,
-    pub thresholds: Thresholds,
-    pub admin: AdminSettings,
-    pub events: Option<EventLogSettings>,
-    pub instance: String,
     pub witness: Option<witness::Settings>,
+    pub sidecar: super::Settings,
 }
 
 pub struct Proxy {
@@ -40,27 +33,21 @@ pub struct Proxy {
 
 impl Proxy {
     /// Relays on the current runtime. Everything that can fail does so before this returns.
-    pub async fn start(settings: Settings) -> Result<Self> {
+    pub async fn start(Settings { relay, witness, sidecar }: Settings) -> Result<Self> {
         relay::raise_file_limit();
         let (clock, wall) = Clock::start();
-        let (tracker, stats) = (Arc::new(Tracker::new(settings.track, wall)), Arc::new(RelayStats::default()));
-        let log = settings.events.as_ref().map(EventLog::open).transpose()?;
-        let (relay, routes) = Relay::start(settings.relay, Arc::clone(&tracker), clock, Arc::clone(&stats)).await?;
-        let listener = relay::listen(settings.admin.address, "--admin")?;
+        let (pipeline, stats) = (sidecar.pipeline(wall), Arc::new(RelayStats::default()));
+        let (tracker, destinations) = (Arc::clone(&pipeline.tracker), sidecar.open_destinations()?);
+        let (relay, routes) = Relay::start(relay, Arc::clone(&tracker), clock, Arc::clone(&stats)).await?;
+        let listener = sidecar.bind_admin()?;
         let admin = listener.local_addr()?;
 
-        let witness =
-            settings.witness.map(|witness| Witness::start(witness, Arc::clone(&tracker), clock)).transpose()?;
-        let pipeline = Pipeline::new(tracker, Origin::of_new_run(&settings.instance), settings.thresholds);
+        let witness = witness.map(|witness| Witness::start(witness, tracker, clock)).transpose()?;
         let sources = Arc::new(Sources::new(pipeline, Some(clock), stats));
         let run = Run::of_this_release(routes.iter().map(|route| route.description.clone()).collect());
-        let exporter = Exporter::start(
-            Arc::clone(&sources),
-            Some((listener, settings.admin)),
-            log,
-            witness.as_ref().map(Witness::alarm),
-            run,
-        )?;
+        let alarm = witness.as_ref().map(Witness::alarm);
+        let exporter =
+            Exporter::start(Arc::clone(&sources), Some((listener, sidecar.admin)), destinations, alarm, run)?;
         Ok(Self { routes, admin, sources, relay, exporter, _witness: witness })
     }
 

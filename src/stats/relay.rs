@@ -1,7 +1,6 @@
-//! The relay's own counters, which it writes and the scrape reads.
+//! The relay's own counters.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
+use super::Counter;
 use crate::event::labels;
 
 labels!(
@@ -18,28 +17,6 @@ labels!(
 );
 
 labels!(PortUse { Listed = "listed", Retired = "retired", Free = "free", });
-
-#[derive(Debug, Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    #[inline]
-    pub fn add(&self, count: usize) {
-        self.0.fetch_add(count as u64, Relaxed);
-    }
-
-    pub fn subtract(&self, count: usize) {
-        self.0.fetch_sub(count as u64, Relaxed);
-    }
-
-    pub fn set(&self, count: usize) {
-        self.0.store(count as u64, Relaxed);
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct RelayStats {
