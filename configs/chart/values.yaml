@@ -1,11 +1,15 @@
 image:
-  # Build it from configs/Dockerfile, and push it where every namespace's pods can pull it.
-  repository: leaderlens
+  # Required: build it from configs/Dockerfile, and push it where the namespace's pods can pull it.
+  repository: ""
   # The chart's appVersion, unless set.
   tag: ""
+  # Names of secrets. They are added to each pod that gets a sidecar.
+  pullSecrets: []
+  # Set it to null where the cluster hands out user ids, as OpenShift does.
+  user: 9892
 
 kafka:
-  # Required: the brokers, as in bootstrap.servers.
+  # Required: the brokers with their ports, as in bootstrap.servers. With --set, write each comma as \,
   bootstrap: ""
   # The ports that apps dial. Those of `bootstrap`, unless set.
   ports: []
@@ -20,7 +24,8 @@ sidecar:
   inject: true
   # An OpenTelemetry collector's HTTP address, such as http://collector:4318.
   otlp: ""
-  # More flags and variables of `leaderlens run`, for every way in.
+  # More flags and variables of `leaderlens run`, for every way in. A wrong one stops the sidecar, so try
+  # them with `leaderlens run --check` first.
   extraArgs: []
   extraEnv: []
   # The label's value "true" or "sockets". Nothing is in the app's path.

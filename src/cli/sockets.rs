@@ -23,6 +23,10 @@ pub fn run(flags: &RunFlags) -> Result<()> {
         routes.forward.is_empty() && routes.transparent.or(routes.listen).is_none() && routes.capture.is_none(),
         "--sockets relays nothing, so it goes with no route; run one process for each"
     );
+    ensure!(
+        routes.redirect_ports.is_none() && flags.tls.client_tls_cert.is_none(),
+        "--sockets relays nothing, so --redirect-ports and --client-tls-cert would do nothing; leave them out"
+    );
     let ports = joined(&routes.kafka_ports);
     ensure!(!ports.is_empty(), "--sockets needs the brokers' ports, such as --kafka-ports 9093");
     let (settings, mut warnings) = (sidecar_settings(flags)?, environment::misspellings());

@@ -1,5 +1,6 @@
 //! TLS toward brokers and toward clients, with certificate files that may be renewed at any time.
 
+use std::collections::HashSet;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +22,7 @@ use crate::wire::HostPort;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A broker that has not finished by then is reported, and still waited for.
 const SLOW_HANDSHAKE: Duration = Duration::from_secs(3);
+const MAX_PROVEN_BROKERS: usize = 4096;
 const CHECK_FILES_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -42,12 +44,14 @@ pub struct Tls {
     configs: RwLock<Configs>,
     /// What the last load read, whether or not it succeeded.
     files: Mutex<Files>,
+    /// The brokers whose last handshake succeeded.
+    proven: Mutex<HashSet<HostPort>>,
 }
 
 impl Tls {
     pub fn load(settings: &Settings) -> Result<Self> {
         let mut files = Files::default();
-        Ok(Self { configs: Configs::load(settings, &mut files)?.into(), files: files.into() })
+        Ok(Self { configs: Configs::load(settings, &mut files)?.into(), files: files.into(), proven: Mutex::default() })
     }
 
     /// The cause of a TLS error and its fix. `None` for any other error.
@@ -56,6 +60,18 @@ impl Tls {
             Peer::Broker => self.configs.read().connector.as_ref()?.explain(error),
             Peer::Client => self.configs.read().acceptor.as_ref()?.explain(error),
         }
+    }
+
+    fn note_handshake(&self, broker: &HostPort, succeeded: bool) {
+        let mut proven = self.proven.lock();
+        if proven.len() >= MAX_PROVEN_BROKERS {
+            proven.clear();
+        }
+        if succeeded {
+            proven.insert(broker.clone())
+        } else {
+            proven.remove(broker)
+        };
     }
 
     fn renew_if_changed(&self, settings: &Settings) {
@@ -110,9 +126,21 @@ impl Relay {
     ) -> Option<Transport> {
         let Some(connector) = self.tls.configs.read().connector.clone() else { return Some(Transport::Plain(broker)) };
         let (name, with) = (self.expected_name(address, route, asked_for).await?, format!("broker {address}"));
-        self.handshake(connector.connect(connector.name_for(&name), broker), &with, Peer::Broker)
-            .await
-            .map(Transport::tls)
+        let was_proven = self.tls.proven.lock().contains(address);
+        // A port without TLS closes with no word too, but it has not just completed a handshake.
+        let connect = async {
+            match connector.connect(connector.name_for(&name), broker).await {
+                Err(error) if was_proven && connector.explain(&error).is_none() => {
+                    let message = format_args!("{with} went away during a TLS handshake: {error}");
+                    self.refuse(Refusal::BrokerUnreachable, &with, message);
+                    Ok(None)
+                }
+                outcome => outcome.map(Some),
+            }
+        };
+        let stream = self.handshake(connect, &with, Peer::Broker).await.flatten();
+        self.tls.note_handshake(address, stream.is_some());
+        stream.map(Transport::tls)
     }
 
     /// The transparent route learns only an IP address, so the name has to come from elsewhere.

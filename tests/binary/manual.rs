@@ -13,7 +13,7 @@ fn root() -> &'static Path {
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
     let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let all = docs.chain(["README.md", "CHANGELOG.md"].map(|name| root().join(name)));
+    let all = docs.chain(["README.md", "CHANGELOG.md", "SECURITY.md"].map(|name| root().join(name)));
     all.filter(|path| path.extension().is_some_and(|it| it == "md"))
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
 }

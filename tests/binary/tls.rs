@@ -66,6 +66,25 @@ fn a_brokers_bad_certificate_is_explained() {
 }
 
 #[test]
+fn a_broker_that_dies_in_a_handshake_is_no_tls_failure_unless_it_goes_on_closing() {
+    let folder = tempfile::tempdir().unwrap();
+    let authority = Authority::new(folder.path(), "ca");
+    let setup = Forwarded::start(&format!("--broker-tls-ca {}", authority.file.display()));
+    let Link { mut client, broker } = setup.link();
+    client.send(&produce_request("c", 100));
+    read_frame(&mut as_server(broker.0, &authority.issue("broker", &["127.0.0.1"]))).unwrap();
+    for refused in [[1.0, 0.0], [1.0, 1.0]] {
+        let Link { mut client, broker } = setup.link();
+        drop(broker);
+        assert!(client.ending().is_err());
+        let count = |reason| setup.proxy.metric("connections_refused_total", &[("reason", reason)]);
+        assert_eq!(["broker_unreachable", "tls"].map(count), refused);
+    }
+    setup.proxy.wait_for_event("sign", |sign| sign["sign"] == "tls_failed");
+    assert_eq!(setup.proxy.events("sign").iter().filter(|sign| sign["sign"] == "tls_failed").count(), 1);
+}
+
+#[test]
 fn a_client_without_the_required_certificate_reaches_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let authority = Authority::new(folder.path(), "ca");

@@ -14,8 +14,8 @@ use crate::support::proxy::{Proxy, http_get};
 use crate::support::{wait_for, wait_until};
 use crate::turn;
 
-const CHART: &str = "configs/chart --set kafka.bootstrap=kafka:9092";
-const EVERYTHING: &str = "--set podMonitor.enabled=true,rules.enabled=true,dashboard.enabled=true \
+const CHART: &str = "configs/chart --set kafka.bootstrap=kafka:9092,image.repository=leaderlens";
+const EVERYTHING: &str = "--set podMonitor.enabled=true,rules.enabled=true,dashboard.enabled=true,image.pullSecrets[0]=ours \
     --set sidecar.otlp=http://127.0.0.1:4318,sidecar.extraEnv[0].name=OTEL_SERVICE_NAME,sidecar.extraEnv[0].value=pay";
 const HOSTS: &str =
     "127.0.0.2 kafka\n127.0.0.3 leaderlens-witness\n127.0.0.5 leaderlens-sidecars\n127.0.0.6 leaderlens-sidecars\n";
@@ -35,7 +35,11 @@ fn it_passes_the_linter_and_names_a_wrong_value() {
     }
     for (values, cause) in [
         ("--kube-version 1.36.0 --set kafka.bootstrap=", "set kafka.bootstrap"),
-        ("--kube-version 1.36.0 --set kafka.bootstrap=kafka", "has no port"),
+        ("--kube-version 1.36.0 --set kafka.bootstrap=kafka", "/kafka/bootstrap"),
+        ("--kube-version 1.36.0 --set image.repository=", "set image.repository"),
+        ("--kube-version 1.36.0 --set sidecar.otlp=collector:4318", "/sidecar/otlp"),
+        ("--kube-version 1.36.0 --set sidecar.sockets.maxMemory=16MiB", "maxMemory"),
+        ("--kube-version 1.36.0 --set sidecar.extraArgs[0]=--log-format=text", "extraArgs"),
         ("--kube-version 1.36.0 --set sidecar.injekt=true", "injekt"),
         ("--kube-version 1.33.0", "sidecar.inject=false"),
     ] {
@@ -138,6 +142,7 @@ fn only_pods_that_ask_get_a_sidecar(scene: &Scene) {
         let found = sidecar(&admitted);
         assert_eq!(found.map(|(list, it)| (list, it["args"][1].as_str().unwrap())), expected, "{asking}");
         assert_eq!(admitted["metadata"]["labels"]["leaderlens"] == "sidecar", expected.is_some());
+        assert_eq!(admitted["spec"]["imagePullSecrets"][0]["name"] == "ours", expected.is_some());
         assert_eq!(admitted["spec"]["containers"][0]["name"], "app");
         assert!(found.is_none_or(|(_, it)| !it.to_string().contains("kube-api-access")), "{admitted:#}");
         let copied = scene.admit(namespace, &admitted).unwrap();
@@ -150,9 +155,10 @@ fn other_values_are_valid_and_an_upgrade_keeps_the_token(scene: &Scene) {
     let kubernetes = &scene.kubernetes;
     run(&mut kubernetes.helm("upgrade leaderlens configs/chart --namespace apps --reuse-values"));
     assert_eq!(secret(kubernetes, &json!({"name": "leaderlens", "key": "admin-token"})), scene.token);
-    let secured = "--set witness.clientSecret=kafka,sidecar.proxy.clientSecret=kafka,kafka.ports[0]=9093";
+    let secured =
+        "--set witness.clientSecret=kafka,sidecar.proxy.clientSecret=kafka,kafka.ports[0]=9093,image.user=null";
     for values in [EVERYTHING, secured, "--set sidecar.inject=false,existingSecret=ours,fleet.enabled=false"] {
-        let render = format!("template watch {CHART} --namespace others --dry-run=server {values}");
+        let render = format!("template 1st.watch {CHART} --namespace others --dry-run=server {values}");
         kubernetes.admit("others", &run(&mut kubernetes.helm(&render))).unwrap();
     }
 }

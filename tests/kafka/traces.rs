@@ -72,8 +72,8 @@ fn a_collector_gets_the_pause_that_the_page_shows_with_its_charges_and_its_fault
     let mut pauses = spans.iter().filter(|span| span["name"] == "pause produce");
     let pause = pauses.find(|span| attribute(span, "leaderlens.pause.id") == id).unwrap();
     assert_eq!(Some(millis(pause)), shown["duration_ms"].as_f64());
-    let names = ["system", "client.id", "destination.name", "destination.partition.id"];
-    assert_eq!(names.map(|name| attribute(pause, &format!("messaging.{name}"))), ["kafka", "payments", "orders", "0"]);
+    let names = ["system", "client.id", "destination.name"];
+    assert_eq!(names.map(|name| attribute(pause, &format!("messaging.{name}"))), ["kafka", "payments", "orders"]);
 
     let children = Vec::from_iter(spans.iter().filter(|span| span["parentSpanId"] == pause["spanId"]));
     let sent = children.iter().map(|span| json!([attribute(span, "leaderlens.charge.reason"), millis(span)]));

@@ -1,6 +1,6 @@
-{{/* Short enough for a service's name with any suffix here. */}}
+{{/* It makes a valid name for a service, with any suffix here. */}}
 {{- define "leaderlens.name" -}}
-{{ ternary .Release.Name (print .Release.Name "-leaderlens") (contains "leaderlens" .Release.Name) | trunc 54 | trimSuffix "-" }}
+{{ ternary .Release.Name (print "leaderlens-" .Release.Name) (hasPrefix "leaderlens" .Release.Name) | replace "." "-" | trunc 54 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "leaderlens.labels" -}}
@@ -14,6 +14,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ .Values.existingSecret | default (include "leaderlens.name" .) }}
 {{- end }}
 
+{{- define "leaderlens.pullSecrets" -}}
+{{- $references := list }}
+{{- range .Values.image.pullSecrets }}{{ $references = append $references (dict "name" .) }}{{ end }}
+{{- toJson $references }}
+{{- end }}
+
 {{- define "leaderlens.bootstrap" -}}
 {{ required "set kafka.bootstrap to the brokers, such as kafka:9092" .Values.kafka.bootstrap }}
 {{- end }}
@@ -25,12 +31,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $ports = append $ports (regexFind "[0-9]+" .) }}
 {{- end }}
 {{- end }}
-{{- required "kafka.bootstrap has no port; write kafka:9092, or set kafka.ports" (uniq $ports | join ",") }}
+{{- uniq $ports | join "," }}
 {{- end }}
 
 {{/* What every container has. It passes the `restricted` level. Takes `root`, `args`, `resources` and `env`. */}}
 {{- define "leaderlens.container" -}}
-image: {{ print .root.Values.image.repository ":" (.root.Values.image.tag | default .root.Chart.AppVersion) | quote }}
+{{- $repository := required "set image.repository to where you pushed the image of configs/Dockerfile" .root.Values.image.repository -}}
+image: {{ print $repository ":" (.root.Values.image.tag | default .root.Chart.AppVersion) | quote }}
 args: {{ concat .args (list "--admin=[::]:9892" "--log-format=json") | toJson }}
 env:
   - name: LEADERLENS_ADMIN_TOKEN
@@ -42,8 +49,10 @@ ports:
   - { name: leaderlens, containerPort: 9892 }
 resources: {{ toJson .resources }}
 securityContext:
-  runAsUser: 9892
-  runAsGroup: 9892
+  {{- with .root.Values.image.user }}
+  runAsUser: {{ int . }}
+  runAsGroup: {{ int . }}
+  {{- end }}
   runAsNonRoot: true
   readOnlyRootFilesystem: true
   allowPrivilegeEscalation: false
@@ -106,6 +115,7 @@ spec:
         {{- include "leaderlens.labels" .root | nindent 8 }}
     spec:
       automountServiceAccountToken: false
+      imagePullSecrets: {{ include "leaderlens.pullSecrets" .root }}
       containers:
         - name: {{ .role }}
           {{- include "leaderlens.container" . | nindent 10 }}

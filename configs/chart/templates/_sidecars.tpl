@@ -4,9 +4,10 @@
 {{- $size := ternary $values.sockets $values.proxy (eq .way "sockets") }}
 {{- $storage := include "leaderlens.storage" (ternary $values.proxy.clientSecret "" (eq .way "rewriting")) | fromYaml }}
 {{- $ports := include "leaderlens.ports" .root }}
+{{- $bootstrap := print "--bootstrap=" (include "leaderlens.bootstrap" .root) }}
 {{- $args := get (dict
-  "sockets" (list "--sockets" (print "--kafka-ports=" $ports))
-  "rewriting" (concat (list (print "--bootstrap=" (include "leaderlens.bootstrap" .root)) "--listen=19092") $storage.args)
+  "sockets" (list "--sockets" (print "--kafka-ports=" $ports) $bootstrap)
+  "rewriting" (concat (list $bootstrap "--listen=19092") $storage.args)
   "transparent" (concat (list "--transparent=15001" (print "--redirect-ports=" $ports)) $storage.args)
 ) .way }}
 {{- $otlp := ternary (list) (list (print "--otlp=" $values.otlp)) (empty $values.otlp) }}

@@ -12,7 +12,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "leaderlens.labels" $ | nindent 4 }}
 spec:
-  # A pod that cannot have its sidecar starts without one.
+  # If the policy itself fails, the pod starts without a sidecar.
   failurePolicy: Ignore
   reinvocationPolicy: Never
   matchConstraints:
@@ -37,6 +37,12 @@ spec:
           + (has(object.spec.volumes) ? [] : [JSONPatch{op: "add", path: "/spec/volumes", value: []}])
           {{- range $sidecar.volumes }}
           + [JSONPatch{op: "add", path: "/spec/volumes/-", value: {{ include "leaderlens.cel" . }}}]
+          {{- end }}
+          {{- if $.Values.image.pullSecrets }}
+          + (has(object.spec.imagePullSecrets) ? [] : [JSONPatch{op: "add", path: "/spec/imagePullSecrets", value: []}])
+          {{- end }}
+          {{- range include "leaderlens.pullSecrets" $ | fromJsonArray }}
+          + [JSONPatch{op: "add", path: "/spec/imagePullSecrets/-", value: {{ include "leaderlens.cel" . }}}]
           {{- end }}
           {{- if eq $way "sockets" }}
           // An app never waits for a plain container, but a job would never end beside one.
@@ -66,7 +72,7 @@ metadata:
 data:
   {{- range $way := $ways }}
   {{- $sidecar := include "leaderlens.sidecar" (dict "root" $ "way" $way) | fromJson }}
-  {{- $spec := dict (ternary "containers" "initContainers" (eq $way "sockets")) (list $sidecar.container) "volumes" $sidecar.volumes }}
+  {{- $spec := dict (ternary "containers" "initContainers" (eq $way "sockets")) (list $sidecar.container) "volumes" $sidecar.volumes "imagePullSecrets" (include "leaderlens.pullSecrets" $ | fromJsonArray) }}
   {{ $way }}: |
     {{- toYaml (dict "metadata" (dict "labels" (dict "leaderlens" "sidecar")) "spec" $spec) | nindent 4 }}
   {{- end }}

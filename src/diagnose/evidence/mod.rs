@@ -186,7 +186,9 @@ impl Evidence {
 
     /// The first such moment from `from` until `until`.
     pub fn first(&self, broker: Option<BrokerId>, proof: Proof, from: i64, until: i64) -> Option<i64> {
-        self.proofs(broker, proof, Span::new(from, until)).next().filter(|_| from <= until).map(|span| span.start)
+        let spans = self.proofs.get(&(broker, proof)).filter(|_| from <= until)?;
+        let first = spans.get(spans.partition_point(|span| span.end < from))?;
+        (first.start <= until).then(|| first.start.max(from))
     }
 
     pub fn last(&self, broker: Option<BrokerId>, proof: Proof, from: i64, until: i64) -> Option<i64> {

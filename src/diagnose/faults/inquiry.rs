@@ -154,13 +154,10 @@ impl<'a> Inquiry<'a> {
     /// seen from then on belong to that.
     pub fn next_trouble(&self) -> i64 {
         let is_anew = |clue: &&&Clue| {
-            let wrote = self.scene.evidence.first(
-                clue.broker,
-                Proof::Wrote,
-                self.start() + SPREAD_MS,
-                clue.span.start - 2 * SETTLING_MS,
-            );
-            self.holds_up(clue) && !self.scene.is_brief(clue) && wrote.is_some()
+            let (from, until) = (self.start() + SPREAD_MS, clue.span.start - 2 * SETTLING_MS);
+            self.holds_up(clue)
+                && !self.scene.is_brief(clue)
+                && self.scene.evidence.first(clue.broker, Proof::Wrote, from, until).is_some()
         };
         let is_gone =
             |anew: &&&Clue| self.own(&[Seen::Deposed, Seen::Unlisted], self.start(), anew.span.start - 1).is_some();

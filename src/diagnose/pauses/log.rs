@@ -45,7 +45,7 @@ impl Forgotten {
 #[derive(Debug, Default, Clone)]
 pub struct NewlyCounted {
     pub pauses: Vec<((ClientKey, Role), Pause)>,
-    /// How many more there were.
+    /// How many more there were, each counted with its charges.
     pub overflow: usize,
 }
 
@@ -59,7 +59,7 @@ fn count(
 ) {
     match (counters.count(pause, settled), copies) {
         (true, Some(copies)) if copies.pauses.len() < MOST_KEPT => copies.pauses.push((whose.clone(), pause.clone())),
-        (true, Some(copies)) => copies.overflow += 1,
+        (true, Some(copies)) => copies.overflow += 1 + pause.slices.charges(&pause.span).len(),
         _ => {}
     }
 }

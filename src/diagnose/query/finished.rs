@@ -18,7 +18,7 @@ pub struct FinishedPause {
 
 pub struct Finished {
     pub pauses: Vec<FinishedPause>,
-    /// Pauses that came faster than they were taken.
+    /// How many pauses and charges came faster than they were taken.
     pub overflow: usize,
     /// One has no end if the run ended first.
     pub faults: Vec<FaultView>,
@@ -49,7 +49,7 @@ impl Diagnosis {
         };
         let cut_short = self.faults.recent.iter().filter(|_| !self.is_live());
         let faults = self.faults.newly_final().chain(cut_short.map(|recent| &recent.fault));
-        // The runs before have handed over their own.
+        // Those of earlier runs were theirs to hand over.
         let faults = faults.filter(|fault| self.recalled_until.is_none_or(|until| fault.span.end > until.0));
         let finished = Finished {
             pauses: counted.pauses.iter().map(finish).collect(),

@@ -25,6 +25,7 @@ use crate::event::labels;
 use crate::memory::Pressure;
 use crate::pipeline::Pipeline;
 use crate::stats::Counter;
+use crate::system::logging::warn_limited;
 use crate::track::Time;
 
 const TAKE_EVERY: Duration = Duration::from_secs(1);
@@ -121,6 +122,7 @@ impl Traces {
             }
             if !has_room || self.queue.send(Batch { body, spans }).is_err() {
                 self.counts.add(SpanOutcome::Dropped, spans);
+                warn_limited("spans", "spans are dropped, as there is no room for them to wait for the collector");
             }
         }
     }

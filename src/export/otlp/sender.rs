@@ -32,6 +32,8 @@ enum Failure {
 pub fn send_all(settings: &Settings, batches: Receiver<Batch>, counts: &Arc<SpanCounts>) {
     let config = Agent::config_builder().tls_config(security::https(&settings.roots)).max_redirects(0);
     let config = config.http_status_as_error(false).input_buffer_size(16 << 10).output_buffer_size(16 << 10);
+    // A web proxy would read the key in a plain request's headers.
+    let config = config.proxy(ureq::Proxy::try_from_env().filter(|_| settings.url.scheme_str() == Some("https")));
     let agent = config.max_response_header_size(16 << 10).timeout_global(Some(settings.timeout)).build().new_agent();
     for batch in batches {
         let mut waits = RETRY_AFTER.into_iter();

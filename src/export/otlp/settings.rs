@@ -59,7 +59,11 @@ impl fmt::Debug for Settings {
 }
 
 fn traces_url(text: &str) -> Result<Uri> {
-    let is_web = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host() != Some("");
+    let is_web = |url: &Uri| {
+        let after_host = url.authority().and_then(|it| it.as_str().rsplit('@').next()?.strip_prefix(it.host()));
+        let has_fit_port = after_host == Some("") || url.port().is_some();
+        matches!(url.scheme_str(), Some("http" | "https")) && url.host() != Some("") && has_fit_port
+    };
     let url = text.parse::<Uri>().ok().filter(is_web);
     let url = url.context("--otlp is no HTTP address; give the collector's, such as http://collector:4318")?;
     ensure!(

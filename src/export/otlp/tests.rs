@@ -42,6 +42,7 @@ fn the_variables_are_read_as_opentelemetry_says() {
 #[test]
 fn a_mistake_is_placed_and_no_secret_is_repeated() {
     for (url, name, value, expected) in [
+        ("http://c:99999", "", "", "--otlp is no HTTP address"),
         ("c:4318", "", "", "--otlp is no HTTP address"),
         ("https://user:hunter2@c", "", "", "--otlp has a login in it"),
         (

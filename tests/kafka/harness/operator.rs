@@ -140,7 +140,8 @@ impl Operator {
 
     /// Denies a user an operation on the cluster, such as ALTER.
     pub fn deny(&mut self, user: &str, operation: &str) {
-        self.run(&format!("deny {user} {operation}")).unwrap();
+        // A broker that was frozen has no session with ZooKeeper for a moment.
+        wait_until("an ACL to be accepted", || self.run(&format!("deny {user} {operation}")).is_ok());
     }
 
     pub fn hide_topic(&mut self, user: &str, topic: &str) {
