@@ -45,6 +45,8 @@ impl Recent {
 pub struct Baseline {
     latencies: Recent,
     ages: Recent,
+    /// Before Kafka 4, a busy producer is refused at the start of every transaction, until the last one is complete.
+    transaction_waits: Recent,
     /// The least that its usual age has been. A queue that grows slowly drags that one up.
     pub unqueued_age: Option<Duration>,
     /// The client stamps a batch when it sends it, so a batch's age hides how long its records waited.
@@ -82,6 +84,15 @@ impl Baseline {
     /// How long a request may take before it is a stall by itself.
     pub fn patience(&self, slow_after: Duration) -> Duration {
         self.latency().map_or(slow_after, |baseline| slow_after.max(baseline * 3))
+    }
+
+    pub fn record_transaction_wait(&mut self, wait: Duration) {
+        self.transaction_waits.record(whole_nanos(wait));
+    }
+
+    /// A wait for its last transaction past this is out of the ordinary for the client.
+    pub fn long_transaction_wait(&self) -> Duration {
+        non_negative(self.transaction_waits.median) * 3
     }
 
     /// The timestamps have come to mean something else.

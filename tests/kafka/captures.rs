@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::harness::cluster::{Cluster, Listener, NODES};
-use crate::harness::driver::{Client, Library, Pace, java};
+use crate::harness::driver::{Client, Library, Message, Pace, java};
 use crate::harness::namespace::{self, Container};
 use crate::harness::tcpdump::Tcpdump;
 use crate::support::frames::{Records, produce, produced, request, response};
@@ -55,6 +55,13 @@ fn a_capture_shows_a_crash_as_the_proxy_does_even_when_it_begins_in_mid_connecti
             produce(Library::Librdkafka, "librdkafka", &front),
             produce(Library::Java, "unproxied", &direct),
         ];
+        // A broker that has just started can fall behind, which is a second fault.
+        wait_until("the brokers to keep up", || {
+            let is_prompt = |message: &Message| message.done - message.sent < 100_000;
+            drivers
+                .iter()
+                .all(|it| it.messages().rchunks_exact(120).next().is_some_and(|last| last.iter().all(is_prompt)))
+        });
         let mut late = Tcpdump::of_brokers(&cluster);
         sleep_ms(5000);
 

@@ -102,6 +102,7 @@ impl Client {
                     key.resource.partition().into_iter().for_each(|key| self.losses.note_hole(key, &hole, now))
                 }
                 Output::Restamps => self.baseline.restamps = true,
+                Output::AwaitedTransaction(wait) => self.baseline.record_transaction_wait(wait),
                 Output::Settled { at, before } => {
                     let usage = key
                         .resource

@@ -171,6 +171,8 @@ pub enum Output {
     Recovered,
     /// The client stamps a batch anew when it sends it again.
     Restamps,
+    /// It was refused for this long, until its last transaction was complete.
+    AwaitedTransaction(Duration),
     Hole(Hole),
     Sign(SignKind, Option<BrokerId>, String),
     /// It is over. Its report may follow later.

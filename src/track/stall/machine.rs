@@ -321,8 +321,13 @@ impl Step<'_> {
         if at.since(stall.start) >= self.facts.shared.settings.slow_after {
             return self.end(&stall, Outcome::Recovered, at, served_by);
         }
+        let (waited, mut routine) = (at.since(stall.start), BEYOND_ROUTINE);
+        if stall.error.is_some_and(ErrorCode::awaits_transaction) {
+            routine = routine.max(self.facts.baseline.long_transaction_wait());
+            self.outputs.push(Output::AwaitedTransaction(waited));
+        }
         let ending = stall.ending(Outcome::Recovered, at, served_by, self.facts);
-        if at.since(stall.start) >= BEYOND_ROUTINE { BrieflyLate(stall, ending.into()) } else { Idle }
+        if waited >= routine { BrieflyLate(stall, ending.into()) } else { Idle }
     }
 
     fn stood_still(&mut self, state: State, Standstill { cause, attempt, since, waited }: Standstill) -> State {

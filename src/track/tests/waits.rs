@@ -175,6 +175,31 @@ fn concurrent_transactions_count_only_if_they_last() {
 }
 
 #[test]
+fn beside_trouble_a_wait_for_the_last_transaction_counts_only_if_it_is_long_for_that_client() {
+    for (tries, expected) in [(7, None), (30, Some("600 coordinator recovered retry exact"))] {
+        let sim = Sim::new();
+        let [mut old, mut new] = sim.producer("c");
+        let mut commit = |tries| {
+            for error in std::iter::repeat_n(51, tries).chain([0]) {
+                old.end_txn(error);
+                sim.wait(20);
+            }
+        };
+        [0, 7, 7, 7].into_iter().for_each(&mut commit);
+        sim.wait(6000);
+        let batch = sim.batch();
+        for error in [6, 0] {
+            new.produce(batch);
+            new.answer(error);
+        }
+        commit(tries);
+        sim.wait(6000);
+        let waits = Vec::from_iter(sim.stalls().iter().filter(|it| it.head.resource.is_some()).map(gist));
+        assert_eq!(waits, Vec::from_iter(expected));
+    }
+}
+
+#[test]
 fn refused_logins_are_the_brokers_time_and_not_the_clients() {
     let sim = Sim::new();
     let ([mut old, _], batch) = (sim.producer("c"), sim.batch());
