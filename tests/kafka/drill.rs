@@ -253,7 +253,7 @@ fn the_witness_logs_in_and_tells_a_hang(scene: &mut Scene) {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|fault| !fault["kind"].as_str().unwrap().ends_with("_move"))
+        .filter(|fault| !fault["candidates"].to_string().contains("_move"))
         .map(|fault| format!("{} {}", fault["kind"], fault["broker"]));
     assert_eq!(named.collect::<Vec<_>>(), [r#""broker_hang" 3"#], "{faults:#}");
     assert!(!std::fs::read_to_string(log).unwrap().contains("absent"));

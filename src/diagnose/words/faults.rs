@@ -1,5 +1,7 @@
 //! A fault, what it rests on and what to do about it, in sentences.
 
+use indexmap::IndexSet;
+
 use super::phrases::{listed, moment};
 use crate::diagnose::evidence::{Bytes, Proof, Seen};
 use crate::diagnose::faults::FaultKind::{self, *};
@@ -230,19 +232,21 @@ pub fn basis(fault: &Fault) -> Vec<String> {
 pub fn next_step(fault: &Fault) -> String {
     let has = |kind| fault.candidates.iter().any(|candidate| candidate.kind == kind);
     if fault.candidates.len() > 1 {
-        let checks = [
-            (has(Proxy), "this host's CPU throttling and pauses"),
-            (has(NetworkPath), "whether another host could reach the broker then"),
-            (
-                has(FollowerLag),
-                "which broker leaves the ISR (kafka-topics.sh --describe --under-replicated-partitions)",
-            ),
-            (
-                fault.candidates.iter().any(|it| it.kind.gets_replaced() || it.kind == BrokerSlow),
-                "which broker's log has a gap, a start or a lost controller at that time",
-            ),
-        ];
-        let checks = checks.into_iter().filter(|(applies, _)| *applies).map(|(_, check)| check.to_owned());
+        let check = |kind| match kind {
+            Proxy => "this host's CPU throttling and pauses",
+            NetworkPath => "whether another host could reach the broker then",
+            FollowerLag => "which broker leaves the ISR (kafka-topics.sh --describe --under-replicated-partitions)",
+            BrokerRestart | BrokerCrash | BrokerHang | BrokerLoss | BrokerIsolated | BrokerSlow | Unclear => {
+                "which broker's log has a gap, a start or a lost controller at that time"
+            }
+            LeaderMove | CoordinatorMove | NoElection | OfflinePartition => "the controller's log for elections then",
+            BrokerRefusing | StaleMetadata => "the broker's log for errors then",
+            Throttling => "the client's quota",
+        };
+        // Those nearest to the reader come first.
+        let kinds = [Proxy, NetworkPath, FollowerLag].into_iter().chain(FaultKind::ALL.iter().copied());
+        let checks =
+            IndexSet::<_>::from_iter(kinds.filter(|kind| has(*kind)).map(check)).into_iter().map(str::to_owned);
         let is_witnessed = fault.rests_on(Seen::WitnessIgnored) || fault.rests_on(Seen::WitnessRefused);
         let witness = if is_witnessed { "" } else { " With --witness, leaderlens asks each broker itself." };
         return format!("To tell which, check {}.{witness}", listed(checks, "and"));

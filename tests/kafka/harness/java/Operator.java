@@ -36,7 +36,9 @@ public final class Operator {
   public static void main(String[] args) throws Exception {
     Map<String, Object> config =
         Map.of("bootstrap.servers", args[0], "request.timeout.ms", 2000, "default.api.timeout.ms", 15000,
-            "retry.backoff.max.ms", 200, "reconnect.backoff.max.ms", 200);
+            "retry.backoff.max.ms", 200, "reconnect.backoff.max.ms", 200,
+            // In ZooKeeper mode, nothing else tells it that elections go to another controller.
+            "metadata.max.age.ms", 1000);
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
     try (Admin admin = Admin.create(config)) {
       for (String line = input.readLine(); line != null; line = input.readLine()) {
