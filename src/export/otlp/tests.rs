@@ -112,7 +112,15 @@ fn a_pause_is_sent_once_with_its_charges_and_they_link_to_their_fault() {
     };
     assert_eq!(spans_by(5000), []);
     let (pause, calm, fault) = (spans_by(8000), spans_by(20_000), spans_by(60_000));
-    assert_eq!(outline(&pause), []);
+    assert_eq!(
+        outline(&pause),
+        [
+            ("pause produce", 0, 320),
+            ("charge in_flight", 0, 10),
+            ("charge backoff", 10, 310),
+            ("charge in_flight", 310, 320)
+        ]
+    );
     assert_eq!((outline(&calm), outline(&fault)), (vec![], vec![("fault leader_move", 10, 10)]));
     assert_eq!(spans_by(400_000), []);
 
