@@ -106,6 +106,7 @@ fn move_a_leader(proxy: &Proxy, brokers: &[Broker; 2], listen: u16, order: [i32;
     write(&mut new_leader, 0);
     proxy.wait_for_event("stall", |_| true);
     proxy.wait_for_event("finding", |_| true);
+    ["pauses_total", "faults_total"].iter().for_each(|counted_late| proxy.wait_for_metric(counted_late, &[], 1.0));
     ports
 }
 

@@ -77,7 +77,7 @@ fn an_admin_port_off_loopback_needs_a_token_or_the_flag_that_says_so() {
         ("", Some(("LEADERLENS_ADMIN_WITHOUT_TOKEN", "yes"))),
     ] {
         for way in ways {
-            let mut command = leaderlens(&format!("{way} --admin 0.0.0.0:0 {flags}"));
+            let mut command = leaderlens(format!("{way} --admin 0.0.0.0:0 {flags}").trim_end());
             assert!(command.envs(variable).output().unwrap().status.success(), "{command:?}");
         }
     }

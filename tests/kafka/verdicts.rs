@@ -139,7 +139,10 @@ fn elections_a_new_topic_and_flapping_get_their_verdicts_and_calm_gets_none() {
     let watch = Watch::start_with(&cluster, "t", "--witness");
     for _ in 0..3 {
         cluster.signal_node(2, Signal::STOP);
-        wait_until("broker 2 to be replaced", || watch.proxy.api("partitions")["items"][0]["leader"] != 2);
+        // In ZooKeeper mode a partition has no leader first.
+        wait_until("broker 2 to be replaced", || {
+            watch.proxy.api("partitions")["items"][0]["leader"].as_i64().is_some_and(|leader| leader != 2)
+        });
         cluster.signal_node(2, Signal::CONT);
         // Just after its thaw it still says that it leads, so the operator may have to look again.
         wait_until("broker 2 to lead again", || {

@@ -129,11 +129,13 @@ impl Partition {
     pub(super) fn take_change(&mut self, change: &LeaderChange, time: Timestamp, past: Past) -> bool {
         let (leader, newest) =
             (Leader { id: Some(change.to_broker), epoch: change.epoch }, self.terms.len().checked_sub(1));
-        // A sidecar that looks late may see the same leader at an epoch that has risen since.
+        // A sidecar that looks late may see the same leader at an epoch that has risen since. To lose the lead and win
+        // it back takes two epochs, and in ZooKeeper mode the end of a reassignment takes one.
+        let next_epoch = self.epoch.map(|epoch| epoch.saturating_add(1));
         let is_same = |(index, term): &(usize, &mut LeaderTerm<Timestamp>)| {
             term.leader.id == leader.id
                 && ((leader.epoch.is_some() && term.leader.epoch == leader.epoch)
-                    || (Some(*index) == newest && leader.epoch <= self.epoch))
+                    || (Some(*index) == newest && leader.epoch <= next_epoch))
         };
         if let Some((_, term)) = self.terms.iter_mut().enumerate().rfind(is_same) {
             return !std::mem::replace(&mut term.counted, true);

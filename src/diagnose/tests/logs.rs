@@ -160,6 +160,22 @@ fn a_client_shows_the_age_of_its_open_stall_beside_its_total() {
 }
 
 #[test]
+fn the_same_leader_one_epoch_later_is_no_second_change_and_two_epochs_later_it_is() {
+    for (epoch, changes) in [(3, 1), (4, 2)] {
+        let seen_by = |(pod, epoch)| {
+            let sim = Sim::new();
+            let [mut link, _] = sim.producer("payments");
+            sim.at(i64::from(epoch) * 100);
+            link.metadata(&[(2, epoch)]);
+            sim.events().into_iter().map(move |event| (origin(pod), event))
+        };
+        let mut events = Vec::from_iter([("first", 2), ("second", epoch)].into_iter().flat_map(seen_by));
+        events.sort_by_key(|(_, event)| event.time);
+        assert_eq!(feed(events).cluster.leader_changes, changes);
+    }
+}
+
+#[test]
 fn brokers_that_have_left_keep_their_history_and_take_no_room_in_later_samples() {
     let at = |second: i32| Timestamp(1_700_000_000_000 + i64::from(second) * 1000);
     // Each new broker takes over the one partition, and the one before it leaves.
