@@ -27,8 +27,9 @@ pub fn run(Flags { keep_running, admin, events }: Flags) -> Result<()> {
 
     use clap::{Command, FromArgMatches};
 
+    use super::admin_flags::DEFAULT_ADMIN;
     use super::resolve;
-    use super::run_flags::{DEFAULT_ADMIN, RunFlags};
+    use super::run_flags::RunFlags;
 
     let default_is_free = || std::net::TcpListener::bind(DEFAULT_ADMIN).is_ok();
     let admin = admin.map_or_else(
@@ -44,6 +45,8 @@ pub fn run(Flags { keep_running, admin, events }: Flags) -> Result<()> {
             bootstrap,
             "--admin",
             &admin,
+            // Its names are made up.
+            "--admin-without-token",
             "--instance",
             "demo",
             "--incident-gap",
@@ -52,7 +55,7 @@ pub fn run(Flags { keep_running, admin, events }: Flags) -> Result<()> {
         .map(OsString::from);
         let events = events.iter().flat_map(|file| ["--events".into(), file.into()]);
         // Without the environment: the demo must not pick up a real deployment's settings.
-        let command = RunFlags::augment_args(Command::new("run"));
+        let command = RunFlags::augment_args(Command::new("run")).mut_args(|arg| arg.env(None));
         let flags = RunFlags::from_arg_matches(&command.try_get_matches_from(flags.into_iter().chain(events))?)?;
         resolve::settings(&flags, &flags.brokers.resolve()?)
     })
