@@ -74,7 +74,9 @@ impl BrokerFlags {
         mut warn: impl FnMut(&str),
     ) -> Result<client::Settings> {
         let brokers = self.resolve()?;
-        brokers.warnings().for_each(|line| warn(line));
+        for line in brokers.warnings() {
+            warn(line);
+        }
         let bootstrap = match bootstrap {
             Some(given) => given.brokers.clone(),
             None => brokers
