@@ -6,7 +6,7 @@ use crate::harness::namespace;
 use crate::support::certificates::Authority;
 use crate::support::peer::Peer;
 use crate::support::proxy::Proxy;
-use crate::support::{free_ports, sleep_ms};
+use crate::support::{free_ports, sleep_ms, wait_until};
 use crate::{java, turn};
 
 pub fn sasl(protocol: &str, mechanism: &str) -> Vec<String> {
@@ -35,12 +35,12 @@ pub fn assert_observed(cluster: &mut Cluster, proxy: &Proxy, bootstrap: &str, cl
     };
     let mut producers: Vec<_> = clients.iter().map(start).collect();
     producers.iter().for_each(|producer| producer.wait_for_progress(1));
-    let connections = proxy.metric("connections_accepted_total", &[]);
-    sleep_ms(4500);
-    assert!(
-        proxy.metric("connections_accepted_total", &[]) <= connections + clients.len() as f64,
-        "sessions were renewed by reconnecting"
-    );
+    // Clients that have just started open further connections, so the first try may see those.
+    wait_until("sessions to be renewed without reconnecting", || {
+        let connections = proxy.metric("connections_accepted_total", &[]);
+        sleep_ms(4500);
+        proxy.metric("connections_accepted_total", &[]) <= connections + clients.len() as f64
+    });
     let leader = cluster.operator.describe("secret")[0].leader;
     cluster.operator.move_leader("secret", 0, leader % 3 + 1);
     for (producer, (id, _)) in producers.iter_mut().zip(clients) {
