@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::fault::{Candidate, Fact, Fault, FaultKind};
+use super::fault::{Candidate, Fact, Fault, FaultKind, common};
 use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene};
 use super::kinds::{Account, Part, ROWS};
 use crate::diagnose::evidence::cluster_state::IDLE_REFRESH;
@@ -178,8 +178,7 @@ fn sum_up(answers: &[Answer<'_>]) -> Option<Fault> {
 
 /// The one broker that is suspected, if no other is.
 fn suspect(answers: &[Answer<'_>]) -> Option<BrokerId> {
-    let mut suspects = answers.iter().filter_map(|answer| answer.inquiry.suspect);
-    suspects.next().filter(|first| suspects.all(|other| other == *first))
+    common(answers.iter().filter_map(|answer| answer.inquiry.suspect))
 }
 
 fn candidates(answers: &[Answer<'_>]) -> Vec<Candidate> {
@@ -188,8 +187,7 @@ fn candidates(answers: &[Answer<'_>]) -> Vec<Candidate> {
         let named = |clue: &&&Clue| {
             clue.seen != Seen::Refusal || account.explains.iter().all(|other| other.seen != Seen::LostLead)
         };
-        let mut brokers = account.explains.iter().filter(named).map(|clue| clue.broker);
-        let only = brokers.next().flatten().filter(|first| brokers.all(|other| other == Some(*first)));
+        let only = common(account.explains.iter().filter(named).map(|clue| clue.broker)).flatten();
         let names_one = !matches!(account.kind, FaultKind::NetworkPath | FaultKind::Proxy);
         Candidate {
             kind: account.kind,

@@ -89,22 +89,23 @@ pub struct Fault {
     pub incident: Option<u64>,
 }
 
-impl Fault {
-    fn common<T: PartialEq>(&self, of: impl Fn(&Candidate) -> T) -> Option<T> {
-        let mut all = self.candidates.iter().map(of);
-        all.next().filter(|first| all.all(|other| other == *first))
-    }
+/// The one value that they all have, if there are any.
+pub fn common<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut values = values.into_iter();
+    values.next().filter(|first| values.all(|other| other == *first))
+}
 
+impl Fault {
     pub fn kind(&self) -> FaultKind {
-        self.common(|candidate| candidate.kind).unwrap_or(FaultKind::Unclear)
+        common(self.candidates.iter().map(|candidate| candidate.kind)).unwrap_or(FaultKind::Unclear)
     }
 
     pub fn broker(&self) -> Option<BrokerId> {
-        self.common(|candidate| candidate.broker).flatten()
+        common(self.candidates.iter().map(|candidate| candidate.broker)).flatten()
     }
 
     pub fn party(&self) -> Party {
-        self.common(|candidate| candidate.kind.party()).unwrap_or(Party::Unknown)
+        common(self.candidates.iter().map(|candidate| candidate.kind.party())).unwrap_or(Party::Unknown)
     }
 
     pub fn is_all(&self, chosen: impl Fn(FaultKind) -> bool) -> bool {

@@ -8,7 +8,7 @@ mod kinds;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-pub use fault::{Candidate, Fact, Fault, FaultKind};
+pub use fault::{Candidate, Fact, Fault, FaultKind, common};
 pub use inquiry::{SETTLING_MS, SPREAD_MS, Scene};
 
 use self::inquiry::REDIAL_MS;

@@ -1,6 +1,7 @@
 //! Pauses and faults, each handed over once, when what is said of it can no longer change.
 
 use crate::diagnose::Diagnosis;
+use crate::diagnose::faults::common;
 use crate::diagnose::pauses::pause::Pause;
 use crate::diagnose::pauses::tally::ClientKey;
 use crate::diagnose::tables::HashMap;
@@ -41,10 +42,10 @@ impl Diagnosis {
             let named = |head: &StallHead, kind| head.name.clone().filter(|_| head.resource == Some(kind));
             FinishedPause {
                 view: query.pause(whose, pause, None),
-                topic: common(heads, |head| head.topic.clone().or_else(|| named(head, ResourceKind::Topic))),
-                partition: common(heads, StallHead::place).map(|(_, partition)| partition),
-                group: common(heads, |head| named(head, ResourceKind::Group)),
-                error: common(heads, |head| head.error.clone()),
+                topic: shared(heads, |head| head.topic.clone().or_else(|| named(head, ResourceKind::Topic))),
+                partition: shared(heads, StallHead::place).map(|(_, partition)| partition),
+                group: shared(heads, |head| named(head, ResourceKind::Group)),
+                error: shared(heads, |head| head.error.clone()),
             }
         };
         let cut_short = self.faults.recent.iter().filter(|_| !self.is_live());
@@ -71,7 +72,6 @@ impl Diagnosis {
     }
 }
 
-fn common<T: PartialEq>(heads: &[&StallHead], of: impl Fn(&StallHead) -> Option<T>) -> Option<T> {
-    let mut all = heads.iter().map(|head| of(head));
-    all.next().filter(|first| all.all(|other| other == *first)).flatten()
+fn shared<T: PartialEq>(heads: &[&StallHead], of: impl Fn(&StallHead) -> Option<T>) -> Option<T> {
+    common(heads.iter().copied().map(of)).flatten()
 }
