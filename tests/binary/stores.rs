@@ -1,7 +1,7 @@
 //! Properties files, key stores and the certificates that people have, with rustls playing the broker.
 
-use std::io::Read;
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -276,10 +276,11 @@ fn a_store_is_renewed_with_its_password_and_a_damaged_one_is_not_used() {
     let setup = Setup::new(port, &properties);
     let proxy =
         Proxy::start(&format!("--command-config {} --listen {listen} --log-level trace", setup.file().display()));
+    // The proxy's reset can overtake any of the client's steps.
     let is_let_in = || {
-        let mut client = Peer::connect(listen);
-        client.send(b"\0");
-        client.ending().is_ok()
+        TcpStream::connect(("127.0.0.1", listen))
+            .map(Peer::new)
+            .is_ok_and(|mut client| client.0.write_all(b"\0").is_ok() && client.ending().is_ok())
     };
     assert!(!is_let_in());
     std::fs::write(&store, &std::fs::read(fixture("app.jks")).unwrap()[..900]).unwrap();
