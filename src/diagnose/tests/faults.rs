@@ -84,6 +84,32 @@ fn a_crash_is_told_from_a_firewall_by_its_fencing_and_is_charged_until_then() {
 }
 
 #[test]
+fn a_crash_just_after_late_writes_is_no_hang() {
+    for (late_elsewhere, served_for) in [(true, 500), (true, 2000), (false, 500), (false, 2000), (true, 5000)] {
+        let sim = Sim::new();
+        let [mut old, mut new] = sim.producer("c");
+        let mut other = sim.connect("other", 2);
+        old.produce(sim.batch());
+        late_elsewhere.then(|| other.produce(sim.batch()));
+        sim.at(1500);
+        old.answer(0);
+        late_elsewhere.then(|| other.answer(0));
+        is_served(&sim, &mut old, 1500 + served_for);
+        let (batch, crashed) = (sim.batch(), sim.ms());
+        old.broker_closes();
+        sim.dial(1, false);
+        other.produce(sim.batch());
+        new.polls_until(crashed + 9000, &frames::metadata(&BROKERS, TOPIC, &[(1, 1)]));
+        other.answer(0);
+        new.metadata_without(1, &[(2, 2)]);
+        new.succeed(batch, 0);
+        let faults = causes(&sim).0;
+        let (late, crash) = faults.split_once(", ").unwrap();
+        assert_eq!((late.contains("broker_slow 1"), crash), (true, "broker_crash 1"), "{faults}");
+    }
+}
+
+#[test]
 fn a_leader_that_is_fenced_handed_over_only_if_it_was_answering_until_then() {
     for (silent_for, fault) in [(9000, "broker_loss 1"), (100, "broker_restart 1")] {
         let sim = Sim::new();

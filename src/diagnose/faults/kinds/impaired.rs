@@ -123,7 +123,9 @@ pub fn out_of_reach<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         let end = explains.iter().map(|known| known.span.end).fold(it.start(), i64::max);
         let was_mended =
             it.first(Proof::Answered, end, clue.span.start).is_some() || clue.span.start > end + STOPS_WITHIN_MS;
-        if was_mended && clue.span.start > end + SETTLING_MS {
+        // A bad path can fail again soon, but in the same way. A close after a late answer is new trouble.
+        let is_alike = explains.last().is_none_or(|last| last.seen.is_silence() == clue.seen.is_silence());
+        if was_mended && clue.span.start > end + if is_alike { SETTLING_MS } else { IN_TRANSIT_MS } {
             break;
         }
         explains.push(clue);
