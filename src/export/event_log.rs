@@ -1,12 +1,12 @@
 //! The event log's writer. It has a thread of its own, so a slow or full disk only loses events.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::Result;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::log_file::{EventLogSettings, LogFile, Written};
 use crate::diagnose::Diagnosis;
@@ -18,6 +18,9 @@ use crate::pipeline::Loss;
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// Lines are handed over in batches of about this size.
 const BATCH_BYTES: usize = 16 << 10;
+/// After this many bytes in a row, the writer gets that long to catch up. Where the two share a core, a storm's lines
+/// would otherwise all wait in memory, however fast the disk is.
+const PAUSE: (usize, Duration) = (512 << 10, Duration::from_millis(10));
 /// A recap takes at most this, and at most half of a file.
 const MAX_RECAP_BYTES: u64 = 8 << 20;
 /// Past this, it leaves out the topics that no client uses.
@@ -34,7 +37,8 @@ struct Batch {
 
 #[derive(Default)]
 struct Shared {
-    queued_bytes: AtomicUsize,
+    queued_bytes: Mutex<usize>,
+    written: Condvar,
     lost: Mutex<Option<Loss>>,
     /// The writer has had to begin a file by itself, as after a log rotator or a failure.
     needs_recap: AtomicBool,
@@ -50,6 +54,7 @@ impl Shared {
 pub struct EventLog {
     pub(super) settings: EventLogSettings,
     max_queued_bytes: usize,
+    queued_since_pause: usize,
     batches: Sender<Batch>,
     shared: Arc<Shared>,
     /// Disconnects when the writer has finished.
@@ -80,13 +85,15 @@ impl EventLog {
                         );
                     }
                 }
-                writer.queued_bytes.fetch_sub(bytes.len(), Relaxed);
+                *writer.queued_bytes.lock() -= bytes.len();
+                writer.written.notify_one();
             }
             drop(finished);
         })?;
         Ok(Self {
             settings: settings.clone(),
             max_queued_bytes: MAX_QUEUED_BYTES,
+            queued_since_pause: 0,
             batches,
             shared,
             done,
@@ -112,18 +119,25 @@ impl EventLog {
         bytes
     }
 
-    fn queue(&self, batch: Batch) {
+    fn queue(&mut self, mut batch: Batch) {
         let (size, count) = (batch.bytes.len(), batch.events);
-        if size > 0
-            && (self.shared.queued_bytes.fetch_add(size, Relaxed) > self.max_queued_bytes
-                || self.batches.send(batch).is_err())
-        {
-            self.shared.queued_bytes.fetch_sub(size, Relaxed);
+        if size == 0 {
+            return;
+        }
+        batch.bytes.shrink_to_fit();
+        let mut queued = self.shared.queued_bytes.lock();
+        if *queued > self.max_queued_bytes || self.batches.send(batch).is_err() {
             let path = self.settings.path.display();
-            self.shared.lose(
+            return self.shared.lose(
                 count,
                 format!("the event log {path} is written too slowly; events are dropped until it catches up"),
             );
+        }
+        self.queued_since_pause = if *queued == 0 { size } else { self.queued_since_pause + size };
+        *queued += size;
+        if self.queued_since_pause >= PAUSE.0 {
+            self.queued_since_pause = 0;
+            self.shared.written.wait_while_for(&mut queued, |queued| *queued > 0, PAUSE.1);
         }
     }
 

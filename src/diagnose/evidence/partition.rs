@@ -3,6 +3,8 @@
 use std::hash::BuildHasher;
 use std::time::Duration;
 
+use internment::ArcIntern;
+
 use crate::cluster::{LeaderTerm, Terms};
 use crate::event::{BrokerList, LeaderChange, Name, PartitionState, Place, Timestamp};
 use crate::wire::{BrokerId, Leader};
@@ -19,21 +21,29 @@ pub enum Past {
     Forgotten,
 }
 
+/// Where a partition's copies are. A cluster has few distinct ones, however many partitions it has, so they are shared.
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]
+struct Placement {
+    replicas: Option<BrokerList>,
+    isr: Option<BrokerList>,
+    offline: Option<BrokerList>,
+    /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
+    last_isr: Option<BrokerList>,
+    /// Who led when `isr` was reported. A hint names a leader alone.
+    leader: Option<BrokerId>,
+}
+
 #[derive(Debug, Default)]
 pub struct Partition {
     /// A new epoch under the same broker begins no term here.
     pub terms: Terms<Timestamp>,
     pub epoch: Option<i32>,
-    replicas: Option<BrokerList>,
-    isr: Option<BrokerList>,
-    offline: Option<BrokerList>,
+    placement: ArcIntern<Placement>,
     pub leader_changes: u32,
     /// Of its latest leader, if a witness has seen that ready.
     pub readiness: Option<Box<Readiness>>,
-    /// Kafka 4 empties the ISR of an offline partition, so the last one with members is kept.
-    last_isr: (Option<BrokerList>, Timestamp),
-    /// Who led when `isr` was reported. A hint names a leader alone.
-    leader_with_isr: Option<BrokerId>,
+    /// When an ISR with members was last reported.
+    isr_seen: Timestamp,
     /// A hash of the run that last reported it.
     reporter: u32,
     /// When its epoch, replicas and ISR were last reported.
@@ -84,15 +94,15 @@ impl Partition {
     }
 
     pub fn replicas(&self) -> &[BrokerId] {
-        members(&self.replicas)
+        members(&self.placement.replicas)
     }
 
     pub fn isr(&self) -> &[BrokerId] {
-        members(&self.isr)
+        members(&self.placement.isr)
     }
 
     pub fn offline(&self) -> &[BrokerId] {
-        members(&self.offline)
+        members(&self.placement.offline)
     }
 
     pub fn is_leaderless(&self) -> bool {
@@ -104,25 +114,25 @@ impl Partition {
     }
 
     pub fn state(&self, partition: i32) -> PartitionState {
-        let Self { epoch, replicas, isr, offline, .. } = self;
-        let [replicas, isr, offline] = [replicas, isr, offline].map(Clone::clone);
-        PartitionState { partition, leader: self.leader(), epoch: *epoch, replicas, isr, offline }
+        let Placement { replicas, isr, offline, .. } = Placement::clone(&self.placement);
+        PartitionState { partition, leader: self.leader(), epoch: self.epoch, replicas, isr, offline }
     }
 
     /// Whether a report would tell nothing new, as most of a fleet's do.
     pub(super) fn is_in(&self, state: &PartitionState) -> bool {
+        let Placement { replicas, isr, offline, leader, .. } = &*self.placement;
         state.leader.is_some()
-            && (self.leader(), self.epoch, self.leader_with_isr) == (state.leader, state.epoch, state.leader)
-            && (&self.replicas, &self.isr, &self.offline) == (&state.replicas, &state.isr, &state.offline)
+            && (self.leader(), self.epoch, *leader) == (state.leader, state.epoch, state.leader)
+            && (replicas, isr, offline) == (&state.replicas, &state.isr, &state.offline)
     }
 
     pub(super) fn confirm(&mut self, run_id: &Name, time: Timestamp) {
         (self.reporter, self.reported) = (reporter(run_id), time);
-        self.last_isr.1 = if self.isr().is_empty() { self.last_isr.1 } else { time };
+        self.isr_seen = if self.isr().is_empty() { self.isr_seen } else { time };
     }
 
     pub(super) fn forget_replicas(&mut self) {
-        (self.replicas, self.isr, self.offline, self.last_isr.0, self.leader_with_isr) = Default::default();
+        self.placement = ArcIntern::default();
     }
 
     /// Returns false for a change that another sidecar has already reported.
@@ -165,7 +175,7 @@ impl Partition {
         }
         if older {
             self.terms.iter_mut().for_each(|term| term.leader.epoch = None);
-            self.last_isr.0 = None;
+            self.placement = Placement { last_isr: None, ..Placement::clone(&self.placement) }.into();
         }
         let (never_led, was_led) = (self.terms.iter().all(|term| term.leader.id.is_none()), self.leader().is_some());
         let mut news = News {
@@ -188,16 +198,15 @@ impl Partition {
         (self.epoch, self.reporter, self.reported) = (state.epoch, reporter(run_id), time);
         let (Some(replicas), Some(isr)) = (&state.replicas, &state.isr) else { return Some(news) };
         news.left_isr = self.isr().iter().copied().filter(|id| replicas.contains(id) && !isr.contains(id)).collect();
-        let replaced =
-            std::mem::replace(&mut self.leader_with_isr, state.leader).filter(|old| Some(*old) != state.leader);
+        let replaced = self.placement.leader.filter(|old| Some(*old) != state.leader);
         news.deposed = replaced.filter(|old| news.left_isr.contains(old));
         news.relieved = replaced.filter(|old| isr.contains(old) && replicas.contains(old));
         // With no new epoch there was no election, whoever is named.
         news.unclean = self.unclean_leader(replicas, isr, came_back).filter(|_| !same_epoch);
-        if !isr.is_empty() {
-            self.last_isr = (state.isr.clone(), time);
-        }
-        (self.replicas, self.isr, self.offline) = (state.replicas.clone(), state.isr.clone(), state.offline.clone());
+        let last_isr = if isr.is_empty() { &self.placement.last_isr } else { &state.isr }.clone();
+        self.isr_seen = if isr.is_empty() { self.isr_seen } else { time };
+        let PartitionState { replicas, isr, offline, leader, .. } = state.clone();
+        self.placement = Placement { replicas, isr, offline, last_isr, leader }.into();
         Some(news)
     }
 
@@ -210,7 +219,7 @@ impl Partition {
         isr: &[BrokerId],
         came_back: Option<Timestamp>,
     ) -> Option<(BrokerId, Vec<BrokerId>)> {
-        let (old_isr, seen, leader) = (members(&self.last_isr.0), self.last_isr.1, self.leader()?);
+        let (old_isr, seen, leader) = (members(&self.placement.last_isr), self.isr_seen, self.leader()?);
         let was_offline = self.terms.iter().any(|term| term.leader.id.is_none() && term.first_seen >= seen)
             || self.terms.iter().rev().nth(1).is_some_and(|term| term.leader.id.is_none());
         let reassigned = !old_isr.iter().any(|member| replicas.contains(member));
@@ -220,7 +229,7 @@ impl Partition {
 
     pub(super) fn times_mut(&mut self) -> impl Iterator<Item = &mut Timestamp> {
         let times = self.terms.iter_mut().flat_map(|term| [&mut term.first_seen, &mut term.last_seen]);
-        times.filter(|time| **time != Timestamp::default()).chain([&mut self.last_isr.1, &mut self.reported])
+        times.filter(|time| **time != Timestamp::default()).chain([&mut self.isr_seen, &mut self.reported])
     }
 }
 
