@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::evidence::Span;
 use crate::diagnose::evidence::partition::Partition;
-use crate::event::{Body, BrokerChange, BrokerState, ClientSeen, Origin, PartitionState, Partitions};
+use crate::event::{Body, BrokerChange, BrokerState, ClientSeen, Origin, Partitions};
 
 /// Of those with a leader, and as many again of those with none.
 const MAX_PARTITIONS: usize = 20_000;
@@ -62,15 +62,14 @@ impl Diagnosis {
         let current =
             || self.cluster.partitions().filter(|(.., it)| chosen(it) && self.recalled_until < Some(it.reported));
         let of = |is_used| current().filter(move |(topic, ..)| self.cluster.is_used(topic) == is_used);
-        let states = of(true).chain(of(false)).take(MAX_PARTITIONS);
-        let mut states = Vec::from_iter(states.map(|(topic, number, partition)| (topic, partition.state(number))));
-        states.sort_unstable_by_key(|(topic, state)| (*topic, state.partition));
-        let groups = states.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(PARTITIONS_PER_EVENT));
-        let event = |group: &[(&_, PartitionState)]| Partitions {
+        let mut chosen = Vec::from_iter(of(true).chain(of(false)).take(MAX_PARTITIONS));
+        chosen.sort_unstable_by_key(|(topic, number, _)| (*topic, *number));
+        let groups = chosen.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(PARTITIONS_PER_EVENT));
+        let event = |group: &[(&_, i32, &Partition)]| Partitions {
             topic: Clone::clone(group[0].0),
             unused: !self.cluster.is_used(group[0].0),
             cluster_id: self.cluster.id.clone(),
-            partitions: group.iter().map(|(_, state)| state.clone()).collect(),
+            partitions: group.iter().map(|(_, number, partition)| partition.state(*number)).collect(),
         };
         groups.map(event).map(Body::Partitions).collect()
     }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use sighting::{Listing, Reach, Sighting, Source};
 pub use stall::{
     Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, ResourceKind, Role, Stall, StallDismissed,
-    StallHead, StallOpened, Step, StepKind, StillOpen,
+    StallHead, StallOpened, Step, StepKind, StillOpen, share,
 };
 pub use timestamp::Timestamp;
 

@@ -142,6 +142,13 @@ impl Cause {
     }
 }
 
+/// Lets go of a copy, for a reference to `other`.
+pub fn share<T: PartialEq + Clone>(own: &mut T, other: &T) {
+    if own == other {
+        own.clone_from(other);
+    }
+}
+
 impl StallHead {
     pub fn is_wait(&self) -> bool {
         self.resource.is_some()
@@ -153,13 +160,7 @@ impl StallHead {
             && self.error.as_deref().and_then(ErrorCode::named) == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     }
 
-    /// Lets go of each of its texts that `other` has too, and shares that one's.
-    pub fn share_text_with(&mut self, other: &Self) {
-        fn share<T: PartialEq + Clone>(own: &mut T, other: &T) {
-            if own == other {
-                own.clone_from(other);
-            }
-        }
+    fn share_with(&mut self, other: &Self) {
         share(&mut self.client, &other.client);
         share(&mut self.cluster_id, &other.cluster_id);
         share(&mut self.topic, &other.topic);
@@ -201,6 +202,12 @@ impl StallHead {
 }
 
 impl Stall {
+    /// Keeps once what both have. The stalls of one request mostly have the same texts and steps.
+    pub fn share_with(&mut self, other: &Self) {
+        self.head.share_with(&other.head);
+        share(&mut self.steps, &other.steps);
+    }
+
     /// Whether the same happened to both, at the same times. The partitions of one request mostly share their fate.
     pub fn is_twin_of(&self, other: &Self) -> bool {
         let ending = |it: &Self| {
@@ -269,6 +276,13 @@ pub struct StallOpened {
     /// So far.
     #[serde(default)]
     pub steps: Arc<[Step]>,
+}
+
+impl StallOpened {
+    pub fn share_with(&mut self, other: &Self) {
+        self.head.share_with(&other.head);
+        share(&mut self.steps, &other.steps);
+    }
 }
 
 /// A suspicion that was announced and came to nothing.

@@ -1,13 +1,12 @@
 //! Recent stalls and errors, the stalls that are open, and the runs that reported them.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::diagnose::tables::HashMap;
 use crate::event::{
     Blame, Body, Bound, Cause, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Role, Run,
-    Sighting, SignKind, Slices, Stall, StallOpened, Step, StillOpen, Timestamp,
+    Sighting, SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,
 };
 use crate::wire::BrokerId;
 
@@ -188,8 +187,7 @@ impl History {
     fn insert(&mut self, origin: &Origin, mut open: Open) {
         if let Some(run) = self.runs.get_mut(origin).filter(|_| self.open_count < MAX_OPEN) {
             if let Some((_, before)) = run.open.range(..open.opened.head.stall_id).next_back() {
-                open.opened.head.share_text_with(&before.opened.head);
-                share(&mut open.opened.steps, &before.opened.steps);
+                open.opened.share_with(&before.opened);
             }
             let head = &open.opened.head;
             run.pauses.entry((head.client.clone(), head.role)).or_insert((open.pause_id, 0)).1 += 1;
@@ -317,8 +315,7 @@ impl History {
             self.stalls.shrink_to(self.limit);
         }
         if let Some(before) = self.stalls.back() {
-            stall.head.share_text_with(&before.stall.head);
-            share(&mut stall.steps, &before.stall.steps);
+            stall.share_with(&before.stall);
         }
         if stall.head.is_wait() {
             self.waits.drain(..(self.waits.len() + 1).saturating_sub(MAX_WAITS));
@@ -372,13 +369,6 @@ impl History {
             self.forgotten_until = self.forgotten_until.max(Some(time));
         }
         self.errors.push_back((origin.instance.clone(), errors, time));
-    }
-}
-
-/// The stalls of one request mostly have the same steps.
-fn share(steps: &mut Arc<[Step]>, other: &Arc<[Step]>) {
-    if steps == other {
-        steps.clone_from(other);
     }
 }
 

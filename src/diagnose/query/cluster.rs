@@ -1,9 +1,8 @@
 //! The views of partitions and of brokers.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
-use super::{MAX_INNER, Query, most, page, tidy};
+use super::{MAX_INNER, Query, first_of, most, page, tidy};
 use crate::cluster::LeaderTerm;
 use crate::diagnose::evidence::partition::Partition;
 use crate::diagnose::pauses::rows::Row;
@@ -69,25 +68,20 @@ impl Query<'_> {
         });
         let calm = calm.map(|(topic, number, known)| ((topic, Some(number)), Some(known), Trouble::default()));
         let lanes = calm.chain(troubles.iter().map(|(lane, trouble)| (*lane, known(*lane), *trouble)));
-        // A large cluster is not sorted whole.
-        let (mut total, mut worst) = (0, BinaryHeap::new());
-        for (lane, known, trouble) in lanes.filter(|((topic, number), ..)| self.search.finds(topic, *number)) {
+        let found = lanes.filter(|((topic, number), ..)| self.search.finds(topic, *number));
+        let ranked = found.map(|(lane, known, trouble)| {
             let is_led = known.and_then(|known| self.terms(known).last()).is_none_or(|term| term.leader.id.is_some());
             let changes = known.map_or(0, |known| self.leader_changes(known));
-            worst.push((
+            (
                 trouble.open == 0 && is_led,
                 most(tidy(trouble.stalled_ms)),
                 Reverse(trouble.errors),
                 Reverse(changes),
                 lane,
-            ));
-            if worst.len() > self.search.offset.saturating_add(self.limit) {
-                worst.pop();
-            }
-            total += 1;
-        }
-        let listed =
-            Vec::from_iter(worst.into_sorted_vec().into_iter().skip(self.search.offset).map(|(.., lane)| lane));
+            )
+        });
+        let (total, worst) = first_of(ranked, self.search.offset.saturating_add(self.limit), |rank| *rank);
+        let listed = Vec::from_iter(worst.into_iter().skip(self.search.offset).map(|(.., lane)| lane));
         let mut details = self.details(&listed);
         let view = |lane| {
             self.lane(

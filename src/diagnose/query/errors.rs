@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::{Query, most, page};
+use super::{Query, first_of, most};
 use crate::diagnose::filter::Order;
+use crate::diagnose::pauses::rows::Row;
+use crate::diagnose::pauses::tally::ClientKey;
 use crate::diagnose::view::{ErrorCounts, ErrorsView, Page};
 use crate::event::Name;
 use crate::wire::ErrorCode;
@@ -39,19 +41,14 @@ impl Query<'_> {
             let place = (self.search.order == Order::Partition).then_some((topic, partition));
             ((rank, place, key, topic, partition), row)
         });
-        let mut rows = Vec::from_iter(ranked);
-        // A storm's rows are not sorted whole.
-        let listed = self.limit.min(rows.len());
-        if listed < rows.len() {
-            rows.select_nth_unstable_by_key(listed, |(order, _)| *order);
-        }
-        rows[..listed].sort_unstable_by_key(|(order, _)| *order);
-        page(rows, self.limit, |((.., key, topic, partition), row)| ErrorsView {
+        let (total, first) = first_of(ranked, self.limit, |(order, _)| *order);
+        let view = |((.., key, topic, partition), row): ((_, _, &ClientKey, &Name, _), &Row)| ErrorsView {
             key: key.clone(),
             topic: topic.clone(),
             partition,
             counts: ErrorCounts::of(row.errors.iter().map(|(error, count)| (error, count))),
             overhead_ms: row.overheads.percentiles(),
-        })
+        };
+        Page { total, items: first.into_iter().map(view).collect() }
     }
 }

@@ -16,6 +16,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::diagnose::Diagnosis;
 use crate::diagnose::checks::faults::finding_of;
 use crate::diagnose::evidence::Span;
@@ -115,6 +117,13 @@ impl Diagnosis {
 
 fn page<T, V>(entries: Vec<T>, limit: usize, view: impl FnMut(T) -> V) -> Page<V> {
     Page { total: entries.len(), items: entries.into_iter().take(limit).map(view).collect() }
+}
+
+/// How many there are, and the first `count` in order. A storm's or a large cluster's are never all held.
+fn first_of<T, K: Ord>(all: impl Iterator<Item = T>, count: usize, order: impl Fn(&T) -> K) -> (usize, Vec<T>) {
+    let mut total = 0;
+    let first = all.inspect(|_| total += 1).k_smallest_by_key(count, order).collect();
+    (total, first)
 }
 
 /// Sorts milliseconds from most to least.

@@ -1,11 +1,12 @@
 //! What happened in one stall, in the order in which it was learned. Its attempts, its steps and its phases are all
 //! read from this one list.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::event::{Phases, StepKind};
+use crate::event::{Phases, StepKind, share};
 use crate::track::Time;
 use crate::track::cluster::{Cluster, EndpointId};
 use crate::track::time::millis;
@@ -36,7 +37,7 @@ pub enum Failure {
 }
 
 /// The broker that an entry is about.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Whom {
     Named(Option<BrokerId>),
     /// No Metadata had said whose address it is. One may have by the time the stall is reported.
@@ -59,7 +60,7 @@ impl Whom {
 }
 
 /// Each `epoch` is the newest leader epoch that was known then.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Happened {
     /// `is_resend` if its batch had been sent before.
     Sent {
@@ -91,7 +92,7 @@ pub enum Happened {
     Forgotten(Box<[Duration; PHASES.len()]>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 struct Entry {
     at: Time,
     whom: Whom,
@@ -145,7 +146,8 @@ impl Try {
 
 #[derive(Debug)]
 pub struct History {
-    entries: Vec<Entry>,
+    /// The partitions that share a fate share these.
+    entries: Arc<Vec<Entry>>,
     /// Those that are forgotten too.
     pub steps_taken: u32,
 }
@@ -155,7 +157,11 @@ impl History {
         // Room for a request and its refusal, which is all that most of a storm's stalls have.
         let mut entries = Vec::with_capacity(3);
         entries.push(Entry { at, whom: Whom::NOBODY, happened: Happened::Nothing, phase });
-        Self { entries, steps_taken: 0 }
+        Self { entries: entries.into(), steps_taken: 0 }
+    }
+
+    pub fn share_with(&mut self, other: &Self) {
+        share(&mut self.entries, &other.entries);
     }
 
     pub fn note(&mut self, at: Time, whom: Whom, happened: Happened) {
@@ -164,7 +170,7 @@ impl History {
         }
         let entry = Entry { at, whom, happened, phase: self.phase() };
         self.steps_taken += u32::from(entry.step().is_some());
-        self.entries.push(entry);
+        Arc::make_mut(&mut self.entries).push(entry);
     }
 
     pub fn enter(&mut self, phase: Phase, at: Time) {
@@ -176,12 +182,13 @@ impl History {
         if !is_with_last {
             self.note(at, Whom::NOBODY, Happened::Nothing);
         }
-        self.entries.last_mut().into_iter().for_each(|last| last.phase = phase);
+        Arc::make_mut(&mut self.entries).last_mut().into_iter().for_each(|last| last.phase = phase);
     }
 
     fn forget_one(&mut self) {
-        let gone = self.entries.remove(MAX_ENTRIES / 2 + 1);
-        let Some([first, next]) = self.entries.get_mut(MAX_ENTRIES / 2..MAX_ENTRIES / 2 + 2) else { return };
+        let entries = Arc::make_mut(&mut self.entries);
+        let gone = entries.remove(MAX_ENTRIES / 2 + 1);
+        let Some([first, next]) = entries.get_mut(MAX_ENTRIES / 2..MAX_ENTRIES / 2 + 2) else { return };
         if !matches!(first.happened, Happened::Forgotten(_)) {
             let spent = PHASES.map(|phase| if phase == first.phase { gone.at.since(first.at) } else { Duration::ZERO });
             (first.whom, first.happened) = (Whom::NOBODY, Happened::Forgotten(spent.into()));
@@ -207,7 +214,7 @@ impl History {
             Some((_, current)) if *current == phase => {}
             last => turns.push((last.map_or(at, |(since, _)| at.max(*since)), phase)),
         };
-        for entry in &self.entries {
+        for entry in self.entries.iter() {
             let Happened::Forgotten(spent) = &entry.happened else {
                 turn(entry.at, entry.phase);
                 continue;
@@ -247,7 +254,7 @@ impl History {
 
     pub fn attempts(&self) -> SmallVec<[Try; 8]> {
         let mut tries = SmallVec::<[Try; 8]>::new();
-        for &Entry { at, whom, ref happened, .. } in &self.entries {
+        for &Entry { at, whom, ref happened, .. } in self.entries.iter() {
             let broker = if let Whom::Named(broker) = whom { broker } else { None };
             let out = Try { number: 0, broker, sent: at, ended: None, failure: None, is_resend: false, epoch: None };
             let is_out = |attempt: &&mut Try| attempt.ended.is_none();

@@ -58,6 +58,19 @@ impl State {
         self
     }
 
+    /// The same state, with what `other` has too kept only once.
+    pub(super) fn shared_with(self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::CountingBacklog(mut report), Self::CountingBacklog(twin)) => {
+                report.event.share_with(&twin.event);
+                Self::CountingBacklog(report)
+            }
+            (state, _) => {
+                state.noting(|stall| other.open().into_iter().for_each(|twin| stall.history.share_with(&twin.history)))
+            }
+        }
+    }
+
     pub(super) fn id(&self) -> Option<u64> {
         match self {
             Self::BrieflyLate(stall, _) => Some(stall.id),

@@ -142,6 +142,10 @@ impl StallTable {
             }
         }
         let Some(id) = state.id() else { return outputs };
+        // The stalls of one request have ids in a row, and are stepped in that order.
+        if let Some((_, before)) = self.entries.range(..id).next_back() {
+            state = state.shared_with(&before.state);
+        }
         let mut entry = Entry { key, state, announced, due: facts.now };
         match (input, entry.state.open()) {
             (Input::Timer(_), Some(stall)) if facts.now.since(stall.start) < ANNOUNCE_AFTER => {
