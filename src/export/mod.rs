@@ -103,7 +103,8 @@ impl Outputs {
     /// Waits for the event log, and briefly for the collector.
     pub fn close(&mut self) {
         self.destinations.log.take().into_iter().for_each(EventLog::close);
-        self.destinations.traces.take().into_iter().for_each(|traces| traces.close(&self.sources.pipeline));
+        let pipeline = &self.sources.pipeline;
+        pipeline.tracker.contain(|| self.destinations.traces.take().map(|traces| traces.close(pipeline)));
     }
 }
 
