@@ -62,9 +62,9 @@ impl Diagnosis {
         let current =
             || self.cluster.partitions().filter(|(.., it)| chosen(it) && self.recalled_until < Some(it.reported));
         let of = |is_used| current().filter(move |(topic, ..)| self.cluster.is_used(topic) == is_used);
-        let mut chosen = Vec::from_iter(of(true).chain(of(false)).take(MAX_PARTITIONS));
-        chosen.sort_unstable_by_key(|(topic, number, _)| (*topic, *number));
-        let groups = chosen.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(PARTITIONS_PER_EVENT));
+        let mut listed = Vec::from_iter(of(true).chain(of(false)).take(MAX_PARTITIONS));
+        listed.sort_unstable_by_key(|(topic, number, _)| (*topic, *number));
+        let groups = listed.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(PARTITIONS_PER_EVENT));
         let event = |group: &[(&_, i32, &Partition)]| Partitions {
             topic: Clone::clone(group[0].0),
             unused: !self.cluster.is_used(group[0].0),

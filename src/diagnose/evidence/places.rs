@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use crate::event::{Name, Place};
 
 const BLOCK: i32 = u64::BITS as i32;
@@ -70,8 +72,8 @@ impl Places {
 
     /// Keeps that many: one of each topic first, so that a filter by topic still finds it.
     pub fn keep_sample(&mut self, count: usize) {
-        let (all, mut last_topic) = (std::mem::take(self), None);
-        let firsts = all.iter().filter(|(topic, _)| last_topic.replace(topic.clone()).as_ref() != Some(topic));
+        let all = std::mem::take(self);
+        let firsts = all.iter().dedup_by(|one, next| one.0 == next.0);
         for place in firsts.chain(all.iter()) {
             if self.count >= count {
                 break;

@@ -4,8 +4,6 @@ use std::cmp::Reverse;
 
 use super::{Query, first_of, most};
 use crate::diagnose::filter::Order;
-use crate::diagnose::pauses::rows::Row;
-use crate::diagnose::pauses::tally::ClientKey;
 use crate::diagnose::view::{ErrorCounts, ErrorsView, Page};
 use crate::event::Name;
 use crate::wire::ErrorCode;
@@ -42,13 +40,13 @@ impl Query<'_> {
             ((rank, place, key, topic, partition), row)
         });
         let (total, first) = first_of(ranked, self.limit, |(order, _)| *order);
-        let view = |((.., key, topic, partition), row): ((_, _, &ClientKey, &Name, _), &Row)| ErrorsView {
+        let items = first.into_iter().map(|((.., key, topic, partition), row)| ErrorsView {
             key: key.clone(),
             topic: topic.clone(),
             partition,
             counts: ErrorCounts::of(row.errors.iter().map(|(error, count)| (error, count))),
             overhead_ms: row.overheads.percentiles(),
-        };
-        Page { total, items: first.into_iter().map(view).collect() }
+        });
+        Page { total, items: items.collect() }
     }
 }
