@@ -48,6 +48,15 @@ impl<T> Slots<T> {
         (0..).zip(&self.0).filter_map(|(number, slot)| Some((number, slot.as_ref()?)))
     }
 
+    /// `None` if `convert` is for any.
+    pub fn try_map<U>(&self, convert: impl Fn(&T) -> Option<U>) -> Option<Slots<U>> {
+        let mut converted = Vec::with_capacity(self.count());
+        for slot in &self.0 {
+            converted.push(if let Some(value) = slot { Some(convert(value)?) } else { None });
+        }
+        Some(Slots(converted))
+    }
+
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.iter_mut().flatten()
     }

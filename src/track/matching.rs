@@ -50,6 +50,6 @@ fn leader_when_served(cluster: &Cluster, key: PartitionKey, usage: &PartitionUse
     let term = terms.last()?;
     // With every replica in sync, no failover can have come between the success and that Metadata.
     let led_already =
-        terms.len() == 1 && !partition.is_under_replicated() && usage.last_success + JUST_BEFORE > term.first_seen;
+        terms.len() == 1 && !partition.under_replicated && usage.last_success + JUST_BEFORE > term.first_seen;
     term.leader.id.filter(|_| led_already || usage.last_success > term.first_seen + HANDOVER)
 }

@@ -164,9 +164,11 @@ impl Tracker {
     pub fn cluster_snapshot(&self, now: Time) -> ClusterSnapshot {
         let cluster = self.shared.cluster.lock();
         let (mut leads, mut under_replicated) = (foldhash::HashMap::<Option<BrokerId>, u64>::default(), 0);
-        for (_, partition) in cluster.topics.values().flat_map(|topic| topic.partitions.iter()) {
-            *leads.entry(partition.leader().id).or_default() += 1;
-            under_replicated += u64::from(partition.is_under_replicated());
+        for topic in cluster.topics.values() {
+            topic.partitions.for_each(|leader, is_short| {
+                *leads.entry(leader).or_default() += 1;
+                under_replicated += u64::from(is_short);
+            });
         }
         let led_by = |leader: Option<BrokerId>| leads.get(&leader).copied().unwrap_or(0);
         let brokers = cluster

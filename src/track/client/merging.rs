@@ -11,7 +11,9 @@ use crate::track::topics::{Merged, PartitionKey};
 
 impl Client {
     #[cold]
-    pub(super) fn merge_topics(&mut self, merged: &Merged, cx: &Context<'_>) {
+    pub(super) fn merge_topics(&mut self, merged: &Merged, cx: &mut Context<'_>) {
+        let now = cx.now;
+        cx.cluster().keep(merged.values().copied(), now);
         let renamed = |key: &PartitionKey| Some(PartitionKey { topic: *merged.get(&key.topic)?, ..*key });
         self.stalls.rename(renamed);
         for role in &mut self.roles {

@@ -30,6 +30,7 @@ impl Cluster {
         for key in in_use.filter(|key| *key != TopicKey::OTHER) {
             let topic = self.topics.entry(key).or_default();
             (topic.last_wanted, topic.last_used) = ((self.metadata_answers, now), Some(now));
+            topic.partitions.expanded();
         }
     }
 

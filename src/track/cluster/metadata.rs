@@ -117,14 +117,12 @@ impl Cluster {
         now: Time,
     ) -> Option<Entry<'a>> {
         let Some(Topic { partitions, recreated, .. }) = self.topics.get_mut(&topic) else { return entries.next() };
-        entries.find(|(number, leader, replicas)| {
-            !partitions.get_mut(*number).is_some_and(|known| known.confirm(*leader, *replicas, *recreated, now))
-        })
+        entries.find(|entry| !partitions.confirm(*entry, *recreated, now))
     }
 
     fn notice_new_start(&mut self, key: PartitionKey, leader: Leader, source: Source<'_>) {
         let (now, Some(topic)) = (source.stamp.now, self.topics.get_mut(&key.topic)) else { return };
-        if let Some(known) = topic.partitions.get_mut(key.partition)
+        if let Some(known) = topic.partitions.expanded().get_mut(key.partition)
             && known.starts_again_at(leader.epoch, source.endpoint, now)
         {
             (*known, topic.recreated) = (Partition::default(), Some(now));

@@ -1,6 +1,7 @@
 //! The cluster as its clients were told it is: brokers, leaders, and how that changed.
 
 mod brokers;
+mod digest;
 mod forgetting;
 mod liveness;
 mod metadata;
@@ -47,7 +48,7 @@ pub struct Topic {
     pub leader_changes: u64,
     /// When its epochs and offsets last started afresh.
     pub recreated: Option<Time>,
-    pub partitions: Slots<Partition>,
+    pub partitions: digest::Partitions,
     /// The number of the last Metadata answer that named it, or before which a client used it; and when that was.
     last_wanted: (u64, Time),
     last_used: Option<Time>,
@@ -77,6 +78,8 @@ pub struct Cluster {
     metadata_answers: u64,
     /// After which answer it is worth looking for room again.
     full_until: u64,
+    /// The topic that changed last. If no client uses it, it is digested once another changes.
+    changing: Option<TopicKey>,
     max_partitions: usize,
     trouble: Arc<Trouble>,
 }
@@ -91,39 +94,44 @@ impl Cluster {
             forgotten: HashMap::default(),
             metadata_answers: 0,
             full_until: 0,
+            changing: None,
             max_partitions,
             trouble,
         }
     }
 
+    /// `None` for one of a topic that no client has used.
     #[inline]
     pub fn partition(&self, key: PartitionKey) -> Option<&Partition> {
         self.topics.get(&key.topic)?.partitions.get(key.partition)
     }
 
-    fn partition_mut(&mut self, key: PartitionKey) -> Option<&mut Partition> {
-        self.topics.get_mut(&key.topic)?.partitions.get_mut(key.partition)
+    fn partitions_mut(&mut self, topic: TopicKey) -> Option<&mut Slots<Partition>> {
+        let done = self.changing.replace(topic).filter(|before| *before != topic);
+        if let Some(unused) = done.and_then(|key| self.topics.get_mut(&key)).filter(|it| it.last_used.is_none()) {
+            unused.partitions.digest();
+        }
+        Some(self.topics.get_mut(&topic)?.partitions.expanded())
     }
 
     /// Makes it a slot if it has none. Returns false if there is no room for that.
     fn admit(&mut self, source: Source<'_>, key: PartitionKey) -> bool {
-        let lacking = |this: &Self| {
-            this.topics.get(&key.topic).map_or(&Slots::default(), |it| &it.partitions).lacking_for(key.partition)
-        };
-        let fits = |this: &Self| lacking(this) <= this.max_partitions.saturating_sub(this.slots);
-        if key.topic == TopicKey::OTHER || lacking(self) == 0 {
+        let lacking = self.partitions_mut(key.topic).map_or(&Slots::default(), |it| it).lacking_for(key.partition);
+        if key.topic == TopicKey::OTHER || lacking == 0 {
             return key.topic != TopicKey::OTHER;
         }
-        let could_fit = lacking(self) <= self.max_partitions;
+        let fits = |this: &Self| lacking <= this.max_partitions.saturating_sub(this.slots);
+        let could_fit = lacking <= self.max_partitions;
         if !(fits(self) || (could_fit && self.make_room(source.topics, source.stamp) && fits(self))) {
             source.stamp.limit_reached("--max-partitions", self.max_partitions);
             return false;
         }
         // The diagnosis takes about as much again.
-        let has_room = source.stamp.has_room_for(lacking(self) * size_of::<Partition>() * 3);
+        let has_room = source.stamp.has_room_for(lacking * size_of::<Partition>() * 3);
         if has_room {
-            self.slots += lacking(self);
-            self.topics.entry(key.topic).or_default().partitions.get_or_add(key.partition);
+            let partitions = self.topics.entry(key.topic).or_default().partitions.expanded();
+            self.slots += partitions.lacking_for(key.partition);
+            partitions.get_or_add(key.partition);
         }
         has_room
     }
@@ -144,8 +152,9 @@ impl Cluster {
     /// Some brokers name different leaders under one epoch. Then whoever takes a write leads.
     pub fn took_write(&mut self, source: Source<'_>, key: PartitionKey) {
         let broker = self.brokers.id_of(source.endpoint);
-        if let Some(leader) =
-            self.partition_mut(key).and_then(|partition| partition.settle_contest(broker?, source.stamp.now))
+        if let Some(leader) = self
+            .partitions_mut(key.topic)
+            .and_then(|it| it.get_mut(key.partition)?.settle_contest(broker?, source.stamp.now))
         {
             self.trouble.view_changed();
             let state = PartitionState {
@@ -161,10 +170,9 @@ impl Cluster {
     /// The broker that had been serving it says that it does not lead. A run that began in mid-connection has
     /// nothing else to tell the first leader that it hears of from the one before.
     pub fn stopped_leading(&mut self, source: Source<'_>, key: PartitionKey) {
-        if self.terms(key).is_empty()
-            && self.admit(source, key)
-            && let Some(partition) =
-                self.topics.get_mut(&key.topic).and_then(|it| it.partitions.get_or_add(key.partition))
+        if self.admit(source, key)
+            && let Some(partition) = self.partitions_mut(key.topic).and_then(|it| it.get_or_add(key.partition))
+            && partition.terms.is_empty()
         {
             partition.heard_from = Some(source.endpoint);
         }
@@ -190,7 +198,7 @@ impl Cluster {
         }
         let topic = self.topics.get_mut(&key.topic)?;
         let is_used = topic.is_used(now);
-        let partition = topic.partitions.get_or_add(key.partition)?;
+        let partition = topic.partitions.expanded().get_or_add(key.partition)?;
         partition.forget_if_older_than(topic.recreated);
         let had_leader = partition.leader().id.is_some();
         let confirmed = partition.last_led().map(|term| term.last_seen);

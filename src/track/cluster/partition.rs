@@ -35,11 +35,11 @@ pub struct Partition {
     pub terms: Terms<Time>,
     /// Of the replicas and the ISR. Events carry the lists, and here only a change matters: following
     /// pointers to them would be most of the cost of a large Metadata response.
-    replicas_fingerprint: u32,
-    under_replicated: bool,
+    pub(super) replicas_fingerprint: u32,
+    pub under_replicated: bool,
     /// Whether answers have named different leaders under the current epoch.
-    contested: bool,
-    reported: Time,
+    pub(super) contested: bool,
+    pub(super) reported: Time,
     /// Who first gave the current term. Before any, who served the partition and then refused it.
     pub(super) heard_from: Option<EndpointId>,
     /// When the leader or the ISR last changed; not when it was first seen.
@@ -70,10 +70,6 @@ impl Partition {
         self.terms.iter().rfind(|term| term.leader.id.is_some())
     }
 
-    pub fn is_under_replicated(&self) -> bool {
-        self.under_replicated
-    }
-
     pub(super) fn forget_if_older_than(&mut self, topic_recreated: Option<Time>) {
         if self.terms.last().is_some_and(|term| Some(term.last_seen) < topic_recreated) {
             *self = Self::default();
@@ -88,24 +84,6 @@ impl Partition {
         let went_back = self.heard_from == Some(from)
             && self.terms.last().is_some_and(|term| now.since(term.first_seen) > OVERTAKEN_WITHIN);
         (told < known / 2 && known - told >= IMPLAUSIBLE_LAG) || (told == 0 && went_back)
-    }
-
-    /// Notes an answer that names the same live leader and replicas as before. False for any other.
-    #[inline]
-    pub(super) fn confirm(
-        &mut self,
-        leader: Leader,
-        [replicas, isr, _]: [&[BrokerId]; 3],
-        topic_recreated: Option<Time>,
-        now: Time,
-    ) -> bool {
-        let same = self.terms.last_mut().filter(|term| {
-            term.leader == leader
-                && leader.id.is_some()
-                && Some(term.last_seen) >= topic_recreated
-                && self.replicas_fingerprint == fingerprint(replicas, isr)
-        });
-        same.map(|term| term.last_seen = now).is_some()
     }
 
     pub(super) fn told(&mut self, leader: Leader, replicas: Option<[&[BrokerId]; 3]>, now: Time) -> News {
@@ -172,6 +150,6 @@ impl Partition {
 }
 
 #[inline]
-fn fingerprint(replicas: &[BrokerId], isr: &[BrokerId]) -> u32 {
+pub(super) fn fingerprint(replicas: &[BrokerId], isr: &[BrokerId]) -> u32 {
     foldhash::quality::FixedState::default().hash_one((replicas, isr)) as u32
 }

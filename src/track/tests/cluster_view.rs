@@ -1,8 +1,9 @@
 //! Leaders, epochs and cluster ids.
 
-use crate::event::{BlindReason, Body, SignKind};
+use crate::event::{BlindReason, Body, Event, SignKind};
 use crate::frames::{self, text};
-use crate::sim::{BROKERS, Sim, TOPIC};
+use crate::sim::{BROKERS, Link, Sim, TOPIC};
+use crate::track::topics::PartitionKey;
 
 fn changes(sim: &Sim) -> Vec<(i32, i32, Option<i32>)> {
     sim.events()
@@ -117,4 +118,37 @@ fn metadata_that_comes_in_many_reads_tells_the_same_as_in_one() {
     };
     let whole = told(usize::MAX);
     assert!([1000, 30_000].into_iter().all(|read_bytes| told(read_bytes) == whole));
+}
+
+#[test]
+fn a_topic_that_nobody_uses_is_only_a_digest_and_its_changes_are_still_seen() {
+    let sim = Sim::new();
+    let mut link = sim.connect("c", 1);
+    let list = |link: &mut Link<'_>, ms, leaders: [(i32, i32); 2]| {
+        let topics = [TOPIC, "other"].into_iter().zip(leaders);
+        let topics = topics.flat_map(|(topic, leader)| frames::metadata(&BROKERS, topic, &[leader]).topics);
+        sim.at(ms);
+        link.metadata_says(&frames::metadata(&BROKERS, TOPIC, &[]).with_topics(topics.collect()));
+    };
+    let whole = || {
+        let cluster = sim.tracker.shared.cluster.lock();
+        cluster
+            .topics
+            .keys()
+            .filter_map(|topic| cluster.partition(PartitionKey { topic: *topic, partition: 0 }))
+            .count()
+    };
+    list(&mut link, 0, [(1, 1), (1, 1)]);
+    list(&mut link, 1000, [(1, 1), (1, 1)]);
+    // The topic that changed last stays whole.
+    assert_eq!((whole(), sim.tracker.cluster_snapshot(sim.now()).partitions), (1, 2));
+    list(&mut link, 4000, [(2, 2), (3, 2)]);
+    list(&mut link, 5000, [(1, 1), (-1, 3)]);
+    list(&mut link, 7000, [(3, 3), (2, 4)]);
+    let unseen = |event: Event| if let Body::LeaderChange(change) = event.body { change.unseen_ms } else { None };
+    assert_eq!(Vec::from_iter(sim.events().into_iter().filter_map(unseen)), [3000; 4]);
+    assert_eq!(changes(&sim), [(1, 2, Some(2)), (1, 3, Some(2)), (2, 3, Some(3)), (3, 2, Some(4))]);
+    assert_eq!((sim.signs(SignKind::StaleMetadata).len(), whole()), (1, 1));
+    link.produce(sim.batch());
+    assert_eq!(whole(), 2);
 }
