@@ -1,5 +1,7 @@
 //! What a Fetch request and its response mean for a client's stalls.
 
+use itertools::Itertools;
+
 use super::Client;
 use super::connection::{ConnectionId, InFlight, Session};
 use super::turns::FrameWork;
@@ -122,7 +124,7 @@ impl Client {
         let covered = covered.filter_map(|(key, stall, _)| {
             Some((key.resource.partition().filter(|key| session.contains_key(key))?, stall))
         });
-        let covered = Vec::from_iter(covered).into_iter();
+        let covered = covered.sorted_unstable_by_key(|(_, stall)| *stall);
         self.in_turns(Polling { id, sent: flight.sent, retried: false, advanced }, covered, cx);
         self.last_fetch = cx.now;
         self.launch(id, flight);

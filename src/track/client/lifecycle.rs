@@ -1,5 +1,6 @@
 //! Feeds inputs to a client's stalls, and acts on what the machine makes of them.
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::Client;
@@ -61,8 +62,10 @@ impl Client {
         }
     }
 
+    /// Oldest first.
     pub(super) fn select(&self, chosen: impl Fn(Key, &State) -> bool) -> Vec<(Key, StallId)> {
-        self.stalls.iter().filter(|(key, _, state)| chosen(*key, state)).map(|(key, id, _)| (key, id)).collect()
+        let chosen = self.stalls.iter().filter(|(key, _, state)| chosen(*key, state));
+        chosen.map(|(key, id, _)| (key, id)).sorted_unstable_by_key(|(_, id)| *id).collect()
     }
 
     pub(super) fn step(&mut self, key: Key, id: Option<StallId>, input: Input<'_>, cx: &mut Context<'_>) -> Effect {
@@ -119,7 +122,7 @@ impl Client {
             }
         }
         if matches!(key.resource, Resource::Group(_) | Resource::Transaction(_) | Resource::Broker(_)) {
-            let current = [stall_id, new_id].into_iter().find_map(|id| Some((id, self.stalls.state(id)?)));
+            let current = [stall_id, new_id].into_iter().find_map(|id| Some((id, self.stalls.state(key, id)?)));
             let lasting = current.filter(|(_, state)| !has_ended && state.felt().is_some()).map(|(id, _)| id);
             self.role(key.role).note_wait(stall_id, lasting);
         }

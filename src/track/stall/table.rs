@@ -1,12 +1,9 @@
 //! One client's stalls that are not yet reported: their states, their room in the budgets, what the
 //! log has been told of them, and when each is due.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-
-use foldhash::HashMap;
-use smallvec::SmallVec;
 
 use super::facts::{Facts, Key};
 use super::input::{Input, Output, Outputs, Traffic};
@@ -39,7 +36,6 @@ enum Announced {
 }
 
 struct Entry {
-    key: Key,
     state: State,
     announced: Option<Announced>,
     due: Time,
@@ -47,10 +43,12 @@ struct Entry {
 
 #[derive(Default)]
 pub struct StallTable {
-    entries: BTreeMap<StallId, Entry>,
     /// More than one is open for a key only where producer ids tell processes apart.
-    by_key: HashMap<Key, SmallVec<[StallId; 2]>>,
-    deadlines: BTreeSet<(Time, StallId)>,
+    entries: BTreeMap<(Key, StallId), Entry>,
+    /// The stalls of one request are stepped in a row, so the next most likely shares this one's fate.
+    last_stepped: Option<(Key, StallId)>,
+    /// None is due sooner. Those that share a fate are due together, so an index of the times would save little.
+    first_due: Time,
     /// By role: how many there are, and how many of those people see.
     held: [usize; 2],
     shown: [usize; 2],
@@ -76,8 +74,8 @@ impl StallTable {
         self.waits > 0
     }
 
-    pub fn state(&self, id: StallId) -> Option<&State> {
-        self.entries.get(&id).map(|entry| &entry.state)
+    pub fn state(&self, key: Key, id: StallId) -> Option<&State> {
+        self.entries.get(&(key, id)).map(|entry| &entry.state)
     }
 
     pub fn any_shown(&self, role: Role) -> bool {
@@ -88,13 +86,14 @@ impl StallTable {
         self.iter().any(|(.., state)| matches!(state, State::Stalled(_)))
     }
 
-    /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (Key, StallId, &State)> {
-        self.entries.iter().map(|(id, entry)| (entry.key, *id, &entry.state))
+        self.entries.iter().map(|((key, id), entry)| (*key, *id, &entry.state))
     }
 
+    /// Oldest first.
     pub fn of(&self, key: Key) -> impl Iterator<Item = (StallId, &State)> {
-        self.by_key.get(&key).into_iter().flatten().filter_map(|id| Some((*id, &self.entries.get(id)?.state)))
+        let its_own = self.entries.range((key, 0)..).take_while(move |((other, _), _)| *other == key);
+        its_own.map(|((_, id), entry)| (*id, &entry.state))
     }
 
     pub fn is_open(&self, key: Key) -> bool {
@@ -118,13 +117,14 @@ impl StallTable {
     /// Runs the machine on one stall, or on `State::Idle` if `id` is `None`.
     pub fn step(&mut self, id: Option<StallId>, input: Input<'_>, facts: &Facts<'_>) -> Outputs {
         let (stamp, budgets) = (facts.shared.stamp(facts.now), &facts.shared.stall_budgets);
-        let (key, state, mut announced) = match id.and_then(|id| self.entries.get_mut(&id)) {
+        let key = facts.key;
+        let (state, mut announced) = match id.and_then(|id| self.entries.get_mut(&(key, id))) {
             Some(entry) => {
-                self.shown[entry.key.role as usize] -= usize::from(entry.state.shown().is_some());
+                self.shown[key.role as usize] -= usize::from(entry.state.shown().is_some());
                 entry.state.budget().into_iter().for_each(|budget| budgets[budget].release(1));
-                (entry.key, std::mem::replace(&mut entry.state, State::Idle), entry.announced)
+                (std::mem::replace(&mut entry.state, State::Idle), entry.announced)
             }
-            None => (facts.key, State::Idle, None),
+            None => (State::Idle, None),
         };
         let (mut state, outputs) = machine::step(state, input, facts);
         let reported = outputs.iter().any(|output| matches!(output, Output::Report(_)));
@@ -136,17 +136,16 @@ impl StallTable {
             state = State::Idle;
         }
         if let Some(stall_id) = id.filter(|id| state.id() != Some(*id)) {
-            self.take(stall_id);
+            self.take(key, stall_id);
             if announced.take().is_some() && !reported {
                 stamp.emit(Body::StallDismissed(StallDismissed { stall_id }));
             }
         }
         let Some(id) = state.id() else { return outputs };
-        // The stalls of one request have ids in a row, and are stepped in that order.
-        if let Some((_, before)) = self.entries.range(..id).next_back() {
+        if let Some(before) = self.last_stepped.replace((key, id)).and_then(|last| self.entries.get(&last)) {
             state = state.shared_with(&before.state);
         }
-        let mut entry = Entry { key, state, announced, due: facts.now };
+        let mut entry = Entry { state, announced, due: facts.now };
         match (input, entry.state.open()) {
             (Input::Timer(_), Some(stall)) if facts.now.since(stall.start) < ANNOUNCE_AFTER => {
                 entry.due = machine::deadline(&entry.state, facts).min(stall.start + ANNOUNCE_AFTER)
@@ -157,102 +156,86 @@ impl StallTable {
             }
             _ => {}
         }
-        self.insert(id, entry);
+        self.insert(key, id, entry);
         outputs
     }
 
     /// The stalls that a tick must visit: those that are due, or all if what their deadlines rested on
-    /// has changed. The first list has the open ones.
+    /// has changed. The first list has the open ones, and each has the oldest first.
     pub fn due(&mut self, traffic: &Traffic, cluster_version: u64, now: Time) -> [Vec<(Key, StallId)>; 2] {
         let premises =
             (cluster_version, traffic.hung.iter().map(|sent| sent.number).collect(), traffic.in_group, traffic.waiting);
         let answered = self.awaited.is_some_and(|awaited| traffic.oldest_out.is_none_or(|oldest| oldest > awaited));
-        let mut ids: Vec<StallId> = if answered || premises != self.premises {
+        let mut due = [Vec::new(), Vec::new()];
+        let are_all_due = answered || premises != self.premises;
+        if are_all_due {
             (self.premises, self.awaited) = (premises, None);
-            self.entries.keys().copied().collect()
-        } else {
-            self.deadlines.range(..=(now, StallId::MAX)).map(|(_, id)| *id).collect()
-        };
-        ids.sort_unstable();
-        let entries = || ids.iter().filter_map(|id| Some((self.entries.get(id)?, *id)));
-        [true, false].map(|open| {
-            entries()
-                .filter(|(entry, _)| entry.state.open().is_some() == open)
-                .map(|(entry, id)| (entry.key, id))
-                .collect()
-        })
+        } else if now < self.first_due {
+            return due;
+        }
+        self.first_due = Time::NEVER;
+        for (stall, entry) in &self.entries {
+            if are_all_due || entry.due <= now {
+                due[usize::from(entry.state.open().is_none())].push(*stall);
+            } else {
+                self.first_due = self.first_due.min(entry.due);
+            }
+        }
+        due.iter_mut().for_each(|stalls| stalls.sort_unstable_by_key(|(_, id)| *id));
+        due
     }
 
     /// The stalls that the log has been told are open.
     pub fn announced(&self) -> impl Iterator<Item = StallId> {
-        self.entries.iter().filter(|(_, entry)| entry.announced.is_some()).map(|(id, _)| *id)
+        self.entries.iter().filter(|(_, entry)| entry.announced.is_some()).map(|((_, id), _)| *id)
     }
 
     /// Has the next tick tell the log of each again.
     pub fn announce_again(&mut self, now: Time) {
-        for id in Vec::from_iter(self.announced()) {
-            let Some(entry) = self.take(id) else { continue };
-            self.insert(id, Entry { announced: entry.announced.map(|_| Announced::InDoubt), due: now, ..entry });
+        for entry in self.entries.values_mut().filter(|entry| entry.announced.is_some()) {
+            (entry.announced, entry.due) = (Some(Announced::InDoubt), now);
         }
+        self.first_due = self.first_due.min(now);
     }
 
     /// Forgets every stall without reporting it. Returns the ids of those that the log shows as open.
     pub fn clear(&mut self, shared: &Shared) -> Vec<StallId> {
-        let ids: Vec<StallId> = self.entries.keys().copied().collect();
-        ids.into_iter().filter(|id| self.remove(*id, shared).is_some_and(|entry| entry.announced.is_some())).collect()
+        let announced = self.announced().collect();
+        self.iter().filter_map(|(.., state)| state.budget()).for_each(|budget| shared.stall_budgets[budget].release(1));
+        *self = Self { next_id: self.next_id, ..Self::default() };
+        announced
     }
 
     /// Moves each stall whose partition has a new key.
     pub fn rename(&mut self, renamed: impl Fn(&PartitionKey) -> Option<PartitionKey>) {
         let moved: Vec<_> =
-            self.iter().filter_map(|(key, id, _)| Some((id, renamed(&key.resource.partition()?)?))).collect();
-        for (id, partition) in moved {
-            let Some(Entry { key, state, announced, due }) = self.take(id) else { continue };
+            self.iter().filter_map(|(key, id, _)| Some((key, id, renamed(&key.resource.partition()?)?))).collect();
+        for (key, id, partition) in moved {
+            let Some(Entry { state, announced, due }) = self.take(key, id) else { continue };
             let state = state.noting(|stall| stall.key = Some(partition));
-            self.insert(id, Entry { key: Key::new(key.role, partition), state, announced, due });
+            self.insert(Key::new(key.role, partition), id, Entry { state, announced, due });
         }
     }
 
-    /// An entry that is there has the same key, and has been left `Idle` by a step.
-    fn insert(&mut self, id: StallId, entry: Entry) {
-        let (key, due) = (entry.key, entry.due);
+    /// An entry that is there has been left `Idle` by a step.
+    fn insert(&mut self, key: Key, id: StallId, entry: Entry) {
+        self.first_due = self.first_due.min(entry.due);
         self.shown[key.role as usize] += usize::from(entry.state.shown().is_some());
         if let Some(stall) = entry.state.open().filter(|stall| stall.excuse == Excuse::AwaitsAnswer) {
             self.awaited = Some(self.awaited.map_or(stall.newest_request, |oldest| oldest.min(stall.newest_request)));
         }
-        if let Some(before) = self.entries.insert(id, entry) {
-            self.deadlines.remove(&(before.due, id));
-        } else {
+        if self.entries.insert((key, id), entry).is_none() {
             self.held[key.role as usize] += 1;
             self.waits += usize::from(key.is_wait());
-            let ids = self.by_key.entry(key).or_default();
-            ids.insert(ids.partition_point(|other| *other < id), id);
         }
-        self.deadlines.insert((due, id));
-    }
-
-    fn remove(&mut self, id: StallId, shared: &Shared) -> Option<Entry> {
-        let entry = self.take(id)?;
-        entry.state.budget().into_iter().for_each(|budget| shared.stall_budgets[budget].release(1));
-        Some(entry)
     }
 
     /// The entry keeps its claim on the budget.
-    fn take(&mut self, id: StallId) -> Option<Entry> {
-        let entry = self.entries.remove(&id)?;
-        let role = entry.key.role as usize;
-        self.held[role] -= 1;
-        self.waits -= usize::from(entry.key.is_wait());
-        self.shown[role] -= usize::from(entry.state.shown().is_some());
-        self.deadlines.remove(&(entry.due, id));
-        let ids = self.by_key.entry(entry.key).or_default();
-        ids.retain(|other| *other != id);
-        if ids.is_empty() {
-            self.by_key.remove(&entry.key);
-        }
-        if self.entries.is_empty() {
-            self.by_key.shrink_to(8);
-        }
+    fn take(&mut self, key: Key, id: StallId) -> Option<Entry> {
+        let entry = self.entries.remove(&(key, id))?;
+        self.held[key.role as usize] -= 1;
+        self.waits -= usize::from(key.is_wait());
+        self.shown[key.role as usize] -= usize::from(entry.state.shown().is_some());
         Some(entry)
     }
 }
