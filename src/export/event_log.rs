@@ -187,6 +187,7 @@ impl EventLog {
         // The diagnosis has taken in all of these events, so only here does its recap fit the log exactly.
         if let Some(last) = events.last() {
             let is_nearly_full = self.size.is_some_and(|size| size > limit - limit / 8);
+            self.next_recap = None; // So that two are never held.
             self.next_recap = is_nearly_full.then(|| self.recap(diagnosis, origin, last.time, limit));
         }
         self.shared.lost.lock().take()

@@ -28,6 +28,7 @@ pub use http::{AdminSettings, all_routes, fleet_routes, serve_on};
 pub use log_file::EventLogSettings;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use self::feed::Feed;
 use self::log_lines::LogLines;
@@ -156,8 +157,21 @@ impl Exporter {
             let mut sinks: Vec<&mut dyn Sink> = vec![&mut outputs];
             sinks.extend(alarm.as_mut().map(|alarm| alarm as &mut dyn Sink));
             pipeline.start(run.clone(), started, &mut sinks);
-            while tokio::time::timeout(TICK, &mut stopped).await.is_err() {
-                pipeline.tick(sources.now(), SystemTime::now(), &mut sinks);
+            let mut next_tick = Instant::now() + TICK;
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = &mut stopped => break,
+                    () = tokio::time::sleep_until(next_tick) => {
+                        pipeline.tick(sources.now(), SystemTime::now(), &mut sinks);
+                        next_tick = Instant::now() + TICK;
+                    }
+                    () = pipeline.tracker.many_events() => {
+                        pipeline.drain(sources.now(), &mut sinks);
+                        // The admin port is served on this thread too.
+                        tokio::task::yield_now().await;
+                    }
+                }
             }
             pipeline.finish(run, sources.now(), &mut sinks);
             outputs.close();

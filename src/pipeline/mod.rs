@@ -34,11 +34,16 @@ impl Pipeline {
     /// Call about ten times a second.
     pub fn tick(&self, now: Time, wall: SystemTime, sinks: Sinks<'_, '_>) {
         self.tracker.tick_draining(now, wall, || {
-            self.pass_on(self.tracker.take_events(), now, sinks);
+            self.drain(now, sinks);
             self.make_room();
         });
         self.flush(now, sinks);
         self.make_room();
+    }
+
+    /// Passes on the events that are waiting, and lets no time pass.
+    pub fn drain(&self, now: Time, sinks: Sinks<'_, '_>) {
+        self.pass_on(self.tracker.take_events(), now, sinks);
     }
 
     fn make_room(&self) {
@@ -56,7 +61,7 @@ impl Pipeline {
 
     /// Ends what is still open, and judges once more.
     pub fn finish(&self, run: Run, now: Time, sinks: Sinks<'_, '_>) {
-        self.tracker.finish_draining(now, || self.pass_on(self.tracker.take_events(), now, sinks));
+        self.tracker.finish_draining(now, || self.drain(now, sinks));
         self.flush(now, sinks);
         self.publish(vec![Event { time: self.tracker.timestamp(now), body: Body::RunStopped(run) }], now, sinks);
         self.tracker.contain(|| self.diagnosis.lock().conclude());

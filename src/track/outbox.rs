@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::Time;
 use super::wall_clock::WallClock;
@@ -15,6 +16,8 @@ use crate::wire::BrokerId;
 
 /// Room for every event of 20,000 partitions moving at once.
 const MAX_QUEUED_EVENTS: usize = 100_000;
+/// So many are passed on without waiting for the next tick, so that a storm is never queued whole.
+pub const DRAIN_AT: usize = 1000;
 const MAX_QUEUED_WHEN_CRITICAL: usize = 2000;
 const MAX_DISTINCT_SIGNS: usize = 1000;
 /// A smaller step changes no finding, since those are judged once a second.
@@ -30,6 +33,8 @@ pub struct Outbox {
     pub wall: WallClock,
     memory: Arc<Memory>,
     events: Mutex<Vec<Event>>,
+    /// Told when `DRAIN_AT` events are waiting.
+    pub filled: Notify,
     signs: Mutex<(BTreeMap<SignKey, Sign>, Time)>,
     dropped: AtomicU64,
     /// How many had been dropped at the last roll call, and the earliest time for the next.
@@ -42,6 +47,7 @@ impl Outbox {
             wall: WallClock::new(wall),
             memory,
             events: Mutex::default(),
+            filled: Notify::new(),
             signs: Mutex::default(),
             dropped: AtomicU64::new(0),
             roll_call: Mutex::default(),
@@ -116,6 +122,9 @@ impl Stamp<'_> {
         let is_critical = self.outbox.memory.taking(500 + rows * size_of::<PartitionState>()) == Pressure::Critical;
         let limit = if is_critical { MAX_QUEUED_WHEN_CRITICAL / (1 + rows / 10) } else { MAX_QUEUED_EVENTS };
         let mut events = self.outbox.events.lock();
+        if events.len() == DRAIN_AT {
+            self.outbox.filled.notify_waiters();
+        }
         if events.len() < limit {
             return events.push(Event { time: self.outbox.wall.timestamp(time), body });
         }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::budget::Budget;
 use super::client::{Client, ConnectionId};
 use super::exchanges::{Outcome, SYN_RESENT_AFTER, Weight};
+use super::outbox::DRAIN_AT;
 use super::shared::{Context, Shared};
 use super::{EndpointId, Settings, Time};
 use crate::event::{
@@ -22,8 +23,6 @@ use crate::wire::{BrokerId, HostPort};
 /// How often a table of topics that is nearly full is searched for dead ones.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const AGEING_INTERVAL: Duration = Duration::from_secs(3600);
-/// How many queued events are passed on between one client and the next.
-const DRAIN_AT: usize = 1000;
 const IDS_PER_ROLL_CALL: usize = 10_000;
 
 pub type SharedClient = Arc<Mutex<Client>>;
@@ -135,7 +134,7 @@ impl Tracker {
         self.tick_draining(now, wall, || {});
     }
 
-    /// `drain` is called whenever it is time to take the events, so that a storm is never queued whole.
+    /// `drain` is called whenever it is time to take the events.
     pub fn tick_draining(&self, now: Time, wall: SystemTime, drain: impl FnMut()) {
         self.shared.outbox.follow_wall_clock(now, wall);
         self.contain(|| self.shared.cluster.lock().brokers.prolong_trouble(now));
@@ -171,6 +170,14 @@ impl Tracker {
 
     pub fn memory(&self) -> &Arc<Memory> {
         &self.shared.settings.memory
+    }
+
+    /// Waits until it is time to take the events, however soon the next tick comes.
+    pub async fn many_events(&self) {
+        let filled = self.shared.outbox.filled.notified();
+        if self.shared.outbox.queued() < DRAIN_AT {
+            filled.await;
+        }
     }
 
     pub fn take_events(&self) -> Vec<Event> {
