@@ -3,3 +3,4 @@
 use foldhash::fast::FixedState;
 
 pub type HashMap<K, V> = std::collections::HashMap<K, V, FixedState>;
+pub type HashSet<T> = std::collections::HashSet<T, FixedState>;

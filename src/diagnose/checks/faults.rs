@@ -8,7 +8,7 @@ use crate::diagnose::evidence::Seen;
 use crate::diagnose::evidence::cluster_state::ClusterState;
 use crate::diagnose::faults::{Fault, FaultKind, Faults, Recent};
 use crate::diagnose::thresholds::Thresholds;
-use crate::diagnose::words;
+use crate::diagnose::words::{self, Wording};
 use crate::event::{FindingKind, Party, Timestamp};
 
 /// A finding waits until its fault has kept its candidates for this long, so that one event raises one.
@@ -54,6 +54,8 @@ pub fn finding_of(fault: &Fault) -> Option<FindingKind> {
 pub struct FaultChecks {
     /// By fault id.
     raised: BTreeMap<u64, (Subject, Timestamp)>,
+    /// Of each that is over, by its id and its revision.
+    wordings: BTreeMap<(u64, u64), Wording>,
 }
 
 impl FaultChecks {
@@ -67,7 +69,8 @@ impl FaultChecks {
         findings: &mut Findings,
     ) {
         let mut before = std::mem::take(&mut self.raised);
-        for Recent { fault, steady_since, .. } in &faults.recent {
+        self.wordings.retain(|known, _| faults.recent.iter().any(|it| (it.fault.id, it.revision) == *known));
+        for Recent { fault, steady_since, revision, .. } in &faults.recent {
             // These have findings with more to say: the proxy's own message, or the partition and its replicas.
             let has_own = |kind: &_| {
                 matches!(kind, FindingKind::TlsFailure | FindingKind::ProxyRefusing | FindingKind::OfflinePartition)
@@ -86,7 +89,11 @@ impl FaultChecks {
                 && (fault.span.is_open() && !last
                     || fault.rests_on(Seen::Leaderless) && !cluster.leaderless.is_empty()
                     || fault.span.length(now.0) > thresholds.transient_within.as_millis() as i64);
-            let wording = || (words::evidence(fault, now), words::next_step(fault));
+            let afresh = || (words::evidence(fault, now), words::next_step(fault));
+            let mut wording = || match fault.span.end <= now.0 {
+                true => self.wordings.entry((fault.id, *revision)).or_insert_with(afresh).clone(),
+                false => afresh(),
+            };
             if !is_raised && (!(is_proven || last) || is_too_long) {
                 // The trouble does not end while its name is in doubt.
                 known.iter().filter(|_| fault.span.is_open()).for_each(|(old, _)| _ = findings.renew(old, now));

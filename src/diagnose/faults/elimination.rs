@@ -3,11 +3,14 @@
 
 use std::collections::BTreeSet;
 
+use smallvec::SmallVec;
+
 use super::fault::{Candidate, Fact, Fault, FaultKind, common};
-use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene};
+use super::inquiry::{Clues, HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS, Scene};
 use super::kinds::{Account, Part, ROWS};
 use crate::diagnose::evidence::cluster_state::IDLE_REFRESH;
 use crate::diagnose::evidence::{Clue, Proof, Seen, Span, is_alias};
+use crate::diagnose::tables::HashSet;
 use crate::wire::BrokerId;
 
 const MAX_FACTS: usize = 12;
@@ -17,8 +20,8 @@ const MAX_FELT: usize = 64;
 struct Answer<'a> {
     inquiry: Inquiry<'a>,
     account: Account<'a>,
-    /// The ids of the clues that it explains and that need explaining.
-    weight: BTreeSet<u64>,
+    /// The ids of the clues that it explains and that need explaining, in order.
+    weight: SmallVec<[u64; 12]>,
 }
 
 impl Answer<'_> {
@@ -27,23 +30,28 @@ impl Answer<'_> {
             && self.inquiry.suspect.is_some()
             && other.inquiry.suspect.is_none();
         let explains_more = self.weight.len() > other.weight.len() || is_sharper;
-        (self.weight.is_superset(&other.weight) && explains_more) || (self.covers(other) && !other.covers(self))
+        (explains_more && self.leaves_of(other).next().is_none()) || (self.covers(other) && !other.covers(self))
     }
 
     /// Whether it leaves nothing that the other explains to a second fault.
     fn covers(&self, other: &Self) -> bool {
-        other.weight.difference(&self.weight).all(|id| self.account.aftermath.iter().any(|clue| clue.id == *id))
+        self.leaves_of(other).all(|id| self.account.aftermath.iter().any(|clue| clue.id == id))
+    }
+
+    /// What only the other explains.
+    fn leaves_of(&self, other: &Self) -> impl Iterator<Item = u64> {
+        other.weight.iter().copied().filter(|id| self.weight.binary_search(id).is_err())
     }
 }
 
 pub fn eliminate(scene: Scene<'_>) -> Vec<Fault> {
-    let (mut faults, mut explained) = (Vec::<Fault>::new(), BTreeSet::new());
-    for onset in scene.evidence.clues.iter().filter(|clue| can_begin(&scene, clue)) {
-        if explained.contains(&onset.id) {
+    let (mut faults, mut clues) = (Vec::<Fault>::new(), Vec::from_iter(&scene.evidence.clues));
+    let mut explained = HashSet::with_capacity_and_hasher(clues.len(), Default::default());
+    for onset in &scene.evidence.clues {
+        if explained.contains(&onset.id) || !can_begin(&scene, onset) {
             continue;
         }
-        let is_open = |clue: &&Clue| clue.span.end >= onset.span.start - REDIAL_MS && !explained.contains(&clue.id);
-        let clues = Vec::from_iter(scene.evidence.clues.iter().filter(is_open));
+        clues.retain(|clue| clue.span.end >= onset.span.start - REDIAL_MS && !explained.contains(&clue.id));
         let answers = best_answers(Inquiry { scene, onset, clues: &clues, suspect: onset.broker });
         let Some(fault) = sum_up(&answers) else { continue };
         explained.extend(fault.clues.iter().copied());
@@ -82,13 +90,14 @@ fn can_begin(scene: &Scene<'_>, clue: &Clue) -> bool {
 
 fn best_answers(first: Inquiry<'_>) -> Vec<Answer<'_>> {
     let followers = first.onset.followers.iter().map(|id| Inquiry { suspect: Some(*id), ..first });
-    let suspects: Vec<Inquiry<'_>> = [first].into_iter().chain(followers).collect();
+    let suspects: SmallVec<[Inquiry<'_>; 4]> = [first].into_iter().chain(followers).collect();
     // Each row has its own rule for how long it goes on, so later waits favour none.
     let wave = first.chain(IN_TRANSIT_MS, |clue| clue.seen.is_silence() && !first.scene.is_brief(clue));
     let wave_end = wave.iter().map(|clue| clue.span.end).fold(first.start(), i64::max);
     let (nobody, mut answers) = ([Inquiry { suspect: None, ..first }], Vec::new());
-    for (part, row) in ROWS {
+    for (part, row, can_begin_with) in &ROWS {
         let inquiries = match part {
+            _ if !can_begin_with(first.onset) => &[],
             Part::Broker if first.onset.broker.is_none() && first.onset.seen != Seen::TlsFailed => &[],
             Part::Broker => &suspects[..],
             Part::Other => &nobody,
@@ -103,21 +112,25 @@ fn best_answers(first: Inquiry<'_>) -> Vec<Answer<'_>> {
                 Seen::Silence(..) => !first.scene.is_brief(clue) && clue.span.start <= wave_end,
                 _ => !first.scene.is_brief(clue),
             };
-            let weight = BTreeSet::from_iter(account.explains.iter().filter(needs_it).map(|clue| clue.id));
-            answers.extend(weight.contains(&first.onset.id).then_some(Answer { inquiry: *inquiry, account, weight }));
+            let mut weight = SmallVec::from_iter(account.explains.iter().filter(needs_it).map(|clue| clue.id));
+            if weight.contains(&first.onset.id) {
+                weight.sort_unstable();
+                weight.dedup();
+                answers.push(Answer { inquiry: *inquiry, account, weight });
+            }
         }
     }
-    let is_beaten = |answer: &Answer<'_>| answers.iter().any(|other| other.beats(answer));
-    let mut beaten = Vec::from_iter(answers.iter().map(is_beaten)).into_iter();
+    let is_beaten = |answer| answers.iter().any(|other| other.beats(answer));
+    let mut beaten = SmallVec::<[bool; 16]>::from_iter(answers.iter().map(is_beaten)).into_iter();
     answers.retain(|_| beaten.next() == Some(false));
     answers
 }
 
 fn sum_up(answers: &[Answer<'_>]) -> Option<Fault> {
     let Inquiry { scene, onset, .. } = answers.first()?.inquiry;
-    let mut clues = Vec::from_iter(answers.iter().flat_map(|answer| &answer.account.explains).copied());
+    let mut clues = Clues::from_iter(answers.iter().flat_map(|answer| &answer.account.explains).copied());
     let own_count = clues.len();
-    clues.extend(answers.iter().flat_map(|answer| &answer.account.aftermath));
+    clues.extend(answers.iter().flat_map(|answer| &answer.account.aftermath).copied());
     let (own, candidates) = (&clues[..own_count], candidates(answers));
     let mut fault = Fault {
         id: 0,
@@ -150,8 +163,8 @@ fn sum_up(answers: &[Answer<'_>]) -> Option<Fault> {
     clues.sort_by_key(|clue| (clue.span.start, clue.id));
     clues.dedup_by_key(|clue| clue.id);
     let is_move = fault.kind() == FaultKind::LeaderMove;
+    fault.clues.extend(clues.iter().map(|clue| clue.id));
     for clue in &clues {
-        fault.clues.push(clue.id);
         match clue.seen {
             Seen::LostLead if is_move || clue.broker == fault.broker() => {
                 (fault.moved, fault.preferred) = (fault.moved + clue.count, fault.preferred + clue.preferred)
@@ -208,8 +221,10 @@ fn candidates(answers: &[Answer<'_>]) -> Vec<Candidate> {
 
 fn span(answers: &[Answer<'_>], clues: &[&Clue]) -> Span {
     let Inquiry { scene, onset, .. } = answers[0].inquiry;
-    let closes = answers.iter().map(|answer| answer.inquiry.closed().filter(|_| answer.account.kind.is_absence()));
-    let start = closes.collect::<Option<Vec<_>>>().into_iter().flatten().fold(onset.span.start, i64::min);
+    let earlier_close = |start: i64, answer: &Answer<'_>| {
+        answer.account.kind.is_absence().then(|| answer.inquiry.closed())?.map(|closed| closed.min(start))
+    };
+    let start = answers.iter().try_fold(onset.span.start, earlier_close).unwrap_or(onset.span.start);
     let exchanges = || clues.iter().filter(|clue| !clue.seen.is_change() || clue.seen == Seen::LostLead);
     let last = exchanges().map(|clue| clue.span.end).fold(start, i64::max);
     let last_news = clues
@@ -255,7 +270,7 @@ fn span(answers: &[Answer<'_>], clues: &[&Clue]) -> Span {
 /// What went badly, and then what cleared the brokers that are no candidates.
 fn basis(answers: &[Answer<'_>], clues: &[&Clue]) -> Vec<Fact> {
     let (first, mut facts) = (answers[0].inquiry, Vec::new());
-    let mut clues = Vec::from_iter(clues.iter().filter(|clue| !first.scene.is_brief(clue)));
+    let mut clues = Clues::from_iter(clues.iter().copied().filter(|clue| !first.scene.is_brief(clue)));
     let family = |seen: Seen| match seen {
         Seen::Silence(..) => None,
         other => Some(other),

@@ -59,7 +59,7 @@ pub enum Fact {
     Proof(Proof, BrokerId),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Fault {
     pub id: u64,
     /// Never empty.

@@ -1,5 +1,7 @@
 //! The questions that can be put to the timeline about one part, from one clue on.
 
+use smallvec::SmallVec;
+
 use crate::diagnose::evidence::cluster_state::ClusterState;
 use crate::diagnose::evidence::{ANSWERED_WITHIN_MS, Bytes, Clue, Evidence, Proof, Seen, Span, is_alias};
 use crate::diagnose::thresholds::Thresholds;
@@ -15,6 +17,9 @@ pub const HEARTBEAT_MS: i64 = 2000;
 pub const SETTLING_MS: i64 = 3000;
 /// Clients wait up to 10 s before they dial again, and sidecars keep about as much from before any trouble.
 pub const REDIAL_MS: i64 = 10_000;
+
+/// Each judgement makes hundreds of these lists, and few are long.
+pub type Clues<'a> = SmallVec<[&'a Clue; 12]>;
 
 /// What does not depend on the clue.
 #[derive(Clone, Copy)]
@@ -94,9 +99,7 @@ impl<'a> Inquiry<'a> {
 
     /// The suspect's first such clue that begins in that time.
     pub fn own(&self, kinds: &[Seen], from: i64, until: i64) -> Option<&'a Clue> {
-        let is_it =
-            |clue: &&Clue| self.is_own(clue) && kinds.contains(&clue.seen) && (from..=until).contains(&clue.span.start);
-        self.clues.iter().copied().find(is_it)
+        self.begun(from, until).find(|clue| self.is_own(clue) && kinds.contains(&clue.seen))
     }
 
     pub fn first(&self, proof: Proof, from: i64, until: i64) -> Option<i64> {
@@ -185,8 +188,8 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The clues from the onset on that are `chosen`, for as long as each begins within `gap_ms` of the end of those before.
-    pub fn chain(&self, gap_ms: i64, chosen: impl Fn(&Clue) -> bool) -> Vec<&'a Clue> {
-        let (mut chain, mut end) = (Vec::new(), self.start());
+    pub fn chain(&self, gap_ms: i64, chosen: impl Fn(&Clue) -> bool) -> Clues<'a> {
+        let (mut chain, mut end) = (Clues::new(), self.start());
         for clue in self.clues.iter().copied().filter(|clue| clue.span.end >= self.start() - IN_TRANSIT_MS) {
             if clue.span.start > end + gap_ms {
                 break;
@@ -199,8 +202,12 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Those that are `chosen`, and begin in that time.
-    pub fn within(&self, from: i64, until: i64, chosen: impl Fn(&Clue) -> bool) -> Vec<&'a Clue> {
-        let later = self.clues.iter().copied().take_while(|clue| clue.span.start <= until);
-        later.filter(|clue| clue.span.start >= from && chosen(clue)).collect()
+    pub fn within(&self, from: i64, until: i64, chosen: impl Fn(&Clue) -> bool) -> Clues<'a> {
+        self.begun(from, until).filter(|clue| chosen(clue)).collect()
+    }
+
+    fn begun(&self, from: i64, until: i64) -> impl Iterator<Item = &'a Clue> {
+        let later = self.clues.iter().skip(self.clues.partition_point(|clue| clue.span.start < from));
+        later.copied().take_while(move |clue| clue.span.start <= until)
     }
 }

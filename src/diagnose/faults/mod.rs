@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 pub use fault::{Candidate, Fact, Fault, FaultKind, common};
 pub use inquiry::{SETTLING_MS, SPREAD_MS, Scene};
 
-use self::inquiry::REDIAL_MS;
+use self::inquiry::{HEARTBEAT_MS, REDIAL_MS};
 use crate::diagnose::evidence::cluster_state::{ClusterState, IDLE_REFRESH};
-use crate::diagnose::evidence::{Evidence, MAX_CLUES};
+use crate::diagnose::evidence::{Clue, Evidence, MAX_CLUES};
 use crate::event::Timestamp;
 use crate::wire::BrokerId;
 
@@ -23,6 +23,8 @@ const FINAL_AFTER_MS: i64 = 45_000;
 const UNSURE_FINAL_AFTER_MS: i64 = IDLE_REFRESH.as_millis() as i64;
 /// It is counted, under what is known of it by then, when it has been over or has lasted for this long.
 const COUNTED_AFTER_MS: [i64; 2] = [5000, 15_000];
+/// At whole seconds of event time, so that a log replays to the same findings.
+pub const JUDGED_EVERY_MS: i64 = 1000;
 const MAX_PAST: usize = 2000;
 const MAX_COMPARED: usize = 64;
 const MAX_COUNTED: usize = 4096;
@@ -31,6 +33,8 @@ pub struct Recent {
     pub fault: Fault,
     /// Since when it has had these candidates.
     pub steady_since: i64,
+    /// Rises whenever anything about it changes.
+    pub revision: u64,
     is_counted: bool,
 }
 
@@ -73,7 +77,8 @@ impl Faults {
     /// Returns whether time alone could still change anything.
     pub fn judge(&mut self, scene: Scene<'_>, last: bool) -> bool {
         let now = scene.now;
-        let is_lasting = |clue: &crate::diagnose::evidence::Clue| clue.span.end >= now - 2 * SETTLING_MS;
+        // No row waits for longer than a heartbeat to see whether a clue goes on.
+        let is_lasting = |clue: &Clue| clue.span.end >= now - HEARTBEAT_MS - JUDGED_EVERY_MS;
         let is_live =
             scene.evidence.clues.iter().any(is_lasting) || self.recent.iter().any(|recent| recent.fault.span.is_open());
         let is_news = std::mem::replace(&mut self.judged_version, scene.evidence.version) != scene.evidence.version;
@@ -105,6 +110,7 @@ impl Faults {
     pub fn redate(&mut self, millis: i64) {
         for recent in &mut self.recent {
             recent.fault.redate(millis);
+            recent.revision += 1;
             recent.steady_since = recent.steady_since.saturating_add(millis);
         }
     }
@@ -125,15 +131,21 @@ impl Faults {
         for fault in Vec::from_iter(faults.into_iter().filter(|fault| !is_past(fault))) {
             let recent = match old.iter().position(|known| is_same(&known.fault, &fault)).map(|index| old.remove(index))
             {
-                Some(known) => Recent {
-                    steady_since: if known.fault.candidates == fault.candidates { known.steady_since } else { now },
-                    fault: Fault { id: known.fault.id, incident: known.fault.incident, ..fault },
-                    ..known
-                },
+                Some(known) => {
+                    let fault = Fault { id: known.fault.id, incident: known.fault.incident, ..fault };
+                    let steady_since =
+                        if known.fault.candidates == fault.candidates { known.steady_since } else { now };
+                    Recent { revision: known.revision + u64::from(known.fault != fault), steady_since, fault, ..known }
+                }
                 None => {
                     // It goes by the time, so that it does not come to mean another fault after a restart.
                     self.newest_id = (self.newest_id + 1).max(fault.span.start.try_into().unwrap_or(0));
-                    Recent { fault: Fault { id: self.newest_id, ..fault }, steady_since: now, is_counted: false }
+                    Recent {
+                        fault: Fault { id: self.newest_id, ..fault },
+                        steady_since: now,
+                        revision: 0,
+                        is_counted: false,
+                    }
                 }
             };
             self.recent.push(recent);

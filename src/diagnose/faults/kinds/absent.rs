@@ -30,10 +30,10 @@ pub fn crashed<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
 }
 
 /// A broker that is starting accepts connections before it answers, and a host that has gone acknowledges nothing.
-fn later_silences<'a>(it: &Inquiry<'a>, explains: &[&'a Clue], until: i64) -> Vec<&'a Clue> {
+fn later_silences<'a>(it: &Inquiry<'a>, explains: &[&'a Clue], until: i64) -> Clues<'a> {
     let gone = explains.iter().filter(|clue| it.is_own(clue) && is_gone(clue)).map(|clue| clue.span.start).min();
     let is_silent = |clue: &Clue| it.is_own(clue) && (clue.seen.is_silence() || clue.seen == WitnessIgnored);
-    gone.or(it.closed()).map_or_else(Vec::new, |gone| it.within(gone + 1, until, is_silent))
+    gone.or(it.closed()).map_or_else(Clues::new, |gone| it.within(gone + 1, until, is_silent))
 }
 
 fn is_replaced_by(it: &Inquiry<'_>, time: i64) -> bool {

@@ -26,7 +26,7 @@ pub fn losing_packets<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
 pub fn moved<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     let is_outage = |clue: &Clue| clue.seen == Leaderless && it.scene.length(clue) >= it.scene.latest_fencing_ms();
     unless(!it.within(it.start(), it.start() + SPREAD_MS, is_outage).is_empty())?;
-    let moves = Vec::from_iter(it.clues.iter().filter(|clue| clue.seen == LostLead));
+    let moves = Clues::from_iter(it.clues.iter().copied().filter(|clue| clue.seen == LostLead));
     let moves_in = |around: Span| {
         let later = moves.iter().skip(moves.partition_point(|lost| lost.span.start < around.start));
         later.take_while(move |lost| lost.span.start <= around.end)

@@ -4,8 +4,8 @@ use super::waits::{away, holds, waits_for_it};
 use super::*;
 
 /// Its own writes, which wait for followers that cannot reach it, and those that wait for it, until then.
-fn writes_through_it<'a>(it: &Inquiry<'a>, until: i64) -> Vec<&'a Clue> {
-    [holds(it, until, |clue| it.is_own(clue)), waits_for_it(it, until)].concat()
+fn writes_through_it<'a>(it: &Inquiry<'a>, until: i64) -> Clues<'a> {
+    holds(it, until, |clue| it.is_own(clue)).into_iter().chain(waits_for_it(it, until)).collect()
 }
 
 /// It serves clients, and is cut off from the cluster.
@@ -34,11 +34,9 @@ pub fn isolated<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
             .is_some_and(|(fenced, unlisted)| unlisted.span.start > fenced.span.start + IN_TRANSIT_MS),
     )?;
     unless(was_fenced.is_none() && now - end > HEARTBEAT_MS && end - start < it.scene.session_ms() / 2)?;
-    let is_stale = |clue: &Clue| {
-        matches!(clue.seen, Lagging | StaleAnswer | Starved)
-            || (was_fenced.is_some() && is_of_election(clue) && clue.id == it.onset.id)
-    };
-    explains.extend(it.within(start, until, |clue| it.is_own(clue) && is_stale(clue)));
+    let shows_it =
+        |clue: &Clue| is_stale(clue) || (was_fenced.is_some() && is_of_election(clue) && clue.id == it.onset.id);
+    explains.extend(it.within(start, until, |clue| it.is_own(clue) && shows_it(clue)));
     let ends = back.or(was_fenced
         .is_none_or(|fenced| fenced.seen != Unlisted && it.own(&[Unlisted], start, until).is_none())
         .then_some(end)
@@ -48,10 +46,10 @@ pub fn isolated<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
 
 /// The same, as a consumer sees it once it has left.
 pub fn starving<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
-    unless(it.onset.seen != Starved)?;
-    let explains = it.chain(0, |clue| it.is_own(clue) && clue.seen == Starved);
+    let mut explains = it.chain(0, |clue| it.is_own(clue) && clue.seen == Starved);
     let end = explains.iter().map(|clue| clue.span.end).max()?;
-    away(it, BrokerIsolated, [explains, writes_through_it(it, end)].concat(), Some(end))
+    explains.extend(writes_through_it(it, end));
+    away(it, BrokerIsolated, explains, Some(end))
 }
 
 /// Shortly before its first loss of a lead, if that is known to have come too late to be this fault's.
@@ -118,7 +116,7 @@ pub fn out_of_reach<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     unless(drops_one_request(it))?;
     // Acknowledgements can get through while an answer is lost again and again.
     let is_cut = |clue: &Clue| matches!(clue.seen, Dropped | Undialled | Barred | Silence(..));
-    let mut explains: Vec<&Clue> = Vec::new();
+    let mut explains: Clues<'_> = Clues::new();
     for clue in it.within(it.start(), Span::OPEN, |clue| it.is_own(clue) && is_cut(clue)) {
         let end = explains.iter().map(|known| known.span.end).fold(it.start(), i64::max);
         let was_mended =

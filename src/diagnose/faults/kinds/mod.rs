@@ -10,7 +10,7 @@ use self::absent::{crashed, restarted, stopped};
 use self::elsewhere::*;
 use self::impaired::{isolated, lagging, out_of_reach, refusing, slow, starving};
 use super::fault::FaultKind::{self, *};
-use super::inquiry::{HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS};
+use super::inquiry::{Clues, HEARTBEAT_MS, IN_TRANSIT_MS, Inquiry, REDIAL_MS, SETTLING_MS, SPREAD_MS};
 use crate::diagnose::evidence::Seen::{self, *};
 use crate::diagnose::evidence::{Bytes, Clue, Proof, Span};
 use crate::event::Need;
@@ -23,9 +23,9 @@ const MOVE_SHOWS_FOR_MS: i64 = 5000;
 
 pub struct Account<'a> {
     pub kind: FaultKind,
-    pub explains: Vec<&'a Clue>,
+    pub explains: Clues<'a>,
     /// What follows from it, and so needs no other fault, but is no reason to prefer it.
-    pub aftermath: Vec<&'a Clue>,
+    pub aftermath: Clues<'a>,
     /// For one that lasts until its broker is seen back: when that was, or `Span::OPEN`.
     pub back: Option<i64>,
 }
@@ -38,27 +38,30 @@ pub enum Part {
 
 type Row = for<'a> fn(&Inquiry<'a>) -> Option<Account<'a>>;
 
-pub const ROWS: [(Part, Row); 16] = [
-    (Part::Broker, crashed),
-    (Part::Broker, restarted),
-    (Part::Broker, stopped),
-    (Part::Broker, isolated),
-    (Part::Broker, starving),
-    (Part::Broker, slow),
-    (Part::Broker, lagging),
-    (Part::Broker, refusing),
-    (Part::Broker, out_of_reach),
-    (Part::Other, unauthorized),
-    (Part::Other, losing_packets),
-    (Part::Other, moved),
-    (Part::Other, coordinator_moved),
-    (Part::Other, throttled),
-    (Part::Other, proxy),
-    (Part::Other, self_evident),
+/// The clues that such a fault can begin with. Its row is not tried on others.
+type Onsets = fn(&Clue) -> bool;
+
+pub const ROWS: [(Part, Row, Onsets); 16] = [
+    (Part::Broker, crashed, |it| is_unserved(it) || is_waiting(it) || matches!(it.seen, Unlisted | LostLead)),
+    (Part::Broker, restarted, |it| is_unserved(it) || is_of_election(it) || it.seen == Unlisted),
+    (Part::Broker, stopped, |it| is_unserved(it) || is_waiting(it) || matches!(it.seen, Unlisted | LostLead)),
+    (Part::Broker, isolated, |it| is_waiting(it) || is_of_election(it) || is_stale(it) || it.seen == Unlisted),
+    (Part::Broker, starving, |it| it.seen == Starved),
+    (Part::Broker, slow, is_waiting),
+    (Part::Broker, lagging, is_waiting),
+    (Part::Broker, refusing, |it| matches!(it.seen, Refusal | Dropped | TlsFailed)),
+    (Part::Broker, out_of_reach, |it| is_unserved(it) || it.seen == Barred),
+    (Part::Other, unauthorized, |it| has_error(it, ErrorCode::is_authorization)),
+    (Part::Other, losing_packets, is_unserved),
+    (Part::Other, moved, |it| is_of_election(it) || it.seen.is_held()),
+    (Part::Other, coordinator_moved, |it| it.seen == CoordinatorRefusal),
+    (Part::Other, throttled, |it| it.seen == Throttled || it.seen.is_silence()),
+    (Part::Other, proxy, |it| it.seen.is_proxys() || it.seen.is_silence()),
+    (Part::Other, self_evident, |_| true),
 ];
 
-fn account<'a>(kind: FaultKind, explains: Vec<&'a Clue>) -> Option<Account<'a>> {
-    Some(Account { kind, explains, aftermath: Vec::new(), back: None })
+fn account<'a>(kind: FaultKind, explains: Clues<'a>) -> Option<Account<'a>> {
+    Some(Account { kind, explains, aftermath: Clues::new(), back: None })
 }
 
 fn unless(is_ruled_out: bool) -> Option<()> {
@@ -89,4 +92,16 @@ fn is_of_election(clue: &Clue) -> bool {
 
 fn is_gone(clue: &Clue) -> bool {
     matches!(clue.seen, Closed | Dropped | Undialled | WitnessRefused)
+}
+
+fn is_unserved(clue: &Clue) -> bool {
+    is_gone(clue) || clue.seen.is_silence() || clue.seen == WitnessIgnored
+}
+
+fn is_waiting(clue: &Clue) -> bool {
+    clue.seen.is_silence() || is_timeout(clue)
+}
+
+fn is_stale(clue: &Clue) -> bool {
+    matches!(clue.seen, Lagging | StaleAnswer | Starved)
 }

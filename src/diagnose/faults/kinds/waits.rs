@@ -3,7 +3,7 @@
 use super::*;
 
 /// The `chosen` waits that end by `until`, at brokers that have got no write through since the onset.
-pub fn holds<'a>(it: &Inquiry<'a>, until: i64, chosen: impl Fn(&Clue) -> bool) -> Vec<&'a Clue> {
+pub fn holds<'a>(it: &Inquiry<'a>, until: i64, chosen: impl Fn(&Clue) -> bool) -> Clues<'a> {
     let catches_up_in = ((until - it.start()) / 4).clamp(IN_TRANSIT_MS, SPREAD_MS);
     let is_caused = |clue: &Clue| {
         clue.seen.is_held() && chosen(clue) && clue.span.start < until && clue.span.end <= until + catches_up_in
@@ -25,24 +25,19 @@ pub fn holds<'a>(it: &Inquiry<'a>, until: i64, chosen: impl Fn(&Clue) -> bool) -
 }
 
 /// The waits at other brokers that the suspect caused, if it was of no use as a follower until then.
-pub fn waits_for_it<'a>(it: &Inquiry<'a>, until: i64) -> Vec<&'a Clue> {
+pub fn waits_for_it<'a>(it: &Inquiry<'a>, until: i64) -> Clues<'a> {
     // Nobody waits for one that has been deposed, which takes it out of every ISR.
     let deposed = it.own(&[Deposed], it.start() - IN_TRANSIT_MS, until).map_or(Span::OPEN, |clue| clue.span.start);
     let is_for_it = |clue: &Clue| it.holds_up(clue) && clue.span.start < deposed - IN_TRANSIT_MS;
-    if it.was_replicating() { Vec::new() } else { holds(it, until, is_for_it) }
+    if it.was_replicating() { Clues::new() } else { holds(it, until, is_for_it) }
 }
 
 /// The account of a broker that the cluster had to do without until `back`.
-pub fn away<'a>(
-    it: &Inquiry<'a>,
-    kind: FaultKind,
-    mut explains: Vec<&'a Clue>,
-    back: Option<i64>,
-) -> Option<Account<'a>> {
+pub fn away<'a>(it: &Inquiry<'a>, kind: FaultKind, mut explains: Clues<'a>, back: Option<i64>) -> Option<Account<'a>> {
     let next_trouble = it.next_trouble();
     let (start, until) = (it.start() - IN_TRANSIT_MS, back.unwrap_or(Span::OPEN).min(next_trouble));
     let waits =
-        Vec::from_iter(explains.iter().copied().filter(|clue| clue.seen.is_silence() && clue.span.start <= until));
+        Clues::from_iter(explains.iter().copied().filter(|clue| clue.seen.is_silence() && clue.span.start <= until));
     explains.retain(|clue| clue.span.start <= until || waits.iter().any(|wait| ends(clue, wait)));
     let changes = it.within(start, (until + SETTLING_MS).min(next_trouble), |clue| it.is_own(clue) && is_fencing(clue));
     let waits = explains.iter().filter(|clue| it.holds_up(clue)).map(|clue| clue.span.end);
