@@ -64,8 +64,7 @@ use crate::event::{
     Origin, PartitionState, Partitions, Role, Run, Slices, Stall, StallOpened, Timestamp,
 };
 
-/// Findings are judged at whole seconds of event time, so that a log replays to the same ones.
-const JUDGE_EVERY: Duration = Duration::from_secs(1);
+const JUDGE_EVERY: Duration = Duration::from_millis(faults::JUDGED_EVERY_MS as u64);
 /// Nothing that is judged depends on a longer silence than this, so the rest of one is skipped.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// A stall is charged for good this long after it is reported, once the stalls beside it are in too.
@@ -164,14 +163,8 @@ impl Diagnosis {
 
     /// The same for a stall that is about to be fed. One that shares the fate of the stall before has its blame.
     pub fn blame_for_next(&self, origin: &Origin, stall: &Stall) -> Blame {
-        let is_twin = |it: &&Recorded| {
-            (&it.origin, it.arrived) == (origin, self.now) && charges::are_alike(&it.stall, stall, &self.cluster)
-        };
-        self.history
-            .stalls
-            .back()
-            .filter(is_twin)
-            .map_or_else(|| self.blame_so_far(origin, stall), |it| it.stall.blame_ms)
+        let twin = self.history.stalls.back().filter(|last| self.share_a_fate(last, (origin, self.now, stall)));
+        twin.map_or_else(|| self.blame_so_far(origin, stall), |twin| twin.stall.blame_ms)
     }
 
     fn slices(&self, origin: &Origin, stall: &Stall) -> Slices {
@@ -251,23 +244,25 @@ impl Diagnosis {
         self.findings.take_events()
     }
 
+    /// With it go those that share its fate, since they add nothing to its client's pause.
     fn charge_oldest(&mut self) {
-        let index = self.history.stalls.len().saturating_sub(self.history.uncharged);
-        let Some(Recorded { origin, stall, incident, arrived, .. }) = self.history.stalls.get(index) else { return };
-        let twin = index.checked_sub(1).and_then(|before| self.history.stalls.get(before)).filter(|before| {
-            (&before.origin, before.arrived) == (origin, *arrived)
-                && charges::are_alike(&before.stall, stall, &self.cluster)
-        });
-        let client = ClientKey::new(&origin.instance, &stall.head.client);
-        let slices = twin.map_or_else(|| self.slices(origin, stall), |twin| twin.slices.clone());
-        if stall.is_billed() && twin.is_none() {
+        let Some(oldest @ Recorded { origin, stall, incident, arrived, .. }) = self.history.uncharged().next() else {
+            return;
+        };
+        let (client, slices) = (ClientKey::new(&origin.instance, &stall.head.client), self.slices(origin, stall));
+        if stall.is_billed() {
             let raised =
                 self.client_checks.charged(&client, stall, &slices, *arrived, &self.thresholds, &mut self.findings);
             raised.iter().zip(incident).for_each(|(subject, incident)| self.findings.place(subject, *incident));
             self.tally.pauses.charge(client, stall.head.role, &slices);
         }
-        self.history.stalls[index].slices = slices;
-        self.history.uncharged -= 1;
+        let is_twin = |it: &&Recorded| self.share_a_fate(oldest, (&it.origin, it.arrived, &it.stall));
+        let twins = self.history.uncharged().skip(1).take_while(is_twin).count();
+        self.history.charge(1 + twins, &slices);
+    }
+
+    fn share_a_fate(&self, one: &Recorded, (origin, arrived, stall): (&Origin, Timestamp, &Stall)) -> bool {
+        (&one.origin, one.arrived) == (origin, arrived) && charges::are_alike(&one.stall, stall, &self.cluster)
     }
 
     /// Such a finding has no advice of its own. It says what the client's pauses do.

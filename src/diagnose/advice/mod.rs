@@ -26,7 +26,6 @@ pub struct Advice {
     pub settings: Vec<String>,
     /// What the pause would have been with them.
     pub pause_ms: Option<f64>,
-    pub could_save_ms: f64,
 }
 
 /// What advice has to fit.
@@ -38,14 +37,12 @@ pub struct Patient<'a> {
 
 /// `None` if no setting would have saved a tenth of the pause that these charges make up.
 pub fn on_pause(Patient { seen, role, drops_records }: Patient<'_>, charges: &[Charge]) -> Option<Advice> {
-    let whole: f64 = charges.iter().map(|charge| charge.ms).sum();
-    let is_worthwhile = |saved: f64| (whole - saved).max(BRIEF_MS) < whole * 0.9;
-    let (timeout, backoff) = savings(charges);
-    let could_save_ms = Some(timeout + backoff).filter(|saved| is_worthwhile(*saved))?;
+    could_save_ms(charges)?;
+    let (whole, (timeout, backoff)) = (charges.iter().map(|charge| charge.ms).sum::<f64>(), savings(charges));
     let wait = if timeout > backoff { Wait::Timeout } else { Wait::Backoff };
     let refusal = |why: &str| {
         let words = format!("No safe way is known to shorten {}: {why}.", wait.name());
-        Some(Advice { words, settings: Vec::new(), pause_ms: None, could_save_ms })
+        Some(Advice { words, settings: Vec::new(), pause_ms: None })
     };
     let Some((client, library)) = seen.and_then(|client| Some((client, Library::of(client)?))) else {
         return refusal("its library does not name itself, and lower settings can lose records or write them twice");
@@ -69,12 +66,13 @@ pub fn on_pause(Patient { seen, role, drops_records }: Patient<'_>, charges: &[C
         span(would_be),
         span(whole)
     );
-    Some(Advice { words, settings, pause_ms: Some(would_be), could_save_ms })
+    Some(Advice { words, settings, pause_ms: Some(would_be) })
 }
 
-/// Of a client's pauses, the advice that matters most.
-pub fn best(advice: impl Iterator<Item = Advice>) -> Option<Advice> {
-    advice.max_by(|a, b| a.could_save_ms.total_cmp(&b.could_save_ms))
+/// `None` unless it is over a tenth of the pause.
+pub fn could_save_ms(charges: &[Charge]) -> Option<f64> {
+    let (whole, (timeout, backoff)) = (charges.iter().map(|charge| charge.ms).sum::<f64>(), savings(charges));
+    Some(timeout + backoff).filter(|saved| (whole - saved).max(BRIEF_MS) < whole * 0.9)
 }
 
 /// What a short request timeout would have saved, and then a short backoff.

@@ -1,12 +1,13 @@
 //! Recent stalls and errors, the stalls that are open, and the runs that reported them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::diagnose::tables::HashMap;
 use crate::event::{
     Blame, Body, Bound, Cause, ClientName, Errors, Evidence, Name, Origin, Outcome, Phases, RecordsAtRisk, Role, Run,
-    Sighting, SignKind, Slices, Stall, StallOpened, StillOpen, Timestamp,
+    Sighting, SignKind, Slice, Stall, StallOpened, StillOpen, Timestamp,
 };
 use crate::wire::BrokerId;
 
@@ -24,7 +25,7 @@ pub struct Recorded {
     pub pause_id: u64,
     pub arrived: Timestamp,
     /// Its charges, once they are final.
-    pub slices: Slices,
+    pub slices: Arc<[Slice]>,
 }
 
 pub struct Open {
@@ -286,6 +287,13 @@ impl History {
         self.stalls.range(self.stalls.len().saturating_sub(self.uncharged)..)
     }
 
+    /// Makes these the final charges of that many of the oldest that had none.
+    pub fn charge(&mut self, count: usize, slices: &[Slice]) {
+        let (first, slices) = (self.stalls.len().saturating_sub(self.uncharged), Arc::<[Slice]>::from(slices));
+        self.stalls.range_mut(first..).take(count).for_each(|recorded| recorded.slices = Arc::clone(&slices));
+        self.uncharged -= count;
+    }
+
     pub fn open_in(&self, incident: u64) -> usize {
         self.open_in.get(&incident).copied().unwrap_or(0)
     }
@@ -327,7 +335,7 @@ impl History {
             incident,
             pause_id,
             arrived,
-            slices: Slices::default(),
+            slices: Arc::default(),
         });
         self.uncharged += 1;
     }

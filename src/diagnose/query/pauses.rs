@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
+
 use super::{Query, most, page, tidy};
 use crate::diagnose::advice::{self, Advice, Patient};
 use crate::diagnose::charges::are_alike;
@@ -150,16 +152,17 @@ impl<'a> Query<'a> {
         Self { only: Some(client), ..self }
     }
 
+    /// For the pause of which most could have been saved.
     pub(in crate::diagnose) fn advice_to(&self, client: &ClientKey) -> Option<Advice> {
         let roles = Role::ALL.iter().filter_map(|role| self.charged().get_key_value(&(client.clone(), *role)));
-        advice::best(roles.flat_map(|(whose, charged)| {
-            let with_own_time = charged
-                .all()
-                .0
-                .iter()
-                .filter(|pause| pause.slices.iter().any(|slice| slice.why.reason.party() == Party::Client));
-            with_own_time.filter_map(|pause| self.advice(whose, &pause.slices.charges(&pause.span)))
-        }))
+        let pauses = roles.flat_map(|(whose, charged)| charged.all().0.iter().map(move |pause| (whose, pause)));
+        let savings = pauses.filter_map(|(whose, pause)| {
+            pause.slices.iter().find(|slice| slice.why.reason.party() == Party::Client)?;
+            let charges = pause.slices.charges(&pause.span);
+            Some((advice::could_save_ms(&charges)?, whose, charges))
+        });
+        let (_, whose, charges) = savings.max_by(|one, other| one.0.total_cmp(&other.0))?;
+        self.advice(whose, &charges)
     }
 
     fn charged(&self) -> &AllCharged<'a> {
@@ -184,15 +187,15 @@ impl<'a> Query<'a> {
             };
             let is_wanted = |head: &StallHead| self.only.is_none_or(|only| only.name == head.client);
             let key = |origin: &Origin, head: &StallHead| (ClientKey::new(&origin.instance, &head.client), head.role);
-            for (index, Recorded { origin, stall, slices, .. }) in history.stalls.iter().enumerate().skip(first) {
-                if is_wanted(&stall.head) && stall.is_billed() && self.filter.admits_ended(stall) {
-                    let slices = if index < first_uncharged {
-                        Cow::Borrowed(slices)
-                    } else {
-                        Cow::Owned(diagnosis.slices(origin, stall))
-                    };
-                    all.entry(key(origin, &stall.head)).or_default().ended.to_mut().charge(&slices);
-                }
+            let ended = history.stalls.iter().enumerate().skip(first).filter(|(_, Recorded { stall, .. })| {
+                is_wanted(&stall.head) && stall.is_billed() && self.filter.admits_ended(stall)
+            });
+            let one_of_each_fate = ended
+                .dedup_by(|(_, one), (_, next)| diagnosis.share_a_fate(one, (&next.origin, next.arrived, &next.stall)));
+            for (index, Recorded { origin, stall, slices, .. }) in one_of_each_fate {
+                let afresh = (index >= first_uncharged).then(|| diagnosis.slices(origin, stall));
+                let pauses = all.entry(key(origin, &stall.head)).or_default().ended.to_mut();
+                pauses.charge(afresh.as_deref().unwrap_or(slices));
             }
             let mut open = Vec::from_iter(self.open().filter(|(_, open)| is_wanted(&open.opened.head)));
             open.sort_unstable_by_key(|(_, open)| open.opened.head.stall_id);
