@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::diagnose::faults::{Candidate, FaultKind};
 use crate::diagnose::filter::Filter;
@@ -255,8 +255,18 @@ pub struct PartitionClient {
     pub stalled_ms: f64,
     pub stalls: u64,
     pub overhead_ms: Option<Percentiles>,
-    pub errors: BTreeMap<Name, u64>,
+    /// A storm's page has ten thousand of these, and a `BTreeMap` takes room for eleven entries.
+    #[serde(serialize_with = "as_map", deserialize_with = "from_map")]
+    pub errors: Vec<(Name, u64)>,
     pub error_times: Vec<ErrorTime>,
+}
+
+fn as_map<S: Serializer>(pairs: &[(Name, u64)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(name, count)| (name, count)))
+}
+
+fn from_map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(Name, u64)>, D::Error> {
+    BTreeMap::deserialize(deserializer).map(Vec::from_iter)
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -249,7 +249,7 @@ impl ClientChecks {
 
     pub fn keep_only(&mut self, is_known: impl Fn(&ClientKey) -> bool) {
         self.clients.retain(|client, _| is_known(client));
-        self.clients.shrink_to(2 * self.clients.len());
+        self.clients.shrink_to_fit();
     }
 
     pub fn forget_broken_streaks(&mut self, now: Timestamp) {

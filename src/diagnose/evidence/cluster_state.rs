@@ -247,7 +247,7 @@ impl ClusterState {
             |(_, topic): &(_, &Topic)| !*verdicts.entry(topic.reporter.clone()).or_insert_with_key(&is_remembered);
         let orphans = Vec::from_iter(self.topics.iter().filter(is_orphan).map(|(name, _)| name.clone()));
         self.forget(&orphans);
-        self.topics.shrink_to(2 * self.topics.len());
+        self.topics.shrink_to_fit();
         self.topics.values_mut().for_each(|topic| _ = topic.used.take_if(|used| *used < horizon));
         self.brokers.retain(|_, broker| {
             broker.outages.forget_before(horizon);

@@ -63,6 +63,6 @@ impl Answers {
 
     pub fn forget_before(&mut self, horizon: Timestamp) {
         self.0.retain(|_, client| client.stretches.last().is_some_and(|last| last.span.end >= horizon.0));
-        self.0.shrink_to(2 * self.0.len());
+        self.0.shrink_to_fit();
     }
 }

@@ -193,7 +193,7 @@ impl PauseLog {
             self.kept += pauses.0.len();
             !pauses.0.is_empty()
         });
-        self.by_client.shrink_to(2 * self.by_client.len());
+        self.by_client.shrink_to_fit();
         self.forgotten += before - self.kept;
     }
 }

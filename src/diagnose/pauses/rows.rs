@@ -135,7 +135,7 @@ impl Rows {
             rows.shrink_to(rows.len() + rows.len() / 8);
             !rows.is_empty()
         });
-        self.groups.shrink_to(2 * self.groups.len());
+        self.groups.shrink_to_fit();
         self.count = self.groups.values().map(Vec::len).sum();
     }
 }

@@ -213,8 +213,8 @@ impl Tally {
             Role::ALL.iter().any(|role| self.pauses.by_client.contains_key(&(client.clone(), *role)))
         };
         self.clients.retain(|key, client| client.was_active(Span::new(horizon.0, Span::OPEN)) || has_pauses(key));
-        self.clients.shrink_to(2 * self.clients.len());
+        self.clients.shrink_to_fit();
         self.pauses.counters.retain(|(client, _), _| self.clients.contains_key(client));
-        self.pauses.counters.shrink_to(2 * self.pauses.counters.len());
+        self.pauses.counters.shrink_to_fit();
     }
 }

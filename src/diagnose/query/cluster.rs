@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
+
 use super::{MAX_INNER, Query, first_of, most, page, tidy};
 use crate::cluster::LeaderTerm;
 use crate::diagnose::evidence::partition::Partition;
@@ -150,7 +152,7 @@ impl Query<'_> {
             stalled_ms: tidy(row.stalled_ms),
             stalls: row.stalls,
             overhead_ms: row.overheads.percentiles(),
-            errors: row.errors.iter().cloned().collect(),
+            errors: row.errors.iter().cloned().sorted().collect(),
             error_times: errors_of(Some(&key.name.client_id)),
         };
         let terms = known.map_or(&[][..], |known| self.terms(known));
