@@ -49,7 +49,7 @@ impl<T> Slots<T> {
     }
 
     /// `None` if `convert` is for any.
-    pub fn try_map<U>(&self, convert: impl Fn(&T) -> Option<U>) -> Option<Slots<U>> {
+    pub fn try_map<U>(&self, mut convert: impl FnMut(&T) -> Option<U>) -> Option<Slots<U>> {
         let mut converted = Vec::with_capacity(self.count());
         for slot in &self.0 {
             converted.push(if let Some(value) = slot { Some(convert(value)?) } else { None });

@@ -321,5 +321,5 @@ impl Diagnosis {
 }
 
 fn judgement_after(time: Timestamp) -> Timestamp {
-    Timestamp(time.0 - time.0.rem_euclid(1000)) + JUDGE_EVERY
+    Timestamp(time.0 - time.0.rem_euclid(faults::JUDGED_EVERY_MS)) + JUDGE_EVERY
 }

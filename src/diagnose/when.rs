@@ -9,7 +9,7 @@ use jiff::tz::Offset;
 
 use crate::event::Timestamp;
 
-const DAY_MS: i64 = 86_400_000;
+pub(super) const DAY_MS: i64 = 86_400_000;
 /// How far `around` reaches each way.
 const AROUND: Duration = Duration::from_secs(300);
 

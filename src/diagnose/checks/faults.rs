@@ -8,6 +8,7 @@ use crate::diagnose::evidence::Seen;
 use crate::diagnose::evidence::cluster_state::ClusterState;
 use crate::diagnose::faults::{Fault, FaultKind, Faults, Recent};
 use crate::diagnose::thresholds::Thresholds;
+use crate::diagnose::when::DAY_MS;
 use crate::diagnose::words::{self, Wording};
 use crate::event::{FindingKind, Party, Timestamp};
 
@@ -54,8 +55,8 @@ pub fn finding_of(fault: &Fault) -> Option<FindingKind> {
 pub struct FaultChecks {
     /// By fault id.
     raised: BTreeMap<u64, (Subject, Timestamp)>,
-    /// Of each that is over, by its id and its revision.
-    wordings: BTreeMap<(u64, u64), Wording>,
+    /// Of each that is over, by its id, its revision and the day, since only today's times have no date.
+    wordings: BTreeMap<(u64, u64, i64), Wording>,
 }
 
 impl FaultChecks {
@@ -69,7 +70,8 @@ impl FaultChecks {
         findings: &mut Findings,
     ) {
         let mut before = std::mem::take(&mut self.raised);
-        self.wordings.retain(|known, _| faults.recent.iter().any(|it| (it.fault.id, it.revision) == *known));
+        let today = now.0.div_euclid(DAY_MS);
+        self.wordings.retain(|known, _| faults.recent.iter().any(|it| (it.fault.id, it.revision, today) == *known));
         for Recent { fault, steady_since, revision, .. } in &faults.recent {
             // These have findings with more to say: the proxy's own message, or the partition and its replicas.
             let has_own = |kind: &_| {
@@ -91,7 +93,7 @@ impl FaultChecks {
                     || fault.span.length(now.0) > thresholds.transient_within.as_millis() as i64);
             let afresh = || (words::evidence(fault, now), words::next_step(fault));
             let mut wording = || match fault.span.end <= now.0 {
-                true => self.wordings.entry((fault.id, *revision)).or_insert_with(afresh).clone(),
+                true => self.wordings.entry((fault.id, *revision, today)).or_insert_with(afresh).clone(),
                 false => afresh(),
             };
             if !is_raised && (!(is_proven || last) || is_too_long) {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -190,8 +191,11 @@ impl<'a> Query<'a> {
             let ended = history.stalls.iter().enumerate().skip(first).filter(|(_, Recorded { stall, .. })| {
                 is_wanted(&stall.head) && stall.is_billed() && self.filter.admits_ended(stall)
             });
-            let one_of_each_fate = ended
-                .dedup_by(|(_, one), (_, next)| diagnosis.share_a_fate(one, (&next.origin, next.arrived, &next.stall)));
+            // Charges that are final were shared by what was known then.
+            let one_of_each_fate = ended.dedup_by(|(index, one), (_, next)| {
+                diagnosis.share_a_fate(one, (&next.origin, next.arrived, &next.stall))
+                    && (*index >= first_uncharged || Arc::ptr_eq(&one.slices, &next.slices))
+            });
             for (index, Recorded { origin, stall, slices, .. }) in one_of_each_fate {
                 let afresh = (index >= first_uncharged).then(|| diagnosis.slices(origin, stall));
                 let pauses = all.entry(key(origin, &stall.head)).or_default().ended.to_mut();

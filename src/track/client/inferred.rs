@@ -164,6 +164,7 @@ impl Client {
             };
             if let Some((cause, since)) = unserved.filter(|_| partition.topic != TopicKey::OTHER) {
                 let (key, since) = (Key::new(role, partition), since.max(self.first_seen));
+                cx.cluster().keep_whole(partition.topic);
                 let open = self.stalls.of(key).find(|(_, state)| state.open().is_some()).map(|(id, _)| id);
                 self.step(key, open, Input::SeenUnserved { cause, since, polling: polling && may_need_any }, cx);
             }

@@ -12,8 +12,7 @@ use crate::track::topics::{Merged, PartitionKey};
 impl Client {
     #[cold]
     pub(super) fn merge_topics(&mut self, merged: &Merged, cx: &mut Context<'_>) {
-        let now = cx.now;
-        cx.cluster().keep(merged.values().copied(), now);
+        merged.values().for_each(|topic| cx.cluster().keep_whole(*topic));
         let renamed = |key: &PartitionKey| Some(PartitionKey { topic: *merged.get(&key.topic)?, ..*key });
         self.stalls.rename(renamed);
         for role in &mut self.roles {

@@ -17,52 +17,62 @@ struct Digest {
     replicas_fingerprint: u32,
     under_replicated: bool,
     last_seen: Time,
+    /// Its place among the topic's.
+    last_change: u8,
 }
 
 impl Digest {
-    fn of(partition: &Partition) -> Option<Self> {
-        let ([term], false) = (&*partition.terms, partition.contested) else { return None };
-        Some(Self {
-            leader: term.leader.id?,
-            epoch: term.leader.epoch.unwrap_or(NO_EPOCH),
-            replicas_fingerprint: partition.replicas_fingerprint,
-            under_replicated: partition.under_replicated,
-            last_seen: term.last_seen,
-        })
-    }
-
     fn leader(&self) -> Leader {
         Leader { id: Some(self.leader), epoch: Some(self.epoch).filter(|epoch| *epoch != NO_EPOCH) }
     }
 }
 
-#[derive(Debug)]
-pub struct Digests {
-    each: Slots<Digest>,
-    /// The topic's latest, which stand for each partition's own.
+/// What the partitions that one answer changed have in common.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Change {
     term_began: Time,
     heard_from: Option<EndpointId>,
     disturbed: Time,
 }
 
+#[derive(Debug)]
+pub struct Digests {
+    each: Slots<Digest>,
+    changes: Box<[Change]>,
+}
+
 impl Digests {
-    /// `None` while any of them is in trouble.
+    /// `None` while any of them is in trouble, or if they have too little in common.
     fn of(partitions: &Slots<Partition>) -> Option<Self> {
-        let all = || partitions.iter().map(|(_, partition)| partition);
-        let (term_began, heard_from) =
-            all().filter_map(|it| Some((it.terms.last()?.first_seen, it.heard_from))).max()?;
-        let disturbed = all().map(|partition| partition.disturbed).max()?;
-        Some(Self { each: partitions.try_map(Digest::of)?, term_began, heard_from, disturbed })
+        let mut changes = Vec::new();
+        let each = partitions.try_map(|whole| {
+            let ([term], false) = (&*whole.terms, whole.contested) else { return None };
+            let change =
+                Change { term_began: term.first_seen, heard_from: whole.heard_from, disturbed: whole.disturbed };
+            let place = changes.iter().rposition(|known| *known == change).unwrap_or_else(|| {
+                changes.push(change);
+                changes.len() - 1
+            });
+            Some(Digest {
+                leader: term.leader.id?,
+                epoch: term.leader.epoch.unwrap_or(NO_EPOCH),
+                replicas_fingerprint: whole.replicas_fingerprint,
+                under_replicated: whole.under_replicated,
+                last_seen: term.last_seen,
+                last_change: place.try_into().ok()?,
+            })
+        })?;
+        Some(Self { each, changes: changes.into() })
     }
 
-    fn expand(&self, digest: &Digest) -> Partition {
-        let (&Self { heard_from, disturbed, .. }, &Digest { replicas_fingerprint, under_replicated, .. }) =
-            (self, digest);
+    fn expand(&self, digest: &Digest) -> Option<Partition> {
+        let &Change { term_began, heard_from, disturbed } = self.changes.get(usize::from(digest.last_change))?;
+        let &Digest { replicas_fingerprint, under_replicated, .. } = digest;
         let mut whole =
             Partition { replicas_fingerprint, under_replicated, heard_from, disturbed, ..Partition::default() };
-        whole.terms.begin(digest.leader(), self.term_began.min(digest.last_seen), false);
+        whole.terms.begin(digest.leader(), term_began, false);
         whole.terms.iter_mut().for_each(|term| term.last_seen = digest.last_seen);
-        whole
+        Some(whole)
     }
 }
 
@@ -129,7 +139,7 @@ impl Partitions {
         match self {
             Self::Whole(partitions) => partitions,
             Self::Digested(digests) => {
-                *self = Self::Whole(digests.each.try_map(|digest| Some(digests.expand(digest))).unwrap_or_default());
+                *self = Self::Whole(digests.each.try_map(|digest| digests.expand(digest)).unwrap_or_default());
                 self.expanded()
             }
         }

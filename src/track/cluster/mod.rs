@@ -78,7 +78,7 @@ pub struct Cluster {
     metadata_answers: u64,
     /// After which answer it is worth looking for room again.
     full_until: u64,
-    /// The topic that changed last. If no client uses it, it is digested once another changes.
+    /// Of the topics that no client uses, the one that changed last.
     changing: Option<TopicKey>,
     max_partitions: usize,
     trouble: Arc<Trouble>,
@@ -100,14 +100,25 @@ impl Cluster {
         }
     }
 
-    /// `None` for one of a topic that no client has used.
+    /// It may be `None` for one of a topic that no client has used or waited for.
     #[inline]
     pub fn partition(&self, key: PartitionKey) -> Option<&Partition> {
         self.topics.get(&key.topic)?.partitions.get(key.partition)
     }
 
-    fn partitions_mut(&mut self, topic: TopicKey) -> Option<&mut Slots<Partition>> {
-        let done = self.changing.replace(topic).filter(|before| *before != topic);
+    /// A stall's partition needs its leaders, though the client may never have sent to it.
+    pub fn keep_whole(&mut self, key: TopicKey) {
+        if key != TopicKey::OTHER {
+            let topic = self.topics.entry(key).or_default();
+            topic.last_used.get_or_insert(Time::LONG_AGO);
+            topic.partitions.expanded();
+        }
+    }
+
+    /// If no client uses the topic, it takes the place of the last such one, which is digested.
+    fn begin_changing(&mut self, topic: TopicKey) -> Option<&mut Slots<Partition>> {
+        let is_unused = self.topics.get(&topic).is_none_or(|it| it.last_used.is_none());
+        let done = is_unused.then(|| self.changing.replace(topic)).flatten().filter(|before| *before != topic);
         if let Some(unused) = done.and_then(|key| self.topics.get_mut(&key)).filter(|it| it.last_used.is_none()) {
             unused.partitions.digest();
         }
@@ -116,11 +127,15 @@ impl Cluster {
 
     /// Makes it a slot if it has none. Returns false if there is no room for that.
     fn admit(&mut self, source: Source<'_>, key: PartitionKey) -> bool {
-        let lacking = self.partitions_mut(key.topic).map_or(&Slots::default(), |it| it).lacking_for(key.partition);
+        // Making room can forget this very topic.
+        let lacks = |this: &mut Self| {
+            this.begin_changing(key.topic).map_or(&Slots::default(), |it| it).lacking_for(key.partition)
+        };
+        let lacking = lacks(self);
         if key.topic == TopicKey::OTHER || lacking == 0 {
             return key.topic != TopicKey::OTHER;
         }
-        let fits = |this: &Self| lacking <= this.max_partitions.saturating_sub(this.slots);
+        let fits = |this: &mut Self| lacks(this) <= this.max_partitions.saturating_sub(this.slots);
         let could_fit = lacking <= self.max_partitions;
         if !(fits(self) || (could_fit && self.make_room(source.topics, source.stamp) && fits(self))) {
             source.stamp.limit_reached("--max-partitions", self.max_partitions);
@@ -153,7 +168,7 @@ impl Cluster {
     pub fn took_write(&mut self, source: Source<'_>, key: PartitionKey) {
         let broker = self.brokers.id_of(source.endpoint);
         if let Some(leader) = self
-            .partitions_mut(key.topic)
+            .begin_changing(key.topic)
             .and_then(|it| it.get_mut(key.partition)?.settle_contest(broker?, source.stamp.now))
         {
             self.trouble.view_changed();
@@ -171,7 +186,7 @@ impl Cluster {
     /// nothing else to tell the first leader that it hears of from the one before.
     pub fn stopped_leading(&mut self, source: Source<'_>, key: PartitionKey) {
         if self.admit(source, key)
-            && let Some(partition) = self.partitions_mut(key.topic).and_then(|it| it.get_or_add(key.partition))
+            && let Some(partition) = self.begin_changing(key.topic).and_then(|it| it.get_or_add(key.partition))
             && partition.terms.is_empty()
         {
             partition.heard_from = Some(source.endpoint);

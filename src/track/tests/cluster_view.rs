@@ -1,5 +1,7 @@
 //! Leaders, epochs and cluster ids.
 
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
+
 use crate::event::{BlindReason, Body, Event, SignKind};
 use crate::frames::{self, text};
 use crate::sim::{BROKERS, Link, Sim, TOPIC};
@@ -151,4 +153,51 @@ fn a_topic_that_nobody_uses_is_only_a_digest_and_its_changes_are_still_seen() {
     assert_eq!((sim.signs(SignKind::StaleMetadata).len(), whole()), (1, 1));
     link.produce(sim.batch());
     assert_eq!(whole(), 2);
+}
+
+/// Names `TOPIC` and then another, which leaves `TOPIC` a digest unless something needs it.
+fn two_topics(leaders: &[(i32, i32)], others_epoch: i32) -> MetadataResponse {
+    let mut answer = frames::metadata(&BROKERS, TOPIC, leaders);
+    answer.topics.extend(frames::metadata(&BROKERS, "other", &[(3, others_epoch)]).topics);
+    answer
+}
+
+#[test]
+fn a_digest_remembers_who_told_of_each_partition() {
+    for (from, stale, leader) in [(0, 0, 3), (1, 1, 1)] {
+        let sim = Sim::new();
+        let mut links = [1, 2].map(|broker| sim.connect("c", broker));
+        let mut say = |link: usize, ms: i64, leaders: [(i32, i32); 2]| {
+            sim.at(ms);
+            links[link].send(7, &MetadataRequest::default());
+            links[link].reply(&two_topics(&leaders, ms as i32));
+        };
+        say(0, 0, [(1, 1), (1, 0)]);
+        say(1, 1000, [(1, 1), (2, 1)]);
+        // Only the broker that gave epoch 1 shows, by going back, that the topic was made anew.
+        say(from, 5000, [(3, 0), (2, 1)]);
+        assert_eq!(sim.signs(SignKind::StaleMetadata).len(), stale);
+        let told = sim.events().into_iter().rev().find_map(|event| match event.body {
+            Body::Partitions(listed) if &*listed.topic == TOPIC => {
+                listed.partitions.into_iter().find(|it| it.partition == 0)
+            }
+            _ => None,
+        });
+        assert_eq!(told.unwrap().leader.unwrap().0, leader);
+    }
+}
+
+#[test]
+fn a_partition_that_a_new_client_may_be_waiting_for_is_no_digest() {
+    let sim = Sim::new();
+    let mut link = sim.connect("c", 2);
+    for _ in 0..2 {
+        link.send_metadata_by_name();
+        link.reply(&two_topics(&[(1, 1)], 1));
+        sim.dial(1, false);
+        sim.wait(100);
+    }
+    let cluster = sim.tracker.shared.cluster.lock();
+    let leader = |topic: &_| Some(cluster.leader(PartitionKey { topic: *topic, partition: 0 })?.id?.0);
+    assert!(cluster.topics.keys().filter_map(leader).any(|leader| leader == 1));
 }
