@@ -1,5 +1,6 @@
 //! The proxies under test, each pinned to the first core.
 
+use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
@@ -42,6 +43,12 @@ pub fn pinned(program: &str) -> Command {
     let mut command = Command::new("taskset");
     command.args(["-c", "0", program]).env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
     command
+}
+
+/// In microseconds. `None` if the thread has ended.
+fn time_on_cpu(thread: &Path) -> Option<f64> {
+    let figures = std::fs::read_to_string(thread.join("schedstat")).ok()?;
+    Some(figures.split(' ').next()?.parse::<f64>().ok()? / 1000.0)
 }
 
 impl Contender {
@@ -184,17 +191,12 @@ impl Contender {
             .process()
             .into_iter()
             .flat_map(|process| std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap());
-        threads
-            .filter_map(|thread| {
-                std::fs::read_to_string(thread.ok()?.path().join("schedstat"))
-                    .ok()?
-                    .split(' ')
-                    .next()?
-                    .parse::<f64>()
-                    .ok()
-            })
-            .sum::<f64>()
-            / 1000.0
+        threads.filter_map(|thread| time_on_cpu(&thread.ok()?.path())).sum()
+    }
+
+    /// The same of its first thread, which is where leaderlens relays.
+    pub fn relaying_cpu(&self) -> f64 {
+        self.process().and_then(|process| time_on_cpu(Path::new(&format!("/proc/{}", process.id())))).unwrap()
     }
 
     pub fn round(&mut self, load: &Load, workload: &Workload) -> Round {

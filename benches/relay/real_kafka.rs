@@ -37,7 +37,7 @@ pub fn producer_performance(rounds: usize) {
         rewriting("leaderlens, rewriting, with the witness", "--witness"),
     ];
     produce(&contenders[1], WARM_UP);
-    let mut figures = contenders.each_ref().map(|_| RUNS.map(|_| [(); 3].map(|()| Samples::default())));
+    let mut figures = contenders.each_ref().map(|_| RUNS.map(|_| [(); 4].map(|()| Samples::default())));
     // The transactions of a Kafka 4 client fail through Kroxylicious 0.9.0.
     let takes_part =
         |index: usize, run: usize| (contenders[index].name.as_str(), RUNS[run].0) != ("Kroxylicious", "Transactions");
@@ -50,12 +50,13 @@ pub fn producer_performance(rounds: usize) {
         }
     }
     println!(
-        "| Run | Proxy | Records a second | p99, ms | Proxy CPU, ms | CPU ÷ HAProxy's |\n|---|---|--:|--:|--:|--:|"
+        "| Run | Proxy | Records a second | p99, ms | Proxy CPU, ms | CPU ÷ HAProxy's | Its first thread's ÷ HAProxy's |\n|---|---|--:|--:|--:|--:|--:|"
     );
     for (run, (name, _)) in RUNS.iter().enumerate() {
         for index in (0..contenders.len()).filter(|index| takes_part(*index, run)) {
-            let (contender, [rate, p99, cpu]) = (&contenders[index], &figures[index][run]);
-            println!("| {name} | {} | {rate} | {p99} | {cpu} | {} |", contender.name, cpu.over(&figures[0][run][2]));
+            let (contender, [rate, p99, cpu, relaying]) = (&contenders[index], &figures[index][run]);
+            let [whole, relaying] = [cpu, relaying].map(|cpu| cpu.over(&figures[0][run][2]));
+            println!("| {name} | {} | {rate} | {p99} | {cpu} | {whole} | {relaying} |", contender.name);
         }
     }
     for contender in &contenders {
@@ -83,15 +84,17 @@ fn kroxylicious(broker: u16) -> Contender {
     )
 }
 
-/// Returns records a second, the p99 and the proxy's CPU time, both in milliseconds.
-fn produce(proxy: &Contender, arguments: &str) -> [f64; 3] {
+/// Returns records a second, and in milliseconds the p99, the proxy's CPU time and its first thread's.
+fn produce(proxy: &Contender, arguments: &str) -> [f64; 4] {
     let mut java = tools::java("org.apache.kafka.tools.ProducerPerformance");
     java.args("--topic bench --record-size 1024 --warmup-records 5000".split(' ')).args(arguments.split(' '));
-    let before = proxy.cpu();
+    let cpu_ms = || [proxy.cpu(), proxy.relaying_cpu()].map(|time| time / 1000.0);
+    let before = cpu_ms();
     let output = run(java.args(["--bootstrap-server", &format!("127.0.0.1:{}", proxy.port)]));
     let figure = |unit: &str| {
         let (before, _) = output.lines().last().unwrap().split_once(unit).unwrap();
         before.split_whitespace().last().unwrap().parse().unwrap()
     };
-    [figure("records/sec"), figure("ms 99th"), (proxy.cpu() - before) / 1000.0]
+    let after = cpu_ms();
+    [figure("records/sec"), figure("ms 99th"), after[0] - before[0], after[1] - before[1]]
 }
