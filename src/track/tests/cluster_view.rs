@@ -145,10 +145,10 @@ fn a_topic_that_nobody_uses_is_only_a_digest_and_its_changes_are_still_seen() {
     // The topic that changed last stays whole.
     assert_eq!((whole(), sim.tracker.cluster_snapshot(sim.now()).partitions), (1, 2));
     list(&mut link, 4000, [(2, 2), (3, 2)]);
-    list(&mut link, 5000, [(1, 1), (-1, 3)]);
+    list(&mut link, 5000, [(1, 1), (3, 2)]);
     list(&mut link, 7000, [(3, 3), (2, 4)]);
     let unseen = |event: Event| if let Body::LeaderChange(change) = event.body { change.unseen_ms } else { None };
-    assert_eq!(Vec::from_iter(sim.events().into_iter().filter_map(unseen)), [3000; 4]);
+    assert_eq!(Vec::from_iter(sim.events().into_iter().filter_map(unseen)), [3000, 3000, 3000, 2000]);
     assert_eq!(changes(&sim), [(1, 2, Some(2)), (1, 3, Some(2)), (2, 3, Some(3)), (3, 2, Some(4))]);
     assert_eq!((sim.signs(SignKind::StaleMetadata).len(), whole()), (1, 1));
     link.produce(sim.batch());
