@@ -34,7 +34,7 @@ pub fn peaks(_: usize) {
 /// An idle client asks for all Metadata while each of three brokers is away, and once it leads again.
 fn rolling_restarts(partitions: usize, restarts: i32, target: f64) {
     let broker = Broker::start();
-    let contender = start(&broker);
+    let mut contender = start(&broker);
     let (mut link, mut peaks) = (broker.link(contender.port), Vec::new());
     let ask = request(12, 0, "idle", &MetadataRequest::default().with_topics(None));
     let mut tell = |away: i32, epoch: i32| {
@@ -50,6 +50,7 @@ fn rolling_restarts(partitions: usize, restarts: i32, target: f64) {
         }
         peaks.push(contender.megabytes("VmHWM"));
     }
+    contender.stop_polling();
     let (half, peak) = (peaks[peaks.len() / 2 - 1], at_most(peaks[peaks.len() - 1], target));
     println!(
         "| Metadata of {partitions} partitions, after {restarts} rolling restarts | {peak}; {half:.1} after half of them |"
@@ -71,6 +72,7 @@ fn refusals() {
     let counted = || proxy.api("summary")["errors"]["NOT_LEADER_OR_FOLLOWER"].as_f64();
     wait_until("the page to have every error", || counted() == Some(2e6));
     assert_eq!(proxy.metric("client_errors_total", &[]), 2e6);
+    contender.stop_polling();
     println!(
         "| 1,000 clients × 2,000 partitions, all refused | {} |",
         at_most(contender.megabytes("VmHWM"), BUDGET_MB)
@@ -88,6 +90,7 @@ fn unanswered_writes() {
     sleep_ms(3000);
     links.iter_mut().for_each(|link| link.broker.pass(&refusals, &mut link.client));
     links.iter().for_each(|link| link.client.0.shutdown(Shutdown::Both).unwrap());
+    contender.stop_polling();
     let (counted, peak) = (contender.proxy().metric("client_errors_total", &[]), contender.megabytes("VmHWM"));
     println!(
         "| 100 connections × 16,000 unanswered writes | {}; {counted} of 1600000 errors counted |",

@@ -50,12 +50,15 @@ pub fn producer_performance(rounds: usize) {
         }
     }
     println!(
-        "| Run | Proxy | Records a second | p99, ms | Proxy CPU, ms | CPU ÷ HAProxy's | Its first thread's ÷ HAProxy's |\n|---|---|--:|--:|--:|--:|--:|"
+        "| Run | Proxy | Records a second | p99, ms | Proxy CPU, ms | CPU ÷ HAProxy's | The relaying thread alone |\n|---|---|--:|--:|--:|--:|--:|"
     );
     for (run, (name, _)) in RUNS.iter().enumerate() {
         for index in (0..contenders.len()).filter(|index| takes_part(*index, run)) {
             let (contender, [rate, p99, cpu, relaying]) = (&contenders[index], &figures[index][run]);
-            let [whole, relaying] = [cpu, relaying].map(|cpu| cpu.over(&figures[0][run][2]));
+            let over_haproxy = |cpu: &Samples| cpu.over(&figures[0][run][2]).to_string();
+            let whole = over_haproxy(cpu);
+            let relaying =
+                if contender.name.starts_with("leaderlens") { over_haproxy(relaying) } else { String::new() };
             println!("| {name} | {} | {rate} | {p99} | {cpu} | {whole} | {relaying} |", contender.name);
         }
     }
