@@ -7,9 +7,8 @@ use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use crate::event::Timestamp;
+use crate::event::{DAY_MS, Timestamp};
 
-pub(super) const DAY_MS: i64 = 86_400_000;
 /// How far `around` reaches each way.
 const AROUND: Duration = Duration::from_secs(300);
 

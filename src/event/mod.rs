@@ -26,7 +26,7 @@ pub use stall::{
     Blame, Bound, Cause, Evidence, FlatStall, OpenState, Outcome, Phases, ResourceKind, Role, Stall, StallDismissed,
     StallHead, StallOpened, Step, StepKind, StillOpen, share,
 };
-pub use timestamp::Timestamp;
+pub use timestamp::{DAY_MS, Timestamp};
 
 pub const FORMAT_VERSION: u32 = 1;
 

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub const DAY_MS: i64 = 86_400_000;
 /// The last millisecond that RFC 3339 can write.
 const END_OF_YEAR_9999: i64 = 253_402_300_799_999;
 

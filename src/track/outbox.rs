@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
+use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
 use super::Time;
 use super::wall_clock::WallClock;
@@ -33,8 +33,8 @@ pub struct Outbox {
     pub wall: WallClock,
     memory: Arc<Memory>,
     events: Mutex<Vec<Event>>,
-    /// Told when `DRAIN_AT` events are waiting.
-    pub filled: Notify,
+    /// Woken when `DRAIN_AT` events are waiting.
+    pub drainer: AtomicWaker,
     signs: Mutex<(BTreeMap<SignKey, Sign>, Time)>,
     dropped: AtomicU64,
     /// How many had been dropped at the last roll call, and the earliest time for the next.
@@ -47,7 +47,7 @@ impl Outbox {
             wall: WallClock::new(wall),
             memory,
             events: Mutex::default(),
-            filled: Notify::new(),
+            drainer: AtomicWaker::new(),
             signs: Mutex::default(),
             dropped: AtomicU64::new(0),
             roll_call: Mutex::default(),
@@ -123,7 +123,7 @@ impl Stamp<'_> {
         let limit = if is_critical { MAX_QUEUED_WHEN_CRITICAL / (1 + rows / 10) } else { MAX_QUEUED_EVENTS };
         let mut events = self.outbox.events.lock();
         if events.len() == DRAIN_AT {
-            self.outbox.filled.notify_waiters();
+            self.outbox.drainer.wake();
         }
         if events.len() < limit {
             return events.push(Event { time: self.outbox.wall.timestamp(time), body });

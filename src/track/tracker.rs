@@ -1,8 +1,10 @@
 //! The table of clients, and the ways into the tracker that are not a connection's.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use dashmap::DashMap;
@@ -174,10 +176,11 @@ impl Tracker {
 
     /// Waits until it is time to take the events, however soon the next tick comes.
     pub async fn many_events(&self) {
-        let filled = self.shared.outbox.filled.notified();
-        if self.shared.outbox.queued() < DRAIN_AT {
-            filled.await;
-        }
+        poll_fn(|task| {
+            self.shared.outbox.drainer.register(task.waker());
+            if self.shared.outbox.queued() < DRAIN_AT { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
     }
 
     pub fn take_events(&self) -> Vec<Event> {

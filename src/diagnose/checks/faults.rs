@@ -8,9 +8,8 @@ use crate::diagnose::evidence::Seen;
 use crate::diagnose::evidence::cluster_state::ClusterState;
 use crate::diagnose::faults::{Fault, FaultKind, Faults, Recent};
 use crate::diagnose::thresholds::Thresholds;
-use crate::diagnose::when::DAY_MS;
 use crate::diagnose::words::{self, Wording};
-use crate::event::{FindingKind, Party, Timestamp};
+use crate::event::{DAY_MS, FindingKind, Party, Timestamp};
 
 /// A finding waits until its fault has kept its candidates for this long, so that one event raises one.
 const STEADY_MS: i64 = 1000;
