@@ -18,7 +18,7 @@ pub struct Percentiles {
 }
 
 /// Of milliseconds.
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub struct Distribution {
     few: SmallVec<[f64; 2]>,
     many: Option<Box<Histogram<u32>>>,

@@ -1,4 +1,6 @@
-//! Totals per client and partition. A storm makes 50,000 of them at once, so each is small.
+//! Totals per client and partition. A storm makes 50,000 of them at once, so those that share a fate are kept once.
+
+use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
@@ -12,7 +14,7 @@ const MAX_ROWS: usize = 50_000;
 const FOLDED_AT_ONCE: usize = 10;
 pub const MAX_ERROR_NAMES: usize = 64;
 
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub struct Row {
     pub errors: SmallVec<[(Name, u64); 1]>,
     pub stalls: u64,
@@ -45,13 +47,14 @@ impl Row {
 }
 
 /// In order. `None` is for the errors that were the topic's own.
-type OfTopic = Vec<(Option<i32>, Row)>;
+type OfTopic = Vec<(Option<i32>, Arc<Row>)>;
 
 /// At its limit it folds the oldest into `__other__`, so that the totals stay true.
 #[derive(Debug, Default, Clone)]
 pub struct Rows {
     groups: HashMap<(ClientKey, Name), OfTopic>,
     count: usize,
+    changed_last: Weak<Row>,
 }
 
 impl Rows {
@@ -62,7 +65,7 @@ impl Rows {
     pub fn iter(&self) -> impl Iterator<Item = (&ClientKey, &Name, Option<i32>, &Row)> {
         let groups = self.groups.iter();
         groups.flat_map(|((client, topic), rows)| {
-            rows.iter().map(move |(partition, row)| (client, topic, *partition, row))
+            rows.iter().map(move |(partition, row)| (client, topic, *partition, &**row))
         })
     }
 
@@ -98,13 +101,18 @@ impl Rows {
                 if rows.len() == rows.capacity() {
                     rows.reserve_exact(1 + rows.len() / 8);
                 }
-                rows.insert(index, (partition, Row::default()));
+                rows.insert(index, (partition, Arc::default()));
                 self.count += 1;
                 index
             });
             let (_, row) = &mut rows[index];
-            row.changed = row.changed.max(time);
-            change(row);
+            let own = Arc::make_mut(row);
+            own.changed = own.changed.max(time);
+            change(own);
+            match self.changed_last.upgrade().filter(|last| last == row) {
+                Some(twin) => *row = twin,
+                None => self.changed_last = Arc::downgrade(row),
+            }
         }
         if self.count > MAX_ROWS {
             let mut ages = Vec::from_iter(self.iter().map(|(.., row)| row.changed));
@@ -120,7 +128,7 @@ impl Rows {
                 }
                 is_folded
             });
-            self.groups.insert(key, vec![(None, other)]);
+            self.groups.insert(key, vec![(None, other.into())]);
             self.count += 1;
         }
     }

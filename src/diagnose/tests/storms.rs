@@ -79,6 +79,30 @@ fn twenty_five_clients_refused_on_two_thousand_partitions_lose_no_event() {
 }
 
 #[test]
+fn partitions_that_share_a_fate_share_one_row_until_their_fates_part() {
+    let sim = Sim::new();
+    let mut storm = Storm::begin(&sim, 1, 100);
+    // Each distinct row's stalls and errors, and how many partitions have it.
+    let rows = || {
+        let diagnosis = sim.pipeline.diagnosis.lock();
+        let mut rows = Vec::from_iter(diagnosis.tally.rows.iter().map(|(.., row)| row));
+        rows.sort_by_key(|row| (row.error_count(), std::ptr::from_ref(*row)));
+        let twins = rows.chunk_by(|one, other| std::ptr::eq(*one, *other));
+        Vec::from_iter(twins.map(|twins| (twins[0].stalls, twins[0].error_count(), twins.len())))
+    };
+    sim.at(3000);
+    storm.send(.., 1, 0);
+    sim.at(20_000);
+    assert_eq!(rows(), [(1, 1, 100)]);
+    storm.batches = Vec::from_iter((0..100).step_by(4).map(|partition| (partition, sim.batch())));
+    storm.send(.., 1, 6);
+    sim.at(21_000);
+    storm.send(.., 1, 0);
+    sim.at(40_000);
+    assert_eq!(rows(), [(1, 1, 75), (2, 2, 25)]);
+}
+
+#[test]
 fn stalls_whose_ends_were_dropped_do_not_stay_open_and_the_others_do() {
     let sim = Sim::new();
     let mut storm = Storm::begin(&sim, 3, 10);
