@@ -146,6 +146,10 @@ impl Slices {
         later.0.into_iter().for_each(|slice| self.push(slice));
     }
 
+    pub fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     /// Each moment goes to the weightier reason; of equal ones, to one with a fault, then to the older.
     pub fn overlay(&mut self, new: &[Slice]) {
         if self.0.is_empty() {

@@ -13,7 +13,7 @@ use super::conclusions::Conclusions;
 use super::otlp::SpanCounts;
 use super::series::{Series, metric};
 use crate::diagnose::{PauseCounters, PausedTimes};
-use crate::event::{Blame, Cause, ClientName, OpenState, Role};
+use crate::event::{Blame, ClientName, OpenState, Role};
 use crate::stats::Resolution;
 use crate::stats::{PortUse, Refusal, RelayStats};
 use crate::track::{ClientSnapshot, ClusterSnapshot, RoleSnapshot, Time};
@@ -175,12 +175,12 @@ impl Scrape {
             "stall_duration_seconds",
             "How long a client could not use a partition.",
             |series, role| {
-                Cause::ALL
+                role.figures
+                    .durations
                     .iter()
-                    .zip(&role.figures.durations)
                     .filter(|(cause, durations)| (role.used && cause.is_common()) || durations.count() > 0)
                     .try_for_each(|(cause, durations)| {
-                        series.histogram(&[("cause", cause.label())], durations, Resolution::Fine)
+                        series.histogram(&[("cause", cause.label())], &durations, Resolution::Fine)
                     })
             },
         )?;
@@ -190,14 +190,14 @@ impl Scrape {
             "retry_overhead_seconds",
             "A recovered stall's duration less the client's baseline.",
             |series, role| {
-                Cause::ALL
+                role.figures
+                    .overheads
                     .iter()
-                    .zip(&role.figures.overheads)
                     .filter(|(cause, overheads)| {
                         role.used && role.role == Role::Produce && (cause.is_common() || overheads.count() > 0)
                     })
                     .try_for_each(|(cause, overheads)| {
-                        series.histogram(&[("cause", cause.label())], overheads, Resolution::Fine)
+                        series.histogram(&[("cause", cause.label())], &overheads, Resolution::Fine)
                     })
             },
         )?;

@@ -125,6 +125,7 @@ impl Pauses {
         let index = self.0.partition_point(|pause| pause.span.end < start);
         if let Some(pause) = self.0.get_mut(index).filter(|pause| pause.span.start <= start) {
             pause.slices.overlay(slices);
+            pause.slices.shrink_to_fit();
         }
     }
 }

@@ -20,11 +20,24 @@ use crate::wire::Answer;
 const SHARED_ID_MEMORY: Duration = Duration::from_secs(600);
 const MAX_WAITS: usize = 16;
 
+/// Most clients meet one cause or none, so the others take no room.
+#[derive(Debug, Default, Clone)]
+pub struct ByCause([Option<Box<Histogram>>; Cause::ALL.len()]);
+
+impl ByCause {
+    fn record(&mut self, cause: Cause, value: Duration) {
+        self.0[cause as usize].get_or_insert_default().record(value);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Cause, Histogram)> {
+        Cause::ALL.iter().map(|cause| (*cause, self.0[*cause as usize].as_deref().copied().unwrap_or_default()))
+    }
+}
+
 #[derive(Debug, Default, Clone)]
 pub struct Figures {
-    /// Indexed by cause.
-    pub durations: [Histogram; Cause::ALL.len()],
-    pub overheads: [Histogram; Cause::ALL.len()],
+    pub durations: ByCause,
+    pub overheads: ByCause,
     pub counts: BTreeMap<(Cause, Outcome, Evidence), u64>,
     pub records_delayed: u64,
     pub records_unacknowledged: u64,
@@ -38,8 +51,8 @@ impl Figures {
         }
         *self.counts.entry((cause, outcome, evidence)).or_default() += 1;
         if evidence != Evidence::Gap {
-            self.durations[cause as usize].record(duration);
-            overhead.into_iter().for_each(|overhead| self.overheads[cause as usize].record(overhead));
+            self.durations.record(cause, duration);
+            overhead.into_iter().for_each(|overhead| self.overheads.record(cause, overhead));
         }
     }
 }

@@ -105,7 +105,7 @@ fn event_time_gives_only_a_gap_which_stays_out_of_the_totals() {
     assert_eq!(
         (
             sim.paused(crate::event::Role::Produce).stalled_nanos,
-            figures.durations.iter().map(|histogram| histogram.count()).sum::<u64>()
+            figures.durations.iter().map(|(_, histogram)| histogram.count()).sum::<u64>()
         ),
         (0, 0)
     );
