@@ -412,6 +412,15 @@ fn a_broker_that_led_nothing_and_is_unlisted_as_it_closes_is_not_said_to_have_cr
 }
 
 #[test]
+fn a_broker_that_is_unlisted_only_briefly_may_have_restarted_since_metadata_does_not_say_when_it_stopped() {
+    let sim = Sim::new();
+    let [mut leader, _] = sim.producer("c");
+    leader.polls_until(1500, &frames::metadata(&BROKERS[..2], TOPIC, &[(1, 1)]));
+    leader.metadata(&[(1, 1)]);
+    assert_eq!(causes(&sim).0, "broker_restart 3 or broker_crash 3 or broker_hang 3 or broker_isolated 3");
+}
+
+#[test]
 fn a_write_that_waited_before_any_metadata_can_have_waited_for_any_broker() {
     let sim = Sim::new();
     let [mut leader, mut follower] = [1, 3].map(|broker| sim.connect("c", broker));

@@ -3,8 +3,8 @@
 use super::waits::{away, waits_for_it};
 use super::*;
 
-/// No broker starts faster.
-const STARTS_IN_MS: i64 = 3000;
+/// No broker starts faster. An empty one on a fast host takes little more.
+const STARTS_IN_MS: i64 = 2000;
 
 pub fn crashed<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     let (closed, soonest) = (it.closed(), it.scene.soonest_fencing_ms());
@@ -12,7 +12,8 @@ pub fn crashed<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
     let (back, had_connection) = (it.back_after(went), it.last_answer().is_some() && !it.is_unrecorded());
     let was_refused = it.own(&[Undialled, WitnessRefused], it.start(), it.start() + SPREAD_MS).is_some();
     unless(had_connection && closed.is_none() && !was_refused && !it.onset.seen.is_change())?;
-    unless(back.is_some_and(|back| back < went + STARTS_IN_MS) || it.was_replicating())?;
+    let stopped_by = closed.or(Some(went).filter(|_| !it.onset.seen.is_change()));
+    unless(is_too_soon(stopped_by, back) || it.was_replicating())?;
     unless(
         closed.is_some()
             && it.own(&[Deposed, Unlisted], went - IN_TRANSIT_MS, went + soonest).is_some()
@@ -27,6 +28,11 @@ pub fn crashed<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         .extend(it.within(it.start(), went, |clue| it.is_own(clue) && clue.seen.is_silence() && was_cut_short(clue)));
     explains.extend(later_silences(it, &explains, until));
     away(it, BrokerCrash, explains, back)
+}
+
+/// Whether it is back sooner than it can have started. Metadata does not say when it stopped, only that it has.
+fn is_too_soon(stopped: Option<i64>, back: Option<i64>) -> bool {
+    stopped.zip(back).is_some_and(|(stopped, back)| back < stopped + STARTS_IN_MS)
 }
 
 /// A broker that is starting accepts connections before it answers, and a host that has gone acknowledges nothing.
@@ -75,7 +81,7 @@ pub fn restarted<'a>(it: &Inquiry<'a>) -> Option<Account<'a>> {
         it.own(&[LostLead], start - IN_TRANSIT_MS, until).map_or(until + SETTLING_MS, |clue| clue.span.start);
     let still = |proof| it.first(proof, went + SPREAD_MS, lost_lead.max(went + SETTLING_MS).min(until + SETTLING_MS));
     unless(still(Proof::Leading).or(still(Proof::Wrote)).is_some())?;
-    unless(back.is_some_and(|back| back < closed + STARTS_IN_MS))?;
+    unless(is_too_soon(sockets.map(|_| closed), back))?;
     unless(handed_over && deposed.is_none() && it.first(Proof::StayedInSync, start, went).is_some())?;
     unless(handed_over && it.first(Proof::Wrote, start + SETTLING_MS, went).is_some())?;
     // Writes wait for a follower that goes while it is in sync.
