@@ -104,7 +104,9 @@ fn visit(cluster: &mut Cluster, routes: &[Route], guest: i32) -> usize {
     let topic = format!("visit-{guest}");
     cluster.start_node(guest);
     cluster.operator.create(&topic, &vec![&[guest, 1, 2][..]; routes.len()]);
-    let settings = &["enable.idempotence=true"];
+    // With more in flight, a new leader can find a gap in the sequence. librdkafka then takes a new epoch, and may
+    // write a record twice.
+    let settings = &["enable.idempotence=true", "max.in.flight.requests.per.connection=1"];
     let start = |(route, first_partition): (&Route, i32)| {
         let id = format!("{}-visitor-{guest}", route.topic());
         Client { library: Library::Librdkafka, settings, ..java(cluster, &id, &route.bootstrap, &topic) }
@@ -121,7 +123,7 @@ fn visit(cluster: &mut Cluster, routes: &[Route], guest: i32) -> usize {
     let (id, brokers) = (format!("{topic}-auditor"), cluster.bootstrap(Listener::Peer));
     let auditor = Client { library: Library::FranzGo, ..java(cluster, &id, &brokers, &topic) }.consume();
     wait_until("a visit's records to be read back", || auditor.messages().len() >= sent.len());
-    assert!(numbers(&auditor.messages()) == numbers(&sent), "{topic} differs from what was acknowledged");
+    assert_eq!(numbers(&auditor.messages()), numbers(&sent), "{topic} differs from what was acknowledged");
     drop(auditor);
     cluster.operator.delete(&topic);
     sent.len()
